@@ -1,0 +1,89 @@
+//! When were the survivors born?
+
+use std::collections::BTreeMap;
+
+use rustc_hash::FxHashMap;
+
+use super::filter::Filter;
+use super::population::{HOW_TO_TRACE, Population, explain_misses};
+use crate::dump::{self, Detail, Record, Visitor};
+use crate::error::Result;
+use crate::heap::Tally;
+use crate::input::{Reading, Source};
+
+#[derive(Debug, Default, PartialEq)]
+pub struct GenerationCounts {
+    /// `None` holds the untraced objects.
+    pub tallies: BTreeMap<Option<u32>, Tally>,
+    /// The part of the total that is the allocation tracer's own table.
+    pub tracer_bytes: u64,
+    pub notes: Vec<String>,
+}
+
+#[derive(Default)]
+struct Counter {
+    /// Untraced objects are under `u32::MAX`, so that a key is one word. Beside each tally, the tracer's bytes.
+    tallies: FxHashMap<u32, (Tally, u64)>,
+}
+
+impl Visitor for Counter {
+    #[inline(always)]
+    fn visit(&mut self, record: &Record<'_>) {
+        if record.record_type.is_object() {
+            let (tally, tracer_bytes) =
+                self.tallies.entry(record.generation.unwrap_or(u32::MAX)).or_default();
+            *tally += Tally::one(record.memsize);
+            if record.is_allocation_tracer() {
+                *tracer_bytes += record.memsize;
+            }
+        }
+    }
+}
+
+impl GenerationCounts {
+    /// Reads only the two ends of each record, so `filter` may choose by generation alone.
+    pub fn stream(source: Source, filter: &Filter) -> Result<(Self, Reading)> {
+        let (counters, reading) = dump::read(source, Detail::Sizes, Counter::default)?;
+        let (mut counts, mut present) = (Self::default(), Vec::new());
+        for (generation, (tally, tracer_bytes)) in
+            counters.into_iter().flat_map(|counter| counter.tallies)
+        {
+            let generation = Some(generation).filter(|&generation| generation != u32::MAX);
+            present.push(generation);
+            if filter.admits_generation(generation) {
+                counts.add(generation, tally, tracer_bytes);
+            }
+        }
+        counts.notes =
+            explain_misses(filter, None, counts.tallies.is_empty(), present.iter().copied());
+        if counts.notes.is_empty() && present.iter().all(Option::is_none) {
+            counts.notes.push(HOW_TO_TRACE.to_owned());
+        }
+        Ok((counts, reading))
+    }
+
+    pub fn of(population: &Population<'_>) -> Self {
+        let mut counts = Self { notes: population.notes.clone(), ..Self::default() };
+        for entry in &population.entries {
+            let is_tracer = population.catalog.kinds[entry.kind].is_allocation_tracer();
+            counts.add(
+                entry.generation,
+                entry.tally,
+                if is_tracer { entry.tally.bytes } else { 0 },
+            );
+        }
+        if counts.notes.is_empty() && !population.catalog.is_traced() {
+            counts.notes.push(HOW_TO_TRACE.to_owned());
+        }
+        counts
+    }
+
+    fn add(&mut self, generation: Option<u32>, tally: Tally, tracer_bytes: u64) {
+        *self.tallies.entry(generation).or_default() += tally;
+        self.tracer_bytes += tracer_bytes;
+    }
+
+    pub fn total(&self) -> Tally {
+        self.tallies.values().copied().sum()
+    }
+}

@@ -1,0 +1,100 @@
+//! Flags that several commands share, and their translation into the library's own types.
+
+use std::path::{Path, PathBuf};
+
+use clap::{Args, ValueEnum};
+
+use super::output::Output;
+use crate::analysis::filter::{Filter, Generations};
+use crate::analysis::top::Measure;
+use crate::render::Format;
+
+pub const DUMP_HELP: &str = "Heap dump (plain, gzip or zstd), or - for stdin [default: piped data, the dump last named here, ./dump.json]";
+
+#[derive(Args)]
+#[command(next_help_heading = "Filters (repeat one to allow several values; * is a wildcard)")]
+pub struct FilterFlags {
+    /// Born in a generation: 18, 18..25 (inclusive), 18.., or untraced
+    #[arg(long = "gen", alias = "generation", value_name = "N", value_delimiter = ',')]
+    generations: Vec<Generations>,
+
+    /// Of a class: Shop::Order, 'Shop::*'
+    #[arg(long = "class", value_name = "NAME")]
+    classes: Vec<String>,
+
+    /// Allocated at a line, in a file or under a directory: post.rb:7, post.rb, app/models
+    #[arg(long = "site", value_name = "PATH")]
+    sites: Vec<String>,
+
+    /// Allocated by a gem, by the application (app) or by the standard library (ruby)
+    #[arg(long = "gem", value_name = "NAME")]
+    gems: Vec<String>,
+
+    /// Of an internal type: STRING, IMEMO, iseq
+    #[arg(long = "type", value_name = "TYPE")]
+    types: Vec<String>,
+}
+
+impl From<FilterFlags> for Filter {
+    fn from(FilterFlags { generations, classes, sites, gems, types }: FilterFlags) -> Self {
+        Self { generations, classes, sites, gems, types }
+    }
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Output")]
+pub struct OutputFlags {
+    /// [default: by the extension of -o, else text]
+    #[arg(long, value_enum)]
+    format: Option<FormatFlag>,
+
+    /// Write to a file instead of stdout
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+
+    /// Rows to show; 0 is all [default: a screenful of text, all of JSON and CSV]
+    #[arg(long, value_name = "N")]
+    limit: Option<usize>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum FormatFlag {
+    Text,
+    Json,
+    Csv,
+    #[value(alias = "md")]
+    Markdown,
+}
+
+/// The format that the extension of `-o` names, if it names one.
+pub fn format_by_extension<F: ValueEnum>(output: Option<&Path>) -> Option<F> {
+    F::from_str(output?.extension()?.to_str()?, true).ok()
+}
+
+impl From<OutputFlags> for Output {
+    fn from(flags: OutputFlags) -> Self {
+        let format = match flags.format.or_else(|| format_by_extension(flags.output.as_deref())) {
+            None | Some(FormatFlag::Text) => Format::Text,
+            Some(FormatFlag::Json) => Format::Json,
+            Some(FormatFlag::Csv) => Format::Csv,
+            Some(FormatFlag::Markdown) => Format::Markdown,
+        };
+        Self::new(flags.output, format, flags.limit)
+    }
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum MeasureFlag {
+    Bytes,
+    #[value(alias = "count")]
+    Objects,
+}
+
+impl From<MeasureFlag> for Measure {
+    fn from(flag: MeasureFlag) -> Self {
+        match flag {
+            MeasureFlag::Bytes => Self::Bytes,
+            MeasureFlag::Objects => Self::Objects,
+        }
+    }
+}

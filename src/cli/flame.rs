@@ -1,0 +1,105 @@
+use std::io::IsTerminal;
+use std::path::PathBuf;
+
+use super::arguments::{DUMP_HELP, FilterFlags, MeasureFlag, format_by_extension};
+use super::messages;
+use super::output::Output;
+use super::session::Session;
+use crate::analysis::filter::Filter;
+use crate::analysis::flame_tree::{Flame, FlameTree};
+use crate::analysis::heap_flame;
+use crate::analysis::population::Population;
+use crate::error::{Error, Result};
+use crate::input::Reading;
+use crate::render::{Format, flame};
+
+/// Draw it: a flame graph of gem, file, line and class
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  heapscope flame dump.json -o heap.svg
+  heapscope flame dump.json --gen 18.. --by objects -o late.svg")]
+pub struct Arguments {
+    #[arg(help = DUMP_HELP)]
+    dump: Option<PathBuf>,
+
+    /// What the width of a frame measures
+    #[arg(
+        long,
+        visible_alias = "sort",
+        value_enum,
+        value_name = "MEASURE",
+        default_value = "bytes"
+    )]
+    by: MeasureFlag,
+
+    /// [default: by the extension of -o, else svg]
+    #[arg(long, value_enum, help_heading = "Output")]
+    format: Option<FormatFlag>,
+
+    /// Write to a file instead of stdout
+    #[arg(short, long, value_name = "FILE", help_heading = "Output")]
+    output: Option<PathBuf>,
+
+    /// Frames to keep, heaviest first; 0 is all that can be drawn
+    #[arg(long, value_name = "N", help_heading = "Output")]
+    limit: Option<usize>,
+
+    #[command(flatten)]
+    filter: FilterFlags,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum FormatFlag {
+    Svg,
+    /// Stacks for other flame graph tools
+    Folded,
+    /// An outline of the heaviest frames
+    #[value(alias = "txt")]
+    Text,
+    Json,
+}
+
+impl Arguments {
+    pub fn run(self, session: Session) -> Result<()> {
+        let format = self.format.or_else(|| format_by_extension(self.output.as_deref()));
+        if format.is_none() && self.output.is_none() && std::io::stdout().is_terminal() {
+            return Err(Error::usage(
+                "a flame graph is a picture; add `-o heap.svg`, or `--format text` for an outline",
+            ));
+        }
+        let report_format =
+            if format == Some(FormatFlag::Json) { Format::Json } else { Format::Text };
+        let (filter, output) =
+            (Filter::from(self.filter), Output::new(self.output, report_format, self.limit));
+        let census = session.open(self.dump.as_deref(), &output)?.census(&filter, true, false)?;
+        let mut flame = heap_flame::by_allocation_site(
+            &Population::of_census(&census, &filter),
+            self.by.into(),
+        );
+        if !filter.is_empty() {
+            flame.title += &format!(" ({filter})");
+        }
+        write(flame, format.unwrap_or(FormatFlag::Svg), &output, &[census.reading])
+    }
+}
+
+fn write(mut flame: Flame, format: FormatFlag, output: &Output, inputs: &[Reading]) -> Result<()> {
+    if matches!(format, FormatFlag::Text | FormatFlag::Json) {
+        return output.report(&flame, inputs);
+    }
+    flame.notes.iter().for_each(|note| messages::note(note));
+    if let Some(limit @ 1..) = output.view.limit {
+        flame.tree = flame.tree.pruned(0, limit);
+    }
+    if format == FormatFlag::Folded {
+        return output.write(flame::folded(&flame.tree).as_bytes());
+    }
+    if flame.tree.totals()[FlameTree::ROOT] == 0 {
+        return Err(Error::usage("there is nothing to draw; try without filters"));
+    }
+    let svg = flame::svg(&flame).map_err(|error| {
+        Error::usage(format!("cannot draw the graph: {error}; try --format folded"))
+    })?;
+    output.write(svg.as_bytes())
+}

@@ -1,0 +1,101 @@
+//! Arguments, and one short file per command that wires input, analysis and rendering together.
+
+mod arguments;
+mod default_dump;
+mod flame;
+mod generations;
+mod leaks;
+mod messages;
+mod output;
+mod progress;
+mod session;
+mod top;
+
+use std::ffi::OsString;
+use std::num::NonZeroUsize;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::error::{Error, Result};
+use session::Session;
+
+const COULD_NOT_RUN: u8 = 2;
+
+/// Finds memory leaks in Ruby heap dumps
+#[derive(Parser)]
+#[command(
+    name = "heapscope",
+    version,
+    max_term_width = 100,
+    after_help = "\
+Examples:
+  heapscope generations dump.json    when were the survivors born?
+  heapscope leaks --gen 18           what did that generation leave behind?"
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+
+    /// Threads to work with [default: one per core]
+    #[arg(long, global = true, value_name = "N", help_heading = "General")]
+    threads: Option<NonZeroUsize>,
+
+    /// Exit with 2 if an input is damaged, instead of reporting on the rest
+    #[arg(long, global = true, help_heading = "General")]
+    strict: bool,
+
+    /// Show paths whole, with gem and release directories
+    #[arg(long, global = true, help_heading = "General")]
+    full_paths: bool,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Generations(generations::Arguments),
+    Leaks(leaks::Arguments),
+    Top(top::Arguments),
+    Flame(flame::Arguments),
+}
+
+/// Runs one command line, given with the program's name first, and returns its exit code:
+/// 0 when done, 1 when a check failed, 2 when it could not run.
+pub fn run(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> ExitCode {
+    let cli = match Cli::try_parse_from(arguments) {
+        Ok(cli) => cli,
+        Err(refusal) => {
+            let _ = refusal.print();
+            return if refusal.use_stderr() {
+                ExitCode::from(COULD_NOT_RUN)
+            } else {
+                ExitCode::SUCCESS
+            };
+        }
+    };
+    match execute(cli) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            messages::error(&error.to_string());
+            ExitCode::from(COULD_NOT_RUN)
+        }
+    }
+}
+
+fn execute(cli: Cli) -> Result<()> {
+    /// Each thread has buffers of its own, and no disk feeds more than this.
+    const MAX_THREADS: usize = 64;
+    let threads = cli
+        .threads
+        .or_else(|| std::thread::available_parallelism().ok())
+        .map_or(1, NonZeroUsize::get);
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(threads.min(MAX_THREADS)).build();
+    let pool = pool
+        .map_err(|error| Error::usage(format!("cannot start threads: {error}; try --threads 1")))?;
+    let session = Session::new(cli.strict, cli.full_paths);
+    pool.install(|| match cli.command {
+        Command::Generations(arguments) => arguments.run(session),
+        Command::Leaks(arguments) => arguments.run(session),
+        Command::Top(arguments) => arguments.run(session),
+        Command::Flame(arguments) => arguments.run(session),
+    })
+}

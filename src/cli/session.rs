@@ -1,0 +1,107 @@
+//! What every command does around a read: choose the input, show progress, report damage.
+
+use std::path::{Path, PathBuf};
+
+use super::output::Output;
+use super::progress::ReadingBar;
+use super::{default_dump, messages};
+use crate::analysis::filter::Filter;
+use crate::error::{Error, Result};
+use crate::heap::{Census, CensusOptions, Heap, LoadOptions};
+use crate::input::{Reading, Source};
+use crate::units;
+
+#[derive(Clone, Copy)]
+pub struct Session {
+    strict: bool,
+    pub full_paths: bool,
+}
+
+/// An opened input that has not been read yet.
+pub struct Input {
+    pub source: Source,
+    session: Session,
+    /// Set if the user named it.
+    named: Option<PathBuf>,
+    bar: ReadingBar,
+}
+
+impl Session {
+    pub fn new(strict: bool, full_paths: bool) -> Self {
+        Self { strict, full_paths }
+    }
+
+    pub fn open(self, named: Option<&Path>, output: &Output) -> Result<Input> {
+        let path = named.map_or_else(default_dump::find, |path| Ok(path.to_owned()))?;
+        output.check_against(&path)?;
+        let bar = ReadingBar::new(&path);
+        let source = Source::open(&path, bar.listener())?;
+        Ok(Input { source, session: self, named: named.map(Path::to_owned), bar })
+    }
+
+    /// Reports damage, which is an error when strict.
+    pub fn judge(self, reading: &Reading) -> Result<()> {
+        for warning in &reading.warnings {
+            messages::warning(&format!("{}: {warning}", reading.path));
+        }
+        if !reading.is_damaged() {
+            return Ok(());
+        }
+        let damage = describe_damage(reading);
+        if self.strict {
+            return Err(Error::input(
+                &reading.path,
+                format!("{damage}; without --strict, the rest is reported on"),
+            ));
+        }
+        messages::warning(&format!("{}: {damage}", reading.path));
+        Ok(())
+    }
+}
+
+impl Input {
+    /// Reads a heap dump with `read`; `reading` says where in its result the account of that is.
+    pub fn read_dump<T>(
+        self,
+        read: impl FnOnce(Source) -> Result<T>,
+        reading: impl Fn(&T) -> &Reading,
+    ) -> Result<T> {
+        let result = read(self.source);
+        drop(self.bar);
+        let result = result?;
+        if let Some(path) = &self.named {
+            default_dump::remember(path);
+        }
+        self.session.judge(reading(&result))?;
+        Ok(result)
+    }
+
+    pub fn census(self, filter: &Filter, classes: bool, by_generation: bool) -> Result<Census> {
+        let options = CensusOptions {
+            classes: classes || !filter.classes.is_empty(),
+            full_paths: self.session.full_paths,
+            by_generation,
+            admits_generation: &|generation| filter.admits_generation(generation),
+        };
+        self.read_dump(|source| Census::take(source, &options), |census| &census.reading)
+    }
+
+    pub fn heap(self, options: LoadOptions) -> Result<Heap> {
+        let options = LoadOptions { full_paths: self.session.full_paths, ..options };
+        self.read_dump(|source| Heap::load(source, options), |heap| &heap.reading)
+    }
+}
+
+fn describe_damage(reading: &Reading) -> String {
+    let mut parts = Vec::new();
+    if reading.skipped_lines > 0 {
+        let numbers: Vec<String> = reading.first_skipped.iter().map(u64::to_string).collect();
+        let more = if reading.skipped_lines > numbers.len() as u64 { ", …" } else { "" };
+        let lines = units::counted(reading.skipped_lines, "unreadable line");
+        parts.push(format!("skipped {lines} (line {}{more})", numbers.join(", ")));
+    }
+    if reading.cut {
+        parts.push("the data is cut short, so totals are too low; was the process killed, the disk full, or the file not closed?".to_owned());
+    }
+    parts.join("; ")
+}

@@ -1,0 +1,18 @@
+//! Turns the bytes of an `ObjectSpace.dump_all` into records, for `heap` and the streaming
+//! analyses to consume. `docs/input.md` lists what is accepted.
+
+mod cursor;
+mod framing;
+mod json;
+mod parser;
+mod reader;
+mod record;
+mod scanner;
+mod text;
+
+#[cfg(test)]
+mod tests;
+
+pub use reader::{Visitor, read};
+pub use record::{Address, Detail, Record, RecordType, TRACER_STRUCT};
+pub use text::Text;

@@ -1,0 +1,87 @@
+//! Streams a whole dump through one visitor per thread.
+
+use super::framing::Layout;
+use super::parser::{ChunkReport, NAMED_LINES, Parser};
+use super::record::{Detail, Record};
+use crate::error::{Error, Result};
+use crate::input::{Content, Reading, Source};
+
+/// One dump's roots stand together, so `vm` roots further apart than this belong to two dumps.
+const MAX_ROOT_LINES: u64 = 100;
+
+/// Sees the records of some of the chunks. Which ones differs from run to run.
+pub trait Visitor: Send {
+    fn visit(&mut self, record: &Record<'_>);
+
+    /// The records since the last call were chunk number `index` of the dump.
+    fn end_chunk(&mut self, _index: usize) {}
+}
+
+pub fn read<V: Visitor>(
+    source: Source,
+    detail: Detail,
+    new_visitor: impl Fn() -> V + Sync,
+) -> Result<(Vec<V>, Reading)> {
+    let path = source.name.clone();
+    refuse_other_content(&source)?;
+    let layout = Layout::detect(source.head());
+    let (workers, cut) = source.for_each_chunk(
+        &layout,
+        || (Parser::new(new_visitor(), detail), Vec::new()),
+        |(parser, reports), index, chunk| {
+            reports.push((index, parser.parse(chunk, layout)));
+            parser.visitor.end_chunk(index);
+        },
+    )?;
+    let (parsers, reports): (Vec<_>, Vec<_>) = workers.into_iter().unzip();
+    let mut reports: Vec<(usize, ChunkReport)> = reports.into_iter().flatten().collect();
+    reports.sort_unstable_by_key(|&(index, _)| index);
+    if !reports.iter().any(|(_, report)| report.has_records) {
+        let problem = "found no heap dump record; a dump is what this Ruby code writes:\n  \
+             require \"objspace\"; File.open(\"dump.json\", \"w\") { |io| ObjectSpace.dump_all(output: io) }";
+        return Err(Error::input(&path, problem));
+    }
+    let reading = sum_up(
+        Reading { path, cut, ..Reading::default() },
+        reports.into_iter().map(|(_, report)| report),
+    );
+    Ok((parsers.into_iter().map(|parser| parser.visitor).collect(), reading))
+}
+
+fn refuse_other_content(source: &Source) -> Result<()> {
+    let problem = match source.content() {
+        Content::Other => return Ok(()),
+        Content::Empty => "it is empty; was the dump written to the end, and its file closed?",
+        Content::Profile => {
+            "this is a profile, not a heap dump; `heapscope top` and `heapscope flame` are the commands for profiles"
+        }
+        Content::Unreadable(advice) => advice,
+    };
+    Err(Error::input(&source.name, problem))
+}
+
+fn sum_up(mut reading: Reading, reports: impl Iterator<Item = ChunkReport>) -> Reading {
+    let (mut line, mut last_skipped, mut vm_roots) = (1, None, None);
+    for report in reports {
+        reading.cut |= report.cut;
+        // A chunk can begin in the middle of a line that the one before it has counted.
+        let repeated =
+            usize::from(report.first_skipped.first() == Some(&0) && last_skipped == Some(line));
+        reading.skipped_lines += report.skipped_lines - repeated as u64;
+        reading
+            .first_skipped
+            .extend(report.first_skipped[repeated..].iter().map(|offset| line + offset));
+        reading.first_skipped.truncate(NAMED_LINES);
+        last_skipped = report.last_skipped.map(|offset| line + offset).or(last_skipped);
+        if let Some((first, last)) = report.vm_roots {
+            vm_roots = Some((vm_roots.map_or(line + first, |(first, _)| first), line + last));
+        }
+        line += report.newlines;
+    }
+    if let Some((_, last)) = vm_roots.filter(|(first, last)| last - first > MAX_ROOT_LINES) {
+        reading.warnings.push(format!(
+            "another dump begins at line {last}, so objects are counted more than once; write each dump to a file of its own"
+        ));
+    }
+    reading
+}

@@ -1,0 +1,162 @@
+//! Every object of a dump, as columns. Objects are numbered in the order of the file.
+
+use rustc_hash::FxHashMap;
+
+use super::address_index::AddressIndex;
+use super::catalog::{Catalog, Kind, Origin, Site};
+use super::census::Entry;
+use super::ids::{Id, KindId, ObjectId, OriginId, PerId};
+use super::strings::{StringValue, Strings};
+use super::tally::Tally;
+use super::version::RubyVersion;
+use crate::dump::{Address, RecordType};
+use crate::input::Reading;
+
+/// In a `u32` column: no value, or for sizes, one that is kept in `huge_sizes`.
+pub(super) const ELSEWHERE: u32 = u32::MAX;
+
+pub struct Heap {
+    pub catalog: Catalog,
+    pub reading: Reading,
+    pub ruby: RubyVersion,
+    /// Sorted by name, and each name once. Empty for a `since:` dump.
+    pub roots: Vec<Root>,
+    /// The free slots of a `full: true` dump, by slot size and address of their 16 KiB block.
+    pub free_slots: FxHashMap<(Option<u32>, Address), u64>,
+    /// The record that `LoadOptions::keep_record` asked for, as it stands in the dump.
+    pub kept_record: Option<String>,
+    pub(super) columns: Columns,
+    /// Object `i` points at `references[reference_ends[i - 1]..reference_ends[i]]`.
+    pub(super) references: Vec<ObjectId>,
+    pub(super) class_objects: PerId<KindId, ObjectId>,
+    pub(super) index: AddressIndex,
+}
+
+pub struct Root {
+    pub name: String,
+    pub objects: Vec<ObjectId>,
+}
+
+#[derive(Default)]
+pub(super) struct Columns {
+    pub addresses: Vec<Address>,
+    pub sizes: Vec<u32>,
+    pub huge_sizes: FxHashMap<Address, u64>,
+    pub generations: Vec<u32>,
+    pub origins: Vec<OriginId>,
+    pub kinds: Vec<KindId>,
+    pub lengths: Vec<u32>,
+    pub reference_ends: Vec<u32>,
+    pub strings: Strings,
+}
+
+impl Heap {
+    pub fn len(&self) -> usize {
+        self.columns.addresses.len()
+    }
+
+    pub fn objects(&self) -> impl DoubleEndedIterator<Item = ObjectId> + use<> {
+        (0..self.len()).map(ObjectId::from_index)
+    }
+
+    pub fn find(&self, address: Address) -> Option<ObjectId> {
+        self.index.find(address)
+    }
+
+    #[inline]
+    pub fn address(&self, object: ObjectId) -> Address {
+        self.columns.addresses[object.index()]
+    }
+
+    #[inline]
+    pub fn bytes(&self, object: ObjectId) -> u64 {
+        match self.columns.sizes[object.index()] {
+            ELSEWHERE => self.columns.huge_sizes[&self.address(object)],
+            bytes => bytes.into(),
+        }
+    }
+
+    #[inline]
+    pub fn generation(&self, object: ObjectId) -> Option<u32> {
+        Some(self.columns.generations[object.index()]).filter(|&generation| generation != ELSEWHERE)
+    }
+
+    /// An array's elements, a hash's entries or a string's bytes.
+    #[inline]
+    pub fn length(&self, object: ObjectId) -> Option<u64> {
+        Some(self.columns.lengths[object.index()])
+            .filter(|&length| length != ELSEWHERE)
+            .map(u64::from)
+    }
+
+    #[inline]
+    pub fn origin_id(&self, object: ObjectId) -> OriginId {
+        self.columns.origins[object.index()]
+    }
+
+    #[inline]
+    pub fn origin(&self, object: ObjectId) -> &Origin {
+        &self.catalog.origins[self.origin_id(object)]
+    }
+
+    pub fn site(&self, object: ObjectId) -> Option<Site> {
+        self.catalog.site(self.origin(object))
+    }
+
+    #[inline]
+    pub fn kind_id(&self, object: ObjectId) -> KindId {
+        self.columns.kinds[object.index()]
+    }
+
+    #[inline]
+    pub fn kind(&self, object: ObjectId) -> &Kind {
+        &self.catalog.kinds[self.kind_id(object)]
+    }
+
+    #[inline]
+    pub fn record_type(&self, object: ObjectId) -> RecordType {
+        self.kind(object).record_type
+    }
+
+    #[inline]
+    pub fn entry(&self, object: ObjectId) -> Entry {
+        Entry {
+            origin: self.origin_id(object),
+            kind: self.kind_id(object),
+            generation: self.generation(object),
+            tally: Tally::one(self.bytes(object)),
+        }
+    }
+
+    /// The object's class, which the collector marks but the dump leaves out of `references`.
+    #[inline]
+    pub fn class_of(&self, object: ObjectId) -> Option<ObjectId> {
+        self.class_objects[self.kind_id(object)].some()
+    }
+
+    /// In the dump's order, with [`ObjectId::NONE`] for each that dangles.
+    #[inline]
+    pub(super) fn reference_slots(&self, object: ObjectId) -> &[ObjectId] {
+        let ends = &self.columns.reference_ends;
+        let start = object.index().checked_sub(1).map_or(0, |previous| ends[previous]);
+        &self.references[start as usize..ends[object.index()] as usize]
+    }
+
+    /// In the dump's order, without those that dangle.
+    #[inline]
+    pub fn references(&self, object: ObjectId) -> impl Iterator<Item = ObjectId> + '_ {
+        self.reference_slots(object).iter().filter_map(|target| target.some())
+    }
+
+    /// The contents, if loaded and in the dump. A shared string has those of its root.
+    pub fn string(&self, object: ObjectId) -> Option<StringValue<'_>> {
+        self.columns.strings.get(self.string_root(object).unwrap_or(object))
+    }
+
+    /// The string whose bytes a shared string uses. Instance variables would come before it.
+    pub fn string_root(&self, object: ObjectId) -> Option<ObjectId> {
+        let is_string = |&object: &ObjectId| self.record_type(object) == RecordType::String;
+        let is_shared = is_string(&object) && self.kind(object).shared;
+        self.reference_slots(object).last().filter(|_| is_shared)?.some().filter(is_string)
+    }
+}

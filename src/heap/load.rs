@@ -1,0 +1,234 @@
+//! Fills a [`Heap`] from a dump. Threads parse chunks into batches, which are appended in file order.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Mutex, PoisonError};
+
+use rayon::prelude::*;
+use rustc_hash::FxHashMap;
+
+use super::address_index::AddressIndex;
+use super::catalog_builder::{CatalogBuilder, Renumbering};
+use super::columns::{Columns, ELSEWHERE, Heap, Root};
+use super::ids::{KindId, ObjectId, OriginId};
+use super::version::RubyVersion;
+use crate::dump::{self, Address, Detail, Record, RecordType, Visitor};
+use crate::error::{Error, Result};
+use crate::input::Source;
+use crate::units::counted;
+
+/// The smallest page of any Ruby.
+const FREE_SLOT_BLOCK_BYTES: u64 = 1 << 14;
+
+/// Leaves room in a `u32` for markers and for the roots of the dominator tree.
+const MAX_ROWS: usize = u32::MAX as usize - (1 << 16);
+
+#[derive(Clone, Copy, Default)]
+pub struct LoadOptions {
+    pub full_paths: bool,
+    pub strings: bool,
+    pub keep_record: Option<Address>,
+}
+
+/// Objects whose references are still addresses, and whose origins and kinds are one thread's ids.
+#[derive(Default)]
+struct Batch {
+    columns: Columns,
+    references: Vec<Address>,
+    roots: Vec<(String, Vec<Address>)>,
+    kept_record: Option<String>,
+}
+
+#[derive(Default)]
+struct Assembly {
+    whole: Batch,
+    next_chunk: usize,
+    /// Batches that were finished before their turn, with the thread that made each.
+    early: BTreeMap<usize, (usize, Batch)>,
+    /// For each appended batch, its thread and its number of objects.
+    spans: Vec<(usize, usize)>,
+    spare: Vec<Batch>,
+}
+
+struct Loader<'a> {
+    thread: usize,
+    options: LoadOptions,
+    catalog: CatalogBuilder,
+    ruby: RubyVersion,
+    free_slots: FxHashMap<(Option<u32>, Address), u64>,
+    batch: Batch,
+    assembly: &'a Mutex<Assembly>,
+}
+
+impl Visitor for Loader<'_> {
+    #[inline(always)]
+    fn visit(&mut self, record: &Record<'_>) {
+        let Some((origin, kind)) = self.catalog.describe(record) else {
+            return self.visit_non_object(record);
+        };
+        self.ruby.observe(record);
+        let narrow = |number: u64| u32::try_from(number).unwrap_or(ELSEWHERE);
+        let Batch { columns, references, kept_record, .. } = &mut self.batch;
+        columns.addresses.push(record.address);
+        columns.sizes.push(narrow(record.memsize));
+        if narrow(record.memsize) == ELSEWHERE {
+            columns.huge_sizes.insert(record.address, record.memsize);
+        }
+        columns.generations.push(record.generation.unwrap_or(ELSEWHERE));
+        columns.origins.push(origin);
+        columns.kinds.push(kind);
+        columns.lengths.push(record.length.map_or(ELSEWHERE, narrow));
+        references.extend_from_slice(record.references);
+        columns.reference_ends.push(references.len() as u32);
+        if self.options.strings {
+            columns.strings.push(record);
+        }
+        if self.options.keep_record == Some(record.address) {
+            kept_record.get_or_insert_with(|| String::from_utf8_lossy(record.text).into_owned());
+        }
+    }
+
+    fn end_chunk(&mut self, index: usize) {
+        let mut assembly = self.assembly.lock().unwrap_or_else(PoisonError::into_inner);
+        assembly.early.insert(index, (self.thread, std::mem::take(&mut self.batch)));
+        assembly.append_ready();
+        self.batch = assembly.spare.pop().unwrap_or_default();
+    }
+}
+
+impl Loader<'_> {
+    fn visit_non_object(&mut self, record: &Record<'_>) {
+        match record.record_type {
+            RecordType::Root => {
+                let name = String::from_utf8_lossy(record.subtype).into_owned();
+                self.batch.roots.push((name, record.references.to_vec()));
+            }
+            RecordType::FreeSlot => {
+                let block = Address(record.address.0 & !(FREE_SLOT_BLOCK_BYTES - 1));
+                *self.free_slots.entry((record.slot_size, block)).or_default() += 1;
+            }
+            _ => {}
+        }
+    }
+}
+
+impl Assembly {
+    fn append_ready(&mut self) {
+        while let Some((thread, mut batch)) = self.early.remove(&self.next_chunk) {
+            self.next_chunk += 1;
+            self.spans.push((thread, batch.columns.addresses.len()));
+            self.whole.append(&mut batch);
+            self.spare.push(batch);
+        }
+    }
+}
+
+impl Batch {
+    /// Leaves `other` empty, with its storage.
+    fn append(&mut self, other: &mut Self) {
+        let (into, from) = (&mut self.columns, &mut other.columns);
+        let offset = self.references.len() as u32;
+        into.reference_ends
+            .extend(from.reference_ends.drain(..).map(|end| end.wrapping_add(offset)));
+        into.addresses.append(&mut from.addresses);
+        into.sizes.append(&mut from.sizes);
+        into.huge_sizes.extend(from.huge_sizes.drain());
+        into.generations.append(&mut from.generations);
+        into.origins.append(&mut from.origins);
+        into.kinds.append(&mut from.kinds);
+        into.lengths.append(&mut from.lengths);
+        into.strings.append(&mut from.strings);
+        self.references.append(&mut other.references);
+        self.roots.append(&mut other.roots);
+        self.kept_record = self.kept_record.take().or(other.kept_record.take());
+    }
+}
+
+impl Heap {
+    pub fn load(source: Source, options: LoadOptions) -> Result<Self> {
+        let (assembly, threads) = (Mutex::default(), AtomicUsize::new(0));
+        let (mut loaders, mut reading) = dump::read(source, Detail::Everything, || Loader {
+            thread: threads.fetch_add(1, Ordering::Relaxed),
+            options,
+            catalog: CatalogBuilder::default(),
+            ruby: RubyVersion::default(),
+            free_slots: FxHashMap::default(),
+            batch: Batch::default(),
+            assembly: &assembly,
+        })?;
+        loaders.sort_unstable_by_key(|loader| loader.thread);
+        let (mut builders, mut ruby, mut free_slots) =
+            (Vec::new(), RubyVersion::default(), FxHashMap::default());
+        for loader in loaders {
+            builders.push(loader.catalog);
+            ruby.absorb(loader.ruby);
+            loader
+                .free_slots
+                .into_iter()
+                .for_each(|(block, count)| *free_slots.entry(block).or_default() += count);
+        }
+        let Assembly { whole, spans, .. } =
+            assembly.into_inner().unwrap_or_else(PoisonError::into_inner);
+        let Batch { mut columns, references, roots, kept_record } = whole;
+        if columns.addresses.len().max(references.len()) > MAX_ROWS {
+            let problem = "it has over 4 billion objects or references; only `generations` and `top` can read it";
+            return Err(Error::input(&reading.path, problem));
+        }
+
+        let (catalog, index) = rayon::join(
+            || {
+                let (catalog, renumberings) = CatalogBuilder::merge(builders, options.full_paths);
+                renumber(&mut columns.origins, &mut columns.kinds, &spans, &renumberings);
+                catalog
+            },
+            || AddressIndex::new(&columns.addresses),
+        );
+        if index.repeated > 0 {
+            let objects = counted(index.repeated as u64, "object");
+            reading
+                .warnings
+                .push(format!("{objects} repeat an earlier address; references lead to the first"));
+        }
+        let resolve = |address: Address| index.find(address).unwrap_or(ObjectId::NONE);
+        Ok(Self {
+            references: references.into_par_iter().map(resolve).collect(),
+            class_objects: catalog.kinds.map(|kind| {
+                if kind.class == Address::NONE { ObjectId::NONE } else { resolve(kind.class) }
+            }),
+            roots: merge_roots(roots, &index),
+            catalog,
+            reading,
+            ruby,
+            free_slots,
+            kept_record,
+            columns,
+            index,
+        })
+    }
+}
+
+fn renumber(
+    origins: &mut [OriginId],
+    kinds: &mut [KindId],
+    spans: &[(usize, usize)],
+    renumberings: &[Renumbering],
+) {
+    let mut rows = origins.iter_mut().zip(kinds);
+    for &(thread, objects) in spans {
+        let ids = &renumberings[thread];
+        for (origin, kind) in rows.by_ref().take(objects) {
+            (*origin, *kind) = (ids.origins[*origin], ids.kinds[*kind]);
+        }
+    }
+}
+
+fn merge_roots(records: Vec<(String, Vec<Address>)>, index: &AddressIndex) -> Vec<Root> {
+    let mut by_name: BTreeMap<String, Vec<ObjectId>> = BTreeMap::new();
+    for (name, addresses) in records {
+        by_name
+            .entry(name)
+            .or_default()
+            .extend(addresses.into_iter().filter_map(|address| index.find(address)));
+    }
+    by_name.into_iter().map(|(name, objects)| Root { name, objects }).collect()
+}

@@ -1,0 +1,11 @@
+//! Opens files and pipes, undoes compression and UTF-16, and cuts the bytes into chunks at
+//! record ends. It knows nothing of what a record means.
+
+mod chunks;
+mod decode;
+mod sniff;
+mod source;
+
+pub use chunks::{BOUNDARY_CONTEXT, Framing};
+pub use sniff::Content;
+pub use source::{Progress, Reading, Source};

@@ -1,0 +1,139 @@
+//! An opened input, whatever it came from.
+
+use std::fs::File;
+use std::io::{self, Read, Seek};
+use std::os::fd::AsFd;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+use std::sync::Arc;
+
+use super::decode::{self, CutFlag, UTF8_BOM};
+use super::sniff::{self, Content};
+use crate::error::{Error, Result};
+
+/// Enough to see past a screenful of log lines to the first records.
+const HEAD_BYTES: usize = 256 * 1024;
+
+/// Fits a core's L2 cache, so that a chunk is parsed where the kernel just copied it.
+/// To measure again, change it and run `benches/compare`.
+const CHUNK_BYTES: usize = 256 * 1024;
+
+/// Is told of every further number of bytes read, before decompression.
+pub type Progress = Arc<dyn Fn(u64) + Send + Sync>;
+
+pub struct Source {
+    /// The path as the user gave it; `-` is standard input.
+    pub name: String,
+    pub(super) body: Body,
+    pub(super) chunk_bytes: usize,
+    pub(super) cut: CutFlag,
+    head: Vec<u8>,
+}
+
+pub(super) enum Body {
+    /// Plain text on disk, which every thread can read for itself.
+    File {
+        file: File,
+        start: u64,
+        end: u64,
+        progress: Progress,
+    },
+    Stream(Box<dyn Read + Send>),
+}
+
+/// How reading one input went.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Reading {
+    pub path: String,
+    /// Part of the input is lost: a record is broken off, or compressed data ends early.
+    pub cut: bool,
+    pub skipped_lines: u64,
+    /// The first few of the skipped lines, counted from 1.
+    pub first_skipped: Vec<u64>,
+    /// Doubts about the input that are not damage.
+    pub warnings: Vec<String>,
+}
+
+impl Reading {
+    pub fn is_damaged(&self) -> bool {
+        self.cut || self.skipped_lines > 0
+    }
+}
+
+impl Source {
+    pub fn open(path: &Path, progress: Progress) -> Result<Self> {
+        let name = path.to_string_lossy();
+        let opened = if name == "-" {
+            Self::from_stdin(progress)
+        } else {
+            File::open(path).and_then(|file| Self::from_file(&name, file, progress))
+        };
+        opened.map_err(|error| Error::read(&name, error))
+    }
+
+    fn from_stdin(progress: Progress) -> io::Result<Self> {
+        let file = File::from(io::stdin().as_fd().try_clone_to_owned()?);
+        if file.metadata()?.is_file() {
+            Self::from_file("-", file, progress)
+        } else {
+            // Not through `file`: a look at the pipe may have left bytes in std's buffer.
+            Self::from_stream("-", Counted { inner: io::stdin(), progress })
+        }
+    }
+
+    fn from_file(name: &str, mut file: File, progress: Progress) -> io::Result<Self> {
+        let metadata = file.metadata()?;
+        if metadata.is_file() {
+            let (mut start, end) = (file.stream_position()?, metadata.len());
+            let mut head = vec![0; end.saturating_sub(start).min(HEAD_BYTES as u64) as usize];
+            file.read_exact_at(&mut head, start)?;
+            if !head.is_empty() && decode::is_plain(&head) {
+                if head.starts_with(UTF8_BOM) {
+                    head.drain(..UTF8_BOM.len());
+                    start += UTF8_BOM.len() as u64;
+                }
+                let body = Body::File { file, start, end, progress };
+                return Ok(Self::new(name, body, head, CutFlag::default()));
+            }
+        }
+        Self::from_stream(name, Counted { inner: file, progress })
+    }
+
+    pub fn from_stream(name: &str, stream: impl Read + Send + 'static) -> io::Result<Self> {
+        let cut = CutFlag::default();
+        let plain = decode::unwrap(Box::new(stream), &cut)?;
+        let (head, plain) = decode::peek(plain, HEAD_BYTES)?;
+        Ok(Self::new(name, Body::Stream(plain), head, cut))
+    }
+
+    fn new(name: &str, body: Body, head: Vec<u8>, cut: CutFlag) -> Self {
+        Self { name: name.to_owned(), body, chunk_bytes: CHUNK_BYTES, cut, head }
+    }
+
+    /// The first bytes of the decoded content.
+    pub fn head(&self) -> &[u8] {
+        &self.head
+    }
+
+    pub fn content(&self) -> Content {
+        sniff::content(&self.head)
+    }
+
+    #[cfg(test)]
+    pub fn with_chunk_bytes(self, chunk_bytes: usize) -> Self {
+        Self { chunk_bytes, ..self }
+    }
+}
+
+struct Counted<R> {
+    inner: R,
+    progress: Progress,
+}
+
+impl<R: Read> Read for Counted<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.inner.read(buffer)?;
+        (self.progress)(count as u64);
+        Ok(count)
+    }
+}

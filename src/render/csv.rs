@@ -1,0 +1,36 @@
+//! Writes a page's first table as CSV, with exact numbers and without decoration or totals.
+
+use super::escape::printable;
+use super::page::{Block, Cell, Page};
+
+pub fn write(page: &Page) -> String {
+    let Some(Block::Table(table)) =
+        page.blocks.iter().find(|block| matches!(block, Block::Table(_)))
+    else {
+        return String::new();
+    };
+    let is_data = |&column: &usize| !matches!(table.headings[column], "" | "share");
+    let columns: Vec<usize> = (0..table.headings.len()).filter(is_data).collect();
+    let line = |field: &dyn Fn(usize) -> String| {
+        columns.iter().map(|&column| field(column)).collect::<Vec<_>>().join(",") + "\n"
+    };
+    let mut out = line(&|column| table.headings[column].replace(' ', "_"));
+    for row in &table.rows {
+        out += &line(&|column| row.get(column).map(field).unwrap_or_default());
+    }
+    out
+}
+
+fn field(cell: &Cell) -> String {
+    match cell {
+        Cell::Count(number) | Cell::Bytes(number) => number.to_string(),
+        _ => text_field(&cell.text()),
+    }
+}
+
+fn text_field(text: &str) -> String {
+    // A spreadsheet would run text that starts like a formula.
+    let guard = if text.trim_start().starts_with(['=', '+', '-', '@']) { "'" } else { "" };
+    let text = format!("{guard}{}", printable(text));
+    if text.contains([',', ';', '"']) { format!("\"{}\"", text.replace('"', "\"\"")) } else { text }
+}

@@ -1,0 +1,19 @@
+//! Turns the data that `analysis` returns into text, JSON, CSV, Markdown and SVG.
+//!
+//! A report describes itself once as a [`Page`] and once as JSON. All text is made safe for its
+//! format where a page is written out, so reports never escape anything themselves.
+
+mod csv;
+pub mod escape;
+pub mod flame;
+mod generation_sites;
+mod generations;
+mod json;
+mod markdown;
+mod page;
+mod report;
+mod svg;
+mod terminal;
+mod top;
+
+pub use report::{Format, Report, View};

@@ -1,0 +1,111 @@
+//! A report as lines and tables, before it has a format.
+
+use crate::units;
+
+#[derive(Default)]
+pub struct Page {
+    pub blocks: Vec<Block>,
+}
+
+pub enum Block {
+    Line(Tone, String),
+    Blank,
+    Table(Table),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Tone {
+    Plain,
+    Strong,
+    Faint,
+}
+
+impl Page {
+    pub fn line(&mut self, tone: Tone, text: impl Into<String>) {
+        self.blocks.push(Block::Line(tone, text.into()));
+    }
+
+    /// Parts what came before from what comes next, if there is both.
+    pub fn gap(&mut self) {
+        if !matches!(self.blocks.last(), None | Some(Block::Blank)) {
+            self.blocks.push(Block::Blank);
+        }
+    }
+
+    pub fn table(&mut self, table: Table) {
+        self.blocks.push(Block::Table(table));
+    }
+}
+
+pub struct Table {
+    pub headings: Vec<&'static str>,
+    pub rows: Vec<Vec<Cell>>,
+    /// What was left out, and the total. For people only.
+    pub footer: Vec<Vec<Cell>>,
+}
+
+impl Table {
+    pub fn new(headings: &[&'static str]) -> Self {
+        Self { headings: headings.to_vec(), rows: Vec::new(), footer: Vec::new() }
+    }
+
+    pub fn all_rows(&self) -> impl Iterator<Item = &Vec<Cell>> {
+        self.rows.iter().chain(&self.footer)
+    }
+
+    pub fn is_numeric(&self, column: usize) -> bool {
+        let is_number = |cell: &Cell| {
+            matches!(cell, Cell::Count(_) | Cell::Bytes(_) | Cell::Share(..) | Cell::Key(_))
+        };
+        self.all_rows().any(|row| row.get(column).is_some_and(is_number))
+    }
+}
+
+#[derive(Clone)]
+pub enum Cell {
+    Empty,
+    /// Loses its end if it must.
+    Text(String),
+    /// Loses directories if it must, but never its `file:line`.
+    Path(String),
+    /// A short label that lines up like a number.
+    Key(String),
+    Count(u64),
+    Bytes(u64),
+    /// A part and its whole.
+    Share(u64, u64),
+    /// A share of the full length. Above 1, the bar is marked as cut off.
+    Bar(f64),
+}
+
+pub const BAR_WIDTH: usize = 20;
+
+impl Cell {
+    /// As a person reads it; not yet safe for any format.
+    pub fn text(&self) -> String {
+        match self {
+            Self::Empty => String::new(),
+            Self::Text(text) | Self::Path(text) | Self::Key(text) => text.clone(),
+            Self::Count(count) => units::count(*count),
+            Self::Bytes(bytes) => units::bytes(*bytes),
+            Self::Share(part, whole) => units::percent(*part, *whole),
+            Self::Bar(share) => bar(*share, BAR_WIDTH),
+        }
+    }
+}
+
+pub fn bar(share: f64, width: usize) -> String {
+    const EIGHTHS: [&str; 8] = ["", "▏", "▎", "▍", "▌", "▋", "▊", "▉"];
+    if share > 1.0 {
+        return "█".repeat(width - 1) + "▶";
+    }
+    let eighths = (share * 8.0 * width as f64).ceil() as usize;
+    "█".repeat(eighths / 8) + EIGHTHS[eighths % 8]
+}
+
+/// The first `shown` names, and how many more there are: `String, Array +3`.
+pub fn first_few(names: impl ExactSizeIterator<Item = String>, shown: usize) -> String {
+    let more = names.len().saturating_sub(shown);
+    let listed = names.take(shown).collect::<Vec<_>>().join(", ");
+    if more == 0 { listed } else { format!("{listed} +{more}") }
+}

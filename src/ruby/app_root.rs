@@ -1,0 +1,94 @@
+//! Infers the directory that an application's own files are under. A dump does not record it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+/// What stands directly under the root of a Rails or Rack application.
+const LANDMARKS: [&str; 14] = [
+    "/app/models/",
+    "/app/controllers/",
+    "/app/views/",
+    "/app/helpers/",
+    "/app/jobs/",
+    "/app/workers/",
+    "/app/services/",
+    "/app/mailers/",
+    "/config/initializers/",
+    "/config/application.rb",
+    "/config/environment.rb",
+    "/config/routes.rb",
+    "/config.ru",
+    "/vendor/bundle/",
+];
+
+/// Directories that are part of a file's name in its project, and so never a root.
+const INNER_DIRECTORIES: [&str; 6] = ["lib", "bin", "config", "spec", "test", "script"];
+
+pub struct AppRoots {
+    /// Each ends in a slash. Sorted, so an outer root comes before an engine inside it.
+    roots: BTreeSet<String>,
+}
+
+impl AppRoots {
+    /// `paths` are all known files, each with whether it is the application's own.
+    pub fn infer<'a>(paths: impl Iterator<Item = (&'a str, bool)> + Clone) -> Self {
+        let landmark_roots = paths.clone().filter_map(|(path, is_app)| {
+            let landmarks =
+                LANDMARKS.iter().filter(|landmark| is_app || landmark.starts_with("/vendor"));
+            let release = release_directory(path).filter(|_| is_app);
+            let end =
+                release.or_else(|| landmarks.filter_map(|landmark| path.find(landmark)).min())?;
+            (end > 0).then(|| path[..=end].to_owned())
+        });
+        let mut known = Self { roots: landmark_roots.collect() };
+
+        // Any other files lose what they share with their neighbours under one top directory.
+        let mut shared: BTreeMap<&str, &str> = BTreeMap::new();
+        for (path, _) in paths.filter(|&(path, is_app)| is_app && known.root_of(path).is_none()) {
+            let is_absolute = path.starts_with('/') || path.get(1..3) == Some(":/");
+            if let (true, Some(top), Some(end)) =
+                (is_absolute, path.split('/').nth(1), path.rfind('/'))
+            {
+                let directory = &path[..=end];
+                shared
+                    .entry(top)
+                    .and_modify(|so_far| *so_far = common_directory(so_far, directory))
+                    .or_insert(directory);
+            }
+        }
+        let fallbacks =
+            shared.into_values().map(above_inner_directory).filter(|root| root.len() > 1);
+        known.roots.extend(fallbacks.map(str::to_owned));
+        known
+    }
+
+    pub fn shorten<'a>(&self, path: &'a str) -> &'a str {
+        let inside = &path[self.root_of(path).map_or(0, str::len)..];
+        inside.strip_prefix("./").unwrap_or(inside)
+    }
+
+    fn root_of<'a>(&self, path: &'a str) -> Option<&'a str> {
+        path.match_indices('/')
+            .map(|(slash, _)| &path[..=slash])
+            .find(|prefix| self.roots.contains(*prefix))
+    }
+}
+
+/// The offset of the slash that ends Capistrano's `releases/20240101120000`.
+fn release_directory(path: &str) -> Option<usize> {
+    let start = path.find("/releases/")? + "/releases/".len();
+    let length = path[start..].find('/')?;
+    let name = &path[start..start + length];
+    name.bytes().any(|byte| byte.is_ascii_digit()).then_some(start + length)
+}
+
+fn common_directory<'a>(first: &'a str, second: &str) -> &'a str {
+    let same = first.bytes().zip(second.bytes()).take_while(|(a, b)| a == b).count();
+    let end = first.as_bytes()[..same].iter().rposition(|&byte| byte == b'/');
+    &first[..end.map_or(0, |slash| slash + 1)]
+}
+
+fn above_inner_directory(directory: &str) -> &str {
+    let inner =
+        INNER_DIRECTORIES.iter().filter_map(|name| directory.rfind(&format!("/{name}/"))).max();
+    inner.map_or(directory, |slash| &directory[..=slash])
+}

@@ -1,0 +1,68 @@
+//! Counts and sizes as people read them.
+
+/// `48210` as `48,210`.
+pub fn count(value: u64) -> String {
+    let digits = value.to_string();
+    let mut grouped = String::new();
+    for (index, digit) in digits.chars().enumerate() {
+        if index > 0 && (digits.len() - index).is_multiple_of(3) {
+            grouped.push(',');
+        }
+        grouped.push(digit);
+    }
+    grouped
+}
+
+/// A count with its noun: `1 entry`, `2,000 entries`.
+pub fn counted(value: u64, noun: &str) -> String {
+    let number = count(value);
+    match noun.strip_suffix('y') {
+        _ if value == 1 => format!("1 {noun}"),
+        Some(stem) => format!("{number} {stem}ies"),
+        None if noun.ends_with('s') => format!("{number} {noun}es"),
+        None => format!("{number} {noun}s"),
+    }
+}
+
+/// Decimal units, with one decimal below 100: `680 B`, `3.4 kB`, `682 kB`.
+pub fn bytes(value: u64) -> String {
+    if value < 1000 {
+        return format!("{value} B");
+    }
+    let mut scaled = value as f64 / 1000.0;
+    let mut units = ["kB", "MB", "GB", "TB", "PB", "EB"].iter().peekable();
+    while scaled >= 999.5 && units.len() > 1 {
+        scaled /= 1000.0;
+        units.next();
+    }
+    let decimals = usize::from(scaled < 99.95);
+    format!("{scaled:.decimals$} {}", units.peek().map_or("", |unit| unit))
+}
+
+/// `part` as a share of `whole`; 0 when there is no whole.
+pub fn ratio(part: u64, whole: u64) -> f64 {
+    if whole == 0 { 0.0 } else { part as f64 / whole as f64 }
+}
+
+pub fn percent(part: u64, whole: u64) -> String {
+    format!("{:.1}%", 100.0 * ratio(part, whole))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sizes_change_unit_before_rounding_would_show_four_digits() {
+        let shown = [999, 1000, 3_449, 99_960, 999_499, 999_500, u64::MAX].map(bytes);
+        assert_eq!(shown, ["999 B", "1.0 kB", "3.4 kB", "100 kB", "999 kB", "1.0 MB", "18.4 EB"]);
+    }
+
+    #[test]
+    fn nouns_agree_with_their_count() {
+        assert_eq!(counted(1, "entry"), "1 entry");
+        assert_eq!(counted(48_210, "entry"), "48,210 entries");
+        assert_eq!(counted(0, "class"), "0 classes");
+        assert_eq!(counted(1_000_000, "object"), "1,000,000 objects");
+    }
+}
