@@ -4,6 +4,8 @@ AllCops:
   SuggestExtensions: false
   Exclude:
     - "target/**/*"
+    # Committed dumps name its line numbers, and it must run on Ruby 2.3.
+    - "fixtures/rubies/make.rb"
 
 Style/StringLiterals:
   EnforcedStyle: double_quotes
@@ -15,11 +17,11 @@ Layout/LineLength:
 
 # Frozen literals would remove allocations that the scenarios exist to make.
 Style/FrozenStringLiteralComment:
-  Exclude: ["corpus/**/*"]
+  Exclude: ["corpus/**/*", "fixtures/**/*", "benches/*"]
 
 # A scenario is described by its header; other comments are blanked before it runs.
 Style/Documentation:
-  Exclude: ["corpus/**/*"]
+  Exclude: ["corpus/**/*", "fixtures/**/*", "benches/*"]
 
 # Globals, class variables and mutable constants are among the holders under test.
 Style/GlobalVars:
@@ -27,7 +29,7 @@ Style/GlobalVars:
 Style/ClassVars:
   Exclude: ["corpus/scenarios/*"]
 Style/MutableConstant:
-  Exclude: ["corpus/scenarios/*"]
+  Exclude: ["corpus/scenarios/*", "benches/*"]
 
 # A "# <- holder" marker may follow a class or module keyword.
 Style/CommentedKeyword:
@@ -39,11 +41,11 @@ Style/NumericPredicate:
 
 # Web.rand and Blog.rand are seeded wrappers that take a limit, not a range.
 Style/RandomWithOffset:
-  Exclude: ["corpus/**/*"]
+  Exclude: ["corpus/**/*", "fixtures/**/*", "benches/*"]
 
 # Short printf formats need no names, and I18n requires %{name}.
 Style/FormatStringToken:
-  Exclude: ["corpus/**/*"]
+  Exclude: ["corpus/**/*", "fixtures/**/*", "benches/*"]
 
 # The runner and the fixtures are short methods made of block pipelines, and each block counts as a branch.
 Metrics/AbcSize:
@@ -57,3 +59,11 @@ Metrics/PerceivedComplexity:
 Metrics/MethodLength:
   Max: 12
   CountAsOne: [heredoc]
+
+# The generator makes up gem files, which takes eval, and is a command rather than a library.
+Security/Eval:
+  Exclude: ["benches/*"]
+Style/EvalWithLocation:
+  Exclude: ["benches/*"]
+Naming/FileName:
+  Exclude: ["benches/*"]
