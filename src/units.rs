@@ -39,6 +39,13 @@ pub fn bytes(value: u64) -> String {
     format!("{scaled:.decimals$} {}", units.peek().map_or("", |unit| unit))
 }
 
+/// Reads `3GB`, `1.5 GiB` or a plain number of bytes.
+pub fn parse_bytes(text: &str) -> Result<u64, String> {
+    let size = text.trim().parse::<bytesize::ByteSize>();
+    size.map(|size| size.as_u64())
+        .map_err(|_| "expected a size such as 200MB, 1.5GiB or 4096".to_owned())
+}
+
 /// `part` as a share of `whole`; 0 when there is no whole.
 pub fn ratio(part: u64, whole: u64) -> f64 {
     if whole == 0 { 0.0 } else { part as f64 / whole as f64 }

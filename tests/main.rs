@@ -1,1 +1,9 @@
+//! Runs the binary as a user would. One test binary, so that everything links once.
 
+mod support;
+
+mod conventions;
+mod flame;
+mod generations;
+mod saved_forms;
+mod top;

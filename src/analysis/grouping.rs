@@ -1,6 +1,8 @@
 //! Sorts objects into named groups by one of their properties.
 
-use crate::heap::{Catalog, Interner, Kind, KindId, Origin, OriginId, PerId, Site, TRACER_LABEL};
+use crate::heap::{
+    Catalog, Heap, Interner, Kind, KindId, ObjectId, Origin, OriginId, PerId, Site, TRACER_LABEL,
+};
 
 pub const UNTRACED_LABEL: &str = "(untraced)";
 pub const NO_SITE_LABEL: &str = "(no Ruby frame)";
@@ -70,6 +72,12 @@ impl Grouping {
     #[inline]
     pub fn group_of(&self, origin: OriginId, kind: KindId) -> usize {
         self.by_kind[kind].unwrap_or_else(|| self.by_origin[origin]) as usize
+    }
+
+    #[inline]
+    pub fn group_of_object(&self, heap: &Heap, object: ObjectId) -> usize {
+        self.by_kind[heap.kind_id(object)].unwrap_or_else(|| self.by_origin[heap.origin_id(object)])
+            as usize
     }
 }
 

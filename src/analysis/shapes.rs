@@ -44,6 +44,7 @@ pub fn top(population: &Population<'_>, is_filtered: bool, sort: Option<Measure>
     let row = |(name, (tally, shapes))| Row {
         group: Group::named(name),
         tally,
+        retained: None,
         extra: Extra::Shapes(shapes),
     };
     Top::new(TopKey::Shape, by_name.into_iter().map(row).collect(), sort, notes)

@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::grouping::{Group, GroupKey, Grouping, ranked};
 use super::population::Chosen;
-use super::top::{Extra, Measure, Row, Top, TopKey};
+use super::top::{Extra, Row};
 use crate::dump::RecordType;
 use crate::heap::{Heap, ObjectId, StringValue, Tally};
 
@@ -64,9 +64,7 @@ impl Duplicates {
             let tally: Tally = members.iter().map(|&member| Tally::one(heap.bytes(member))).sum();
             let mut extra = Extra::Duplicates { wasted_bytes: 0, sites: Vec::new() };
             if index < self.duplicated {
-                let site_of = |&member: &ObjectId| {
-                    by_site.group_of(heap.origin_id(member), heap.kind_id(member))
-                };
+                let site_of = |&member: &ObjectId| by_site.group_of_object(heap, member);
                 let sites = ranked(members.iter().map(|member| (site_of(member), 1)))
                     .into_iter()
                     .take(NAMED_SITES);
@@ -77,7 +75,7 @@ impl Duplicates {
                         .collect(),
                 };
             }
-            Row { group: group.clone(), tally, extra }
+            Row { group: group.clone(), tally, retained: None, extra }
         };
         self.groups.iter().enumerate().map(row).collect()
     }
@@ -87,8 +85,4 @@ impl Duplicates {
 fn bytes_of_one_copy(heap: &Heap, members: &[ObjectId]) -> u64 {
     let size = |&member: &ObjectId| (heap.kind(member).shared, heap.bytes(member));
     members.iter().map(size).min().map_or(0, |(_, bytes)| bytes)
-}
-
-pub fn top(heap: &Heap, chosen: &Chosen, sort: Option<Measure>) -> Top {
-    Top::new(TopKey::String, Duplicates::find(heap, chosen).rows(heap), sort, chosen.notes.clone())
 }

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 
 use super::grouping::{Group, GroupKey, Grouping};
 use super::population::{HOW_TO_TRACE, Population};
+use crate::dump::Address;
 use crate::heap::Tally;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,6 +34,7 @@ pub enum TopKey {
     Group(GroupKey),
     String,
     Shape,
+    Object,
 }
 
 impl TopKey {
@@ -41,6 +43,7 @@ impl TopKey {
             Self::Group(key) => key.name(),
             Self::String => "string",
             Self::Shape => "shape",
+            Self::Object => "object",
         }
     }
 }
@@ -49,15 +52,28 @@ impl TopKey {
 pub struct Top {
     pub key: TopKey,
     pub total: Tally,
-    /// Biggest first. They add up to `total`.
+    /// Biggest first. With `unlisted`, they add up to `total`.
     pub rows: Vec<Row>,
+    /// Single objects that were too small to get a row.
+    pub unlisted: Tally,
+    pub retention: Option<TopRetention>,
     pub notes: Vec<String>,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct TopRetention {
+    /// By all rows together, each byte counted once.
+    pub retained: Tally,
+    pub reachable: Tally,
+    /// The part of `total` that is unreachable.
+    pub garbage: Tally,
 }
 
 #[derive(Debug, PartialEq)]
 pub struct Row {
     pub group: Group,
     pub tally: Tally,
+    pub retained: Option<Tally>,
     pub extra: Extra,
 }
 
@@ -72,13 +88,17 @@ pub enum Extra {
         sites: Vec<(Group, u64)>,
     },
     Shapes(Tally),
+    Object {
+        address: Address,
+        class: String,
+    },
 }
 
 impl Extra {
     /// Wasted bytes, or shapes.
     pub fn amount(&self) -> u64 {
         match self {
-            Self::None => 0,
+            Self::None | Self::Object { .. } => 0,
             Self::Duplicates { wasted_bytes, .. } => *wasted_bytes,
             Self::Shapes(shapes) => shapes.objects,
         }
@@ -93,7 +113,9 @@ impl Top {
             tallies[grouping.group_of(entry.origin, entry.kind)] += entry.tally;
         }
         let rows = grouping.groups.into_iter().zip(tallies).filter(|(_, tally)| !tally.is_empty());
-        let rows = rows.map(|(group, tally)| Row { group, tally, extra: Extra::None }).collect();
+        let rows = rows
+            .map(|(group, tally)| Row { group, tally, retained: None, extra: Extra::None })
+            .collect();
         let mut notes = population.notes.clone();
         if notes.is_empty() && key.needs_tracing() && !population.catalog.is_traced() {
             notes.push(format!("{HOW_TO_TRACE}\n  `--by class` and `--by type` work without it."));
@@ -101,17 +123,26 @@ impl Top {
         Self::new(TopKey::Group(key), rows, sort, notes)
     }
 
-    /// Without `sort`, rows are ranked by what their key is about: waste, shapes, or else bytes.
-    pub fn new(key: TopKey, mut rows: Vec<Row>, sort: Option<Measure>, notes: Vec<String>) -> Self {
+    pub fn new(key: TopKey, rows: Vec<Row>, sort: Option<Measure>, notes: Vec<String>) -> Self {
+        let total = rows.iter().map(|row| row.tally).sum();
+        let mut top = Self { key, total, rows, unlisted: Tally::default(), retention: None, notes };
+        top.rank(sort);
+        top
+    }
+
+    /// Without `sort`, rows are ranked by what they are about: retained bytes, waste, shapes, or else bytes.
+    pub fn rank(&mut self, sort: Option<Measure>) {
         let rank = |row: &Row| {
-            let first = match (sort, &row.extra) {
-                (Some(Measure::Objects), _) => row.tally.objects,
-                (_, Extra::Duplicates { .. }) | (None, Extra::Shapes(_)) => row.extra.amount(),
+            let first = match (row.retained, sort, &row.extra) {
+                (Some(retained), _, _) => sort.unwrap_or(Measure::Bytes).of(retained),
+                (_, Some(Measure::Objects), _) => row.tally.objects,
+                (_, _, Extra::Duplicates { .. }) | (_, None, Extra::Shapes(_)) => {
+                    row.extra.amount()
+                }
                 _ => row.tally.bytes,
             };
             Reverse((first, row.tally.bytes, row.tally.objects))
         };
-        rows.sort_unstable_by(|a, b| rank(a).cmp(&rank(b)).then_with(|| a.group.cmp(&b.group)));
-        Self { key, total: rows.iter().map(|row| row.tally).sum(), rows, notes }
+        self.rows.sort_by(|a, b| rank(a).cmp(&rank(b)).then_with(|| a.group.cmp(&b.group)));
     }
 }

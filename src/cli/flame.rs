@@ -7,17 +7,19 @@ use super::output::Output;
 use super::session::Session;
 use crate::analysis::filter::Filter;
 use crate::analysis::flame_tree::{Flame, FlameTree};
-use crate::analysis::heap_flame;
-use crate::analysis::population::Population;
+use crate::analysis::population::{Chosen, Population};
+use crate::analysis::{heap_flame, retained_flame};
 use crate::error::{Error, Result};
+use crate::heap::{LoadOptions, Reach, Retention};
 use crate::input::Reading;
 use crate::render::{Format, flame};
 
-/// Draw it: a flame graph of gem, file, line and class
+/// Draw it: a flame graph of where the heap was allocated, or of what holds it
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
   heapscope flame dump.json -o heap.svg
+  heapscope flame dump.json --retained -o holders.svg
   heapscope flame dump.json --gen 18.. --by objects -o late.svg")]
 pub struct Arguments {
     #[arg(help = DUMP_HELP)]
@@ -32,6 +34,10 @@ pub struct Arguments {
         default_value = "bytes"
     )]
     by: MeasureFlag,
+
+    /// Draw what holds the heap, instead of where it was allocated
+    #[arg(long)]
+    retained: bool,
 
     /// [default: by the extension of -o, else svg]
     #[arg(long, value_enum, help_heading = "Output")]
@@ -72,15 +78,31 @@ impl Arguments {
             if format == Some(FormatFlag::Json) { Format::Json } else { Format::Text };
         let (filter, output) =
             (Filter::from(self.filter), Output::new(self.output, report_format, self.limit));
-        let census = session.open(self.dump.as_deref(), &output)?.census(&filter, true, false)?;
-        let mut flame = heap_flame::by_allocation_site(
-            &Population::of_census(&census, &filter),
-            self.by.into(),
-        );
+        let input = session.open(self.dump.as_deref(), &output)?;
+        let (mut flame, reading) = if self.retained {
+            let heap = input.heap(LoadOptions::default())?;
+            let reach = Reach::require(&heap, "what objects retain")?;
+            let flame = retained_flame::of(
+                &reach,
+                &Retention::new(&reach),
+                &Chosen::by(&heap, &filter),
+                self.by.into(),
+            );
+            (flame, heap.reading.clone())
+        } else {
+            let census = input.census(&filter, true, false)?;
+            (
+                heap_flame::by_allocation_site(
+                    &Population::of_census(&census, &filter),
+                    self.by.into(),
+                ),
+                census.reading,
+            )
+        };
         if !filter.is_empty() {
             flame.title += &format!(" ({filter})");
         }
-        write(flame, format.unwrap_or(FormatFlag::Svg), &output, &[census.reading])
+        write(flame, format.unwrap_or(FormatFlag::Svg), &output, &[reading])
     }
 }
 

@@ -5,9 +5,9 @@ use super::output::Output;
 use super::session::Session;
 use crate::analysis::filter::Filter;
 use crate::analysis::generation_sites::GenerationSites;
-use crate::analysis::population::{Chosen, Population};
 use crate::error::{Error, Result};
 use crate::heap::LoadOptions;
+use crate::render::SCREENFUL;
 
 /// What did one generation leave behind?
 #[derive(clap::Args)]
@@ -35,11 +35,7 @@ impl Arguments {
             ));
         }
         let heap = session.open(self.dump.as_deref(), &output)?.heap(LoadOptions::default())?;
-        let generations: Vec<String> = filter.generations.iter().map(ToString::to_string).collect();
-        let population = Population::of_objects(&heap, &Chosen::by(&heap, &filter));
-        output.report(
-            &GenerationSites::of(&population, generations.join(", ")),
-            std::slice::from_ref(&heap.reading),
-        )
+        let sites = GenerationSites::of(&heap, &filter, output.view.max_rows(SCREENFUL));
+        output.report(&sites, std::slice::from_ref(&heap.reading))
     }
 }

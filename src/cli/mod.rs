@@ -4,12 +4,16 @@ mod arguments;
 mod default_dump;
 mod flame;
 mod generations;
+mod inspect;
 mod leaks;
 mod messages;
 mod output;
 mod progress;
 mod session;
+mod summary;
+mod target;
 mod top;
+mod why;
 
 use std::ffi::OsString;
 use std::num::NonZeroUsize;
@@ -54,7 +58,10 @@ struct Cli {
 enum Command {
     Generations(generations::Arguments),
     Leaks(leaks::Arguments),
+    Summary(summary::Arguments),
     Top(top::Arguments),
+    Why(why::Arguments),
+    Inspect(inspect::Arguments),
     Flame(flame::Arguments),
 }
 
@@ -95,6 +102,9 @@ fn execute(cli: Cli) -> Result<()> {
     pool.install(|| match cli.command {
         Command::Generations(arguments) => arguments.run(session),
         Command::Leaks(arguments) => arguments.run(session),
+        Command::Summary(arguments) => arguments.run(session),
+        Command::Why(arguments) => arguments.run(session),
+        Command::Inspect(arguments) => arguments.run(session),
         Command::Top(arguments) => arguments.run(session),
         Command::Flame(arguments) => arguments.run(session),
     })

@@ -57,6 +57,16 @@ impl Output {
             .map_err(|source| Error::Write { path: path.display().to_string(), source })
     }
 
+    /// For a report that is not one table.
+    pub fn without_csv(self) -> Result<Self> {
+        match self.view.format {
+            Format::Csv => {
+                Err(Error::usage("this report is not a table, so it has no CSV; try --format json"))
+            }
+            _ => Ok(self),
+        }
+    }
+
     pub fn report(&self, report: &impl Report, inputs: &[Reading]) -> Result<()> {
         self.write(report.render(&self.view, inputs).as_bytes())?;
         report.notes().iter().for_each(|note| messages::note(note));

@@ -6,16 +6,18 @@ use super::session::Session;
 use crate::analysis::filter::Filter;
 use crate::analysis::grouping::GroupKey;
 use crate::analysis::population::{Chosen, Population};
+use crate::analysis::retained_top::{self, TopOptions};
+use crate::analysis::shapes;
 use crate::analysis::top::{Measure, Top, TopKey};
-use crate::analysis::{shapes, strings};
 use crate::error::Result;
-use crate::heap::LoadOptions;
+use crate::heap::{LoadOptions, Reach, Retention};
+use crate::render::SCREENFUL;
 
 /// What is biggest? Objects grouped by site, class, gem and more
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
-  heapscope top dump.json --by class
+  heapscope top dump.json --by class --retained
   heapscope top dump.json --by site --gem app --sort objects
   heapscope top dump.json --by string")]
 pub struct Arguments {
@@ -29,6 +31,14 @@ pub struct Arguments {
     /// What to rank by [default: bytes; wasted bytes for strings; shapes for shapes]
     #[arg(long, value_enum)]
     sort: Option<MeasureFlag>,
+
+    /// Rank by what would be freed with the objects
+    #[arg(long)]
+    retained: bool,
+
+    /// Show the contents of strings listed --by object
+    #[arg(long)]
+    show_strings: bool,
 
     #[command(flatten)]
     filter: FilterFlags,
@@ -53,6 +63,8 @@ pub enum KeyFlag {
     String,
     /// The instance variables behind the most shapes (Ruby 3.2 and later)
     Shape,
+    /// Single objects
+    Object,
 }
 
 impl From<KeyFlag> for TopKey {
@@ -66,6 +78,7 @@ impl From<KeyFlag> for TopKey {
             KeyFlag::Method => Self::Group(GroupKey::Method),
             KeyFlag::String => Self::String,
             KeyFlag::Shape => Self::Shape,
+            KeyFlag::Object => Self::Object,
         }
     }
 }
@@ -75,21 +88,35 @@ impl Arguments {
         let (filter, output) = (Filter::from(self.filter), Output::from(self.output));
         let sort = self.sort.map(Measure::from);
         let input = session.open(self.dump.as_deref(), &output)?;
-        let (top, reading) = match TopKey::from(self.by) {
-            TopKey::Group(key) => {
+        let key = TopKey::from(self.by);
+        let (top, reading) = match key {
+            TopKey::Group(key) if !self.retained => {
                 let census = input.census(&filter, key == GroupKey::Class, false)?;
                 (Top::of(&Population::of_census(&census, &filter), key, sort), census.reading)
             }
-            TopKey::Shape => {
+            TopKey::Shape if !self.retained => {
                 let census = input.census(&filter, true, false)?;
                 (
                     shapes::top(&Population::of_census(&census, &filter), !filter.is_empty(), sort),
                     census.reading,
                 )
             }
-            TopKey::String => {
-                let heap = input.heap(LoadOptions { strings: true, ..LoadOptions::default() })?;
-                (strings::top(&heap, &Chosen::by(&heap, &filter), sort), heap.reading)
+            _ => {
+                let strings = key == TopKey::String || self.show_strings;
+                let heap = input.heap(LoadOptions { strings, ..LoadOptions::default() })?;
+                let reach = self
+                    .retained
+                    .then(|| Reach::require(&heap, "what objects retain"))
+                    .transpose()?;
+                let retention = reach.as_ref().map(Retention::new);
+                let max_objects = output.view.max_of_many(SCREENFUL);
+                let options =
+                    TopOptions { key, sort, is_filtered: !filter.is_empty(), max_objects };
+                let graph = reach.as_ref().zip(retention.as_ref());
+                (
+                    retained_top::top(&heap, graph, &Chosen::by(&heap, &filter), &options),
+                    heap.reading.clone(),
+                )
             }
         };
         output.report(&top, &[reading])

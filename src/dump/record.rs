@@ -52,8 +52,14 @@ macro_rules! record_types {
             pub fn from_name(name: &[u8]) -> Self {
                 match name {
                     $($bytes => Self::$variant,)*
-                    _ => Self::Unknown,
+                    _ => Self::from_retyped_name(name),
                 }
+            }
+
+            #[cold]
+            fn from_retyped_name(name: &[u8]) -> Self {
+                let is_named = |known: &Self| known.name().as_bytes().eq_ignore_ascii_case(name.trim_ascii());
+                [$(Self::$variant,)*].into_iter().find(is_named).unwrap_or(Self::Unknown)
             }
 
             pub fn name(self) -> &'static str {

@@ -54,8 +54,8 @@ fn unicode_escape(rest: &mut &[u8]) -> Option<char> {
     let digits = std::str::from_utf8(digits).ok()?;
     let code = u32::from_str_radix(digits, 16).ok()?;
     if code == 0xFF && rest.first() == Some(&0) {
-        // Ruby 3.1.2 writes this and some NULs for each byte that is not ASCII.
-        *rest = &rest[rest.iter().take_while(|&&byte| byte == 0).count()..];
+        // For each byte that is not ASCII, Ruby 3.1.2 writes this, a NUL and five stale bytes.
+        *rest = rest.get(6..).unwrap_or_default();
         return Some(char::REPLACEMENT_CHARACTER);
     }
     // Only control bytes are escaped, so these are the decimal numbers that Ruby up to 2.7 wrote.

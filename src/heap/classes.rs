@@ -48,6 +48,15 @@ impl Classes {
         }
     }
 
+    /// The constant that names the class or module itself. Up to Ruby 2.7 a singleton class also has one.
+    pub fn own_name(&self, address: Address) -> Option<&str> {
+        self.records.get(&address).filter(|record| !record.singleton)?.name.as_deref()
+    }
+
+    pub fn is_marked_singleton(&self, address: Address) -> bool {
+        self.records.get(&address).is_some_and(|record| record.singleton)
+    }
+
     /// What instances of the class at `address` answer to `class.name`, in words if that is nil.
     pub fn real_name(&self, address: Address) -> Option<String> {
         let record = self.records.get(&address)?;

@@ -35,6 +35,8 @@ pub struct Heap {
 pub struct Root {
     pub name: String,
     pub objects: Vec<ObjectId>,
+    /// How many more addresses the root lists than the dump has objects for.
+    pub dangling: usize,
 }
 
 #[derive(Default)]
@@ -146,6 +148,29 @@ impl Heap {
     #[inline]
     pub fn references(&self, object: ObjectId) -> impl Iterator<Item = ObjectId> + '_ {
         self.reference_slots(object).iter().filter_map(|target| target.some())
+    }
+
+    /// In the dump's order, with `None` for each that dangles.
+    pub fn references_in_place(
+        &self,
+        object: ObjectId,
+    ) -> impl ExactSizeIterator<Item = Option<ObjectId>> + '_ {
+        self.reference_slots(object).iter().map(|target| target.some())
+    }
+
+    /// The references and then the class: all that the object keeps alive.
+    #[inline]
+    pub fn edges(&self, object: ObjectId) -> impl Iterator<Item = ObjectId> + '_ {
+        self.references(object).chain(self.class_of(object))
+    }
+
+    /// The size of the allocation tracer's own table.
+    pub fn tracer_bytes(&self) -> u64 {
+        let is_tracer = self.catalog.kinds.map(Kind::is_allocation_tracer);
+        self.objects()
+            .filter(|&object| is_tracer[self.kind_id(object)])
+            .map(|object| self.bytes(object))
+            .sum()
     }
 
     /// The contents, if loaded and in the dump. A shared string has those of its root.

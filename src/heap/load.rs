@@ -223,12 +223,14 @@ fn renumber(
 }
 
 fn merge_roots(records: Vec<(String, Vec<Address>)>, index: &AddressIndex) -> Vec<Root> {
-    let mut by_name: BTreeMap<String, Vec<ObjectId>> = BTreeMap::new();
+    let mut by_name: BTreeMap<String, Vec<Address>> = BTreeMap::new();
     for (name, addresses) in records {
-        by_name
-            .entry(name)
-            .or_default()
-            .extend(addresses.into_iter().filter_map(|address| index.find(address)));
+        by_name.entry(name).or_default().extend(addresses);
     }
-    by_name.into_iter().map(|(name, objects)| Root { name, objects }).collect()
+    let root = |(name, addresses): (String, Vec<Address>)| {
+        let objects: Vec<ObjectId> =
+            addresses.iter().filter_map(|&address| index.find(address)).collect();
+        Root { name, dangling: addresses.len() - objects.len(), objects }
+    };
+    by_name.into_iter().map(root).collect()
 }

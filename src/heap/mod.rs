@@ -1,5 +1,6 @@
 //! Turns records into tables: a [`Census`] for questions that only count, and a [`Heap`] of
 //! columns for questions about single objects. Both name things through a [`Catalog`].
+//! [`Reach`] and [`Retention`] add what the references imply.
 
 mod address_index;
 mod catalog;
@@ -7,9 +8,14 @@ mod catalog_builder;
 mod census;
 mod classes;
 mod columns;
+mod dominators;
+mod finalizers;
 mod ids;
 mod interner;
 mod load;
+mod reach;
+mod retention;
+mod roles;
 mod shapes;
 mod strings;
 mod tally;
@@ -21,5 +27,12 @@ pub use columns::Heap;
 pub use ids::{Id, KindId, ObjectId, OriginId, PerId};
 pub use interner::Interner;
 pub use load::LoadOptions;
+pub use reach::Reach;
+pub use retention::Retention;
+pub use roles::{Role, Roles};
 pub use strings::StringValue;
 pub use tally::Tally;
+pub use version::RubyVersion;
+
+#[cfg(test)]
+mod tests;

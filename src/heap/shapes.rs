@@ -48,6 +48,14 @@ impl Shapes {
         self.by_id.values()
     }
 
+    /// In the order of an object's references.
+    pub fn ivars(&self, id: u32) -> Vec<&str> {
+        let mut names: Vec<&str> =
+            self.lineage(id).filter_map(|shape| shape.ivar.as_deref()).collect();
+        names.reverse();
+        names
+    }
+
     /// The shape and its ancestors, newest instance variable first.
     pub fn lineage(&self, id: u32) -> impl Iterator<Item = &Shape> {
         let shape = self.by_id.get(&id).or_else(|| self.by_id.get(&(id & SHAPE_INDEX_MASK)));

@@ -1,46 +1,78 @@
-//! The table of one generation's allocation sites.
+//! The table of one generation's allocation sites, and what holds their objects.
 
 use serde_json::{Value, json};
 
 use super::json::{self, merged};
-use super::page::{Cell, Page, Table, Tone, first_few};
-use super::report::{Report, View};
+use super::page::{Cell, Page, Table, Tone, first_few, objects_and_bytes};
+use super::paths::{holder_json, made_at, one_line};
+use super::report::{Report, SCREENFUL, View};
 use super::top::{group_cell, more};
 use crate::analysis::generation_sites::{GenerationSites, SiteRow};
+use crate::analysis::holder::Holder;
 use crate::heap::Tally;
 use crate::units;
-
-const SCREENFUL: usize = 20;
 
 impl Report for GenerationSites {
     fn page(&self, view: &View) -> Page {
         let (shown, left_out) = view.split(&self.sites, SCREENFUL);
-        let cells = |tally: Tally, name: Cell| {
-            vec![Cell::Count(tally.objects), Cell::Bytes(tally.bytes), name]
+        let garbage = self.garbage.filter(|garbage| !garbage.is_empty());
+        let has_garbage_column = garbage.is_some() || !view.is_for_people();
+        let cells = |sites: &[SiteRow], name: Cell| {
+            let tally: Tally = sites.iter().map(|site| site.tally).sum();
+            let garbage = self
+                .garbage
+                .map(|_| sites.iter().filter_map(|site| site.garbage).sum::<Tally>().objects);
+            let garbage = has_garbage_column.then(|| garbage.map_or(Cell::Empty, Cell::Count));
+            [Cell::Count(tally.objects), Cell::Bytes(tally.bytes)]
+                .into_iter()
+                .chain(garbage)
+                .chain([name])
+                .collect::<Vec<_>>()
         };
         let names = |counts: &[(String, u64)]| {
-            Cell::Text(first_few(counts.iter().map(|(name, _)| name.clone()), 2))
+            let shown = if view.is_for_people() { 2 } else { usize::MAX };
+            Cell::Text(first_few(counts.iter().map(|(name, _)| name.clone()), shown))
         };
-        let mut table = Table::new(&["objects", "bytes", "site", "classes", "method"]);
+        let mut table =
+            Table::new(&["objects", "bytes", "garbage", "site", "classes", "method", "held by"]);
+        table.headings.retain(|&heading| heading != "garbage" || has_garbage_column);
         for site in shown {
-            let mut line = cells(site.tally, group_cell(&site.group));
+            let mut line = cells(std::slice::from_ref(site), group_cell(&site.group));
             line.extend([names(&site.classes), names(&site.methods)]);
+            line.extend(site.holder.as_ref().map(|(holder, _)| Cell::Text(holder.title.clone())));
             table.rows.push(line);
         }
-        if !left_out.is_empty() {
-            table.footer.push(cells(
-                left_out.iter().map(|site| site.tally).sum(),
-                more(left_out.len(), "site"),
-            ));
-        }
-        table.footer.push(cells(self.total, Cell::Text("total".to_owned())));
+        table
+            .footer
+            .extend((!left_out.is_empty()).then(|| cells(left_out, more(left_out.len(), "site"))));
+        table.footer.push(cells(&self.sites, Cell::Text("total".to_owned())));
 
         let mut page = Page::default();
-        let (objects, bytes) =
-            (units::counted(self.total.objects, "object"), units::bytes(self.total.bytes));
-        page.line(Tone::Strong, format!("Generation {} left {objects}, {bytes}", self.generations));
+        let garbage =
+            garbage.map(|garbage| format!("; garbage among them: {}", objects_and_bytes(garbage)));
+        page.heading(format!(
+            "Generation {} left {}{}",
+            self.generations,
+            objects_and_bytes(self.total),
+            garbage.unwrap_or_default()
+        ));
         page.gap();
         page.table(table);
+        if !self.holders.is_empty() {
+            page.heading("Held by");
+        }
+        for (holder, objects) in &self.holders {
+            let place =
+                made_at(&holder.object).map(|place| format!(", {place}")).unwrap_or_default();
+            page.line(
+                Tone::Plain,
+                format!(
+                    "{:>7}  {}{place}",
+                    units::percent(*objects, self.total.objects),
+                    one_line(&holder.path)
+                ),
+            );
+        }
         page
     }
 
@@ -48,7 +80,11 @@ impl Report for GenerationSites {
         let (shown, left_out) = view.split(&self.sites, SCREENFUL);
         merged([
             json::tally(self.total),
-            json!({"sites": shown.iter().map(site_json).collect::<Value>()}),
+            json!({
+                "garbage": self.garbage.map(json::tally),
+                "sites": shown.iter().map(site_json).collect::<Value>(),
+                "holders": self.holders.iter().map(held_json).collect::<Value>(),
+            }),
             json::omitted(left_out.iter().map(|site| site.tally)),
         ])
     }
@@ -58,11 +94,16 @@ impl Report for GenerationSites {
     }
 }
 
+fn held_json((holder, objects): &(Holder, u64)) -> Value {
+    merged([json!({"held_objects": objects}), holder_json(holder)])
+}
+
 fn site_json(site: &SiteRow) -> Value {
     merged([
         json!({"name": site.group.name}),
         json::site(site.group.site.as_ref()),
         json::tally(site.tally),
-        json!({"classes": json::counts(&site.classes), "methods": json::counts(&site.methods)}),
+        json!({"garbage": site.garbage.map(json::tally), "classes": json::counts(&site.classes), "methods": json::counts(&site.methods)}),
+        site.holder.as_ref().map_or(json!({"holder": null}), held_json),
     ])
 }

@@ -12,7 +12,7 @@ use crate::analysis::generations::GenerationCounts;
 use crate::heap::Tally;
 use crate::units;
 
-const SCREENFUL: usize = 60;
+const SCREENFUL: usize = 100;
 
 type Rows = Vec<(Option<u32>, Tally)>;
 

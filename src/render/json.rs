@@ -48,7 +48,15 @@ pub fn site(site: Option<&Site>) -> Value {
 
 /// What `--limit` left out.
 pub fn omitted(rows: impl ExactSizeIterator<Item = Tally>) -> Value {
-    json!({"omitted": merged([json!({"rows": rows.len()}), tally(rows.sum())])})
+    omitted_rows(rows.len(), rows.sum())
+}
+
+pub fn omitted_rows(rows: usize, sum: Tally) -> Value {
+    json!({"omitted": merged([json!({"rows": rows}), tally(sum)])})
+}
+
+pub fn named_tallies(rows: &[(String, Tally)]) -> Value {
+    rows.iter().map(|(name, sum)| merged([json!({"name": name}), tally(*sum)])).collect()
 }
 
 /// Names with a number of objects each.

@@ -8,12 +8,17 @@ pub mod escape;
 pub mod flame;
 mod generation_sites;
 mod generations;
+mod inspect;
 mod json;
 mod markdown;
 mod page;
+mod paths;
 mod report;
+mod summary;
 mod svg;
 mod terminal;
 mod top;
+mod why;
 
-pub use report::{Format, Report, View};
+pub use report::{Format, Report, SCREENFUL, View};
+pub use summary::SUMMARY_ROWS;

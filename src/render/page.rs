@@ -1,5 +1,6 @@
 //! A report as lines and tables, before it has a format.
 
+use crate::heap::Tally;
 use crate::units;
 
 #[derive(Default)]
@@ -23,6 +24,16 @@ pub enum Tone {
 impl Page {
     pub fn line(&mut self, tone: Tone, text: impl Into<String>) {
         self.blocks.push(Block::Line(tone, text.into()));
+    }
+
+    /// A value under a label, in a column that starts `indent` spaces in.
+    pub fn field(&mut self, indent: usize, label: &str, value: impl AsRef<str>) {
+        self.line(Tone::Plain, format!("{:indent$}{label:<10}  {}", "", value.as_ref()));
+    }
+
+    pub fn heading(&mut self, text: impl Into<String>) {
+        self.gap();
+        self.line(Tone::Strong, text);
     }
 
     /// Parts what came before from what comes next, if there is both.
@@ -68,6 +79,8 @@ pub enum Cell {
     Text(String),
     /// Loses directories if it must, but never its `file:line`.
     Path(String),
+    /// Loses its beginning if it must.
+    Trail(String),
     /// A short label that lines up like a number.
     Key(String),
     Count(u64),
@@ -85,7 +98,9 @@ impl Cell {
     pub fn text(&self) -> String {
         match self {
             Self::Empty => String::new(),
-            Self::Text(text) | Self::Path(text) | Self::Key(text) => text.clone(),
+            Self::Text(text) | Self::Path(text) | Self::Trail(text) | Self::Key(text) => {
+                text.clone()
+            }
             Self::Count(count) => units::count(*count),
             Self::Bytes(bytes) => units::bytes(*bytes),
             Self::Share(part, whole) => units::percent(*part, *whole),
@@ -101,6 +116,11 @@ pub fn bar(share: f64, width: usize) -> String {
     }
     let eighths = (share * 8.0 * width as f64).ceil() as usize;
     "█".repeat(eighths / 8) + EIGHTHS[eighths % 8]
+}
+
+/// `7,179 objects, 591 kB`
+pub fn objects_and_bytes(tally: Tally) -> String {
+    format!("{}, {}", units::counted(tally.objects, "object"), units::bytes(tally.bytes))
 }
 
 /// The first `shown` names, and how many more there are: `String, Array +3`.

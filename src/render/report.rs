@@ -6,6 +6,9 @@ use super::page::Page;
 use super::{csv, json, markdown, terminal};
 use crate::input::Reading;
 
+/// Rows of a report that is one table.
+pub const SCREENFUL: usize = 25;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
     Text,
@@ -36,6 +39,11 @@ impl View {
             None | Some(0) => usize::MAX,
             Some(limit) => limit,
         }
+    }
+
+    /// Like `max_rows`, for lists that can be as long as the heap: programs too get `few` unless told.
+    pub fn max_of_many(&self, few: usize) -> usize {
+        Self { format: Format::Text, ..*self }.max_rows(few)
     }
 
     /// The rows to show, and those left out.

@@ -7,7 +7,7 @@
 use std::collections::BTreeMap;
 use std::io;
 
-use inferno::flamegraph::color::{BackgroundColor, Color, PaletteMap};
+use inferno::flamegraph::color::{BackgroundColor, Color, PaletteMap, StrokeColor};
 use inferno::flamegraph::{Options, TextTruncateDirection, from_lines};
 
 use super::escape::printable;
@@ -51,6 +51,7 @@ pub fn svg(flame: &Flame) -> io::Result<String> {
     options.count_name = flame.unit.to_owned();
     options.name_type = String::new();
     options.min_width = 0.0;
+    options.stroke_color = StrokeColor::Color(rgb(0xFF_FFFF));
     options.frame_height = 20;
     options.text_truncate_direction = TextTruncateDirection::Right;
     options.bgcolors = Some(BackgroundColor::Flat(rgb(0xFF_FFFF)));

@@ -108,7 +108,7 @@ fn column_widths(table: &Table, available: Option<usize>) -> Vec<usize> {
         let text = cell.text();
         let natural = printable(&text).width();
         let (natural, needed) = match cell {
-            Cell::Text(_) => (natural, MIN_TEXT_WIDTH),
+            Cell::Text(_) | Cell::Trail(_) => (natural, MIN_TEXT_WIDTH),
             Cell::Path(path) => {
                 (natural, printable(path.rsplit('/').next().unwrap_or(path)).width() + "…/".width())
             }
@@ -137,6 +137,9 @@ fn fitted(cell: &Cell, width: usize) -> String {
         Cell::Bar(share) => bar(*share, width),
         _ if text.width() <= width => text,
         Cell::Path(_) => without_middle_directories(&text, width),
+        Cell::Trail(_) => {
+            without_end(&text.chars().rev().collect::<String>(), width).chars().rev().collect()
+        }
         _ => without_end(&text, width),
     }
 }

@@ -3,15 +3,14 @@
 use serde_json::{Value, json};
 
 use super::json::{self, merged};
-use super::page::{Cell, Page, Table};
-use super::report::{Report, View};
+use super::page::{Cell, Page, Table, Tone, objects_and_bytes};
+use super::report::{Report, SCREENFUL, View};
 use super::terminal::without_end;
 use crate::analysis::grouping::{Group, GroupKey};
 use crate::analysis::top::{Extra, Row, Top, TopKey};
 use crate::heap::Tally;
 use crate::units;
 
-const SCREENFUL: usize = 25;
 const STRING_PREVIEW_WIDTH: usize = 60;
 
 pub fn group_cell(group: &Group) -> Cell {
@@ -27,50 +26,115 @@ pub fn more(rows: usize, noun: &str) -> Cell {
     Cell::Text(format!("({})", units::counted(rows as u64, &format!("more {noun}"))))
 }
 
+impl Top {
+    /// The cells of one line, up to its name.
+    fn cells(&self, tally: Tally, amount: u64, retained: Option<Tally>, name: Cell) -> Vec<Cell> {
+        let (bytes, objects) = (Cell::Bytes(tally.bytes), Cell::Count(tally.objects));
+        let mut cells = match (&self.retention, retained) {
+            (Some(all), Some(retained)) => {
+                vec![Cell::Bytes(retained.bytes), Cell::Share(retained.bytes, all.reachable.bytes)]
+            }
+            (Some(_), None) => vec![Cell::Empty, Cell::Empty],
+            (None, _) => Vec::new(),
+        };
+        cells.extend(match self.key {
+            TopKey::String => vec![Cell::Bytes(amount), bytes, objects],
+            TopKey::Shape => vec![Cell::Count(amount), bytes, objects],
+            TopKey::Object => vec![bytes],
+            TopKey::Group(_) if self.retention.is_some() => vec![bytes, objects],
+            TopKey::Group(_) => vec![bytes, Cell::Share(tally.bytes, self.total.bytes), objects],
+        });
+        cells.push(name);
+        cells
+    }
+
+    fn headings(&self) -> Vec<&'static str> {
+        let retained: &[&str] = if self.retention.is_some() { &["retained", "share"] } else { &[] };
+        let own: &[&str] = match self.key {
+            TopKey::String => &["wasted", "bytes", "objects", "string", "site"],
+            TopKey::Shape => &["shapes", "bytes", "objects", "instance variable"],
+            TopKey::Object => &["bytes", "object", "address", "site"],
+            TopKey::Group(key) if self.retention.is_some() => &["bytes", "objects", key.name()],
+            TopKey::Group(key) => &["bytes", "share", "objects", key.name()],
+        };
+        [retained, own].concat()
+    }
+
+    fn left_out(&self, rows: &[Row]) -> (usize, Tally) {
+        (
+            rows.len() + self.unlisted.objects as usize,
+            rows.iter().map(|row| row.tally).chain([self.unlisted]).sum(),
+        )
+    }
+}
+
 impl Report for Top {
     fn page(&self, view: &View) -> Page {
         let (shown, left_out) = view.split(&self.rows, SCREENFUL);
-        let (headings, noun): (&[&str], &str) = match self.key {
-            TopKey::String => (&["wasted", "bytes", "objects", "string", "site"], "string"),
-            TopKey::Shape => (&["shapes", "bytes", "objects", "instance variable"], "name"),
-            TopKey::Group(key) => (&["bytes", "share", "objects", key.name()], key.name()),
-        };
-        let cells = |rows: &[Row], name: Cell| {
-            let tally: Tally = rows.iter().map(|row| row.tally).sum();
-            let extra: u64 = rows.iter().map(|row| row.extra.amount()).sum();
-            let (bytes, objects) = (Cell::Bytes(tally.bytes), Cell::Count(tally.objects));
-            match self.key {
-                TopKey::String => vec![Cell::Bytes(extra), bytes, objects, name],
-                TopKey::Shape => vec![Cell::Count(extra), bytes, objects, name],
-                TopKey::Group(_) => {
-                    vec![bytes, Cell::Share(tally.bytes, self.total.bytes), objects, name]
-                }
-            }
-        };
-        let mut table = Table::new(headings);
+        let amount = |rows: &[Row]| rows.iter().map(|row| row.extra.amount()).sum();
+        let mut table = Table::new(&self.headings());
         for row in shown {
-            let mut line = cells(std::slice::from_ref(row), name_cell(row, view));
-            if let Extra::Duplicates { sites, .. } = &row.extra {
-                line.extend(sites.first().map(|(site, _)| group_cell(site)));
+            let mut line =
+                self.cells(row.tally, row.extra.amount(), row.retained, name_cell(row, view));
+            match &row.extra {
+                Extra::Duplicates { sites, .. } => {
+                    line.extend(sites.first().map(|(site, _)| group_cell(site)))
+                }
+                Extra::Object { address, .. } => {
+                    line.push(Cell::Key(address.to_string()));
+                    line.extend(row.group.site.as_ref().map(|site| Cell::Path(site.to_string())));
+                }
+                _ => {}
             }
             table.rows.push(line);
         }
-        if !left_out.is_empty() {
-            table.footer.push(cells(left_out, more(left_out.len(), noun)));
+        if let (rows @ 1.., tally) = self.left_out(left_out) {
+            let noun = if self.key == TopKey::Shape { "name" } else { self.key.name() };
+            table.footer.push(self.cells(tally, amount(left_out), None, more(rows, noun)));
         }
-        table.footer.push(cells(&self.rows, Cell::Text("total".to_owned())));
+        let retained = self.retention.as_ref().map(|all| all.retained);
+        table.footer.push(self.cells(
+            self.total,
+            amount(&self.rows),
+            retained,
+            Cell::Text("total".to_owned()),
+        ));
         let mut page = Page::default();
         page.table(table);
+        if let Some(all) = &self.retention {
+            page.gap();
+            page.line(
+                Tone::Faint,
+                format!(
+                    "Shares are of the reachable heap, {}. Rows overlap where one retains another.",
+                    units::bytes(all.reachable.bytes)
+                ),
+            );
+            if !all.garbage.is_empty() {
+                page.line(
+                    Tone::Faint,
+                    format!(
+                        "Garbage, which is never counted as retained: {}.",
+                        objects_and_bytes(all.garbage)
+                    ),
+                );
+            }
+        }
         page
     }
 
     fn json(&self, view: &View) -> Value {
         let (shown, left_out) = view.split(&self.rows, SCREENFUL);
+        let (omitted_rows, omitted) = self.left_out(left_out);
+        let retention = self.retention.as_ref().map(|all| {
+            json!({"retained_bytes": all.retained.bytes, "reachable": json::tally(all.reachable), "garbage": json::tally(all.garbage)})
+        });
         merged([
             json!({"by": self.key.name()}),
             json::tally(self.total),
+            retention.unwrap_or_default(),
             json!({"rows": shown.iter().map(|row| row_json(row, self.key)).collect::<Value>()}),
-            json::omitted(left_out.iter().map(|row| row.tally)),
+            json::omitted_rows(omitted_rows, omitted),
         ])
     }
 
@@ -84,6 +148,7 @@ fn name_cell(row: &Row, view: &View) -> Cell {
         Extra::Duplicates { sites, .. } if view.is_for_people() && !sites.is_empty() => {
             Cell::Text(format!("\"{}\"", without_end(&row.group.name, STRING_PREVIEW_WIDTH)))
         }
+        Extra::Object { .. } => Cell::Text(row.group.name.clone()),
         _ => group_cell(&row.group),
     }
 }
@@ -91,12 +156,13 @@ fn name_cell(row: &Row, view: &View) -> Cell {
 fn row_json(row: &Row, key: TopKey) -> Value {
     let site = row.group.site.as_ref();
     let place = match key {
-        TopKey::Group(GroupKey::Site) => json::site(site),
+        TopKey::Group(GroupKey::Site) | TopKey::Object => json::site(site),
         TopKey::Group(GroupKey::File) => json!({"file": site.map(|site| &site.file.path)}),
         _ => Value::Null,
     };
     let extra = match &row.extra {
         Extra::None => Value::Null,
+        Extra::Object { address, class } => json!({"address": address.to_string(), "class": class}),
         Extra::Shapes(shapes) => json!({"shapes": shapes.objects, "shape_bytes": shapes.bytes}),
         Extra::Duplicates { wasted_bytes, sites } => {
             let site = |(group, objects): &(Group, u64)| {
@@ -109,5 +175,14 @@ fn row_json(row: &Row, key: TopKey) -> Value {
             json!({"wasted_bytes": wasted_bytes, "sites": sites.iter().map(site).collect::<Value>()})
         }
     };
-    merged([json!({"name": row.group.name}), place, json::tally(row.tally), extra])
+    let retained = row.retained.map(
+        |retained| json!({"retained_bytes": retained.bytes, "retained_objects": retained.objects}),
+    );
+    merged([
+        json!({"name": row.group.name}),
+        place,
+        json::tally(row.tally),
+        retained.unwrap_or_default(),
+        extra,
+    ])
 }

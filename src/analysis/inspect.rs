@@ -1,0 +1,189 @@
+//! Everything about one object.
+
+use std::cmp::Reverse;
+
+use serde_json::Value;
+
+use super::holder::Holder;
+use super::naming::{Described, Namer};
+use crate::dump::RecordType;
+use crate::heap::{Heap, ObjectId, Reach, Retention, Tally};
+
+#[derive(Debug)]
+pub struct Inspection {
+    pub object: Described,
+    pub type_name: String,
+    pub bytes: u64,
+    pub generation: Option<u32>,
+    pub method: Option<String>,
+    pub value: Option<String>,
+    /// The record without its references, or its text where that is not JSON.
+    pub record: Value,
+    pub life: Life,
+    pub references: Neighbours,
+    pub dangling: usize,
+    pub referrers: Neighbours,
+    /// The roots that reference it directly.
+    pub roots: Vec<String>,
+    pub notes: Vec<String>,
+}
+
+#[derive(Debug)]
+pub enum Life {
+    /// The dump has no roots.
+    Unknown,
+    Garbage,
+    Alive(Box<Alive>),
+}
+
+#[derive(Debug)]
+pub struct Alive {
+    pub holder: Holder,
+    pub dominator: Option<Described>,
+    pub retained: Tally,
+    /// Most bytes first.
+    pub retained_by_class: Vec<(String, Tally)>,
+}
+
+#[derive(Debug)]
+pub struct Neighbours {
+    pub shown: Vec<Neighbour>,
+    pub count: usize,
+}
+
+#[derive(Debug)]
+pub struct Neighbour {
+    pub object: Described,
+    /// The instance variable, index or part of a hash entry, as far as it is known.
+    pub via: Option<String>,
+    pub bytes: u64,
+    /// `None` without roots; 0 for garbage.
+    pub retained_bytes: Option<u64>,
+}
+
+impl Inspection {
+    pub fn of(
+        namer: &Namer<'_>,
+        graph: Option<(&Reach<'_>, &Retention)>,
+        object: ObjectId,
+        max_rows: usize,
+    ) -> Self {
+        let heap = namer.heap;
+        let retained =
+            |object: ObjectId| graph.map(|(_, retention)| retention.retained(object).bytes);
+        let neighbours = |mut edges: Vec<Edge>| {
+            let count = edges.len();
+            if count > max_rows {
+                edges.sort_by_key(|edge| {
+                    Reverse(retained(edge.other).unwrap_or_else(|| heap.bytes(edge.other)))
+                });
+            }
+            let describe = |edge: &Edge| Neighbour {
+                object: namer.describe(edge.other),
+                via: via(namer, edge.holder, edge.place),
+                bytes: heap.bytes(edge.other),
+                retained_bytes: retained(edge.other),
+            };
+            Neighbours { shown: edges.iter().take(max_rows).map(describe).collect(), count }
+        };
+        let outgoing =
+            places(heap, object).map(|(place, other)| Edge { holder: object, place, other });
+        let incoming = heap.objects().filter_map(|holder| {
+            let (place, _) = places(heap, holder).find(|&(_, target)| target == object)?;
+            Some(Edge { holder, place, other: holder })
+        });
+        let mut notes = Vec::from_iter(graph.and_then(|(reach, _)| reach.doubt()));
+        if graph.is_none() {
+            notes.push("this dump has no roots, so it cannot tell whether the object is alive or what it retains".to_owned());
+        }
+        Self {
+            object: namer.describe(object),
+            type_name: heap.kind(object).type_name(),
+            bytes: heap.bytes(object),
+            generation: heap.generation(object),
+            method: heap.origin(object).method.as_deref().map(str::to_owned),
+            value: heap.string(object).map(|value| value.text()),
+            record: record_without_references(heap, object),
+            life: graph
+                .map_or(Life::Unknown, |(reach, retention)| life(namer, reach, retention, object)),
+            references: neighbours(outgoing.collect()),
+            dangling: heap.references_in_place(object).filter(Option::is_none).count(),
+            referrers: neighbours(incoming.collect()),
+            roots: heap
+                .roots
+                .iter()
+                .filter(|root| root.objects.contains(&object))
+                .map(|root| root.name.clone())
+                .collect(),
+            notes,
+        }
+    }
+}
+
+struct Edge {
+    holder: ObjectId,
+    /// Among the holder's references; `None` for the edge to its class.
+    place: Option<usize>,
+    other: ObjectId,
+}
+
+fn places(heap: &Heap, holder: ObjectId) -> impl Iterator<Item = (Option<usize>, ObjectId)> + '_ {
+    let references = heap
+        .references_in_place(holder)
+        .enumerate()
+        .filter_map(|(place, target)| Some((Some(place), target?)));
+    references.chain(heap.class_of(holder).map(|class| (None, class)))
+}
+
+/// Positions mean something only if no immediate was dropped from the references.
+fn via(namer: &Namer<'_>, holder: ObjectId, place: Option<usize>) -> Option<String> {
+    const MAX_CANDIDATES: usize = 3;
+    let Some(place) = place else { return Some("its class".to_owned()) };
+    let heap = namer.heap;
+    let count = heap.references_in_place(holder).len() as u64;
+    match (heap.record_type(holder), heap.length(holder)) {
+        _ if heap.kind(holder).shared && place as u64 + 1 == count => {
+            Some("shared storage".to_owned())
+        }
+        (RecordType::Array, Some(length)) if length == count => Some(format!("[{place}]")),
+        (RecordType::Hash, Some(size)) if 2 * size == count => {
+            Some(format!("{} {}", ["key", "value"][place % 2], place / 2))
+        }
+        _ => match namer.ivar_candidates(holder, place) {
+            names if (1..=MAX_CANDIDATES).contains(&names.len()) => Some(names.join(" or ")),
+            _ => namer.manner(holder).map(str::to_owned),
+        },
+    }
+}
+
+fn life(namer: &Namer<'_>, reach: &Reach<'_>, retention: &Retention, object: ObjectId) -> Life {
+    if !reach.is_live(object) {
+        return Life::Garbage;
+    }
+    Life::Alive(Box::new(Alive {
+        holder: Holder::of(reach, namer, object),
+        dominator: retention.dominator(object).map(|dominator| namer.describe(dominator)),
+        retained: retention.retained(object),
+        retained_by_class: namer.by_class(retention.retained_objects(object).iter().copied()),
+    }))
+}
+
+fn record_without_references(heap: &Heap, object: ObjectId) -> Value {
+    let text = heap.kept_record.as_deref().unwrap_or_default();
+    match serde_json::from_str(text) {
+        Ok(Value::Object(mut keys)) => {
+            keys.shift_remove("references");
+            // A path is written raw, so a JSON parser misreads any backslash in it.
+            if let Some(site) = heap.site(object) {
+                keys.insert("file".to_owned(), site.file.path.clone().into());
+            }
+            Value::Object(keys)
+        }
+        _ => match text.split_once(", \"references\":[") {
+            Some((before, after)) => {
+                format!("{before}{}", after.split_once(']').map_or("", |(_, rest)| rest)).into()
+            }
+            None => text.into(),
+        },
+    }
+}

@@ -1,0 +1,157 @@
+//! Why are these objects alive?
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use super::naming::Namer;
+use super::path_tree::{NodeId, Path, PathTree};
+use super::population::Chosen;
+use crate::heap::{ObjectId, PerId, Reach, Retention, Role, Tally};
+
+#[derive(Debug)]
+pub struct Why {
+    /// What was asked about, in words.
+    pub subject: String,
+    pub total: Tally,
+    pub garbage: Tally,
+    pub retained_bytes: u64,
+    /// Each live object is on exactly one. Those that retain most come first.
+    pub routes: Vec<Route>,
+    /// One tally for each route beyond the limit.
+    pub more_routes: Vec<Tally>,
+    /// Further ways to the same objects, or to a step before them. Freeing takes cutting these too.
+    pub other_paths: Vec<Path>,
+    pub more_other_paths: usize,
+    pub notes: Vec<String>,
+}
+
+#[derive(Debug)]
+pub struct Route {
+    pub tally: Tally,
+    pub retained_bytes: u64,
+    pub path: Path,
+}
+
+pub struct WhyOptions {
+    pub max_paths: usize,
+    pub show_internals: bool,
+}
+
+impl Why {
+    pub fn of(
+        reach: &Reach<'_>,
+        retention: &Retention,
+        chosen: &Chosen,
+        subject: String,
+        options: &WhyOptions,
+    ) -> Self {
+        let heap = reach.heap;
+        let namer = Namer::new(heap, &reach.roles);
+        let mut tree = PathTree::new(reach, &namer, options.show_internals);
+        let (mut total, mut garbage) = (Tally::default(), Tally::default());
+        let mut route_numbers: BTreeMap<NodeId, usize> = BTreeMap::new();
+        let mut ends: Vec<(NodeId, Tally)> = Vec::new();
+        // One more than the route's number, and 0 for an object that was not asked about.
+        let mut route_of: PerId<ObjectId, u32> = vec![0; heap.len()].into();
+        for &object in &chosen.objects {
+            let own = Tally::one(heap.bytes(object));
+            total += own;
+            if !reach.is_live(object) {
+                garbage += own;
+                continue;
+            }
+            let node = tree.add(object);
+            let number = *route_numbers.entry(node).or_insert_with(|| {
+                ends.push((node, Tally::default()));
+                ends.len() - 1
+            });
+            ends[number].1 += own;
+            route_of[object] = number as u32 + 1;
+        }
+
+        let retained =
+            retention.by_group(ends.len(), |object| (route_of[object] as usize).checked_sub(1));
+        let mut order: Vec<usize> = (0..ends.len()).collect();
+        order.sort_by_key(|&number| Reverse((retained[number].bytes, ends[number].1.objects)));
+        let (shown, rest) = order.split_at(options.max_paths.min(order.len()));
+        let route = |&number: &usize| Route {
+            tally: ends[number].1,
+            retained_bytes: retained[number].bytes,
+            path: tree.path(ends[number].0),
+        };
+        let routes = shown.iter().map(route).collect();
+
+        let mut is_shown = vec![false; ends.len() + 1];
+        shown.iter().for_each(|&number| is_shown[number + 1] = true);
+        let shown_objects =
+            chosen.objects.iter().copied().filter(|&object| is_shown[route_of[object] as usize]);
+        let others = other_routes(reach, retention, &mut tree, shown_objects);
+        Self {
+            subject,
+            total,
+            garbage,
+            retained_bytes: retention.retained_together(chosen.objects.iter().copied()).bytes,
+            routes,
+            more_routes: rest.iter().map(|&number| ends[number].1).collect(),
+            other_paths: others
+                .iter()
+                .take(options.max_paths)
+                .map(|&node| tree.path(node))
+                .collect(),
+            more_other_paths: others.len().saturating_sub(options.max_paths),
+            notes: chosen.notes.iter().cloned().chain(reach.doubt()).collect(),
+        }
+    }
+}
+
+/// Paths over the references that the objects' own paths do not use, the most used first.
+fn other_routes<'a>(
+    reach: &Reach<'a>,
+    retention: &Retention,
+    tree: &mut PathTree<'a>,
+    objects: impl Iterator<Item = ObjectId>,
+) -> Vec<NodeId> {
+    let (heap, roles) = (reach.heap, &reach.roles);
+    // Everything refers to a class or a thread, and cutting that is not the way to free anything.
+    let is_landmark = |step: ObjectId| {
+        roles.constant_name(step).is_some()
+            || matches!(roles.of(step), Role::Thread | Role::Vm | Role::Code)
+    };
+    let mut is_watched: PerId<ObjectId, bool> = vec![false; heap.len()].into();
+    for object in objects {
+        for step in
+            reach.path_upwards(object).take_while(|&step| step == object || !is_landmark(step))
+        {
+            if std::mem::replace(&mut is_watched[step], true) {
+                break;
+            }
+        }
+    }
+
+    let mut uses: BTreeMap<NodeId, u64> = BTreeMap::new();
+    for holder in heap.objects().filter(|&holder| reach.is_live(holder)) {
+        let mut targets: Vec<ObjectId> =
+            heap.edges(holder).filter(|&target| is_watched[target]).collect();
+        targets.sort_unstable();
+        targets.dedup();
+        for target in targets {
+            if reach.parent(target) != Some(holder)
+                && reach.counts(holder, target)
+                && !retention.retains(target, holder)
+            {
+                let node = tree.add_through(holder, target);
+                if !tree.node_of(target).is_some_and(|usual| tree.passes_through(node, usual)) {
+                    *uses.entry(node).or_default() += 1;
+                }
+            }
+        }
+    }
+    for &(root, target) in &reach.root_edges {
+        if is_watched[target] && reach.root_name(target) != Some(root) {
+            *uses.entry(tree.add_from_root(root, target)).or_default() += 1;
+        }
+    }
+    let mut nodes: Vec<NodeId> = uses.keys().copied().collect();
+    nodes.sort_by_key(|node| Reverse(uses[node]));
+    nodes
+}
