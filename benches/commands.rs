@@ -8,10 +8,11 @@ use criterion::{BenchmarkId, Criterion, Throughput, criterion_group, criterion_m
 
 const COPIES: usize = 16;
 
-const COMMANDS: [&[&str]; 4] = [
+const COMMANDS: [&[&str]; 5] = [
     &["generations"],
     &["top", "--by", "site"],
     &["top", "--by", "string"],
+    &["top", "--by", "class", "--retained"],
     &["leaks", "--gen", "18"],
 ];
 

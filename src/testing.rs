@@ -82,10 +82,6 @@ impl DumpBuilder {
         self.add("CLASS", &format!("\"name\":\"{name}\""), 40, references)
     }
 
-    pub fn instance(&mut self, class: Made, references: &[Made]) -> Made {
-        self.add("OBJECT", &format!("\"class\":\"{}\"", class.address()), 40, references)
-    }
-
     pub fn link(&mut self, holder: Made, target: Made) {
         self.objects[holder.0].2.push(target);
     }

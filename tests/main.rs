@@ -5,5 +5,7 @@ mod support;
 mod conventions;
 mod flame;
 mod generations;
+mod graph;
 mod saved_forms;
+mod summary;
 mod top;

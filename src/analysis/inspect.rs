@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use serde_json::Value;
 
 use super::holder::Holder;
-use super::naming::{Described, Namer};
+use super::naming::{Described, Namer, SHARED_STORAGE};
 use crate::dump::RecordType;
 use crate::heap::{Heap, ObjectId, Reach, Retention, Tally};
 
@@ -143,7 +143,7 @@ fn via(namer: &Namer<'_>, holder: ObjectId, place: Option<usize>) -> Option<Stri
     let count = heap.references_in_place(holder).len() as u64;
     match (heap.record_type(holder), heap.length(holder)) {
         _ if heap.kind(holder).shared && place as u64 + 1 == count => {
-            Some("shared storage".to_owned())
+            Some(SHARED_STORAGE.to_owned())
         }
         (RecordType::Array, Some(length)) if length == count => Some(format!("[{place}]")),
         (RecordType::Hash, Some(size)) if 2 * size == count => {

@@ -35,6 +35,9 @@ pub struct Namer<'a> {
     has_site: PerId<OriginId, bool>,
 }
 
+/// How a shared string or array holds the object that owns its contents.
+pub const SHARED_STORAGE: &str = "shared storage";
+
 const STRING_PREVIEW_CHARS: usize = 60;
 
 impl<'a> Namer<'a> {

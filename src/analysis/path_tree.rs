@@ -3,7 +3,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::naming::{Described, Likeness, Namer};
+use super::naming::{Described, Likeness, Namer, SHARED_STORAGE};
 use crate::dump::RecordType;
 use crate::heap::{KindId, ObjectId, PerId, Reach, Role};
 
@@ -157,6 +157,9 @@ impl<'a> PathTree<'a> {
         if heap.class_of(holder) == Some(object) {
             return Some("its class");
         }
+        if heap.string_root(holder) == Some(object) {
+            return Some(SHARED_STORAGE);
+        }
         let Some(shape) = heap.kind(holder).shape_id else { return self.namer.manner(holder) };
         let names = self
             .ivars
@@ -164,10 +167,10 @@ impl<'a> PathTree<'a> {
             .or_insert_with(|| heap.catalog.shapes.ivars(shape));
         let mut references = heap.references_in_place(holder);
         let is_certain = names.len() == references.len();
-        is_certain
-            .then(|| references.position(|target| target == Some(object)))
-            .flatten()
-            .map(|place| names[place])
+        let name =
+            names[references.position(|target| target == Some(object)).filter(|_| is_certain)?];
+        // Ruby 4.0 keeps a thread's variables under this hidden name.
+        Some(if name == "locals" { "thread-local variables" } else { name })
     }
 
     fn enter(&mut self, key: Key<'a>, object: ObjectId) -> NodeId {
@@ -214,7 +217,9 @@ impl<'a> PathTree<'a> {
         let repeats = |&(distance, id): &(usize, NodeId)| {
             let node = &self.nodes[id.0 as usize];
             let is_vague = site.is_none() && self.namer.roles.of(node.example) != Role::Instance;
-            node.key.likeness == key.likeness && (distance == 0 || !is_vague)
+            key.via != Some(SHARED_STORAGE)
+                && node.key.likeness == key.likeness
+                && (distance == 0 || !is_vague)
         };
         self.upwards(above).take(MAX_CHAIN_PERIOD).enumerate().find(repeats).map(|(_, id)| id)
     }

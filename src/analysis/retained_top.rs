@@ -48,8 +48,8 @@ pub fn top(
         }
         TopKey::Group(key) => {
             let grouping = Grouping::new(&heap.catalog, key);
-            let top = Top::of(&Population::of_objects(heap, chosen), key, options.sort);
-            with_retained(top, heap, retention, chosen, &grouping.groups, |object| {
+            let rows = || Top::of(&Population::of_objects(heap, chosen), key, options.sort);
+            with_retained(rows, heap, retention, chosen, &grouping.groups, |object| {
                 grouping.group_of_object(heap, object)
             })
         }
@@ -59,12 +59,14 @@ pub fn top(
                 .catalog
                 .kinds
                 .map(|kind| names.intern(&Group::named(shapes::newest_ivar(&heap.catalog, kind))));
-            let top = shapes::top(
-                &Population::of_objects(heap, chosen),
-                options.is_filtered,
-                options.sort,
-            );
-            with_retained(top, heap, retention, chosen, &names.into_values(), |object| {
+            let rows = || {
+                shapes::top(
+                    &Population::of_objects(heap, chosen),
+                    options.is_filtered,
+                    options.sort,
+                )
+            };
+            with_retained(rows, heap, retention, chosen, &names.into_values(), |object| {
                 by_kind[heap.kind_id(object)] as usize
             })
         }
@@ -75,7 +77,11 @@ pub fn top(
         };
         let listed = || chosen.objects.iter().copied().filter(is_listed);
         top.retention = Some(TopRetention {
-            retained: retention.retained_together(listed()),
+            retained: if options.is_filtered || options.key == TopKey::String {
+                retention.retained_together(listed())
+            } else {
+                retention.reachable()
+            },
             reachable: retention.reachable(),
             garbage: listed()
                 .filter(|&object| !reach.is_live(object))
@@ -101,17 +107,18 @@ fn retained_by_row(
 }
 
 fn with_retained(
-    mut top: Top,
+    rows: impl FnOnce() -> Top + Send,
     heap: &Heap,
     retention: Option<&Retention>,
     chosen: &Chosen,
     groups: &[Group],
-    group_of: impl Fn(ObjectId) -> usize,
+    group_of: impl Fn(ObjectId) -> usize + Sync,
 ) -> Top {
-    let Some(retention) = retention else { return top };
+    let Some(retention) = retention else { return rows() };
     let members = chosen.objects.iter().map(|&object| (object, group_of(object)));
-    let retained: FxHashMap<&Group, Tally> =
-        groups.iter().zip(retained_by_row(heap, retention, groups.len(), members)).collect();
+    let (mut top, retained) =
+        rayon::join(rows, || retained_by_row(heap, retention, groups.len(), members));
+    let retained: FxHashMap<&Group, Tally> = groups.iter().zip(retained).collect();
     top.rows
         .iter_mut()
         .for_each(|row| row.retained = Some(retained.get(&row.group).copied().unwrap_or_default()));

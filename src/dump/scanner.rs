@@ -156,9 +156,8 @@ fn every_key<'a>(
     references: &mut Vec<Address>,
 ) -> Option<()> {
     common_keys(&mut body, record)?;
+    usual_keys(&mut body, record)?;
     loop {
-        // The frequent keys are compared in place, which is cheaper than finding their ends.
-        body.eat(b", \"embedded\":true");
         if body.eat(b", \"references\":[") {
             reference_list(&mut body, references)?;
         }
@@ -195,6 +194,32 @@ fn every_key<'a>(
             }
         }
     }
+}
+
+/// The keys of most records, compared in place and in their usual order, which is much cheaper
+/// than finding where each ends. Whatever this leaves is read key by key.
+#[inline(always)]
+fn usual_keys<'a>(body: &mut Cursor<'a>, record: &mut Record<'a>) -> Option<()> {
+    record.frozen = body.eat(b", \"frozen\":true");
+    if body.eat(b", \"length\":") || body.eat(b", \"size\":") {
+        record.length = Some(body.number()?);
+    }
+    body.eat(b", \"embedded\":true");
+    if body.eat(b", \"bytesize\":") {
+        record.length = Some(body.number()?);
+        if body.eat(b", \"value\":\"") {
+            record.value = Some(Text::AsWritten(body.escaped_string()?));
+        }
+        if body.eat(b", \"encoding\":\"") {
+            body.word()?;
+        }
+        if body.eat(b", \"coderange\":\"") {
+            body.word()?;
+        }
+    } else if body.eat(b", \"ivars\":") {
+        body.number()?;
+    }
+    Some(())
 }
 
 #[inline(always)]

@@ -24,6 +24,9 @@ pub struct AddressIndex {
 struct Block {
     start: u32,
     length: u32,
+    /// The first offset, and the distance from it to the last.
+    first: u16,
+    span: u16,
 }
 
 impl AddressIndex {
@@ -48,8 +51,10 @@ impl AddressIndex {
         let mut blocks = FxHashMap::default();
         let mut start = 0;
         for run in addresses.chunk_by(|a, b| a < b && a.0 >> BLOCK_BITS == b.0 >> BLOCK_BITS) {
-            let length = run.len() as u32;
-            if blocks.insert(run[0].0 >> BLOCK_BITS, Block { start, length }).is_some() {
+            let (length, first) = (run.len() as u32, offset_in_block(run[0]));
+            let span = offset_in_block(run[run.len() - 1]) - first;
+            if blocks.insert(run[0].0 >> BLOCK_BITS, Block { start, length, first, span }).is_some()
+            {
                 return None;
             }
             start += length;
@@ -60,9 +65,18 @@ impl AddressIndex {
 
     #[inline]
     pub fn find(&self, address: Address) -> Option<ObjectId> {
-        let Block { start, length } = *self.blocks.get(&(address.0 >> BLOCK_BITS))?;
+        let Block { start, length, first, span } = *self.blocks.get(&(address.0 >> BLOCK_BITS))?;
         let offsets = &self.offsets[start as usize..][..length as usize];
-        let place = start as usize + offsets.binary_search(&offset_in_block(address)).ok()?;
+        let wanted = offset_in_block(address);
+        // The slots of a page are one size and mostly taken, so the place can usually be calculated.
+        let guess = (u32::from(wanted.saturating_sub(first)) * (length - 1)
+            / u32::from(span.max(1))) as usize;
+        let within = if offsets.get(guess) == Some(&wanted) {
+            guess
+        } else {
+            offsets.binary_search(&wanted).ok()?
+        };
+        let place = start as usize + within;
         Some(self.objects.get(place).copied().unwrap_or(ObjectId::from_index(place)))
     }
 }

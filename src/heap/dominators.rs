@@ -2,13 +2,16 @@
 //!
 //! Nodes are numbered depth-first from 1, below a virtual root that is number 0.
 
-use rayon::prelude::*;
-
+use super::columns::Heap;
 use super::ids::{Id, ObjectId, PerId};
 use super::reach::{Hold, Reach};
+use super::roles::Role;
 
 /// The virtual root's number, which also marks an object as not yet numbered.
 const ROOT: u32 = 0;
+
+/// How many references ahead to prefetch: about as many loads as a core keeps in flight.
+const LOOK_AHEAD: usize = 8;
 
 pub struct Dominators {
     /// By object; [`ROOT`] for garbage.
@@ -22,97 +25,177 @@ struct DepthFirst {
     parents: Vec<u32>,
     /// The semidominator, as far as edges from lower numbers tell.
     semi: Vec<u32>,
+    backward: BackwardEdges,
+}
+
+/// Edges from a higher number to a lower one, as a linked list for each target.
+struct BackwardEdges {
+    /// By target, an index into `links`; 0 ends a list.
+    latest: Vec<u32>,
+    /// The source, and the target's edge before this one.
+    links: Vec<(u32, u32)>,
+}
+
+/// An object on the search's current path.
+struct Visit {
+    object: ObjectId,
+    number: u32,
+    /// Of its next edge; the class comes after the references.
+    place: u32,
+    is_weak: bool,
 }
 
 pub fn find(reach: &Reach<'_>) -> Dominators {
-    let DepthFirst { numbers, parents, mut semi } = depth_first(reach);
-    let edges = edges_to_lower_numbers(reach, &numbers, &semi);
-    let (mut ancestors, mut least) = (parents.clone(), vec![0; parents.len()]);
-    semidominators(&mut semi, edges, &mut ancestors, &mut least);
+    let DepthFirst { numbers, parents, mut semi, backward } = DepthFirst::search(reach);
+    let (mut ancestors, mut least) = (parents.clone(), backward.latest);
+    semidominators(&mut semi, backward.links, &mut ancestors, &mut least);
     Dominators { numbers, immediate: nearest_common_ancestors(parents, &semi, ancestors, least) }
 }
 
-fn depth_first(reach: &Reach<'_>) -> DepthFirst {
-    let heap = reach.heap;
-    let mut numbers: PerId<ObjectId, u32> = vec![ROOT; heap.len()].into();
-    let (mut parents, mut semi) =
-        (Vec::with_capacity(heap.len() + 1), Vec::with_capacity(heap.len() + 1));
-    parents.push(ROOT);
-    semi.push(ROOT);
-    // An object on the current path, its number, and the place of its next edge.
-    let mut path: Vec<(ObjectId, u32, u32)> = Vec::new();
-    for &(_, start) in &reach.root_edges {
-        if numbers[start] != ROOT {
-            semi[numbers[start] as usize] = ROOT;
-            continue;
+impl DepthFirst {
+    fn search(reach: &Reach<'_>) -> Self {
+        let column = || {
+            let mut column = Vec::with_capacity(reach.heap.len() + 1);
+            column.push(ROOT);
+            column
+        };
+        let backward = BackwardEdges { latest: column(), links: vec![(ROOT, 0)] };
+        let mut search = Self {
+            numbers: vec![ROOT; reach.heap.len()].into(),
+            parents: column(),
+            semi: column(),
+            backward,
+        };
+        for &(_, start) in &reach.root_edges {
+            match search.numbers[start] {
+                ROOT => search.descend(reach, start),
+                known => search.semi[known as usize] = ROOT,
+            }
         }
-        let first = parents.len() as u32;
-        numbers[start] = first;
-        parents.push(ROOT);
-        semi.push(ROOT);
-        path.push((start, first, 0));
-        'objects: while let Some((object, number, next)) = path.pop() {
-            let (references, is_weak) = (heap.reference_slots(object), reach.holds_weakly(object));
-            for place in next as usize..=references.len() {
-                let target = references
-                    .get(place)
-                    .map_or_else(|| heap.class_of(object), |target| target.some());
-                let Some(target) =
-                    target.filter(|&target| !is_weak || reach.holds[target] == Hold::Accidental)
+        search
+    }
+
+    fn descend(&mut self, reach: &Reach<'_>, start: ObjectId) {
+        let heap = reach.heap;
+        let first = self.number(start, ROOT);
+        let mut path = vec![Visit {
+            object: start,
+            number: first,
+            place: 0,
+            is_weak: reach.holds_weakly(start),
+        }];
+        while let Some(mut visit) = path.pop() {
+            let mut references = heap.reference_slots(visit.object);
+            while visit.place as usize <= references.len() {
+                let slot = references.get(visit.place as usize);
+                let target =
+                    slot.map_or_else(|| heap.class_of(visit.object), |target| target.some());
+                visit.place += 1;
+                self.warm_up_siblings(heap, references, visit.place as usize);
+                let Some(target) = target
+                    .filter(|&target| !visit.is_weak || reach.holds[target] == Hold::Accidental)
                 else {
                     continue;
                 };
-                match numbers[target] {
-                    ROOT => {
-                        numbers[target] = parents.len() as u32;
-                        path.push((object, number, place as u32 + 1));
-                        path.push((target, parents.len() as u32, 0));
-                        parents.push(number);
-                        semi.push(number);
-                        continue 'objects;
-                    }
-                    // Found from an earlier root too, so nothing but the virtual root dominates it.
-                    known if known < first => semi[known as usize] = ROOT,
-                    known if known > number => {
-                        semi[known as usize] = semi[known as usize].min(number)
-                    }
-                    _ => {}
+                if self.numbers[target] != ROOT {
+                    self.note_edge(visit.number, self.numbers[target], first);
+                    continue;
                 }
+                // A weak edge leads only to what holds weakly too, which saves looking that up.
+                let is_weak = visit.is_weak || reach.roles.of(target) == Role::Cache;
+                let child = Visit {
+                    object: target,
+                    number: self.number(target, visit.number),
+                    place: 0,
+                    is_weak,
+                };
+                path.push(std::mem::replace(&mut visit, child));
+                references = heap.reference_slots(target);
+                references.iter().take(LOOK_AHEAD).for_each(|&target| self.warm_up(heap, target));
             }
         }
     }
-    DepthFirst { numbers, parents, semi }
+
+    #[inline(always)]
+    fn number(&mut self, object: ObjectId, parent: u32) -> u32 {
+        self.numbers[object] = self.parents.len() as u32;
+        self.parents.push(parent);
+        self.semi.push(parent);
+        self.backward.latest.push(0);
+        self.numbers[object]
+    }
+
+    /// An edge to a node that already has a number. `first` is the current root object's.
+    #[inline(always)]
+    fn note_edge(&mut self, source: u32, target: u32, first: u32) {
+        let semi = &mut self.semi[target as usize];
+        if target < first {
+            // Found from an earlier root too, so nothing but the virtual root dominates it.
+            *semi = ROOT;
+        } else if target > source {
+            *semi = source.min(*semi);
+        } else if target < source && *semi != ROOT {
+            let BackwardEdges { latest, links } = &mut self.backward;
+            links.push((source, latest[target as usize]));
+            latest[target as usize] = links.len() as u32 - 1;
+        }
+    }
+
+    #[inline(always)]
+    fn warm_up(&self, heap: &Heap, object: ObjectId) {
+        prefetch(&self.numbers.0, object.index());
+        prefetch(&heap.columns.reference_ends, object.index());
+        prefetch(&heap.columns.kinds, object.index());
+    }
+
+    /// In a long list, gets the objects ahead on their way, and the references of nearer ones.
+    #[inline(always)]
+    fn warm_up_siblings(&self, heap: &Heap, references: &[ObjectId], place: usize) {
+        if let Some(&far) = references.get(place + LOOK_AHEAD) {
+            self.warm_up(heap, far);
+            if let Some(near) = references[place + 2].some() {
+                prefetch(heap.reference_slots(near), 0);
+            }
+            if let Some(next) = references[place].some() {
+                heap.reference_slots(next)
+                    .iter()
+                    .take(LOOK_AHEAD)
+                    .for_each(|&target| self.warm_up(heap, target));
+            }
+        }
+    }
 }
 
-/// Each as target and source in one word, sorted. Targets that are already settled are left out,
-/// which drops the millions of edges to core classes.
-fn edges_to_lower_numbers(
-    reach: &Reach<'_>,
-    numbers: &PerId<ObjectId, u32>,
-    semi: &[u32],
-) -> Vec<u64> {
-    let edges_of = |index: usize| {
-        let (object, source) = (ObjectId::from_index(index), numbers[ObjectId::from_index(index)]);
-        reach.heap.edges(object).filter_map(move |target| {
-            let number = numbers[target];
-            let is_open =
-                number < source && semi[number as usize] != ROOT && reach.counts(object, target);
-            is_open.then_some(u64::from(number) << 32 | u64::from(source))
-        })
-    };
-    let mut edges: Vec<u64> =
-        (0..reach.heap.len()).into_par_iter().flat_map_iter(edges_of).collect();
-    edges.par_sort_unstable();
-    edges
+/// Asks for a value to be brought into the cache. The search waits on memory for most of its time;
+/// on the standard dump this takes it from 0.8 s to 0.5 s.
+#[inline(always)]
+#[allow(unsafe_code)]
+fn prefetch<T>(values: &[T], index: usize) {
+    let address = values.as_ptr().wrapping_add(index);
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch reads nothing and never faults, whatever the address, and every x86-64 has SSE.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T0>(address.cast());
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = address;
 }
 
-/// `ancestors` is the depth-first tree with paths compressed, and `least` the lowest
-/// semidominator on the compressed stretch.
-fn semidominators(semi: &mut [u32], mut edges: Vec<u64>, ancestors: &mut [u32], least: &mut [u32]) {
+/// `ancestors` is the depth-first tree with paths compressed. `least` comes in as the start of each
+/// node's backward edges, and once those are read holds the lowest semidominator on its compressed stretch.
+fn semidominators(
+    semi: &mut [u32],
+    links: Vec<(u32, u32)>,
+    ancestors: &mut [u32],
+    least: &mut [u32],
+) {
     let mut stretch: Vec<usize> = Vec::new();
     for node in (1..semi.len()).rev() {
-        while let Some(edge) = edges.pop_if(|edge| (*edge >> 32) as usize == node) {
-            let source = edge as u32 as usize;
+        let mut link = least[node];
+        while link != 0 && semi[node] != ROOT {
+            let source = links[link as usize].0 as usize;
+            link = links[link as usize].1;
             let mut top = source;
             while ancestors[top] as usize > node {
                 stretch.push(top);

@@ -44,16 +44,8 @@ impl ObjectId {
 pub struct PerId<I, T>(pub(super) Vec<T>, PhantomData<fn(I)>);
 
 impl<I: Id, T> PerId<I, T> {
-    pub fn len(&self) -> usize {
-        self.0.len()
-    }
-
     pub fn values(&self) -> std::slice::Iter<'_, T> {
         self.0.iter()
-    }
-
-    pub fn iter(&self) -> impl Iterator<Item = (I, &T)> {
-        self.0.iter().enumerate().map(|(index, value)| (I::from_index(index), value))
     }
 
     pub fn map<U>(&self, convert: impl FnMut(&T) -> U) -> PerId<I, U> {

@@ -24,7 +24,7 @@ mod version;
 pub use catalog::{Catalog, Kind, Origin, Site, TRACER_LABEL};
 pub use census::{Census, CensusOptions, Entry};
 pub use columns::Heap;
-pub use ids::{Id, KindId, ObjectId, OriginId, PerId};
+pub use ids::{KindId, ObjectId, OriginId, PerId};
 pub use interner::Interner;
 pub use load::LoadOptions;
 pub use reach::Reach;

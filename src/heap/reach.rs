@@ -4,18 +4,18 @@
 //! round, so a path through constants and instance variables wins even when it is longer. Edges
 //! from the C stack and from VM caches are followed last, and only to what nothing else reached.
 
-use std::collections::VecDeque;
-
 use rustc_hash::FxHashMap;
 
 use super::columns::Heap;
 use super::finalizers;
-use super::ids::{ObjectId, PerId};
+use super::ids::{Id, ObjectId, PerId};
 use super::roles::{Role, Roles};
 use super::tally::Tally;
 use crate::error::{Error, Result};
 
 const ACCIDENTAL_ROOT: &str = "machine_context";
+/// More than any whole dump has been seen to have.
+const USUAL_DANGLING_ROOTS: usize = 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Hold {
@@ -43,7 +43,8 @@ impl Heap {
             .roots
             .iter()
             .fold((0, 0), |sum, root| (sum.0 + root.objects.len(), sum.1 + root.dangling));
-        found > 0 && (dangling < 20 || dangling < 4 * found)
+        let has_boot_objects = self.catalog.origins.values().any(|origin| !origin.traced);
+        found > 0 && (dangling < USUAL_DANGLING_ROOTS || (has_boot_objects && dangling < 4 * found))
     }
 }
 
@@ -98,36 +99,43 @@ impl<'a> Reach<'a> {
         hold: Hold,
     ) -> Vec<ObjectId> {
         let heap = self.heap;
-        let (mut queue, mut caches) = (VecDeque::new(), Vec::new());
+        let (mut level, mut next, mut caches) = (Vec::new(), Vec::new(), Vec::new());
         for &(name, object) in &roots {
             if self.mark(object, ObjectId::NONE, hold) {
                 self.root_names.insert(object, name);
-                queue.push_back(object);
+                level.push(object);
             }
         }
         self.root_edges.extend(roots);
         // Objects whose edges wait for the next round.
         let mut waiting = opened;
         let mut class_is_waiting = heap.catalog.kinds.map(|_| false);
-        while !(queue.is_empty() && waiting.is_empty()) {
-            while let Some(object) = queue.pop_front() {
+        while !(level.is_empty() && waiting.is_empty()) {
+            if level.is_empty() {
+                for object in waiting.drain(..) {
+                    level.extend(
+                        heap.edges(object).filter(|&target| self.mark(target, object, hold)),
+                    );
+                }
+            }
+            put_in_file_order(&mut level, heap.len());
+            for object in level.drain(..) {
                 match self.roles.of(object) {
                     Role::Cache if hold == Hold::Firm => caches.push(object),
                     Role::Code | Role::Thread | Role::Binding | Role::Cache => waiting.push(object),
                     _ => {
-                        queue.extend(
-                            heap.references(object)
-                                .filter(|&target| self.mark(target, object, hold)),
-                        );
+                        for target in heap.references(object) {
+                            if self.mark(target, object, hold) {
+                                next.push(target);
+                            }
+                        }
                         if !std::mem::replace(&mut class_is_waiting[heap.kind_id(object)], true) {
                             waiting.push(object);
                         }
                     }
                 }
             }
-            for object in std::mem::take(&mut waiting) {
-                queue.extend(heap.edges(object).filter(|&target| self.mark(target, object, hold)));
-            }
+            std::mem::swap(&mut level, &mut next);
         }
         caches
     }
@@ -183,5 +191,22 @@ impl<'a> Reach<'a> {
     pub fn doubt(&self) -> Option<String> {
         let doubt = "part of the dump is missing, so what it held looks like garbage and retained sizes are too low";
         self.heap.reading.cut.then(|| doubt.to_owned())
+    }
+}
+
+/// Visiting a large level in file order turns cache misses into a stream. The order within a level
+/// only decides between equally good paths.
+fn put_in_file_order(level: &mut Vec<ObjectId>, objects: usize) {
+    const LARGE: usize = 10_000;
+    if level.len() < LARGE.max(objects / 256) {
+        return;
+    }
+    let mut bits = vec![0u64; objects.div_ceil(64)];
+    level.drain(..).for_each(|object| bits[object.index() / 64] |= 1 << (object.index() % 64));
+    for (index, mut word) in bits.into_iter().enumerate() {
+        while word != 0 {
+            level.push(ObjectId::from_index(64 * index + word.trailing_zeros() as usize));
+            word &= word - 1;
+        }
     }
 }

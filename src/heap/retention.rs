@@ -4,6 +4,8 @@
 
 use std::ops::Range;
 
+use rayon::prelude::*;
+
 use super::dominators::{self, Dominators};
 use super::ids::{ObjectId, PerId};
 use super::reach::Reach;
@@ -52,11 +54,10 @@ impl Retention {
 
         let mut bytes_before = Vec::with_capacity(count + 1);
         bytes_before.extend([0, 0]);
-        let mut sum = 0u64;
-        bytes_before.extend(objects[1..].iter().map(|&object| {
-            sum = sum.saturating_add(reach.heap.bytes(object));
-            sum
-        }));
+        bytes_before.par_extend(objects[1..].par_iter().map(|&object| reach.heap.bytes(object)));
+        for place in 2..=count {
+            bytes_before[place] = bytes_before[place].saturating_add(bytes_before[place - 1]);
+        }
         Self { places, objects, dominators, ends, bytes_before }
     }
 

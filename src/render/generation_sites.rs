@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::json::{self, merged};
 use super::page::{Cell, Page, Table, Tone, first_few, objects_and_bytes};
-use super::paths::{holder_json, made_at, one_line};
+use super::paths::{holder_json, one_line_with_site};
 use super::report::{Report, SCREENFUL, View};
 use super::top::{group_cell, more};
 use crate::analysis::generation_sites::{GenerationSites, SiteRow};
@@ -62,14 +62,12 @@ impl Report for GenerationSites {
             page.heading("Held by");
         }
         for (holder, objects) in &self.holders {
-            let place =
-                made_at(&holder.object).map(|place| format!(", {place}")).unwrap_or_default();
             page.line(
                 Tone::Plain,
                 format!(
-                    "{:>7}  {}{place}",
+                    "{:>7}  {}",
                     units::percent(*objects, self.total.objects),
-                    one_line(&holder.path)
+                    one_line_with_site(&holder.path)
                 ),
             );
         }

@@ -14,6 +14,10 @@ use crate::units;
 pub fn step_label(step: &Step) -> String {
     let (label, count) = (&step.object.label, units::count(step.objects));
     let label = match step.objects {
+        // As Ruby would print it, to tell an instance from its class.
+        1 if step.object.role == Role::Instance && *label == step.object.class => {
+            format!("#<{label}>")
+        }
         1 => label.clone(),
         _ if step.is_chain => format!("chain of {count} {label}"),
         _ => format!("{count} × {label}"),
@@ -26,7 +30,7 @@ pub fn step_label(step: &Step) -> String {
 }
 
 /// Where the object was made, unless its label says so or nobody would ask.
-pub fn made_at(object: &Described) -> Option<String> {
+fn made_at(object: &Described) -> Option<String> {
     let is_named_module = object.role == Role::Module && !object.label.starts_with('(');
     object
         .site
@@ -44,6 +48,12 @@ pub fn one_line(path: &Path) -> String {
             .is_some_and(|step| matches!(step.object.role, Role::Module | Role::Thread));
     let root = (!is_plain).then(|| root_label(&path.root).to_owned());
     root.into_iter().chain(path.steps.iter().map(step_label)).collect::<Vec<_>>().join(" > ")
+}
+
+/// The path on one line, and where its last step was made.
+pub fn one_line_with_site(path: &Path) -> String {
+    let place = path.steps.last().and_then(|step| made_at(&step.object));
+    one_line(path) + &place.map(|place| format!(", {place}")).unwrap_or_default()
 }
 
 /// One step a line, each with where it was made and its address.

@@ -55,9 +55,18 @@ impl Report for Why {
         }
         if !self.other_paths.is_empty() {
             page.heading("Also held through");
-            self.other_paths
-                .iter()
-                .for_each(|path| page.line(Tone::Plain, format!("   {}", one_line(path))));
+            for path in &self.other_paths {
+                let holder = path
+                    .steps
+                    .iter()
+                    .rev()
+                    .nth(1)
+                    .map(|step| format!(" (from {})", step.object.address));
+                page.line(
+                    Tone::Plain,
+                    format!("   {}{}", one_line(path), holder.unwrap_or_default()),
+                );
+            }
             if self.more_other_paths > 0 {
                 page.line(
                     Tone::Faint,

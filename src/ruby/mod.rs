@@ -5,4 +5,4 @@ mod class_name;
 mod source_file;
 
 pub use class_name::without_addresses;
-pub use source_file::{Package, SourceFile};
+pub use source_file::SourceFile;
