@@ -79,16 +79,13 @@ pub fn run(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> 
             };
         }
     };
-    match execute(cli) {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            messages::error(&error.to_string());
-            ExitCode::from(COULD_NOT_RUN)
-        }
-    }
+    execute(cli).unwrap_or_else(|error| {
+        messages::error(&error.to_string());
+        ExitCode::from(COULD_NOT_RUN)
+    })
 }
 
-fn execute(cli: Cli) -> Result<()> {
+fn execute(cli: Cli) -> Result<ExitCode> {
     /// Each thread has buffers of its own, and no disk feeds more than this.
     const MAX_THREADS: usize = 64;
     let threads = cli
@@ -99,7 +96,12 @@ fn execute(cli: Cli) -> Result<()> {
     let pool = pool
         .map_err(|error| Error::usage(format!("cannot start threads: {error}; try --threads 1")))?;
     let session = Session::new(cli.strict, cli.full_paths);
-    pool.install(|| match cli.command {
+    pool.install(|| dispatch(cli.command, session))
+}
+
+/// A command that has an exit code of its own returns it from its arm.
+fn dispatch(command: Command, session: Session) -> Result<ExitCode> {
+    match command {
         Command::Generations(arguments) => arguments.run(session),
         Command::Leaks(arguments) => arguments.run(session),
         Command::Summary(arguments) => arguments.run(session),
@@ -107,5 +109,6 @@ fn execute(cli: Cli) -> Result<()> {
         Command::Inspect(arguments) => arguments.run(session),
         Command::Top(arguments) => arguments.run(session),
         Command::Flame(arguments) => arguments.run(session),
-    })
+    }?;
+    Ok(ExitCode::SUCCESS)
 }
