@@ -8,6 +8,7 @@ use super::output::Output;
 use crate::analysis::filter::{Filter, Generations};
 use crate::analysis::top::Measure;
 use crate::render::Format;
+use crate::ruby::{SourceRoot, SourceRoots};
 
 pub const DUMP_HELP: &str = "Heap dump (plain, gzip or zstd), or - for stdin [default: piped data, the dump last named here, ./dump.json]";
 
@@ -96,5 +97,18 @@ impl From<MeasureFlag> for Measure {
             MeasureFlag::Bytes => Self::Bytes,
             MeasureFlag::Objects => Self::Objects,
         }
+    }
+}
+
+#[derive(Args)]
+pub struct SourceFlags {
+    /// Where the source files are: DIR, or PREFIX=DIR to replace the start of their paths
+    #[arg(long = "source-root", value_name = "DIR")]
+    roots: Vec<SourceRoot>,
+}
+
+impl From<&SourceFlags> for SourceRoots {
+    fn from(flags: &SourceFlags) -> Self {
+        Self(flags.roots.clone())
     }
 }

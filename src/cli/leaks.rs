@@ -1,23 +1,31 @@
 use std::path::PathBuf;
 
-use super::arguments::{DUMP_HELP, FilterFlags, OutputFlags};
+use super::arguments::{FilterFlags, OutputFlags, SourceFlags};
 use super::output::Output;
 use super::session::Session;
 use crate::analysis::filter::Filter;
 use crate::analysis::generation_sites::GenerationSites;
+use crate::analysis::leaks::{DEFAULT_MIN_BYTES, Leaks, Series};
 use crate::error::{Error, Result};
-use crate::heap::LoadOptions;
+use crate::heap::{Heap, LoadOptions};
+use crate::input::Reading;
 use crate::render::SCREENFUL;
+use crate::ruby::SourceRoots;
+use crate::units;
 
-/// What did one generation leave behind?
+/// Does it leak, where, and what holds it? With --gen: what did one generation leave behind?
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
-  heapscope leaks --gen 18
-  heapscope leaks dump.json --gen 18..25")]
+  heapscope leaks dump.json
+  heapscope leaks first.json second.json third.json
+  heapscope leaks --gen 18")]
 pub struct Arguments {
-    #[arg(help = DUMP_HELP)]
-    dump: Option<PathBuf>,
+    /// One heap dump, or several of one process, oldest first [default: piped data, the dump last named here, ./dump.json]
+    dumps: Vec<PathBuf>,
+
+    #[command(flatten)]
+    verdict: VerdictFlags,
 
     #[command(flatten)]
     filter: FilterFlags,
@@ -26,16 +34,72 @@ pub struct Arguments {
     output: OutputFlags,
 }
 
+/// What every command that gives a verdict takes.
+#[derive(clap::Args)]
+pub struct VerdictFlags {
+    /// The smallest suspect to report [default: 20kB]
+    #[arg(long, value_name = "SIZE", value_parser = units::parse_bytes)]
+    pub min_bytes: Option<u64>,
+
+    #[command(flatten)]
+    pub source: SourceFlags,
+}
+
 impl Arguments {
     pub fn run(self, session: Session) -> Result<()> {
         let (filter, output) = (Filter::from(self.filter), Output::from(self.output));
-        if filter.generations.is_empty() {
+        if filter.is_empty() {
+            let output = output.without_csv()?;
+            let (series, heap, readings) =
+                read_series(session, &self.dumps, &output, LoadOptions::default())?;
+            return output.report(&self.verdict.judge(&heap, series), &readings);
+        }
+        if self.dumps.len() > 1 {
             return Err(Error::usage(
-                "name a generation with --gen; `heapscope generations` lists them",
+                "filters list the sites of one dump; name one, or leave the filters out for a verdict on all",
             ));
         }
-        let heap = session.open(self.dump.as_deref(), &output)?.heap(LoadOptions::default())?;
+        let dump = self.dumps.first().map(PathBuf::as_path);
+        let heap = session.open(dump, &output)?.heap(LoadOptions::default())?;
         let sites = GenerationSites::of(&heap, &filter, output.view.max_rows(SCREENFUL));
         output.report(&sites, std::slice::from_ref(&heap.reading))
     }
+}
+
+impl VerdictFlags {
+    pub fn judge(&self, heap: &Heap, series: Series) -> Leaks {
+        let mut leaks = Leaks::of(heap, series, self.min_bytes.unwrap_or(DEFAULT_MIN_BYTES));
+        let roots = SourceRoots::from(&self.source);
+        for suspect in leaks.leaks.iter_mut().chain(&mut leaks.undecided) {
+            suspect.source_line =
+                suspect.sites.first().and_then(|it| roots.line(&it.site.file, it.site.line));
+        }
+        leaks
+    }
+}
+
+/// The earlier dumps, the newest, and how reading each went. No dump means the default one.
+pub fn read_series(
+    session: Session,
+    dumps: &[PathBuf],
+    output: &Output,
+    options: LoadOptions,
+) -> Result<(Series, Heap, Vec<Reading>)> {
+    session.check_all(dumps, output)?;
+    let mut readings = Vec::new();
+    let (series, heap) = Series::read(dumps.len().max(1), |index| {
+        let path = dumps.get(index).map(PathBuf::as_path);
+        if let Some(path) = path.filter(|path| index < readings.len() && !path.is_file()) {
+            return Err(Error::input(
+                &path.to_string_lossy(),
+                "this is the newest dump, and a pipe cannot be read again; name it last",
+            ));
+        }
+        let heap = session.open(path, output)?.heap(options)?;
+        if index == readings.len() {
+            readings.push(heap.reading.clone());
+        }
+        Ok(heap)
+    })?;
+    Ok((series, heap, readings))
 }

@@ -39,6 +39,23 @@ impl Session {
         Ok(Input { source, session: self, named: named.map(Path::to_owned), bar })
     }
 
+    /// Refuses what is wrong with any of several inputs before time is spent on the first.
+    pub fn check_all(self, paths: &[PathBuf], output: &Output) -> Result<()> {
+        let is_stdin = |path: &&PathBuf| path.as_os_str() == "-";
+        if paths.iter().filter(is_stdin).count() > 1 {
+            return Err(Error::usage(
+                "stdin can be read only once; name the other inputs as files",
+            ));
+        }
+        for path in paths {
+            output.check_against(path)?;
+            if !is_stdin(&path) {
+                path.metadata().map_err(|error| Error::read(&path.to_string_lossy(), error))?;
+            }
+        }
+        Ok(())
+    }
+
     /// Reports damage, which is an error when strict.
     pub fn judge(self, reading: &Reading) -> Result<()> {
         for warning in &reading.warnings {

@@ -143,17 +143,15 @@ impl Retention {
 
     /// The live `members` that no other member retains, each once.
     pub fn outermost(&self, members: impl Iterator<Item = ObjectId>) -> Vec<ObjectId> {
-        let mut is_member = vec![false; self.objects.len()];
-        let (mut place, mut last) = (usize::MAX, 0);
-        for own in members.map(|object| self.places[object] as usize).filter(|&own| own > 0) {
-            is_member[own] = true;
-            (place, last) = (place.min(own), last.max(own));
-        }
-        let mut outermost = Vec::new();
-        while place <= last {
-            outermost.extend(is_member[place].then(|| self.objects[place]));
-            place = if is_member[place] { self.ends[place] as usize } else { place + 1 };
-        }
-        outermost
+        let mut places: Vec<u32> =
+            members.map(|object| self.places[object]).filter(|&place| place > 0).collect();
+        places.par_sort_unstable();
+        let mut covered_until = 0;
+        places.retain(|&place| {
+            let is_outermost = place >= covered_until;
+            covered_until = covered_until.max(self.ends[place as usize]);
+            is_outermost
+        });
+        places.into_iter().map(|place| self.objects[place as usize]).collect()
     }
 }

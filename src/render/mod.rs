@@ -10,6 +10,7 @@ mod generation_sites;
 mod generations;
 mod inspect;
 mod json;
+mod leaks;
 mod markdown;
 mod page;
 mod paths;

@@ -3,6 +3,8 @@
 mod app_root;
 mod class_name;
 mod source_file;
+mod source_text;
 
 pub use class_name::without_addresses;
-pub use source_file::SourceFile;
+pub use source_file::{Package, SourceFile};
+pub use source_text::{SourceRoot, SourceRoots};

@@ -47,6 +47,12 @@ pub struct SourceFile {
 }
 
 impl SourceFile {
+    /// `short`, as it also reads after an upgrade of its gem or an edit above an `eval`.
+    pub fn without_version(&self) -> String {
+        let (prefix, short, _) = unwrap(&self.short);
+        format!("{prefix}{}", short.replacen(&self.package.label(), self.package.name(), 1))
+    }
+
     /// Takes all of a process's paths at once, since together they show where the application lives.
     pub fn describe_all(paths: Vec<String>, full_paths: bool) -> Vec<Self> {
         let plain: Vec<String> = paths.iter().map(|path| with_slashes(unwrap(path).1)).collect();

@@ -1,0 +1,210 @@
+//! Does it leak, where, and what holds it? `docs/leaks.md` explains the method.
+//!
+//! Objects are sorted into `families` by their path from a root. `search` judges each family that
+//! collects members, by their `ages` and, given several dumps, by its measured `growth`. `suspect`
+//! makes one suspect of each cause.
+
+mod ages;
+mod births;
+mod cohort;
+mod eviction;
+mod families;
+mod growth;
+mod holding;
+mod in_place;
+mod outlook;
+mod payload;
+mod scene;
+mod search;
+mod series;
+mod snapshot;
+mod suspect;
+mod timeline;
+
+use std::cmp::Reverse;
+
+pub use outlook::Bound;
+pub use payload::SiteShare;
+pub use series::Series;
+pub use suspect::Suspect;
+
+use super::accumulation::{self, AccumulationPoint};
+use super::holder::Holder;
+use super::naming::Namer;
+use crate::heap::{Heap, Reach, Retention, Tally};
+use families::Families;
+use outlook::Outlook;
+use scene::Scene;
+use search::Finding;
+use snapshot::Snapshot;
+use timeline::{MIN_GENERATIONS, Timeline};
+
+/// Below this, healthy Rails processes have caches of their own that still look like leaks.
+pub const DEFAULT_MIN_BYTES: u64 = 20_000;
+const MOST_BOUNDED: usize = 20;
+const ACCUMULATION_POINTS: usize = 8;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Verdict {
+    Leak,
+    None,
+    #[default]
+    Unknown,
+}
+
+impl Verdict {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Leak => "leak",
+            Self::None => "none",
+            Self::Unknown => "unknown",
+        }
+    }
+}
+
+/// Why the dumps as a whole cannot clear the process.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Doubt {
+    NoRoots,
+    Untraced,
+    FewGenerations(u32),
+    StillLoading,
+    Damaged,
+    /// Nothing happened between the dumps.
+    NoInterval,
+    /// Untraced dumps that get smaller, and so may be in the wrong order.
+    Shrinking,
+}
+
+#[derive(Debug, Default)]
+pub struct Leaks {
+    pub verdict: Verdict,
+    /// The dumps that were compared, oldest first; one, if it was judged alone.
+    pub dumps: Vec<String>,
+    /// Worst first.
+    pub leaks: Vec<Suspect>,
+    /// Holders that may or may not leak, biggest first.
+    pub undecided: Vec<Suspect>,
+    pub bounded: Vec<BoundedHolder>,
+    pub doubt: Option<Doubt>,
+    /// Only where nothing else can be said.
+    pub accumulation: Vec<AccumulationPoint>,
+    /// The last generation of boot, and the last that was judged.
+    pub generations: Option<(u32, u32)>,
+    pub left_out: LeftOut,
+    pub notes: Vec<String>,
+}
+
+#[derive(Debug)]
+pub struct BoundedHolder {
+    pub title: String,
+    pub holder: Holder,
+    pub retained: Tally,
+    pub bound: Bound,
+}
+
+/// In bytes.
+#[derive(Debug, Default)]
+pub struct LeftOut {
+    pub boot: u64,
+    pub code_loading: u64,
+    pub tracer: u64,
+    pub garbage: u64,
+}
+
+impl Leaks {
+    /// `heap` is the newest dump, and `series` the ones before it.
+    pub fn of(heap: &Heap, series: Series, min_bytes: u64) -> Self {
+        let Series { mut snapshots, paths: mut dumps, notes, is_damaged } = series;
+        dumps.push(heap.reading.path.clone());
+        let Some(reach) = Reach::new(heap) else {
+            return Self { dumps, notes, doubt: Some(Doubt::NoRoots), ..Self::default() };
+        };
+        let namer = Namer::new(heap, &reach.roles);
+        let (retention, (families, timeline)) = rayon::join(
+            || Retention::new(&reach),
+            || (Families::of(&reach, &namer), Timeline::of(&reach, &namer)),
+        );
+        if !snapshots.is_empty() {
+            snapshots.push(Snapshot::of(&reach, &families));
+        }
+        let (reach, retention, namer, timeline) = (&reach, &retention, &namer, timeline.as_ref());
+        let scene = Scene { heap, reach, retention, namer, families: &families, timeline };
+        let findings = search::findings(&scene, &snapshots, min_bytes);
+        let with =
+            |outlook: Outlook| findings.iter().filter(move |it| it.judgement.outlook == outlook);
+        let leaks = suspect::from_findings(&scene, with(Outlook::Leak).collect());
+        let undecided = suspect::from_findings(&scene, with(Outlook::Undecided).collect());
+        let doubt = if is_damaged || heap.reading.cut {
+            Some(Doubt::Damaged)
+        } else {
+            doubt(timeline, &snapshots)
+        };
+        let loaded = with(Outlook::Bounded(Bound::CodeLoading)).flat_map(|it| &it.members);
+        let has_nothing_else = timeline.is_none() && leaks.is_empty() && doubt.is_some();
+        Self {
+            verdict: match (leaks.is_empty(), undecided.is_empty() && doubt.is_none()) {
+                (false, _) => Verdict::Leak,
+                (true, true) => Verdict::None,
+                (true, false) => Verdict::Unknown,
+            },
+            bounded: bounded(&scene, &findings),
+            accumulation: if has_nothing_else {
+                accumulation::biggest(reach, retention, namer, ACCUMULATION_POINTS)
+            } else {
+                Vec::new()
+            },
+            generations: timeline.map(|timeline| (timeline.boot_end, timeline.end)),
+            left_out: LeftOut {
+                boot: timeline.map_or(0, |timeline| timeline.boot().bytes),
+                code_loading: retention.retained_together(loaded.copied()).bytes,
+                tracer: heap.tracer_bytes(),
+                garbage: reach.garbage().bytes,
+            },
+            dumps,
+            leaks,
+            undecided,
+            doubt,
+            notes,
+        }
+    }
+
+    /// The leaks, or failing those the holders that may be leaks.
+    pub fn suspects(&self) -> &[Suspect] {
+        if self.leaks.is_empty() { &self.undecided } else { &self.leaks }
+    }
+}
+
+fn doubt(timeline: Option<&Timeline>, series: &[Snapshot]) -> Option<Doubt> {
+    match (timeline, series) {
+        (None, []) => Some(Doubt::Untraced),
+        (None, [first, .., last]) if first.is_unchanged_in(last) => Some(Doubt::NoInterval),
+        (None, [first, .., last]) if series.is_sorted_by_key(|it| Reverse(it.live_objects)) => {
+            (last.live_objects < first.live_objects - first.live_objects / 100)
+                .then_some(Doubt::Shrinking)
+        }
+        (None, _) => None,
+        (Some(timeline), _) if timeline.generations_since_boot() < MIN_GENERATIONS => {
+            Some(Doubt::FewGenerations(timeline.generations_since_boot()))
+        }
+        (Some(timeline), _) => {
+            (timeline.quiet_generations() < MIN_GENERATIONS / 2).then_some(Doubt::StillLoading)
+        }
+    }
+}
+
+/// Biggest first.
+fn bounded(scene: &Scene<'_>, findings: &[Finding<'_>]) -> Vec<BoundedHolder> {
+    let mut bounded: Vec<(&Finding<'_>, Bound)> = (findings.iter())
+        .filter_map(|finding| match finding.judgement.outlook {
+            Outlook::Bounded(bound) if bound != Bound::CodeLoading => Some((finding, bound)),
+            _ => None,
+        })
+        .collect();
+    bounded.sort_by_key(|(finding, _)| Reverse(finding.size.bytes));
+    let describe = |(finding, bound): (&Finding<'_>, Bound)| {
+        let (_, holder, title) = suspect::name_holder(scene, finding);
+        BoundedHolder { title, holder, retained: finding.size, bound }
+    };
+    bounded.into_iter().take(MOST_BOUNDED).map(describe).collect()
+}

@@ -1,0 +1,97 @@
+//! Reads several dumps one at a time, and keeps those that form one process's history, in order.
+
+use super::snapshot::Snapshot;
+use crate::analysis::identity::Identity;
+use crate::error::{Error, Result};
+use crate::heap::Heap;
+
+/// The dumps before the newest, oldest first.
+#[derive(Default)]
+pub struct Series {
+    pub(super) snapshots: Vec<Snapshot>,
+    pub(super) paths: Vec<String>,
+    pub(super) notes: Vec<String>,
+    pub(super) is_damaged: bool,
+}
+
+struct Earlier {
+    index: usize,
+    path: String,
+    is_cut: bool,
+    snapshot: Snapshot,
+}
+
+impl Series {
+    /// Returns the newest of `count` dumps too. `load` is asked for each in turn, and once more
+    /// for the newest if that was not the last.
+    pub fn read(count: usize, mut load: impl FnMut(usize) -> Result<Heap>) -> Result<(Self, Heap)> {
+        let mut earlier = Vec::new();
+        for index in 0..count - 1 {
+            earlier.push(Earlier::of(index, &load(index)?)?);
+        }
+        let (mut heap, mut series) = (load(count - 1)?, Self::default());
+        if earlier.is_empty() {
+            return Ok((series, heap));
+        }
+        let identity = Identity::of(&heap);
+        earlier.retain(|dump| {
+            let is_same = dump.snapshot.identity.is_same_process(&identity);
+            if !is_same {
+                series.notes.push(format!(
+                    "{} is not of the same process as {}, so it was left out; `heapscope diff` compares different processes",
+                    dump.path, heap.reading.path
+                ));
+            }
+            is_same
+        });
+        let generation = |dump: &Earlier| dump.snapshot.identity.generation();
+        let generations: Option<Vec<u32>> =
+            earlier.iter().map(generation).chain([identity.generation()]).collect();
+        if generations.is_some_and(|generations| !generations.is_sorted()) {
+            earlier.push(Earlier::of(count - 1, &heap)?);
+            earlier.sort_by_key(generation);
+            let order: Vec<&str> = earlier.iter().map(|dump| dump.path.as_str()).collect();
+            series.notes.push(format!(
+                "the dumps were not given oldest first; by their generations the order is {}",
+                order.join(", ")
+            ));
+            if let Some(newest) = earlier.pop().filter(|newest| newest.index != count - 1) {
+                drop(heap);
+                heap = load(newest.index)?;
+            }
+        }
+        // A dump of the same moment as the next shows no growth, and would pass for a pause in it.
+        let mut next = Identity::of(&heap).generation();
+        for dump in earlier.into_iter().rev() {
+            if next.is_some() && generation(&dump) == next {
+                series.notes.push(format!(
+                    "no collection ran between {} and the next dump, so it was left out",
+                    dump.path
+                ));
+                continue;
+            }
+            next = generation(&dump);
+            series.is_damaged |= dump.is_cut;
+            if dump.is_cut {
+                series.notes.push(format!(
+                    "{} is cut short, which would look like growth, so it was left out",
+                    dump.path
+                ));
+                continue;
+            }
+            series.paths.insert(0, dump.path);
+            series.snapshots.insert(0, dump.snapshot);
+        }
+        Ok((series, heap))
+    }
+}
+
+impl Earlier {
+    fn of(index: usize, heap: &Heap) -> Result<Self> {
+        let path = heap.reading.path.clone();
+        let snapshot = Snapshot::take(heap).ok_or_else(|| {
+            Error::input(&path, "this dump has no roots (was it taken with `since:`?), so what holds its objects is unknown; compare whole dumps")
+        })?;
+        Ok(Self { index, path, is_cut: heap.reading.cut, snapshot })
+    }
+}
