@@ -10,6 +10,8 @@ pub struct Holder {
     /// The nearest class or module that holds it, else the class of the nearest instance that is
     /// no core collection, else the root's name. `Object`, which holds everything, comes last.
     pub owner: String,
+    /// The same, but whichever of instance and module is nearer.
+    pub place: String,
     /// Such as `Hash in Phrases`.
     pub title: String,
     pub path: Path,
@@ -50,6 +52,7 @@ impl Holder {
         Self {
             object: namer.describe(object),
             owner: owner.unwrap_or(&path.root).to_owned(),
+            place: instance.or(module).unwrap_or(&path.root).to_owned(),
             title,
             path,
         }

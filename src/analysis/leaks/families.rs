@@ -11,7 +11,7 @@ use crate::dump::RecordType;
 use crate::heap::{ObjectId, PerId, Reach, Role};
 
 /// How many steps back a repeat counts as a chain, as in `Proc > env > Node > Array > Proc`.
-const MAX_CHAIN_PERIOD: usize = 8;
+pub const MAX_CHAIN_PERIOD: usize = 8;
 /// Deeper than this, an object joins the family of its holder.
 const MAX_DEPTH: u32 = 64;
 const NO_SITE: u32 = u32::MAX;
@@ -172,15 +172,15 @@ impl Sorter<'_, '_> {
         found
     }
 
-    /// Without sites a Hash in a Hash is ordinary nesting, so collections must repeat twice.
+    /// A Hash in a Hash is ordinary nesting, even from one line, so a chain takes two repeats.
     fn repeated_ancestor(&self, key: Key, object: ObjectId) -> Option<FamilyId> {
         let all = &self.families.all;
-        let is_vague = key.site == NO_SITE && self.reach.roles.of(object) == Role::Collection;
-        std::iter::successors(Some(key.parent as usize), |&id| all[id].parent)
-            .take(MAX_CHAIN_PERIOD)
-            .filter(|&id| (all[id].key.class, all[id].key.site) == (key.class, key.site))
-            .nth(usize::from(is_vague))
-            .filter(|_| !is_vague || self.reach.heap.class_of(object).is_some())
+        let is_hidden_table = self.reach.roles.of(object) == Role::Collection
+            && self.reach.heap.class_of(object).is_none();
+        let mut alike = std::iter::successors(Some(key.parent as usize), |&id| all[id].parent)
+            .take(2 * MAX_CHAIN_PERIOD)
+            .filter(|&id| (all[id].key.class, all[id].key.site) == (key.class, key.site));
+        alike.next().filter(|_| !is_hidden_table && alike.next().is_some())
     }
 
     fn add_top(&mut self, identity: u64) -> FamilyId {

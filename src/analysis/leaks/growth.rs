@@ -112,9 +112,17 @@ impl Growth {
         let late = rate(middle, end);
         let pace = (middle > start).then(|| late / rate(start, middle).max(f64::MIN_POSITIVE));
         let grew_throughout = self.extents[middle].slots > self.extents[start].slots;
+        let born_before = |births: &Births, dump: usize| {
+            births.before(series[dump].identity.generation().unwrap_or(0)) as f64
+        };
+        // Had nothing left, the members would date from each interval as the growth does.
         let has_lost_old = |births: &Births| {
-            let then = series[middle].identity.generation();
-            self.extents[middle].slots > 0 && births.first() > then
+            let early = born_before(births, middle) - born_before(births, start);
+            let all = births.len() as f64 - born_before(births, start);
+            let gained =
+                |to: usize| self.extents[to].slots as f64 - self.extents[start].slots as f64;
+            2.0 * early / all < gained(middle) / gained(end)
+                || (self.extents[middle].slots > 0 && born_before(births, middle) == 0.0)
         };
         let mut judgement = match (by_age, pace) {
             (Some((ages, _)), _)

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::families::{FamilyId, array_storage, slots};
+use super::families::{FamilyId, MAX_CHAIN_PERIOD, array_storage, slots};
 use super::scene::Scene;
 use crate::analysis::grouping::ranked;
 use crate::dump::RecordType;
@@ -104,6 +104,29 @@ impl<'a> Holding<'a> {
         members
     }
 
+    /// Whether these are trees that were each built at once, like parsed JSON, and so only the
+    /// contents of whatever holds them.
+    pub fn is_nested_data(&self, scene: &Scene<'_>) -> bool {
+        const SAMPLE: usize = 50;
+        const DEEPER_THAN_DATA: usize = 500;
+        let is_built_at_once = |&&link: &&ObjectId| {
+            let (mut since_link, born) = (0, scene.heap.generation(link).unwrap_or(0));
+            for step in scene.reach.path_upwards(link).take(DEEPER_THAN_DATA) {
+                let is_link = scene.families.of_object(step) == Some(self.family);
+                since_link = if is_link { 0 } else { since_link + 1 };
+                if since_link > MAX_CHAIN_PERIOD || scene.reach.parent(step).is_none() {
+                    return true;
+                } else if is_link && scene.heap.generation(step).unwrap_or(0).abs_diff(born) > 1 {
+                    break;
+                }
+            }
+            false
+        };
+        let sample = self.objects.iter().step_by(self.objects.len().div_ceil(SAMPLE));
+        self.structure == Structure::Chain
+            && 5 * sample.clone().filter(is_built_at_once).count() > 4 * sample.count()
+    }
+
     /// The holders of `members`, which are sorted and among `all`: the one with most first.
     pub fn holders_of(
         &self,
@@ -152,9 +175,7 @@ pub fn arrivals(scene: &Scene<'_>, boot_end: u32) -> Vec<u64> {
             arrivals[root] += u64::from(is_apart(None, object));
         }
         if family.is_chain() {
-            // Neighbouring links are born together, so the step to the next generation must do.
-            let is_step = parent.is_some_and(|it| heap.generation(it) != heap.generation(object));
-            arrivals[id] += u64::from(is_step || is_apart(None, object));
+            arrivals[id] += u64::from(is_apart(None, object));
         } else if family.longest >= MIN_MEMBERS && heap.record_type(object) != RecordType::String {
             let held = contents(scene.reach, object).flatten();
             arrivals[id] += held.filter(|&held| is_apart(Some(object), held)).count() as u64;

@@ -41,13 +41,13 @@ pub fn judge(scene: &Scene<'_>, holding: &Holding<'_>, members: usize) -> Option
     };
     let is_bare = 4 * (members as u64) < family.extent.slots;
     let contents = match holding.structure {
-        Structure::Text if has_room(1) && is_most_of(scene, object, family) => "text",
+        Structure::Text if has_room(1) && is_most_of(scene, object, family) => "characters",
         Structure::Array if has_room(8) && is_bare => "numbers, symbols or repeated references",
         Structure::Hash if is_bare && contents_are_bare(scene, object) => "numbers or symbols",
         _ => return None,
     };
     Some(Judgement::undecided(format!(
-        "it has {} of {contents}, which carry no age: one dump cannot show whether it still grows",
+        "it has {} of {contents}, with nothing to date them: one dump cannot show whether it still grows",
         units::bytes(family.extent.bytes)
     )))
 }

@@ -23,6 +23,8 @@ mod timeline;
 
 use std::cmp::Reverse;
 
+use rustc_hash::FxHashSet;
+
 pub use outlook::Bound;
 pub use payload::SiteShare;
 pub use series::Series;
@@ -201,6 +203,12 @@ fn bounded(scene: &Scene<'_>, findings: &[Finding<'_>]) -> Vec<BoundedHolder> {
             _ => None,
         })
         .collect();
+    let growing = findings.iter().filter(|it| it.judgement.outlook >= Outlook::Undecided);
+    let above_growth = growing.flat_map(|finding| {
+        std::iter::successors(Some(finding.holding.family), |&id| scene.families.all[id].parent)
+    });
+    let above_growth: FxHashSet<_> = above_growth.collect();
+    bounded.retain(|(finding, _)| !above_growth.contains(&finding.holding.family));
     bounded.sort_by_key(|(finding, _)| Reverse(finding.size.bytes));
     let describe = |(finding, bound): (&Finding<'_>, Bound)| {
         let (_, holder, title) = suspect::name_holder(scene, finding);

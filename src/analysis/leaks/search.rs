@@ -169,6 +169,9 @@ impl<'a> Search<'a, '_> {
     /// The worst that the ages say, and the members that they say it of.
     fn by_age(&self, holding: &Holding<'_>, all: &[Member]) -> Option<Case> {
         let (scene, timeline) = (self.scene, self.scene.timeline?);
+        if holding.is_nested_data(scene) {
+            return None;
+        }
         let cohorts = Cohort::split(scene, timeline, holding, all);
         let mut judged: Vec<(Judgement, &Cohort)> = (cohorts.iter())
             .filter_map(|cohort| Some((Ages::judge(scene, timeline, holding, cohort)?, cohort)))

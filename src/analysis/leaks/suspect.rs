@@ -92,7 +92,7 @@ pub fn from_findings(scene: &Scene<'_>, findings: Vec<&Finding<'_>>) -> Vec<Susp
             Some((cause, _)) => {
                 cause.retained =
                     std::cmp::max_by_key(cause.retained, suspect.retained, |it| it.bytes);
-                cause.also_held_by.push(suspect.holder);
+                cause.also_held_by.extend((!is_internal(scene, finding)).then_some(suspect.holder));
             }
             None => causes.push((suspect, finding)),
         }
@@ -156,8 +156,6 @@ fn describe(
     let (heap, holding) = (scene.heap, &finding.holding);
     let (holder_object, holder, title) = name_holder(scene, finding);
     let Payload { sites, classes } = Payload::of(scene, finding, holder_object, marks);
-    let member_classes =
-        ranked(finding.members.iter().take(10_000).map(|&it| (scene.namer.class(it), 1)));
     let (holders, entries) = if holding.is_its_members() {
         (1, holding.objects.len() as u64)
     } else {
@@ -171,7 +169,7 @@ fn describe(
     let gained = finding.growth.as_ref().map_or(0, |growth| growth.gained_slots());
     let covered_entries = if finding.members.is_empty() { 0 } else { by_members.max(gained) };
     Suspect {
-        fingerprint: fingerprint(&holder, sites.first(), steadiest(&member_classes)),
+        fingerprint: fingerprint(scene, finding, (holder_object, &holder), sites.first()),
         title,
         holders,
         entries: (holding.structure != Structure::Text).then_some(entries),
@@ -235,16 +233,39 @@ pub fn name_holder(scene: &Scene<'_>, finding: &Finding<'_>) -> (ObjectId, Holde
             format!("chain of {member} in {}", holder.object.class)
         }
         Structure::Chain => format!("chain of {member} in {}", holder.title),
+        Structure::Table if !finding.members.is_empty() => {
+            match (commonest_class(scene, &finding.members), holder.object.class.as_str()) {
+                (Some("IMEMO ment"), _) => format!("methods of {}", holder.title),
+                (Some(class), "Ractor") => format!("{class} objects held by the VM"),
+                (class, _) => format!("{} objects in {}", class.unwrap_or_default(), holder.title),
+            }
+        }
         _ => holder.title.clone(),
     };
     (object, holder, title)
 }
 
-/// Stored in users' configuration, so its ingredients and their spelling must not change.
-fn fingerprint(holder: &Holder, first: Option<&SiteShare>, member_class: Option<&str>) -> String {
+fn commonest_class<'a>(scene: &Scene<'a>, members: &[ObjectId]) -> Option<&'a str> {
+    let sample = members.iter().step_by(members.len().div_ceil(10_000).max(1));
+    steadiest(&ranked(sample.map(|&member| (scene.namer.class(member), 1))))
+}
+
+/// Stored in users' configuration, so its ingredients and their spelling must not change. The
+/// owner is not among them, because of two equal paths either may be the one that names it.
+fn fingerprint(
+    scene: &Scene<'_>,
+    finding: &Finding<'_>,
+    (object, holder): (ObjectId, &Holder),
+    first: Option<&SiteShare>,
+) -> String {
     let file = |site: &Site| site.file.without_version();
+    let member_class = commonest_class(scene, &finding.members);
+    let module = std::iter::successors(Some(object), |&step| scene.retention.dominator(step))
+        .find_map(|step| scene.reach.roles.constant_name(step));
     let parts = [
-        Some(holder.owner.clone()),
+        // A class's own collection is known by the class; one in an instance, by both.
+        module.filter(|&module| module != "Object" && module != holder.place).map(str::to_owned),
+        Some(holder.place.clone()),
         Some(holder.object.class.clone()),
         holder.object.site.as_ref().map(file),
         first.map(|first| file(&first.site)),
