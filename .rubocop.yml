@@ -6,6 +6,8 @@ AllCops:
     - "target/**/*"
     # Committed dumps name its line numbers, and it must run on Ruby 2.3.
     - "fixtures/rubies/make.rb"
+    # Committed dumps name its line numbers, and it is written for Ruby 3.4.
+    - "fixtures/holders/program.rb"
 
 Style/StringLiterals:
   EnforcedStyle: double_quotes

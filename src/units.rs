@@ -39,6 +39,12 @@ pub fn bytes(value: u64) -> String {
     format!("{scaled:.decimals$} {}", units.peek().map_or("", |unit| unit))
 }
 
+/// `+1.2 MB`, `-40`, `0`
+pub fn signed(change: i64, spell: fn(u64) -> String) -> String {
+    let sign = ["-", "", "+"][(change.signum() + 1) as usize];
+    format!("{sign}{}", spell(change.unsigned_abs()))
+}
+
 /// Reads `3GB`, `1.5 GiB` or a plain number of bytes.
 pub fn parse_bytes(text: &str) -> Result<u64, String> {
     let size = text.trim().parse::<bytesize::ByteSize>();

@@ -3,9 +3,11 @@
 mod support;
 
 mod conventions;
+mod diff;
 mod flame;
 mod generations;
 mod graph;
+mod leaks;
 mod saved_forms;
 mod summary;
 mod top;

@@ -20,6 +20,15 @@ pub fn shop() -> String {
     fixture("shop/dump.json.zst")
 }
 
+/// The three dumps of one case in `fixtures/holders`.
+pub fn holders(case: &str) -> [String; 3] {
+    [1, 2, 3].map(|number| fixture(&format!("holders/{case}-{number}.json.zst")))
+}
+
+pub fn shop_series() -> [String; 3] {
+    ["early", "middle", "dump"].map(|name| fixture(&format!("shop/{name}.json.zst")))
+}
+
 pub fn unzstd(path: &str) -> String {
     String::from_utf8(zstd::decode_all(std::fs::File::open(path).unwrap()).unwrap()).unwrap()
 }

@@ -61,6 +61,7 @@ pub fn by_allocation_site(population: &Population<'_>, measure: Measure) -> Flam
             measure.name()
         ),
         unit: measure.name(),
+        has_base: false,
         notes,
     }
 }

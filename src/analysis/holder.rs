@@ -30,7 +30,10 @@ impl Holder {
                 namer.roles.constant_name(namer.roles.singleton_of(step).flatten().unwrap_or(step));
             if instance.is_none() && step != object && matches!(role, Role::Instance | Role::Thread)
             {
-                instance = Some(namer.class(step));
+                // A thread keeps its locals in the fiber that it is running.
+                let is_thread =
+                    |above: &ObjectId| role == Role::Thread && namer.roles.of(*above) == role;
+                instance = Some(namer.class(reach.parent(step).filter(is_thread).unwrap_or(step)));
             }
             // Whoever started a thread does not own its locals.
             if module.is_some() || (role == Role::Thread && step != object) {

@@ -47,6 +47,7 @@ pub fn of(reach: &Reach<'_>, retention: &Retention, chosen: &Chosen, measure: Me
             measure.name()
         ),
         unit: measure.name(),
+        has_base: false,
         notes: chosen.notes.iter().cloned().chain(reach.doubt()).collect(),
     }
 }
@@ -135,7 +136,9 @@ fn name_frames(merged: &[Merged], namer: &Namer<'_>, measure: Measure) -> FlameT
         drawn_as[index] = Some(child);
     }
     for (drawn, (frames, weight)) in drawn_as.into_iter().zip(remainders) {
-        drawn.into_iter().for_each(|parent| tree.add_remainder(parent, frames, weight));
+        if let Some(parent) = drawn.filter(|_| weight > 0) {
+            tree.add_remainder(parent, frames, weight);
+        }
     }
     tree
 }
@@ -154,4 +157,16 @@ fn frame_name(frame: &Merged, example: ObjectId, namer: &Namer<'_>) -> String {
         Some(site) => format!("{name} made at {site}"),
         None => name,
     }
+}
+
+/// A frame's name without its counts, which differ from dump to dump.
+pub fn lasting_name(name: &str) -> String {
+    let is_count = |word: &&str| {
+        let word = word.trim_matches(['(', ')']);
+        word.chars().all(|it| it.is_ascii_digit() || it == ',' || it == '×')
+            || ["entr", "element", "byte", "frame"]
+                .iter()
+                .any(|noun| word.starts_with(noun) && word.len() <= noun.len() + 3)
+    };
+    name.split(' ').filter(|word| !is_count(word)).collect()
 }

@@ -1,13 +1,14 @@
 use std::io::IsTerminal;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::arguments::{DUMP_HELP, FilterFlags, MeasureFlag, format_by_extension};
-use super::messages;
 use super::output::Output;
-use super::session::Session;
+use super::session::{Input, Session};
+use super::{default_dump, messages};
 use crate::analysis::filter::Filter;
 use crate::analysis::flame_tree::{Flame, FlameTree};
 use crate::analysis::population::{Chosen, Population};
+use crate::analysis::top::Measure;
 use crate::analysis::{heap_flame, retained_flame};
 use crate::error::{Error, Result};
 use crate::heap::{LoadOptions, Reach, Retention};
@@ -38,6 +39,10 @@ pub struct Arguments {
     /// Draw what holds the heap, instead of where it was allocated
     #[arg(long)]
     retained: bool,
+
+    /// Colour frames by their change since this earlier input
+    #[arg(long, value_name = "INPUT")]
+    base: Option<PathBuf>,
 
     /// [default: by the extension of -o, else svg]
     #[arg(long, value_enum, help_heading = "Output")]
@@ -78,32 +83,48 @@ impl Arguments {
             if format == Some(FormatFlag::Json) { Format::Json } else { Format::Text };
         let (filter, output) =
             (Filter::from(self.filter), Output::new(self.output, report_format, self.limit));
-        let input = session.open(self.dump.as_deref(), &output)?;
-        let (mut flame, reading) = if self.retained {
-            let heap = input.heap(LoadOptions::default())?;
-            let reach = Reach::require(&heap, "what objects retain")?;
-            let flame = retained_flame::of(
-                &reach,
-                &Retention::new(&reach),
-                &Chosen::by(&heap, &filter),
-                self.by.into(),
-            );
-            (flame, heap.reading.clone())
-        } else {
-            let census = input.census(&filter, true, false)?;
-            (
-                heap_flame::by_allocation_site(
-                    &Population::of_census(&census, &filter),
-                    self.by.into(),
-                ),
-                census.reading,
-            )
+        session.check_all(&Vec::from_iter(self.base.iter().chain(&self.dump).cloned()), &output)?;
+        let draw = |path: Option<&Path>| {
+            of_heap(session.open(path, &output)?, &filter, self.by.into(), self.retained)
         };
-        if !filter.is_empty() {
-            flame.title += &format!(" ({filter})");
+        // Found first, because naming the base would make it the default.
+        let path = self.dump.map_or_else(default_dump::find, Ok)?;
+        let base = self.base.as_deref().map(|base| draw(Some(base))).transpose()?;
+        let (mut flame, reading) = draw(Some(&path))?;
+        if let Some((base, _)) = &base {
+            let key = if self.retained { retained_flame::lasting_name } else { str::to_owned };
+            flame.compare_with(base, 1.0, key);
         }
-        write(flame, format.unwrap_or(FormatFlag::Svg), &output, &[reading])
+        let readings: Vec<Reading> = base.map(|(_, it)| it).into_iter().chain([reading]).collect();
+        write(flame, format.unwrap_or(FormatFlag::Svg), &output, &readings)
     }
+}
+
+fn of_heap(
+    input: Input,
+    filter: &Filter,
+    measure: Measure,
+    retained: bool,
+) -> Result<(Flame, Reading)> {
+    let (mut flame, reading) = if retained {
+        let heap = input.heap(LoadOptions::default())?;
+        let reach = Reach::require(&heap, "what objects retain")?;
+        let chosen = Chosen::by(&heap, filter);
+        (
+            retained_flame::of(&reach, &Retention::new(&reach), &chosen, measure),
+            heap.reading.clone(),
+        )
+    } else {
+        let census = input.census(filter, true, false)?;
+        (
+            heap_flame::by_allocation_site(&Population::of_census(&census, filter), measure),
+            census.reading,
+        )
+    };
+    if !filter.is_empty() {
+        flame.title += &format!(" ({filter})");
+    }
+    Ok((flame, reading))
 }
 
 fn write(mut flame: Flame, format: FormatFlag, output: &Output, inputs: &[Reading]) -> Result<()> {
@@ -115,7 +136,7 @@ fn write(mut flame: Flame, format: FormatFlag, output: &Output, inputs: &[Readin
         flame.tree = flame.tree.pruned(0, limit);
     }
     if format == FormatFlag::Folded {
-        return output.write(flame::folded(&flame.tree).as_bytes());
+        return output.write(flame::folded(&flame).as_bytes());
     }
     if flame.tree.totals()[FlameTree::ROOT] == 0 {
         return Err(Error::usage("there is nothing to draw; try without filters"));

@@ -2,8 +2,10 @@
 
 mod arguments;
 mod default_dump;
+mod diff;
 mod flame;
 mod generations;
+mod heap_diff;
 mod inspect;
 mod leaks;
 mod messages;
@@ -63,6 +65,7 @@ enum Command {
     Why(why::Arguments),
     Inspect(inspect::Arguments),
     Flame(flame::Arguments),
+    Diff(diff::Arguments),
 }
 
 /// Runs one command line, given with the program's name first, and returns its exit code:
@@ -109,6 +112,7 @@ fn dispatch(command: Command, session: Session) -> Result<ExitCode> {
         Command::Inspect(arguments) => arguments.run(session),
         Command::Top(arguments) => arguments.run(session),
         Command::Flame(arguments) => arguments.run(session),
+        Command::Diff(arguments) => arguments.run(session),
     }?;
     Ok(ExitCode::SUCCESS)
 }

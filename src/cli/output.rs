@@ -77,13 +77,18 @@ impl Output {
         self.write_with(|out| out.write_all(bytes))
     }
 
-    pub fn write_with(&self, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+    pub fn write_with(
+        &self,
+        write: impl FnOnce(&mut (dyn Write + Send)) -> io::Result<()>,
+    ) -> Result<()> {
         let written = match &self.path {
             Some(path) => write_file(path, write),
-            None => write(&mut io::stdout().lock()).and_then(|()| io::stdout().flush()),
+            None => write(&mut io::stdout()).and_then(|()| io::stdout().flush()),
         };
-        match written {
-            Err(source) if source.kind() != io::ErrorKind::BrokenPipe => {
+        // `write` passes on a failure to read its own input inside an `io::Error`.
+        match written.map_err(|error| error.downcast::<Error>()) {
+            Err(Ok(error)) => Err(error),
+            Err(Err(source)) if source.kind() != io::ErrorKind::BrokenPipe => {
                 let path = self
                     .path
                     .as_ref()
@@ -101,7 +106,7 @@ fn directory_of(path: &Path) -> &Path {
 
 pub fn write_file(
     path: &Path,
-    write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+    write: impl FnOnce(&mut (dyn Write + Send)) -> io::Result<()>,
 ) -> io::Result<()> {
     let existing = path.metadata().ok();
     // A device, a pipe or a descriptor such as /dev/stdout is written to, never replaced.

@@ -7,6 +7,7 @@ mod json;
 mod parser;
 mod reader;
 mod record;
+mod rewrite;
 mod scanner;
 mod text;
 
@@ -15,4 +16,5 @@ mod tests;
 
 pub use reader::{Visitor, read};
 pub use record::{Address, Detail, Record, RecordType, TRACER_STRUCT};
+pub use rewrite::rewrite;
 pub use text::Text;

@@ -23,6 +23,7 @@ pub fn write(page: &Page) -> String {
 
 fn field(cell: &Cell) -> String {
     match cell {
+        Cell::CountChange(change) | Cell::BytesChange(change) => change.to_string(),
         Cell::Count(number) | Cell::Bytes(number) => number.to_string(),
         _ => text_field(&cell.text()),
     }

@@ -3,39 +3,44 @@
 use serde_json::{Value, json};
 
 use super::escape::printable;
+use super::json::merged;
 use super::page::{Cell, Page, Table, Tone};
 use super::report::{Report, View};
 pub use super::svg::svg;
-use crate::analysis::flame_tree::{Flame, FlameTree, Frame};
+use crate::analysis::flame_tree::{Flame, FlameTree, Frame, FrameIndex};
 
 const SCREENFUL: usize = 40;
 
-/// One line per frame with a weight of its own: `gem;file;line;class 4096`.
-pub fn folded(tree: &FlameTree) -> String {
-    let mut out = String::new();
-    for line in stacks(tree, |frame| printable(&frame.name).replace(';', ",")) {
-        out += &line;
-        out.push('\n');
-    }
-    out
+/// One line per frame with a weight of its own: `gem;file;line;class 4096`. A base's weight comes
+/// before that, as flame graph tools expect.
+pub fn folded(flame: &Flame) -> String {
+    let tree = &flame.tree;
+    let lines =
+        stacks(tree, flame.has_base, |index| printable(&tree.frames[index].name).replace(';', ","));
+    lines.into_iter().map(|line| line + "\n").collect()
 }
 
 /// Folded lines in drawing order. `spell` must not return a `;`.
-pub(super) fn stacks(tree: &FlameTree, mut spell: impl FnMut(&Frame) -> String) -> Vec<String> {
-    let (mut lines, mut path) = (Vec::new(), Vec::<(String, u64)>::new());
+pub(super) fn stacks(
+    tree: &FlameTree,
+    with_base: bool,
+    mut spell: impl FnMut(FrameIndex) -> String,
+) -> Vec<String> {
+    let (mut lines, mut path) = (Vec::new(), Vec::<(String, &Frame)>::new());
     // A frame's own weight comes after its children, so that they start at its left edge.
-    let mut close_to = |depth: usize, path: &mut Vec<(String, u64)>| {
-        while path.len() > depth {
-            if let Some(&(_, weight @ 1..)) = path.last() {
+    let mut close_to = |depth: usize, path: &mut Vec<(String, &Frame)>| {
+        while let Some(&(_, frame)) = path.last().filter(|_| path.len() > depth) {
+            if frame.own_weight > 0 || (with_base && frame.own_base > 0) {
                 let names: Vec<&str> = path.iter().map(|(name, _)| name.as_str()).collect();
-                lines.push(format!("{} {weight}", names.join(";")));
+                let base = if with_base { format!(" {}", frame.own_base) } else { String::new() };
+                lines.push(format!("{}{base} {}", names.join(";"), frame.own_weight));
             }
             path.pop();
         }
     };
     for (index, depth) in tree.walk().into_iter().skip(1) {
         close_to(depth - 1, &mut path);
-        path.push((spell(&tree.frames[index]), tree.frames[index].own_weight));
+        path.push((spell(index), &tree.frames[index]));
     }
     close_to(0, &mut path);
     lines
@@ -44,20 +49,19 @@ pub(super) fn stacks(tree: &FlameTree, mut spell: impl FnMut(&Frame) -> String) 
 impl Report for Flame {
     fn page(&self, view: &View) -> Page {
         let tree = self.tree.pruned(0, view.max_rows(SCREENFUL));
-        let totals = tree.totals();
-        let mut table = Table::new(&[self.unit, "share", "frame"]);
+        let (totals, bases) = (tree.totals(), tree.base_totals());
+        let mut table = Table::new(&[self.unit, "share", "change", "frame"]);
+        table.headings.retain(|&heading| heading != "change" || self.has_base);
         for (index, depth) in tree.walk() {
-            let weight = if self.unit == "bytes" {
-                Cell::Bytes(totals[index])
-            } else {
-                Cell::Count(totals[index])
+            let change = totals[index].wrapping_sub(bases[index]) as i64;
+            let (weight, change) = match self.unit {
+                "bytes" => (Cell::Bytes(totals[index]), Cell::BytesChange(change)),
+                _ => (Cell::Count(totals[index]), Cell::CountChange(change)),
             };
-            let name = Cell::Text("  ".repeat(depth) + &tree.frames[index].name);
-            table.rows.push(vec![
-                weight,
-                Cell::Share(totals[index], totals[FlameTree::ROOT]),
-                name,
-            ]);
+            let mut cells = vec![weight, Cell::Share(totals[index], totals[FlameTree::ROOT])];
+            cells.extend(self.has_base.then_some(change));
+            cells.push(Cell::Text("  ".repeat(depth) + &tree.frames[index].name));
+            table.rows.push(cells);
         }
         let mut page = Page::default();
         page.line(Tone::Strong, &self.title);
@@ -68,10 +72,14 @@ impl Report for Flame {
 
     fn json(&self, view: &View) -> Value {
         let tree = self.tree.pruned(0, view.max_rows(SCREENFUL));
-        let totals = tree.totals();
+        let (totals, bases) = (tree.totals(), tree.base_totals());
         let frame = |(index, depth): (usize, usize)| {
             let frame = &tree.frames[index];
-            json!({"name": frame.name, "depth": depth, "self": frame.own_weight, "total": totals[index]})
+            let base = self
+                .has_base
+                .then(|| json!({"base_self": frame.own_base, "base_total": bases[index]}));
+            let own = json!({"name": frame.name, "depth": depth, "self": frame.own_weight, "total": totals[index]});
+            merged([own, base.unwrap_or_default()])
         };
         json!({"unit": self.unit, "total": totals[FlameTree::ROOT], "frames": tree.walk().into_iter().map(frame).collect::<Value>()})
     }

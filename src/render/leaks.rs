@@ -25,7 +25,7 @@ impl Report for Leaks {
         page.gap();
         if !left_out.is_empty() {
             let more = counted(left_out.len() as u64, "more suspect");
-            page.line(Tone::Plain, format!("({more}, {}; --limit 0 shows all)", total(left_out)));
+            page.line(Tone::Plain, format!("({more}; --limit 0 shows all)"));
         }
         if !self.accumulation.is_empty() {
             page.heading("Where memory piles up");
@@ -91,10 +91,6 @@ impl Report for Leaks {
     }
 }
 
-fn total(suspects: &[Suspect]) -> String {
-    units::bytes(suspects.iter().map(|suspect| suspect.retained.bytes).sum())
-}
-
 pub fn headline(leaks: &Leaks) -> String {
     let generations = leaks
         .generations
@@ -107,7 +103,7 @@ pub fn headline(leaks: &Leaks) -> String {
             format!(
                 "Likely leak: {}, {}, over {period}",
                 counted(suspects.len() as u64, "suspect"),
-                total(suspects)
+                units::bytes(leaks.suspect_bytes)
             )
         }
         (Verdict::None, _) => format!("No leak found over {period}"),
@@ -115,7 +111,7 @@ pub fn headline(leaks: &Leaks) -> String {
             format!(
                 "Cannot tell yet: {}, {}, over {period}",
                 counted(suspects.len() as u64, "candidate"),
-                total(suspects)
+                units::bytes(leaks.suspect_bytes)
             )
         }
         (Verdict::Unknown, Some(doubt)) => format!("Cannot tell: {}", doubt_in_words(doubt)),

@@ -8,6 +8,7 @@ pub mod escape;
 pub mod flame;
 mod generation_sites;
 mod generations;
+mod heap_diff;
 mod inspect;
 mod json;
 mod leaks;

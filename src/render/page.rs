@@ -66,7 +66,15 @@ impl Table {
 
     pub fn is_numeric(&self, column: usize) -> bool {
         let is_number = |cell: &Cell| {
-            matches!(cell, Cell::Count(_) | Cell::Bytes(_) | Cell::Share(..) | Cell::Key(_))
+            matches!(
+                cell,
+                Cell::Count(_)
+                    | Cell::Bytes(_)
+                    | Cell::CountChange(_)
+                    | Cell::BytesChange(_)
+                    | Cell::Share(..)
+                    | Cell::Key(_)
+            )
         };
         self.all_rows().any(|row| row.get(column).is_some_and(is_number))
     }
@@ -85,6 +93,8 @@ pub enum Cell {
     Key(String),
     Count(u64),
     Bytes(u64),
+    CountChange(i64),
+    BytesChange(i64),
     /// A part and its whole.
     Share(u64, u64),
     /// A share of the full length. Above 1, the bar is marked as cut off.
@@ -103,6 +113,8 @@ impl Cell {
             }
             Self::Count(count) => units::count(*count),
             Self::Bytes(bytes) => units::bytes(*bytes),
+            Self::CountChange(change) => units::signed(*change, units::count),
+            Self::BytesChange(change) => units::signed(*change, units::bytes),
             Self::Share(part, whole) => units::percent(*part, *whole),
             Self::Bar(share) => bar(*share, BAR_WIDTH),
         }

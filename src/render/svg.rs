@@ -12,8 +12,10 @@ use inferno::flamegraph::{Options, TextTruncateDirection, from_lines};
 
 use super::escape::printable;
 use super::flame::stacks;
-use crate::analysis::flame_tree::{Flame, FlameTree, Frame};
+use crate::analysis::flame_tree::{Flame, FlameTree};
 use crate::analysis::grouping::ranked;
+use crate::heap::Interner;
+use crate::units;
 
 /// A frame of 1/5,000 is a quarter of a pixel, which zooming can still reach.
 const MIN_SHARE: u64 = 5_000;
@@ -34,12 +36,22 @@ const GREY: u32 = 0xD4_D4D8;
 pub fn svg(flame: &Flame) -> io::Result<String> {
     let tree = flame.tree.pruned(flame.tree.totals()[FlameTree::ROOT] / MIN_SHARE, MAX_FRAMES);
     let colours = family_colours(&tree);
-    let mut palette = PaletteMap::default();
+    let (mut palette, mut marks) = (PaletteMap::default(), Interner::default());
     palette.insert("", rgb(GREY));
-    let mut lines = stacks(&tree, |frame: &Frame| {
-        let colour = frame.family.as_deref().map_or(COLOURS.len(), |family| colours[family]);
-        let name = marked(&frame.name, colour);
-        palette.insert(&name, rgb(COLOURS.get(colour).copied().unwrap_or(GREY)));
+    let (totals, bases) = (tree.totals(), tree.base_totals());
+    let mut lines = stacks(&tree, false, |index| {
+        let frame = &tree.frames[index];
+        let change = totals[index].wrapping_sub(bases[index]) as i64;
+        let (name, colour) = match frame.family.as_deref() {
+            _ if flame.has_base && change != 0 => {
+                let name = format!("{} {}", frame.name, units::signed(change, flame.spell()));
+                (name, change_colour(change, totals[index].max(bases[index])))
+            }
+            Some(family) if !flame.has_base => (frame.name.clone(), COLOURS[colours[family]]),
+            _ => (frame.name.clone(), GREY),
+        };
+        let name = marked(&name, marks.intern(&colour));
+        palette.insert(&name, rgb(colour));
         name
     });
     // Only as a flame chart does inferno keep the order of its input, and then backwards.
@@ -68,7 +80,7 @@ pub fn svg(flame: &Flame) -> io::Result<String> {
     Ok(String::from_utf8_lossy(&drawn).chars().filter_map(unmarked).collect())
 }
 
-fn marked(name: &str, colour: usize) -> String {
+fn marked(name: &str, colour: u32) -> String {
     let name = printable(name)
         .replace(|character| character >= SEMICOLON, "\u{FFFD}")
         .replace(';', &SEMICOLON.to_string());
@@ -77,7 +89,7 @@ fn marked(name: &str, colour: usize) -> String {
     guard
         .into_iter()
         .chain(name.chars())
-        .chain(char::from_u32(FIRST_COLOUR_MARK + colour as u32))
+        .chain(char::from_u32(FIRST_COLOUR_MARK + colour))
         .collect()
 }
 
@@ -91,6 +103,15 @@ fn family_colours(tree: &FlameTree) -> BTreeMap<&str, usize> {
         .map(|(rank, (family, _))| (family, 1 + rank % (COLOURS.len() - 1)))
         .chain([("app", 0)])
         .collect()
+}
+
+/// Deeper for a change that is a bigger part of the frame.
+fn change_colour(change: i64, weight: u64) -> u32 {
+    const REDS: [u32; 4] = [0xF3_E3E1, 0xF8_C9C0, 0xF5_A294, 0xEE_7B6A];
+    const BLUES: [u32; 4] = [0xE0_E7F0, 0xC0_D9F2, 0x98_C2EC, 0x72_A9E3];
+    let share = units::ratio(change.unsigned_abs(), weight);
+    let shade = [0.05, 0.2, 0.5].iter().filter(|&&bound| share >= bound).count();
+    if change > 0 { REDS[shade] } else { BLUES[shade] }
 }
 
 fn rgb(colour: u32) -> Color {

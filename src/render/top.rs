@@ -21,6 +21,16 @@ pub fn group_cell(group: &Group) -> Cell {
     }
 }
 
+/// `file` and `line`, as far as the key has them.
+pub fn group_place(group: &Group, key: GroupKey) -> Value {
+    let site = group.site.as_ref();
+    match key {
+        GroupKey::Site => json::site(site),
+        GroupKey::File => json!({"file": site.map(|site| &site.file.path)}),
+        _ => Value::Null,
+    }
+}
+
 /// `(12 more sites)`
 pub fn more(rows: usize, noun: &str) -> Cell {
     Cell::Text(format!("({})", units::counted(rows as u64, &format!("more {noun}"))))
@@ -154,10 +164,9 @@ fn name_cell(row: &Row, view: &View) -> Cell {
 }
 
 fn row_json(row: &Row, key: TopKey) -> Value {
-    let site = row.group.site.as_ref();
     let place = match key {
-        TopKey::Group(GroupKey::Site) | TopKey::Object => json::site(site),
-        TopKey::Group(GroupKey::File) => json!({"file": site.map(|site| &site.file.path)}),
+        TopKey::Group(key) => group_place(&row.group, key),
+        TopKey::Object => group_place(&row.group, GroupKey::Site),
         _ => Value::Null,
     };
     let extra = match &row.extra {

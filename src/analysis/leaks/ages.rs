@@ -12,11 +12,15 @@ use crate::units::{count, counted};
 /// at `LEVELLED` is nine tenths full; one at `STEADY` has yet to get half of its keys.
 const LEVELLED: f64 = 0.4;
 const STEADY: f64 = 0.72;
+/// Ruby resizes its heap in steps, which can make all later generations this much shorter.
+const STEPPED: f64 = 0.55;
 /// Generations are not time, so even a steady leak can speed up this much.
 const QUICKENED: f64 = 2.0;
 /// With fewer births than this, or births in fewer generations, a pace is mostly chance.
 pub const ENOUGH_BIRTHS: f64 = 30.0;
 const ENOUGH_BURSTS: u32 = 20;
+/// Enough to tell an even pace from one that falls by a sixth.
+const MANY_BIRTHS: f64 = 500.0;
 
 pub struct Ages<'a> {
     scene: &'a Scene<'a>,
@@ -155,6 +159,10 @@ impl<'a> Ages<'a> {
             ))
         } else if is_level(&fifths[2..], ENOUGH_BIRTHS, 0.8) && !is_shuffled {
             Judgement::leak("after a warm-up, entries keep coming at an even pace")
+        } else if pace >= STEPPED && is_level(&fifths[3..], MANY_BIRTHS, 0.95) && !is_shuffled {
+            Judgement::leak(
+                "entries keep coming at an even pace, after a step down such as more frequent collections cause",
+            )
         } else if pace < LEVELLED || fifths[4] < 0.1 * fifths[0] {
             Judgement::bounded(Bound::LevellingOff)
         } else {
@@ -194,13 +202,14 @@ impl<'a> Ages<'a> {
         let timeline = self.timeline;
         let holder_born = self.cohort.holder_born.unwrap_or(0);
         let first_call = self.cohort.site.and_then(|site| timeline.first_call(site));
-        let ran_before = first_call.is_some_and(|call| !self.began_in_time(call));
+        let ran_before =
+            self.cohort.from_boot > 0 || first_call.is_some_and(|call| !self.began_in_time(call));
         let idle = f64::from(
             self.first - holder_born.clamp(timeline.setup_end.min(self.first), self.first),
         );
         let share_of_life = f64::from(self.span) / f64::from(timeline.generations_since_boot());
         let is_holders_age = holder_born <= self.first + 1 && self.began_in_time(holder_born);
-        let proof = if self.cohort.from_boot > 0 || self.began_in_time(timeline.boot_end) {
+        let proof = if self.began_in_time(timeline.boot_end) {
             "the oldest, from just after boot, is still held"
         } else if self.eviction.is_some() && !self.began_in_time(timeline.setup_end) {
             return Judgement::bounded(Bound::Churning);

@@ -24,6 +24,8 @@ pub struct Growth {
     pub is_text: bool,
     /// Whether a member that an earlier dump had first has gone.
     lost_its_first: bool,
+    /// The classes and modules among its members, if it is a namespace other than `Object`.
+    modules: u64,
 }
 
 impl Growth {
@@ -78,7 +80,10 @@ impl Growth {
             }
         }
         extents.push(measure(family));
-        Some(Self { extents, is_text, lost_its_first })
+        let name = |object: ObjectId| scene.reach.roles.constant_name(object);
+        let is_namespace = name(holding.objects[0]).is_some_and(|name| name != "Object");
+        let modules = members.iter().filter(|it| is_namespace && name(it.object).is_some()).count();
+        Some(Self { extents, is_text, lost_its_first, modules: modules as u64 })
     }
 
     pub fn gained_slots(&self) -> u64 {
@@ -193,7 +198,10 @@ impl Growth {
     fn is_like_code_loading(&self, series: &[Snapshot]) -> bool {
         let classes =
             series[series.len() - 1].named_modules.saturating_sub(series[0].named_modules);
-        !self.is_text && self.gained_slots() <= 3 * classes
+        // Loaded code spreads over namespaces; hundreds of classes in just one are generated.
+        let own = self.modules as f64 * units::ratio(self.gained_slots(), self.last().slots);
+        let is_generated = classes >= 100 && own >= 0.8 * classes as f64;
+        !self.is_text && !is_generated && self.gained_slots() <= 3 * classes
     }
 
     /// `1,250 → 2,500 → 3,750 entries`

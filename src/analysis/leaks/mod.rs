@@ -13,6 +13,7 @@ mod growth;
 mod holding;
 mod in_place;
 mod outlook;
+mod overlap;
 mod payload;
 mod scene;
 mod search;
@@ -87,6 +88,8 @@ pub struct Leaks {
     pub leaks: Vec<Suspect>,
     /// Holders that may or may not leak, biggest first.
     pub undecided: Vec<Suspect>,
+    /// Of [`Self::suspects`] together.
+    pub suspect_bytes: u64,
     pub bounded: Vec<BoundedHolder>,
     pub doubt: Option<Doubt>,
     /// Only where nothing else can be said.
@@ -135,8 +138,13 @@ impl Leaks {
         let findings = search::findings(&scene, &snapshots, min_bytes);
         let with =
             |outlook: Outlook| findings.iter().filter(move |it| it.judgement.outlook == outlook);
-        let leaks = suspect::from_findings(&scene, with(Outlook::Leak).collect());
-        let undecided = suspect::from_findings(&scene, with(Outlook::Undecided).collect());
+        let [(leaks, leak_bytes), (undecided, undecided_bytes)] =
+            [Outlook::Leak, Outlook::Undecided].map(|outlook| {
+                let findings: Vec<&Finding<'_>> = with(outlook).collect();
+                let suspects = suspect::from_findings(&scene, &findings);
+                let bytes = suspect::total_bytes(&scene, &findings, &suspects);
+                (suspects, bytes)
+            });
         let doubt = if is_damaged || heap.reading.cut {
             Some(Doubt::Damaged)
         } else {
@@ -150,6 +158,7 @@ impl Leaks {
                 (true, true) => Verdict::None,
                 (true, false) => Verdict::Unknown,
             },
+            suspect_bytes: if leaks.is_empty() { undecided_bytes } else { leak_bytes },
             bounded: bounded(&scene, &findings),
             accumulation: if has_nothing_else {
                 accumulation::biggest(reach, retention, namer, ACCUMULATION_POINTS)

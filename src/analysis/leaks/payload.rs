@@ -48,8 +48,7 @@ impl Payload {
         let mut tops = retention.outermost(members.iter().copied());
         tops.extend(shared_parts(scene, finding, is_member));
 
-        let mut origins: PerId<OriginId, Share> =
-            heap.catalog.origins.map(|_| Share { tally: Tally::default(), depth: u32::MAX });
+        let mut origins: FxHashMap<OriginId, Share> = FxHashMap::default();
         let mut classes = vec![Tally::default(); namer.classes.groups.len()];
         let mut above: Vec<(ObjectId, u32)> = Vec::new();
         for top in tops {
@@ -60,8 +59,10 @@ impl Payload {
                 let depth =
                     if is_member[object] { 0 } else { above.last().map_or(1, |step| step.1 + 1) };
                 above.push((object, depth));
-                let (share, tally) =
-                    (&mut origins[heap.origin_id(object)], Tally::one(heap.bytes(object)));
+                let tally = Tally::one(heap.bytes(object));
+                let share = origins
+                    .entry(heap.origin_id(object))
+                    .or_insert(Share { tally: Tally::default(), depth });
                 share.tally += tally;
                 share.depth = share.depth.min(depth);
                 if heap.class_of(object).is_some() {
@@ -110,14 +111,15 @@ fn shared_parts(
 /// the nearest to the holder.
 fn rank_sites(
     scene: &Scene<'_>,
-    origins: &PerId<OriginId, Share>,
+    origins: &FxHashMap<OriginId, Share>,
     holder: Option<Site>,
     members: u64,
 ) -> Vec<SiteShare> {
     let catalog = &scene.heap.catalog;
     let mut by_site: FxHashMap<Site, Vec<(Share, Option<&str>)>> = FxHashMap::default();
-    for (origin, share) in catalog.origins.values().zip(origins.values()) {
-        if let Some(site) = catalog.site(origin).filter(|_| !share.tally.is_empty()) {
+    for (&id, share) in origins {
+        let origin = &catalog.origins[id];
+        if let Some(site) = catalog.site(origin) {
             by_site.entry(site).or_default().push((*share, origin.method.as_deref()));
         }
     }

@@ -5,6 +5,7 @@ use std::cmp::Reverse;
 use super::births::Births;
 use super::families::slots;
 use super::holding::{Structure, contents};
+use super::overlap;
 use super::payload::{Payload, SiteShare, steadiest};
 use super::scene::Scene;
 use super::search::Finding;
@@ -17,8 +18,6 @@ use crate::ruby::Package;
 use crate::stable_hash;
 
 const SURVIVOR_BARS: usize = 16;
-/// Members looked at to tell whether two holders have the same ones.
-const SAMPLE: usize = 200;
 
 #[derive(Clone, Debug)]
 pub struct Suspect {
@@ -58,14 +57,12 @@ pub struct Survivors {
 }
 
 /// Worst first.
-pub fn from_findings(scene: &Scene<'_>, findings: Vec<&Finding<'_>>) -> Vec<Suspect> {
+pub fn from_findings(scene: &Scene<'_>, findings: &[&Finding<'_>]) -> Vec<Suspect> {
     let mut marks: PerId<ObjectId, bool> = vec![false; scene.heap.len()].into();
-    let mut described: Vec<(Suspect, &Finding<'_>)> = findings
-        .into_iter()
-        .map(|finding| (describe(scene, finding, &mut marks), finding))
-        .collect();
+    let mut described: Vec<(Suspect, &Finding<'_>)> =
+        findings.iter().map(|&finding| (describe(scene, finding, &mut marks), finding)).collect();
     // Of two holders with one cause, the application's is the one to fix.
-    described.sort_by_key(|(suspect, finding)| {
+    described.sort_by_cached_key(|(suspect, finding)| {
         let is_app =
             |site: Option<&Site>| site.is_some_and(|site| site.file.package == Package::App);
         let is_visible = !is_internal(scene, finding);
@@ -75,13 +72,15 @@ pub fn from_findings(scene: &Scene<'_>, findings: Vec<&Finding<'_>>) -> Vec<Susp
         );
         Reverse((is_visible, sites, suspect.retained.bytes))
     });
-    let mut causes: Vec<(Suspect, &Finding<'_>)> = Vec::new();
-    for (suspect, finding) in described {
-        let same = causes.iter_mut().find(|(cause, its)| {
+    let findings: Vec<&Finding<'_>> = described.iter().map(|&(_, finding)| finding).collect();
+    let overlaps = overlap::pairs(scene, &findings);
+    let mut causes: Vec<(Suspect, usize)> = Vec::new();
+    for (index, (suspect, finding)) in described.into_iter().enumerate() {
+        let is_internal = is_internal(scene, finding);
+        let same = causes.iter_mut().find(|(cause, first)| {
             is_twin(cause, &suspect)
-                || shares_members(scene, its, finding, &mut marks)
-                || shares_members(scene, finding, its, &mut marks)
-                || (is_internal(scene, finding) && finding.size.bytes < its.size.bytes)
+                || overlaps.binary_search(&(*first, index)).is_ok()
+                || (is_internal && finding.size.bytes < findings[*first].size.bytes)
         });
         match same {
             Some((cause, _)) if is_twin(cause, &suspect) => {
@@ -92,9 +91,9 @@ pub fn from_findings(scene: &Scene<'_>, findings: Vec<&Finding<'_>>) -> Vec<Susp
             Some((cause, _)) => {
                 cause.retained =
                     std::cmp::max_by_key(cause.retained, suspect.retained, |it| it.bytes);
-                cause.also_held_by.extend((!is_internal(scene, finding)).then_some(suspect.holder));
+                cause.also_held_by.extend((!is_internal).then_some(suspect.holder));
             }
-            None => causes.push((suspect, finding)),
+            None => causes.push((suspect, index)),
         }
     }
     let mut suspects: Vec<Suspect> = causes.into_iter().map(|(suspect, _)| suspect).collect();
@@ -104,12 +103,11 @@ pub fn from_findings(scene: &Scene<'_>, findings: Vec<&Finding<'_>>) -> Vec<Susp
 
 /// The same lines at work for another owner, as when each subclass has its own list.
 fn is_twin(one: &Suspect, other: &Suspect) -> bool {
-    let lines = |it: &Suspect| {
-        it.holder.object.site.clone().zip(it.sites.first().map(|it| it.site.clone()))
-    };
-    lines(one).is_some()
-        && lines(one) == lines(other)
-        && one.holder.object.class == other.holder.object.class
+    let (holders, sites) =
+        ([one, other].map(|it| &it.holder.object), [one, other].map(|it| it.sites.first()));
+    holders[0].site.is_some()
+        && (&holders[0].site, &holders[0].class) == (&holders[1].site, &holders[1].class)
+        && sites[0].zip(sites[1]).is_some_and(|(a, b)| a.site == b.site)
 }
 
 /// Tables of the VM, such as that of symbols, grow along with many leaks.
@@ -119,33 +117,6 @@ fn is_internal(scene: &Scene<'_>, finding: &Finding<'_>) -> bool {
     };
     matches!(finding.holding.structure, Structure::Root(_))
         || scene.reach.path_upwards(finding.holding.objects[0]).take(8).all(is_hidden)
-}
-
-/// Whether most members of `other` are, or point at, members of `one` or what those point at.
-fn shares_members(
-    scene: &Scene<'_>,
-    one: &Finding<'_>,
-    other: &Finding<'_>,
-    marks: &mut PerId<ObjectId, bool>,
-) -> bool {
-    let heap = scene.heap;
-    let with_parts = |member: ObjectId| {
-        let is_own = move |part: &ObjectId| {
-            heap.generation(*part)
-                .zip(heap.generation(member))
-                .is_some_and(|(a, b)| a.abs_diff(b) <= 1)
-        };
-        heap.references(member).take(SAMPLE).filter(is_own).chain([member])
-    };
-    let mut set = |value: bool| {
-        one.members.iter().flat_map(|&it| with_parts(it)).for_each(|it| marks[it] = value)
-    };
-    set(true);
-    let sample = other.members.iter().step_by(other.members.len().div_ceil(SAMPLE).max(1));
-    let shared =
-        sample.clone().filter(|&&member| with_parts(member).any(|part| marks[part])).count();
-    one.members.iter().flat_map(|&it| with_parts(it)).for_each(|it| marks[it] = false);
-    shared > 0 && 3 * shared >= sample.count()
 }
 
 fn describe(
@@ -227,6 +198,8 @@ pub fn name_holder(scene: &Scene<'_>, finding: &Finding<'_>) -> (ObjectId, Holde
     let object = lifted.unwrap_or(object);
     let holder = Holder::of(reach, scene.namer, object);
     let title = match holding.structure {
+        Structure::Root("finalizers") => "finalizers".to_owned(),
+        Structure::Root("end_proc") => "at_exit blocks".to_owned(),
         Structure::Root(name) => format!("{member} objects held by {}", root_label(name)),
         Structure::Chain if holder.object.class == member => format!("chain of {}", holder.title),
         Structure::Chain if holder.object.role == Role::Instance => {
@@ -292,4 +265,14 @@ fn survivors(scene: &Scene<'_>, members: &[ObjectId]) -> Option<Survivors> {
         generations: timeline.end - first_generation + 1,
         occupied: births.occupied(timeline.end),
     })
+}
+
+/// What all the findings weigh, with what they share counted once.
+pub fn total_bytes(scene: &Scene<'_>, findings: &[&Finding<'_>], suspects: &[Suspect]) -> u64 {
+    let sum = suspects.iter().map(|suspect| suspect.retained.bytes).sum();
+    if suspects.len() < 2 {
+        return sum;
+    }
+    let objects = findings.iter().flat_map(|it| it.members.iter().chain(&it.holding.objects));
+    scene.retention.retained_together(objects.copied()).bytes.min(sum)
 }
