@@ -8,6 +8,8 @@ AllCops:
     - "fixtures/rubies/make.rb"
     # Committed dumps name its line numbers, and it is written for Ruby 3.4.
     - "fixtures/holders/program.rb"
+    # Committed profiles name their line numbers.
+    - "fixtures/profiles/source/*"
 
 Style/StringLiterals:
   EnforcedStyle: double_quotes

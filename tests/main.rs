@@ -8,6 +8,7 @@ mod flame;
 mod generations;
 mod graph;
 mod leaks;
+mod profiles;
 mod saved_forms;
 mod summary;
 mod top;

@@ -1,5 +1,6 @@
 //! A scratch directory to run heapscope in, and ways to read what it printed.
 
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -106,6 +107,12 @@ impl Scratch {
             .into()
     }
 
+    /// The output of another program, or `None` if that is not installed.
+    pub fn tool(&self, words: &[&str]) -> Option<String> {
+        let output = Command::new(words[0]).args(&words[1..]).current_dir(self.0.path()).output();
+        output.map_err(|_| skip(words[0])).ok().map(|output| Outcome::from(output).text())
+    }
+
     pub fn json(&self, arguments: &[&str]) -> Value {
         self.run(&[arguments, &["--format", "json"]].concat()).json()
     }
@@ -152,4 +159,11 @@ pub fn run(arguments: &[&str]) -> Outcome {
 
 pub fn json(arguments: &[&str]) -> Value {
     Scratch::new().json(arguments)
+}
+
+/// Says that a test did not run, past the harness's capture. `.ci/run` makes that a failure.
+pub fn skip(missing: &str) {
+    assert!(std::env::var_os("HEAPSCOPE_REQUIRE_TOOLS").is_none(), "{missing} is not installed");
+    let test = std::thread::current().name().unwrap_or_default().to_owned();
+    let _ = writeln!(std::io::stderr(), "skipped (part of) {test}: {missing} is not installed");
 }

@@ -151,6 +151,13 @@ impl FlameTree {
         tree
     }
 
+    /// For [`Flame::shares`].
+    pub fn shares(&self) -> Vec<(String, u64)> {
+        ranked(
+            self.frames.iter().filter_map(|frame| Some((frame.family.clone()?, frame.own_weight))),
+        )
+    }
+
     /// Stands for `frames` children of `parent` that are too small to draw.
     pub fn add_remainder(&mut self, parent: FrameIndex, frames: u64, weight: u64) -> FrameIndex {
         let remainder =
@@ -164,6 +171,10 @@ impl FlameTree {
 #[derive(Debug)]
 pub struct Flame {
     pub tree: FlameTree,
+    /// For a timeline, the frames that were running, in order, with for how long.
+    pub sequence: Option<Vec<(FrameIndex, u64)>>,
+    /// Each family's own weight, most first.
+    pub shares: Vec<(String, u64)>,
     pub title: String,
     /// What width, height and colour mean.
     pub legend: String,
@@ -175,6 +186,9 @@ pub struct Flame {
 }
 
 impl Flame {
+    /// A frame of 1/5,000 is a quarter of a pixel, which zooming can still reach.
+    pub const SMALLEST_DRAWN: u64 = 5_000;
+
     pub fn spell(&self) -> fn(u64) -> String {
         if self.unit == "bytes" { units::bytes } else { units::count }
     }

@@ -50,6 +50,8 @@ pub fn by_allocation_site(population: &Population<'_>, measure: Measure) -> Flam
     }
     let total = population.total();
     Flame {
+        shares: tree.shares(),
+        sequence: None,
         tree,
         title: format!(
             "Heap by allocation site: {} in {}",

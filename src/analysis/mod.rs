@@ -17,6 +17,7 @@ pub mod matching;
 pub mod naming;
 pub mod path_tree;
 pub mod population;
+pub mod profile;
 pub mod retained_flame;
 pub mod retained_top;
 pub mod shapes;

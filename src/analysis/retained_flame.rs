@@ -36,6 +36,8 @@ pub fn of(reach: &Reach<'_>, retention: &Retention, chosen: &Chosen, measure: Me
         measure.of(retention.retained(object)) * OWN_FRAME_FRACTION >= measure.of(total)
     });
     Flame {
+        shares: Vec::new(),
+        sequence: None,
         tree: name_frames(&merged, &namer, measure),
         title: format!(
             "Retained heap: {} in {}",

@@ -6,14 +6,16 @@ use clap::{Args, ValueEnum};
 
 use super::output::Output;
 use crate::analysis::filter::{Filter, Generations};
+use crate::analysis::profile::focus::{Focus, Pattern};
 use crate::analysis::top::Measure;
+use crate::error::{Error, Result};
 use crate::render::Format;
 use crate::ruby::{SourceRoot, SourceRoots};
 
 pub const DUMP_HELP: &str = "Heap dump (plain, gzip or zstd), or - for stdin [default: piped data, the dump last named here, ./dump.json]";
 
 #[derive(Args)]
-#[command(next_help_heading = "Filters (repeat one to allow several values; * is a wildcard)")]
+#[command(next_help_heading = "Heap filters (repeat one to allow several values; * is a wildcard)")]
 pub struct FilterFlags {
     /// Born in a generation: 18, 18..25 (inclusive), 18.., or untraced
     #[arg(long = "gen", alias = "generation", value_name = "N", value_delimiter = ',')]
@@ -112,3 +114,40 @@ impl From<&SourceFlags> for SourceRoots {
         Self(flags.roots.clone())
     }
 }
+
+#[derive(Args)]
+#[command(next_help_heading = "Profile filters (regular expressions on a frame's name or path)")]
+pub struct FocusFlags {
+    /// Keep only samples with such a frame
+    #[arg(long, value_name = "PATTERN")]
+    focus: Vec<Pattern>,
+
+    /// Drop samples with such a frame
+    #[arg(long, value_name = "PATTERN")]
+    ignore: Vec<Pattern>,
+
+    /// Take such frames out of their stacks
+    #[arg(long, value_name = "PATTERN")]
+    hide: Vec<Pattern>,
+}
+
+impl From<FocusFlags> for Focus {
+    fn from(FocusFlags { focus, ignore, hide }: FocusFlags) -> Self {
+        Self { focus, ignore, hide }
+    }
+}
+
+/// Refuses the first of `flags` that was given, since they are all for `other` input.
+pub fn refuse_flags(other: &str, flags: &[(bool, &str)]) -> Result<()> {
+    flags.iter().find(|flag| flag.0).map_or(Ok(()), |(_, name)| {
+        Err(Error::usage(format!(
+            "{name} is for {other}, which this input is not; --help says what applies"
+        )))
+    })
+}
+
+pub const FOR_DUMPS: &str = "a heap dump";
+pub const FOR_PROFILES: &str = "a profile";
+pub const HEAP_FILTER: &str = "a filter such as --class or --gem (profiles have --focus)";
+pub const PROFILE_FILTER: &str =
+    "a filter such as --focus (heap dumps have --class, --site and more)";

@@ -1,27 +1,43 @@
 use std::path::PathBuf;
 
-use super::arguments::{FilterFlags, MeasureFlag, format_by_extension};
+use super::arguments::{
+    FOR_DUMPS, FOR_PROFILES, FilterFlags, FocusFlags, HEAP_FILTER, MeasureFlag, PROFILE_FILTER,
+    format_by_extension, refuse_flags,
+};
 use super::heap_diff::HeapDiff;
 use super::output::Output;
+use super::profile_diff;
+use super::profiles::Opened;
 use super::session::Session;
 use super::top::KeyFlag;
+use crate::analysis::filter::Filter;
+use crate::analysis::profile::focus::Focus;
 use crate::error::Result;
 use crate::render::Format;
 
-/// What changed? New objects between heap dumps
+/// What changed? New objects between heap dumps; slower and faster methods between profiles
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
   heapscope diff first.json second.json
-  heapscope diff first.json second.json third.json --by class")]
+  heapscope diff first.json second.json third.json --by class
+  heapscope diff --before main-*.dump --after branch-*.dump")]
 pub struct Arguments {
-    /// Two heap dumps, oldest first; with a third, only what is still alive in it counts as new
-    #[arg(num_args = 2..=3, required = true, value_name = "INPUT")]
+    /// Two heap dumps or profiles, oldest first; with a third dump, only what is still alive in it counts as new
+    #[arg(num_args = 2..=3, required_unless_present_any = ["before", "after"], conflicts_with_all = ["before", "after"], value_name = "INPUT")]
     inputs: Vec<PathBuf>,
 
-    /// What to group by
-    #[arg(long, value_enum, value_name = "KEY", default_value = "site")]
-    by: KeyFlag,
+    /// Runs of the old code: profiles, or directories of them
+    #[arg(long, num_args = 1.., requires = "after", value_name = "PROFILE")]
+    before: Vec<PathBuf>,
+
+    /// Runs of the new code
+    #[arg(long, num_args = 1.., requires = "before", value_name = "PROFILE")]
+    after: Vec<PathBuf>,
+
+    /// What to group objects by [default: site]
+    #[arg(long, value_enum, value_name = "KEY")]
+    by: Option<KeyFlag>,
 
     /// What to rank by [default: bytes]
     #[arg(long, value_enum)]
@@ -41,6 +57,9 @@ pub struct Arguments {
 
     #[command(flatten)]
     filter: FilterFlags,
+
+    #[command(flatten)]
+    focus: FocusFlags,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -64,15 +83,35 @@ impl Arguments {
             Some(FormatFlag::Markdown) => Format::Markdown,
         };
         let output = Output::new(self.output, format, self.limit);
-        session.check_all(&self.inputs, &output)?;
-        let first = session.open(Some(&self.inputs[0]), &output)?;
-        let diff = HeapDiff {
-            paths: self.inputs,
-            filter: self.filter.into(),
-            key: self.by.into(),
-            sort: self.sort.map(Into::into),
-            as_records: flag == Some(FormatFlag::Dump),
+        let (filter, focus) = (Filter::from(self.filter), Focus::from(self.focus));
+        let as_records = flag == Some(FormatFlag::Dump);
+        session.check_all(&[&self.inputs[..], &self.before, &self.after].concat(), &output)?;
+        let (before, after) = match self.inputs.split_first() {
+            None => (session.open_profiles(&self.before, &output)?, &self.after[..]),
+            Some((first, rest)) => match session.open_any(std::slice::from_ref(first), &output)? {
+                Opened::Profiles(before) => (before, rest),
+                Opened::Dump(first) => {
+                    refuse_flags(FOR_PROFILES, &[(!focus.is_empty(), PROFILE_FILTER)])?;
+                    let (key, sort) =
+                        (self.by.unwrap_or(KeyFlag::Site).into(), self.sort.map(Into::into));
+                    return HeapDiff { paths: self.inputs, filter, key, sort, as_records }
+                        .run(session, first, &output);
+                }
+            },
         };
-        diff.run(session, first, &output)
+        refuse_flags(
+            FOR_DUMPS,
+            &[
+                (
+                    self.inputs.len() > 2,
+                    "a third input (name several runs with --before and --after)",
+                ),
+                (!filter.is_empty(), HEAP_FILTER),
+                (!matches!(self.by, None | Some(KeyFlag::Method)), "--by"),
+                (self.sort.is_some(), "--sort"),
+                (as_records, "--format dump"),
+            ],
+        )?;
+        profile_diff::run(before, session.open_profiles(after, &output)?, &focus, &output)
     }
 }

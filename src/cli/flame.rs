@@ -1,48 +1,62 @@
 use std::io::IsTerminal;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use super::arguments::{DUMP_HELP, FilterFlags, MeasureFlag, format_by_extension};
+use super::arguments::{
+    FOR_DUMPS, FOR_PROFILES, FilterFlags, FocusFlags, HEAP_FILTER, MeasureFlag, PROFILE_FILTER,
+    format_by_extension, refuse_flags,
+};
+use super::messages;
 use super::output::Output;
+use super::profiles::{INPUTS_HELP, Opened, Profiles};
 use super::session::{Input, Session};
-use super::{default_dump, messages};
 use crate::analysis::filter::Filter;
 use crate::analysis::flame_tree::{Flame, FlameTree};
 use crate::analysis::population::{Chosen, Population};
+use crate::analysis::profile::flame::{self as profile_flame, FlameOptions, Layout};
+use crate::analysis::profile::focus::Focus;
 use crate::analysis::top::Measure;
 use crate::analysis::{heap_flame, retained_flame};
 use crate::error::{Error, Result};
 use crate::heap::{LoadOptions, Reach, Retention};
 use crate::input::Reading;
+use crate::profile::ReadOptions;
 use crate::render::{Format, flame};
 
-/// Draw it: a flame graph of where the heap was allocated, or of what holds it
+/// Draw it: a flame graph of where the heap was allocated, of what holds it, or of a profile
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
   heapscope flame dump.json -o heap.svg
   heapscope flame dump.json --retained -o holders.svg
-  heapscope flame dump.json --gen 18.. --by objects -o late.svg")]
+  heapscope flame dump.json --gen 18.. --by objects -o late.svg
+  heapscope flame profile.dump --fold-middleware -o cpu.svg")]
 pub struct Arguments {
-    #[arg(help = DUMP_HELP)]
-    dump: Option<PathBuf>,
+    #[arg(help = INPUTS_HELP, value_name = "INPUT")]
+    inputs: Vec<PathBuf>,
 
-    /// What the width of a frame measures
-    #[arg(
-        long,
-        visible_alias = "sort",
-        value_enum,
-        value_name = "MEASURE",
-        default_value = "bytes"
-    )]
-    by: MeasureFlag,
+    /// What the width of a heap's frame measures [default: bytes]
+    #[arg(long, visible_alias = "sort", value_enum, value_name = "MEASURE")]
+    by: Option<MeasureFlag>,
 
     /// Draw what holds the heap, instead of where it was allocated
     #[arg(long)]
     retained: bool,
 
-    /// Colour frames by their change since this earlier input
+    /// Put a profile's running methods at the bottom, under their callers
+    #[arg(long)]
+    reverse: bool,
+
+    /// Keep a profile's samples in the order of time
+    #[arg(long, conflicts_with_all = ["reverse", "base", "limit"])]
+    timeline: bool,
+
+    /// Draw a profile's runs of `call` frames that only pass the work on as one frame
+    #[arg(long)]
+    fold_middleware: bool,
+
+    /// Colour frames by their change since this earlier input; repeat it for several profiles
     #[arg(long, value_name = "INPUT")]
-    base: Option<PathBuf>,
+    base: Vec<PathBuf>,
 
     /// [default: by the extension of -o, else svg]
     #[arg(long, value_enum, help_heading = "Output")]
@@ -58,6 +72,9 @@ pub struct Arguments {
 
     #[command(flatten)]
     filter: FilterFlags,
+
+    #[command(flatten)]
+    focus: FocusFlags,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -83,21 +100,97 @@ impl Arguments {
             if format == Some(FormatFlag::Json) { Format::Json } else { Format::Text };
         let (filter, output) =
             (Filter::from(self.filter), Output::new(self.output, report_format, self.limit));
-        session.check_all(&Vec::from_iter(self.base.iter().chain(&self.dump).cloned()), &output)?;
-        let draw = |path: Option<&Path>| {
-            of_heap(session.open(path, &output)?, &filter, self.by.into(), self.retained)
+        let (focus, format) = (Focus::from(self.focus), format.unwrap_or(FormatFlag::Svg));
+        session.check_all(&[&self.base[..], &self.inputs].concat(), &output)?;
+        let base = &self.base[..];
+        let (flame, readings) = match session.open_one_or_profiles(&self.inputs, &output)? {
+            Opened::Profiles(profiles) => {
+                refuse_flags(
+                    FOR_DUMPS,
+                    &[
+                        (!filter.is_empty(), HEAP_FILTER),
+                        (self.retained, "--retained"),
+                        (self.by.is_some(), "--by"),
+                    ],
+                )?;
+                let layout = if self.timeline {
+                    Layout::Timeline
+                } else if self.reverse {
+                    Layout::Reversed
+                } else {
+                    Layout::Merged
+                };
+                let may_thin = base.is_empty()
+                    && (format == FormatFlag::Svg
+                        || output.view.max_rows(1) != usize::MAX && format != FormatFlag::Folded);
+                let options = FlameOptions {
+                    layout,
+                    fold_middleware: self.fold_middleware,
+                    smallest_fraction: may_thin.then_some(Flame::SMALLEST_DRAWN),
+                };
+                let base =
+                    (!base.is_empty()).then(|| session.open_profiles(base, &output)).transpose()?;
+                of_profiles(profiles, base, &focus, options)?
+            }
+            Opened::Dump(input) => {
+                let shapes = [
+                    (self.reverse, "--reverse"),
+                    (self.timeline, "--timeline"),
+                    (self.fold_middleware, "--fold-middleware"),
+                ];
+                refuse_flags(
+                    FOR_PROFILES,
+                    &[
+                        &shapes[..],
+                        &[
+                            (!focus.is_empty(), PROFILE_FILTER),
+                            (base.len() > 1, "more than one --base"),
+                        ],
+                    ]
+                    .concat(),
+                )?;
+                let draw = |input: Input| {
+                    of_heap(
+                        input,
+                        &filter,
+                        self.by.map_or(Measure::Bytes, Into::into),
+                        self.retained,
+                    )
+                };
+                let base = base
+                    .first()
+                    .map(|base| draw(session.open(Some(base), &output)?))
+                    .transpose()?;
+                let (mut flame, reading) = draw(input)?;
+                if let Some((base, _)) = &base {
+                    flame.compare_with(
+                        base,
+                        1.0,
+                        if self.retained { retained_flame::lasting_name } else { str::to_owned },
+                    );
+                }
+                (flame, base.map(|(_, it)| it).into_iter().chain([reading]).collect())
+            }
         };
-        // Found first, because naming the base would make it the default.
-        let path = self.dump.map_or_else(default_dump::find, Ok)?;
-        let base = self.base.as_deref().map(|base| draw(Some(base))).transpose()?;
-        let (mut flame, reading) = draw(Some(&path))?;
-        if let Some((base, _)) = &base {
-            let key = if self.retained { retained_flame::lasting_name } else { str::to_owned };
-            flame.compare_with(base, 1.0, key);
-        }
-        let readings: Vec<Reading> = base.map(|(_, it)| it).into_iter().chain([reading]).collect();
-        write(flame, format.unwrap_or(FormatFlag::Svg), &output, &readings)
+        write(flame, format, &output, &readings)
     }
+}
+
+fn of_profiles(
+    profiles: Profiles,
+    base: Option<Profiles>,
+    focus: &Focus,
+    options: FlameOptions,
+) -> Result<(Flame, Vec<Reading>)> {
+    let Some(base) = base else {
+        let timeline = options.layout == Layout::Timeline;
+        let profile = profiles.merged(ReadOptions { timeline, ..ReadOptions::default() }, focus)?;
+        let readings = profile.readings.clone();
+        return Ok((profile_flame::of(profile, options)?, readings));
+    };
+    let (base, profile) = (base.comparable(focus)?, profiles.comparable(focus)?);
+    let readings = [&base.readings[..], &profile.readings].concat();
+    Ok((profile_flame::against(profile, base, options)?, readings))
 }
 
 fn of_heap(
@@ -139,7 +232,9 @@ fn write(mut flame: Flame, format: FormatFlag, output: &Output, inputs: &[Readin
         return output.write(flame::folded(&flame).as_bytes());
     }
     if flame.tree.totals()[FlameTree::ROOT] == 0 {
-        return Err(Error::usage("there is nothing to draw; try without filters"));
+        return Err(Error::usage(
+            "there is nothing to draw: the input is empty, or the filters match nothing",
+        ));
     }
     let svg = flame::svg(&flame).map_err(|error| {
         Error::usage(format!("cannot draw the graph: {error}; try --format folded"))

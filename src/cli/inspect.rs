@@ -1,43 +1,72 @@
 use std::path::PathBuf;
 
-use super::arguments::{DUMP_HELP, OutputFlags};
+use super::arguments::{
+    FOR_PROFILES, FocusFlags, OutputFlags, PROFILE_FILTER, SourceFlags, refuse_flags,
+};
 use super::output::Output;
+use super::profiles::Opened;
 use super::session::Session;
-use super::target::{dump_and_target, find_object, parse_address};
+use super::target::{find_object, parse_address};
 use crate::analysis::inspect::Inspection;
 use crate::analysis::naming::Namer;
+use crate::analysis::profile::focus::Focus;
+use crate::analysis::profile::method::Methods;
 use crate::error::{Error, Result};
 use crate::heap::{LoadOptions, Reach, Retention, Roles};
+use crate::profile::ReadOptions;
 
 const FEW_NEIGHBOURS: usize = 10;
 
-/// Show me this one: an object's record, references, referrers and what it retains
+/// Show me this one: an object's references, referrers and what it retains; a method's callers, callees and source
 #[derive(clap::Args)]
-#[command(after_help = "\
-Example:
-  heapscope inspect dump.json 0x7f1643ac24b0")]
+#[command(
+    override_usage = "heapscope inspect [OPTIONS] [DUMP] ADDRESS\n       heapscope inspect [OPTIONS] [PROFILE]... METHOD",
+    after_help = "\
+Examples:
+  heapscope inspect dump.json 0x7f1643ac24b0
+  heapscope inspect profile.dump 'Shop::Pricing#tax'"
+)]
 pub struct Arguments {
-    #[arg(help = DUMP_HELP)]
-    dump: Option<PathBuf>,
+    /// The input, then an object's address, or a method's name or a pattern for it
+    #[arg(value_name = "INPUT AND TARGET")]
+    words: Vec<PathBuf>,
 
-    /// The object's address, such as 0x7f1643ac24b0
-    address: Option<String>,
+    #[command(flatten)]
+    source: SourceFlags,
+
+    #[command(flatten)]
+    focus: FocusFlags,
 
     #[command(flatten)]
     output: OutputFlags,
 }
 
 impl Arguments {
-    pub fn run(self, session: Session) -> Result<()> {
-        let output = Output::from(self.output).without_csv()?;
-        let (dump, address) = dump_and_target(self.dump, self.address);
-        let address = address.ok_or_else(|| {
-            Error::usage("name an object's address; `heapscope top --by object` lists some")
+    pub fn run(mut self, session: Session) -> Result<()> {
+        let (output, focus) = (Output::from(self.output).without_csv()?, Focus::from(self.focus));
+        let is_lone = self.words.len() == 1;
+        let target =
+            self.words.pop_if(|last| !(is_lone && (last.exists() || last.as_os_str() == "-")));
+        let target = target.map(|target| target.to_string_lossy().into_owned()).ok_or_else(|| {
+            Error::usage("name an object's address or a profile's method; `heapscope top --by object` lists some, and `heapscope top PROFILE`")
         })?;
-        let address = parse_address(&address)?;
+        let input = match session.open_one_or_profiles(&self.words, &output)? {
+            Opened::Dump(input) => input,
+            Opened::Profiles(profiles) => {
+                let pattern = target.parse().map_err(Error::usage)?;
+                let profile = profiles
+                    .merged(ReadOptions { lines: true, ..ReadOptions::default() }, &focus)?;
+                return output.report(
+                    &Methods::of(&profile, &pattern, &(&self.source).into())?,
+                    &profile.readings,
+                );
+            }
+        };
+        refuse_flags(FOR_PROFILES, &[(!focus.is_empty(), PROFILE_FILTER)])?;
+        let address = parse_address(&target)?;
         let options =
             LoadOptions { strings: true, keep_record: Some(address), ..LoadOptions::default() };
-        let heap = session.open(dump.as_deref(), &output)?.heap(options)?;
+        let heap = input.heap(options)?;
         let object = find_object(&heap, address)?;
         let (reach, roles) = (Reach::new(&heap), Roles::new(&heap));
         let retention = reach.as_ref().map(Retention::new);

@@ -3,6 +3,7 @@
 mod arguments;
 mod default_dump;
 mod diff;
+mod export;
 mod flame;
 mod generations;
 mod heap_diff;
@@ -10,6 +11,8 @@ mod inspect;
 mod leaks;
 mod messages;
 mod output;
+mod profile_diff;
+mod profiles;
 mod progress;
 mod session;
 mod summary;
@@ -28,7 +31,7 @@ use session::Session;
 
 const COULD_NOT_RUN: u8 = 2;
 
-/// Finds memory leaks in Ruby heap dumps
+/// Finds memory leaks in Ruby heap dumps, and slow code in stackprof profiles
 #[derive(Parser)]
 #[command(
     name = "heapscope",
@@ -36,8 +39,10 @@ const COULD_NOT_RUN: u8 = 2;
     max_term_width = 100,
     after_help = "\
 Examples:
+  heapscope leaks dump.json          does it leak, where, and what holds it?
   heapscope generations dump.json    when were the survivors born?
-  heapscope leaks --gen 18           what did that generation leave behind?"
+  heapscope leaks --gen 18           what did that generation leave behind?
+  heapscope top profile.dump         where does the time go?"
 )]
 struct Cli {
     #[command(subcommand)]
@@ -66,6 +71,7 @@ enum Command {
     Inspect(inspect::Arguments),
     Flame(flame::Arguments),
     Diff(diff::Arguments),
+    Export(export::Arguments),
 }
 
 /// Runs one command line, given with the program's name first, and returns its exit code:
@@ -113,6 +119,7 @@ fn dispatch(command: Command, session: Session) -> Result<ExitCode> {
         Command::Top(arguments) => arguments.run(session),
         Command::Flame(arguments) => arguments.run(session),
         Command::Diff(arguments) => arguments.run(session),
+        Command::Export(arguments) => arguments.run(session),
     }?;
     Ok(ExitCode::SUCCESS)
 }

@@ -22,7 +22,7 @@ pub struct Input {
     pub source: Source,
     session: Session,
     /// Set if the user named it.
-    named: Option<PathBuf>,
+    pub named: Option<PathBuf>,
     bar: ReadingBar,
 }
 
@@ -83,14 +83,19 @@ impl Input {
         read: impl FnOnce(Source) -> Result<T>,
         reading: impl Fn(&T) -> &Reading,
     ) -> Result<T> {
+        let session = self.session;
+        let result = self.read_with(read)?;
+        session.judge(reading(&result)).map(|()| result)
+    }
+
+    /// Leaves damage for the caller to judge.
+    pub fn read_with<T>(self, read: impl FnOnce(Source) -> Result<T>) -> Result<T> {
         let result = read(self.source);
         drop(self.bar);
-        let result = result?;
-        if let Some(path) = &self.named {
+        if let Some(path) = self.named.as_ref().filter(|_| result.is_ok()) {
             default_dump::remember(path);
         }
-        self.session.judge(reading(&result))?;
-        Ok(result)
+        result
     }
 
     pub fn census(self, filter: &Filter, classes: bool, by_generation: bool) -> Result<Census> {

@@ -1,36 +1,44 @@
 use std::path::PathBuf;
 
-use super::arguments::{DUMP_HELP, FilterFlags, MeasureFlag, OutputFlags};
+use super::arguments::{
+    FOR_DUMPS, FOR_PROFILES, FilterFlags, FocusFlags, HEAP_FILTER, OutputFlags, PROFILE_FILTER,
+    refuse_flags,
+};
 use super::output::Output;
+use super::profiles::{INPUTS_HELP, Opened, Profiles};
 use super::session::Session;
 use crate::analysis::filter::Filter;
 use crate::analysis::grouping::GroupKey;
 use crate::analysis::population::{Chosen, Population};
+use crate::analysis::profile::focus::Focus;
+use crate::analysis::profile::top::{ProfileKey, ProfileTop, Rank};
 use crate::analysis::retained_top::{self, TopOptions};
 use crate::analysis::shapes;
 use crate::analysis::top::{Measure, Top, TopKey};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::heap::{LoadOptions, Reach, Retention};
+use crate::profile::ReadOptions;
 use crate::render::SCREENFUL;
 
-/// What is biggest? Objects grouped by site, class, gem and more
+/// What is biggest? Objects by site, class and more; samples by method, file, line or gem
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
   heapscope top dump.json --by class --retained
   heapscope top dump.json --by site --gem app --sort objects
-  heapscope top dump.json --by string")]
+  heapscope top dump.json --by string
+  heapscope top profile.dump --sort total --focus PostsController")]
 pub struct Arguments {
-    #[arg(help = DUMP_HELP)]
-    dump: Option<PathBuf>,
+    #[arg(help = INPUTS_HELP, value_name = "INPUT")]
+    inputs: Vec<PathBuf>,
 
-    /// What to group by
-    #[arg(long, value_enum, value_name = "KEY", default_value = "site")]
-    by: KeyFlag,
+    /// What to group by [default: site; method for a profile]
+    #[arg(long, value_enum, value_name = "KEY")]
+    by: Option<KeyFlag>,
 
-    /// What to rank by [default: bytes; wasted bytes for strings; shapes for shapes]
+    /// What to rank by [default: bytes; wasted bytes for strings; shapes for shapes; self for a profile]
     #[arg(long, value_enum)]
-    sort: Option<MeasureFlag>,
+    sort: Option<SortFlag>,
 
     /// Rank by what would be freed with the objects
     #[arg(long)]
@@ -44,14 +52,19 @@ pub struct Arguments {
     filter: FilterFlags,
 
     #[command(flatten)]
+    focus: FocusFlags,
+
+    #[command(flatten)]
     output: OutputFlags,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum KeyFlag {
-    /// The line that allocated the object
-    #[value(alias = "location")]
+    /// The line that allocated the object, or that was running
+    #[value(name = "site", alias = "location")]
     Site,
+    /// The same as site
+    Line,
     File,
     Gem,
     Class,
@@ -67,10 +80,23 @@ pub enum KeyFlag {
     Object,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum SortFlag {
+    Bytes,
+    #[value(alias = "count")]
+    Objects,
+    /// Samples in which it was running itself
+    #[value(name = "self", alias = "flat")]
+    Own,
+    /// Samples in which it was on the stack
+    #[value(alias = "cum")]
+    Total,
+}
+
 impl From<KeyFlag> for TopKey {
     fn from(flag: KeyFlag) -> Self {
         match flag {
-            KeyFlag::Site => Self::Group(GroupKey::Site),
+            KeyFlag::Site | KeyFlag::Line => Self::Group(GroupKey::Site),
             KeyFlag::File => Self::Group(GroupKey::File),
             KeyFlag::Gem => Self::Group(GroupKey::Gem),
             KeyFlag::Class => Self::Group(GroupKey::Class),
@@ -85,10 +111,34 @@ impl From<KeyFlag> for TopKey {
 
 impl Arguments {
     pub fn run(self, session: Session) -> Result<()> {
-        let (filter, output) = (Filter::from(self.filter), Output::from(self.output));
-        let sort = self.sort.map(Measure::from);
-        let input = session.open(self.dump.as_deref(), &output)?;
-        let key = TopKey::from(self.by);
+        let (filter, focus) = (Filter::from(self.filter), Focus::from(self.focus));
+        let output = Output::from(self.output);
+        let (sort, rank) = match self.sort {
+            None => (None, None),
+            Some(SortFlag::Bytes) => (Some(Measure::Bytes), None),
+            Some(SortFlag::Objects) => (Some(Measure::Objects), None),
+            Some(SortFlag::Own) => (None, Some(Rank::Own)),
+            Some(SortFlag::Total) => (None, Some(Rank::Total)),
+        };
+        let input = match session.open_one_or_profiles(&self.inputs, &output)? {
+            Opened::Dump(input) => input,
+            Opened::Profiles(profiles) => {
+                refuse_flags(
+                    FOR_DUMPS,
+                    &[
+                        (!filter.is_empty(), HEAP_FILTER),
+                        (self.retained, "--retained"),
+                        (sort.is_some(), "--sort bytes or objects"),
+                    ],
+                )?;
+                return of_profiles(profiles, self.by, rank.unwrap_or(Rank::Own), &focus, &output);
+            }
+        };
+        refuse_flags(
+            FOR_PROFILES,
+            &[(!focus.is_empty(), PROFILE_FILTER), (rank.is_some(), "--sort self or total")],
+        )?;
+        let key = TopKey::from(self.by.unwrap_or(KeyFlag::Site));
         let (top, reading) = match key {
             TopKey::Group(key) if !self.retained => {
                 let census = input.census(&filter, key == GroupKey::Class, false)?;
@@ -121,4 +171,23 @@ impl Arguments {
         };
         output.report(&top, &[reading])
     }
+}
+
+fn of_profiles(
+    profiles: Profiles,
+    by: Option<KeyFlag>,
+    rank: Rank,
+    focus: &Focus,
+    output: &Output,
+) -> Result<()> {
+    let key = match by {
+        None | Some(KeyFlag::Method) => ProfileKey::Method,
+        Some(KeyFlag::File) => ProfileKey::File,
+        Some(KeyFlag::Line | KeyFlag::Site) => ProfileKey::Line,
+        Some(KeyFlag::Gem) => ProfileKey::Gem,
+        Some(_) => return Err(Error::usage("a profile is grouped --by method, file, line or gem")),
+    };
+    let profile = profiles
+        .merged(ReadOptions { lines: key == ProfileKey::Line, ..ReadOptions::default() }, focus)?;
+    output.report(&ProfileTop::of(&profile, key, rank)?, &profile.readings)
 }

@@ -8,9 +8,7 @@ use super::reader::Visitor;
 use super::record::{Address, Detail, Record, RecordType};
 use super::scanner::{Scan, is_ruby_spelling, scan};
 use crate::input::Framing;
-
-/// How many line numbers a report of damage names.
-pub const NAMED_LINES: usize = 3;
+use crate::input::Reading;
 
 /// Line numbers count from 0 at the start of the chunk.
 #[derive(Default)]
@@ -157,7 +155,7 @@ impl ChunkReport {
     fn skip_line(&mut self) {
         if self.last_skipped.replace(self.newlines) != Some(self.newlines) {
             self.skipped_lines += 1;
-            if self.first_skipped.len() < NAMED_LINES {
+            if self.first_skipped.len() < Reading::NAMED_LINES {
                 self.first_skipped.push(self.newlines);
             }
         }

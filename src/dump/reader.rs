@@ -1,7 +1,7 @@
 //! Streams a whole dump through one visitor per thread.
 
 use super::framing::Layout;
-use super::parser::{ChunkReport, NAMED_LINES, Parser};
+use super::parser::{ChunkReport, Parser};
 use super::record::{Detail, Record};
 use crate::error::{Error, Result};
 use crate::input::{Content, Reading, Source};
@@ -50,9 +50,9 @@ pub fn read<V: Visitor>(
 
 fn refuse_other_content(source: &Source) -> Result<()> {
     let problem = match source.content() {
-        Content::Other => return Ok(()),
+        Content::Dump | Content::Other => return Ok(()),
         Content::Empty => "it is empty; was the dump written to the end, and its file closed?",
-        Content::Profile => {
+        Content::Profile(_) => {
             "this is a profile, not a heap dump; `heapscope top` and `heapscope flame` are the commands for profiles"
         }
         Content::Unreadable(advice) => advice,
@@ -71,7 +71,7 @@ fn sum_up(mut reading: Reading, reports: impl Iterator<Item = ChunkReport>) -> R
         reading
             .first_skipped
             .extend(report.first_skipped[repeated..].iter().map(|offset| line + offset));
-        reading.first_skipped.truncate(NAMED_LINES);
+        reading.first_skipped.truncate(Reading::NAMED_LINES);
         last_skipped = report.last_skipped.map(|offset| line + offset).or(last_skipped);
         if let Some((first, last)) = report.vm_roots {
             vm_roots = Some((vm_roots.map_or(line + first, |(first, _)| first), line + last));

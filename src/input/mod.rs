@@ -7,5 +7,5 @@ mod sniff;
 mod source;
 
 pub use chunks::{BOUNDARY_CONTEXT, Framing};
-pub use sniff::Content;
+pub use sniff::{Content, ProfileFormat, split_folded};
 pub use source::{Progress, Reading, Source};

@@ -5,18 +5,37 @@ use memchr::memmem;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Content {
     Empty,
-    Profile,
+    Dump,
+    Profile(ProfileFormat),
     /// Something heapscope does not read, and what to do about it.
     Unreadable(&'static str),
-    /// A heap dump, or nothing known: only reading it all can tell.
+    /// Nothing known so far, though a heap dump may follow a long log.
     Other,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ProfileFormat {
+    Marshal,
+    Json,
+    /// rack-mini-profiler's HTML.
+    Page,
+    Vernier,
+    Folded,
 }
 
 pub fn content(head: &[u8]) -> Content {
     let has = |text: &str| memmem::find(head, text.as_bytes()).is_some();
+    let has_key = |name: &str| {
+        let quoted = format!("\"{name}\"");
+        let is_key = |at: usize| head[at + quoted.len()..].trim_ascii_start().starts_with(b":");
+        memmem::find_iter(head, &quoted).any(is_key)
+    };
+    let is_html = head.trim_ascii_start().get(..5).is_some_and(|start| {
+        start.eq_ignore_ascii_case(b"<!doc") || start.eq_ignore_ascii_case(b"<html")
+    });
     match head {
         [] => Content::Empty,
-        [4, 8, ..] => Content::Profile,
+        [4, 8, ..] => Content::Profile(ProfileFormat::Marshal),
         [b'P', b'K', 3, 4, ..] => {
             Content::Unreadable("it is a zip archive; try `unzip -p FILE | heapscope COMMAND -`")
         }
@@ -32,8 +51,42 @@ pub fn content(head: &[u8]) -> Content {
         _ if head.get(257..262) == Some(b"ustar") => {
             Content::Unreadable("it is a tar archive; try `tar -xOf FILE | heapscope COMMAND -`")
         }
-        _ if has("\"address\"") || has("\"ROOT\"") => Content::Other,
-        _ if has("\"frames\"") || (has("\"mode\"") && has("\"interval\"")) => Content::Profile,
+        _ if is_html || has("var graph = {") && !has_key("memsize") => {
+            Content::Profile(ProfileFormat::Page)
+        }
+        _ if has_key("memsize") && has_key("address") || has("\"ROOT\"") && has_key("root") => {
+            Content::Dump
+        }
+        _ if has_key("stackTable") || has("\"Ruby/Vernier\"") => {
+            Content::Profile(ProfileFormat::Vernier)
+        }
+        _ if has_key("frames") || (has_key("mode") && has_key("interval")) => {
+            Content::Profile(ProfileFormat::Json)
+        }
+        _ if is_folded(head) => Content::Profile(ProfileFormat::Folded),
         _ => Content::Other,
     }
+}
+
+/// Most lines end in a count, and some of those have several frames.
+fn is_folded(head: &[u8]) -> bool {
+    let lines = head
+        .split(|&byte| byte == b'\n')
+        .filter(|line| !line.trim_ascii().is_empty() && !line.starts_with(b"# "));
+    let stacks = || lines.clone().filter_map(split_folded);
+    2 * stacks().count() >= lines.clone().count()
+        && stacks().any(|(stack, _)| stack.contains(&b';'))
+}
+
+/// The frames and the count of `root;caller;leaf 12`. A fraction is dropped.
+pub fn split_folded(line: &[u8]) -> Option<(&[u8], u64)> {
+    let line = line.trim_ascii();
+    let gap = line.iter().rposition(|byte| matches!(byte, b' ' | b'\t'))?;
+    let count = std::str::from_utf8(&line[gap + 1..]).ok()?;
+    let (whole, fraction) = count.split_once('.').unwrap_or((count, ""));
+    let count = whole
+        .parse()
+        .ok()
+        .filter(|&count| count < 1 << 48 && fraction.bytes().all(|it| it.is_ascii_digit()))?;
+    Some((line[..gap].trim_ascii_end(), count))
 }

@@ -55,6 +55,14 @@ pub struct Reading {
 }
 
 impl Reading {
+    /// How many skipped lines are named.
+    pub const NAMED_LINES: usize = 3;
+
+    pub fn skip_line(&mut self, number: u64) {
+        self.skipped_lines += 1;
+        self.first_skipped.extend((self.first_skipped.len() < Self::NAMED_LINES).then_some(number));
+    }
+
     pub fn is_damaged(&self) -> bool {
         self.cut || self.skipped_lines > 0
     }
@@ -119,9 +127,33 @@ impl Source {
         sniff::content(&self.head)
     }
 
+    /// For content that can only be read from its start to its end.
+    pub fn into_stream(self) -> (Box<dyn Read + Send>, CutFlag) {
+        let stream = match self.body {
+            Body::Stream(stream) => stream,
+            Body::File { file, start, progress, .. } => {
+                Box::new(Counted { inner: FileFrom { file, position: start }, progress })
+            }
+        };
+        (stream, self.cut)
+    }
+
     #[cfg(test)]
     pub fn with_chunk_bytes(self, chunk_bytes: usize) -> Self {
         Self { chunk_bytes, ..self }
+    }
+}
+
+struct FileFrom {
+    file: File,
+    position: u64,
+}
+
+impl Read for FileFrom {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.file.read_at(buffer, self.position)?;
+        self.position += count as u64;
+        Ok(count)
     }
 }
 

@@ -25,6 +25,7 @@ fn field(cell: &Cell) -> String {
     match cell {
         Cell::CountChange(change) | Cell::BytesChange(change) => change.to_string(),
         Cell::Count(number) | Cell::Bytes(number) => number.to_string(),
+        Cell::Figure(text) => text.clone(),
         _ => text_field(&cell.text()),
     }
 }

@@ -28,3 +28,12 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     }
     Cow::Owned(safe)
 }
+
+/// Safe in the text and the attributes of XML and HTML.
+pub fn markup(text: &str) -> String {
+    printable(text)
+        .replace('&', "&amp;")
+        .replace('<', "&lt;")
+        .replace('>', "&gt;")
+        .replace('"', "&quot;")
+}

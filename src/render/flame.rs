@@ -15,9 +15,34 @@ const SCREENFUL: usize = 40;
 /// before that, as flame graph tools expect.
 pub fn folded(flame: &Flame) -> String {
     let tree = &flame.tree;
-    let lines =
-        stacks(tree, flame.has_base, |index| printable(&tree.frames[index].name).replace(';', ","));
+    let spell = |index: FrameIndex| folded_name(&tree.frames[index].name);
+    let lines = match &flame.sequence {
+        Some(sequence) => stacks_in_sequence(tree, sequence, spell),
+        None => stacks(tree, flame.has_base, spell),
+    };
     lines.into_iter().map(|line| line + "\n").collect()
+}
+
+pub(super) fn folded_name(name: &str) -> String {
+    printable(name).replace(';', ",")
+}
+
+pub(super) fn stacks_in_sequence(
+    tree: &FlameTree,
+    sequence: &[(FrameIndex, u64)],
+    spell: impl FnMut(FrameIndex) -> String,
+) -> Vec<String> {
+    let names: Vec<String> = (0..tree.frames.len()).map(spell).collect();
+    let line = |&(leaf, weight): &(FrameIndex, u64)| {
+        let upwards = std::iter::successors(Some(leaf), |&index| Some(tree.frames[index].parent));
+        let mut path: Vec<&str> = upwards
+            .take_while(|&index| index != FlameTree::ROOT)
+            .map(|index| names[index].as_str())
+            .collect();
+        path.reverse();
+        format!("{} {weight}", path.join(";"))
+    };
+    sequence.iter().map(line).collect()
 }
 
 /// Folded lines in drawing order. `spell` must not return a `;`.

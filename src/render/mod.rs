@@ -15,6 +15,7 @@ mod leaks;
 mod markdown;
 mod page;
 mod paths;
+pub mod profile;
 mod report;
 mod summary;
 mod svg;

@@ -74,6 +74,7 @@ impl Table {
                     | Cell::BytesChange(_)
                     | Cell::Share(..)
                     | Cell::Key(_)
+                    | Cell::Figure(_)
             )
         };
         self.all_rows().any(|row| row.get(column).is_some_and(is_number))
@@ -91,6 +92,8 @@ pub enum Cell {
     Trail(String),
     /// A short label that lines up like a number.
     Key(String),
+    /// A number in words of our own, such as `+12%`.
+    Figure(String),
     Count(u64),
     Bytes(u64),
     CountChange(i64),
@@ -108,9 +111,11 @@ impl Cell {
     pub fn text(&self) -> String {
         match self {
             Self::Empty => String::new(),
-            Self::Text(text) | Self::Path(text) | Self::Trail(text) | Self::Key(text) => {
-                text.clone()
-            }
+            Self::Text(text)
+            | Self::Path(text)
+            | Self::Trail(text)
+            | Self::Key(text)
+            | Self::Figure(text) => text.clone(),
             Self::Count(count) => units::count(*count),
             Self::Bytes(bytes) => units::bytes(*bytes),
             Self::CountChange(change) => units::signed(*change, units::count),

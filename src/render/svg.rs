@@ -10,15 +10,14 @@ use std::io;
 use inferno::flamegraph::color::{BackgroundColor, Color, PaletteMap, StrokeColor};
 use inferno::flamegraph::{Options, TextTruncateDirection, from_lines};
 
-use super::escape::printable;
-use super::flame::stacks;
-use crate::analysis::flame_tree::{Flame, FlameTree};
+use super::escape::{markup, printable};
+use super::flame::{stacks, stacks_in_sequence};
+use crate::analysis::flame_tree::{Flame, FlameTree, FrameIndex};
 use crate::analysis::grouping::ranked;
 use crate::heap::Interner;
+use crate::profile::GC_LABEL;
 use crate::units;
 
-/// A frame of 1/5,000 is a quarter of a pixel, which zooming can still reach.
-const MIN_SHARE: u64 = 5_000;
 /// Chromium opens this many frames in well under a second.
 const MAX_FRAMES: usize = 5_000;
 
@@ -32,14 +31,23 @@ const COLOURS: [u32; 14] = [
     0xA9_B4F0, 0xDD_B892, 0xB4_E0F0, 0xE6_B3E0, 0xBF_E3C4, 0xF3_C4B0,
 ];
 const GREY: u32 = 0xD4_D4D8;
+const GC_RED: u32 = 0xEE_6B6B;
 
 pub fn svg(flame: &Flame) -> io::Result<String> {
-    let tree = flame.tree.pruned(flame.tree.totals()[FlameTree::ROOT] / MIN_SHARE, MAX_FRAMES);
-    let colours = family_colours(&tree);
+    let pruned;
+    let tree = if flame.sequence.is_some() {
+        &flame.tree
+    } else {
+        pruned = flame
+            .tree
+            .pruned(flame.tree.totals()[FlameTree::ROOT] / Flame::SMALLEST_DRAWN, MAX_FRAMES);
+        &pruned
+    };
+    let colours = family_colours(flame);
     let (mut palette, mut marks) = (PaletteMap::default(), Interner::default());
     palette.insert("", rgb(GREY));
     let (totals, bases) = (tree.totals(), tree.base_totals());
-    let mut lines = stacks(&tree, false, |index| {
+    let spell = |index: FrameIndex| {
         let frame = &tree.frames[index];
         let change = totals[index].wrapping_sub(bases[index]) as i64;
         let (name, colour) = match frame.family.as_deref() {
@@ -47,13 +55,17 @@ pub fn svg(flame: &Flame) -> io::Result<String> {
                 let name = format!("{} {}", frame.name, units::signed(change, flame.spell()));
                 (name, change_colour(change, totals[index].max(bases[index])))
             }
-            Some(family) if !flame.has_base => (frame.name.clone(), COLOURS[colours[family]]),
+            Some(family) if !flame.has_base => (frame.name.clone(), colours[family]),
             _ => (frame.name.clone(), GREY),
         };
         let name = marked(&name, marks.intern(&colour));
         palette.insert(&name, rgb(colour));
         name
-    });
+    };
+    let mut lines = match &flame.sequence {
+        Some(sequence) => stacks_in_sequence(tree, sequence, spell),
+        None => stacks(tree, false, spell),
+    };
     // Only as a flame chart does inferno keep the order of its input, and then backwards.
     lines.reverse();
     let mut options = Options::default();
@@ -77,7 +89,40 @@ pub fn svg(flame: &Flame) -> io::Result<String> {
             Some(character).filter(|&plain| plain < SEMICOLON)
         }
     };
-    Ok(String::from_utf8_lossy(&drawn).chars().filter_map(unmarked).collect())
+    let svg: String = String::from_utf8_lossy(&drawn).chars().filter_map(unmarked).collect();
+    Ok(with_legend(&svg, flame, &colours).unwrap_or(svg))
+}
+
+/// Adds rows under the graph that give each colour's family and share.
+fn with_legend(svg: &str, flame: &Flame, colours: &BTreeMap<&str, u32>) -> Option<String> {
+    const MOST: usize = 12;
+    const ROW_CHARS: usize = 150;
+    const ROW_HEIGHT: usize = 20;
+    let total = flame.tree.totals()[FlameTree::ROOT];
+    let (mut rows, mut used) = (Vec::<String>::new(), ROW_CHARS);
+    for (family, weight) in flame.shares.iter().take(MOST).filter(|_| !flame.has_base) {
+        let label = format!("{} {}", printable(family), units::percent(*weight, total));
+        used += label.chars().count() + 4;
+        if used > ROW_CHARS {
+            rows.push(String::new());
+            used = label.chars().count() + 4;
+        }
+        let colour = colours.get(family.as_str())?;
+        *rows.last_mut()? +=
+            &format!("<tspan dx=\"14\" fill=\"#{colour:06x}\">█</tspan> {}", markup(&label));
+    }
+    let height: usize =
+        svg.split_once("<svg ")?.1.split_once(" height=\"")?.1.split_once('"')?.0.parse().ok()?;
+    let taller = height + ROW_HEIGHT * rows.len();
+    let row = |(index, row): (usize, &String)| {
+        format!("<text class=\"legend\" y=\"{}\">{row}</text>", height + ROW_HEIGHT * index + 10)
+    };
+    let legend: String = rows.iter().enumerate().map(row).collect();
+    let (head, frames) = svg.split_at(svg.find("<svg id=\"frames\"")?);
+    let head = head
+        .replace(&format!("height=\"{height}\""), &format!("height=\"{taller}\""))
+        .replacen(&format!(" {height}\""), &format!(" {taller}\""), 1);
+    Some(format!("{head}{legend}{frames}"))
 }
 
 fn marked(name: &str, colour: u32) -> String {
@@ -94,15 +139,21 @@ fn marked(name: &str, colour: u32) -> String {
 }
 
 /// Heavier families choose first, so that only small ones share a colour.
-fn family_colours(tree: &FlameTree) -> BTreeMap<&str, usize> {
-    let weights =
-        tree.frames.iter().filter_map(|frame| Some((frame.family.as_deref()?, frame.own_weight)));
-    let others = ranked(weights).into_iter().filter(|&(family, _)| family != "app");
-    others
-        .enumerate()
-        .map(|(rank, (family, _))| (family, 1 + rank % (COLOURS.len() - 1)))
-        .chain([("app", 0)])
-        .collect()
+fn family_colours(flame: &Flame) -> BTreeMap<&str, u32> {
+    let drawn = flame
+        .tree
+        .frames
+        .iter()
+        .filter_map(|frame| Some((frame.family.as_deref()?, frame.own_weight)));
+    let shares = flame.shares.iter().map(|(family, weight)| (family.as_str(), *weight));
+    let mut free = COLOURS[1..].iter().cycle();
+    let mut colour = |family: &str| match family {
+        "app" => COLOURS[0],
+        GC_LABEL => GC_RED,
+        _ if family.starts_with('(') => GREY,
+        _ => free.next().copied().unwrap_or(GREY),
+    };
+    ranked(drawn.chain(shares)).into_iter().map(|(family, _)| (family, colour(family))).collect()
 }
 
 /// Deeper for a change that is a bigger part of the frame.

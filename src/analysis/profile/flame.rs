@@ -1,0 +1,261 @@
+//! A profile's stacks as a flame graph: merged, upside down, or in the order of time.
+
+use std::collections::BTreeMap;
+
+use super::comparison::{Run, check_alike};
+use super::focus::require_stacks;
+use crate::analysis::flame_tree::{Flame, FlameTree, FrameIndex};
+use crate::analysis::grouping::ranked;
+use crate::error::{Error, Result};
+use crate::profile::{Frame, FrameId, NodeId, Profile, Stacks};
+use crate::units;
+
+/// One for each pixel.
+const TIMELINE_SLICES: u64 = 1_200;
+/// A frame passes the work on if one callee has this share of it.
+const PASSES_ON: f64 = 0.9;
+const FEWEST_FOLDED: usize = 4;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Layout {
+    #[default]
+    Merged,
+    Reversed,
+    Timeline,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct FlameOptions {
+    pub layout: Layout,
+    pub fold_middleware: bool,
+    /// Frames below this fraction of the whole may be gathered; `None` keeps all.
+    pub smallest_fraction: Option<u64>,
+}
+
+pub fn of(mut profile: Profile, options: FlameOptions) -> Result<Flame> {
+    if !profile.has_stacks() {
+        require_stacks(&profile, "a flame graph")?;
+    }
+    let in_stacks = profile.stacks.totals()[0];
+    let mut notes = profile.notes.clone();
+    if !profile.has_all_stacks {
+        notes.push(format!(
+            "only {} of the {} samples have stacks, and are drawn",
+            units::count(in_stacks),
+            units::count(profile.samples)
+        ));
+    }
+    let shares = gem_shares(&profile);
+    if options.fold_middleware && !fold_middleware(&mut profile) {
+        notes.push(
+            "found no run of `call` frames to fold; --hide PATTERN takes out any frames".to_owned(),
+        );
+    }
+    let smallest = options.smallest_fraction.map_or(0, |fraction| in_stacks / fraction).max(1);
+    let ((tree, sequence), order) = match options.layout {
+        Layout::Merged => ((merged(&profile, smallest), None), "Bottom to top: caller to callee."),
+        Layout::Reversed => {
+            ((reversed(&profile, smallest), None), "Bottom to top: running method to its callers.")
+        }
+        Layout::Timeline => {
+            (timeline(&profile, options.smallest_fraction.is_some())?, "Left to right: time.")
+        }
+    };
+    let amount = if profile.unit() == "bytes" {
+        units::bytes(in_stacks)
+    } else {
+        units::counted(in_stacks, "sample")
+    };
+    let chosen = profile.chosen_by.as_ref().map(|flags| format!(" ({flags})")).unwrap_or_default();
+    Ok(Flame {
+        tree,
+        sequence,
+        shares,
+        title: format!("Profile in {}: {amount}{chosen}", profile.mode_in_words()),
+        legend: format!(
+            "Width: {}. {order} Colour: gem; C functions are grey. Click to zoom.",
+            profile.unit()
+        ),
+        unit: profile.unit(),
+        has_base: false,
+        notes,
+    })
+}
+
+/// Coloured by the change since `base`, which is first scaled to as many runs. Counts stay as they
+/// are otherwise, so that the graph shows what was measured.
+pub fn against(profile: Profile, base: Profile, options: FlameOptions) -> Result<Flame> {
+    check_alike([&[Run::of(&base)], &[Run::of(&profile)]])?;
+    let scale = units::ratio(profile.runs, base.runs);
+    let mut flame = of(profile, options)?;
+    flame.compare_with(&of(base, options)?, scale, str::to_owned);
+    Ok(flame)
+}
+
+/// A C function's samples count for the Ruby code that called it.
+fn gem_shares(profile: &Profile) -> Vec<(String, u64)> {
+    let owner = |node: NodeId| {
+        let frames = || profile.stacks.upwards(node).map(|id| profile.frame(id));
+        frames().find(|it| it.file.is_some() || it.is_gc()).or(frames().next()).map(Frame::owner)
+    };
+    let owned =
+        profile.stacks.sampled().filter_map(|(node, samples)| Some((owner(node)?, samples)));
+    let unsampled = profile
+        .frames
+        .iter()
+        .filter(|it| it.file.is_some() && it.counts.total > 0)
+        .map(|it| (it.owner(), 0));
+    ranked(owned.chain(unsampled))
+        .into_iter()
+        .map(|(owner, samples)| (owner.to_owned(), samples))
+        .collect()
+}
+
+fn add(tree: &mut FlameTree, parent: FrameIndex, frame: &Frame) -> FrameIndex {
+    tree.child(parent, &frame.name, Some(frame.owner()))
+}
+
+fn merged(profile: &Profile, smallest: u64) -> FlameTree {
+    let (mut tree, totals) = (FlameTree::default(), profile.stacks.totals());
+    let (mut places, mut remainders) = (vec![Some(FlameTree::ROOT)], BTreeMap::new());
+    for (node, &total) in profile.stacks.nodes.iter().zip(&totals).skip(1) {
+        let parent = places[node.parent as usize].filter(|_| total > 0);
+        let place = parent
+            .filter(|_| total >= smallest)
+            .map(|parent| add(&mut tree, parent, profile.frame(node.step)));
+        match (parent, place) {
+            (_, Some(place)) => tree.frames[place].own_weight += node.samples,
+            (Some(parent), None) => {
+                let (frames, weight) = remainders.entry(parent).or_insert((0, 0));
+                (*frames, *weight) = (*frames + 1, *weight + total);
+            }
+            (None, None) => {}
+        }
+        places.push(place);
+    }
+    remainders
+        .into_iter()
+        .for_each(|(parent, (frames, weight))| _ = tree.add_remainder(parent, frames, weight));
+    tree
+}
+
+/// Reversed stacks share little, so the tree is built a level at a time and stops where it is thin.
+fn reversed(profile: &Profile, smallest: u64) -> FlameTree {
+    let (stacks, mut tree) = (&profile.stacks, FlameTree::default());
+    let mut pending: Vec<(FrameIndex, Vec<(NodeId, u64)>)> =
+        vec![(FlameTree::ROOT, stacks.sampled().collect())];
+    while let Some((parent, mut rests)) = pending.pop() {
+        rests.sort_unstable_by_key(|&(node, _)| stacks.node(node).step);
+        let (mut thin_frames, mut thin_weight) = (0, 0);
+        for alike in rests.chunk_by(|a, b| stacks.node(a.0).step == stacks.node(b.0).step) {
+            let weight: u64 = alike.iter().map(|rest| rest.1).sum();
+            if weight < smallest {
+                (thin_frames, thin_weight) = (thin_frames + 1, thin_weight + weight);
+                continue;
+            }
+            let place = add(&mut tree, parent, profile.frame(stacks.node(alike[0].0).step));
+            let callers = alike.iter().map(|&(node, samples)| (stacks.node(node).parent, samples));
+            let callers: Vec<_> = callers.filter(|&(node, _)| node != <Stacks>::EMPTY).collect();
+            tree.frames[place].own_weight +=
+                weight - callers.iter().map(|rest| rest.1).sum::<u64>();
+            pending.push((place, callers));
+        }
+        if thin_frames > 0 {
+            tree.add_remainder(parent, thin_frames, thin_weight);
+        }
+    }
+    tree
+}
+
+type Sequence = Vec<(FrameIndex, u64)>;
+
+/// With `may_thin`, a long profile is shown by the stack in the middle of each slice of its time.
+fn timeline(profile: &Profile, may_thin: bool) -> Result<(FlameTree, Option<Sequence>)> {
+    let problem = "this profile does not have the order of its samples; leave out --timeline";
+    let all = profile.timeline.as_ref().ok_or_else(|| Error::input(&profile.origin, problem))?;
+    let mut records: Vec<(NodeId, u64)> = Vec::new();
+    if may_thin && all.len() as u64 > TIMELINE_SLICES {
+        let total: u128 = all.iter().map(|record| u128::from(record.1)).sum();
+        let edge =
+            |halves: u64| (total * u128::from(halves) / u128::from(2 * TIMELINE_SLICES)) as u64;
+        let (mut slice, mut elapsed) = (0, 0);
+        for &(node, samples) in all {
+            elapsed += samples;
+            while slice < TIMELINE_SLICES && edge(2 * slice + 1) < elapsed {
+                records.push((node, edge(2 * slice + 2) - edge(2 * slice)));
+                slice += 1;
+            }
+        }
+    } else {
+        records.clone_from(all);
+    }
+    let (mut tree, mut places) = (FlameTree::default(), BTreeMap::new());
+    let place = |(node, samples): (NodeId, u64)| {
+        let place = *places.entry(node).or_insert_with(|| {
+            let frames = profile.stacks.steps(node).into_iter().map(|id| profile.frame(id));
+            frames.fold(FlameTree::ROOT, |parent, frame| add(&mut tree, parent, frame))
+        });
+        tree.frames[place].own_weight += samples;
+        (place, samples)
+    };
+    let sequence = records
+        .into_iter()
+        .filter(|&(node, samples)| node != <Stacks>::EMPTY && samples > 0)
+        .map(place)
+        .collect();
+    Ok((tree, Some(sequence)))
+}
+
+/// Makes one frame of each run from a `call` to a later `call` in which every frame passes the work
+/// on. What the run's frames do on the side goes on top of that frame. Says whether there was a run.
+fn fold_middleware(profile: &mut Profile) -> bool {
+    let (stacks, totals) = (&profile.stacks, profile.stacks.totals());
+    let mut heirs: Vec<Option<usize>> = vec![None; totals.len()];
+    for (index, node) in stacks.nodes.iter().enumerate().skip(1) {
+        if totals[index] > 0
+            && totals[index] as f64 >= PASSES_ON * totals[node.parent as usize] as f64
+        {
+            heirs[node.parent as usize] = Some(index);
+        }
+    }
+    let is_call: Vec<bool> = profile
+        .frames
+        .iter()
+        .map(|it| it.name.ends_with("#call") || it.name.ends_with(".call"))
+        .collect();
+    let is_call = |index: usize| is_call[stacks.nodes[index].step as usize];
+    let (mut folded, mut places) = (Stacks::default(), vec![None; totals.len()]);
+    places[0] = Some(<Stacks>::EMPTY);
+    let frames_before = profile.frames.len();
+    for (index, node) in stacks.nodes.iter().enumerate().skip(1) {
+        if places[index].is_none() {
+            let mut run: Vec<usize> =
+                std::iter::successors(Some(index), |&step| heirs[step].filter(|_| is_call(index)))
+                    .collect();
+            while run.len() > 1 && run.pop_if(|&mut step| !is_call(step)).is_some() {}
+            let mut step = node.step;
+            if run.iter().filter(|&&step| is_call(step)).count() >= FEWEST_FOLDED {
+                let last = &profile.frames[stacks.nodes[run[run.len() - 1]].step as usize];
+                let name = format!(
+                    "({} of middleware, up to {})",
+                    units::counted(run.len() as u64, "frame"),
+                    last.name
+                );
+                profile.frames.push(Frame { name, ..Frame::default() });
+                step = profile.frames.len() as FrameId - 1;
+            } else {
+                run.truncate(1);
+            }
+            let place = folded.child(places[node.parent as usize].unwrap_or_default(), step);
+            run.into_iter().for_each(|step| places[step] = Some(place));
+        }
+        folded.add(places[index].unwrap_or_default(), node.samples);
+    }
+    profile
+        .timeline
+        .iter_mut()
+        .flatten()
+        .for_each(|record| record.0 = places[record.0 as usize].unwrap_or_default());
+    profile.stacks = folded;
+    profile.frames.len() > frames_before
+}

@@ -1,0 +1,160 @@
+//! Where do the samples go? By method, file, line or gem.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use crate::error::{Error, Result};
+use crate::heap::Interner;
+use crate::profile::{Counts, Frame, Profile};
+use crate::ruby::SourceFile;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ProfileKey {
+    Method,
+    File,
+    Line,
+    Gem,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rank {
+    Own,
+    Total,
+}
+
+#[derive(Debug)]
+pub struct ProfileTop {
+    pub key: ProfileKey,
+    pub unit: &'static str,
+    /// Of the whole profile.
+    pub samples: u64,
+    /// The flags that chose the samples in `rows`, if any did.
+    pub chosen_by: Option<String>,
+    pub rows: Vec<ProfileRow>,
+    pub notes: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct ProfileRow {
+    pub name: String,
+    /// As in the input, so it can be `<cfunc>`.
+    pub path: Option<String>,
+    pub file: Option<Arc<SourceFile>>,
+    pub line: Option<i64>,
+    /// For a line, the method that it is in.
+    pub method: Option<String>,
+    pub counts: Counts,
+}
+
+impl ProfileKey {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Method => "method",
+            Self::File => "file",
+            Self::Line => "line",
+            Self::Gem => "gem",
+        }
+    }
+}
+
+impl ProfileRow {
+    pub fn of(frame: &Frame) -> Self {
+        Self {
+            name: frame.name.clone(),
+            path: Some(frame.path.clone()).filter(|path| !path.is_empty()),
+            file: frame.file.clone(),
+            line: frame.line,
+            method: None,
+            counts: frame.counts,
+        }
+    }
+
+    /// `app/models/post.rb:7`
+    pub fn place(&self) -> Option<String> {
+        let line = self.line.map(|line| format!(":{line}")).unwrap_or_default();
+        self.file.as_ref().map(|file| format!("{}{line}", file.shown))
+    }
+}
+
+impl ProfileTop {
+    pub fn of(profile: &Profile, key: ProfileKey, rank: Rank) -> Result<Self> {
+        let mut notes = profile.notes.clone();
+        let mut rows = match key {
+            ProfileKey::Method => profile.frames.iter().map(ProfileRow::of).collect(),
+            ProfileKey::Line => by_line(profile)?,
+            ProfileKey::File | ProfileKey::Gem => by_group(profile, key),
+        };
+        let is_exact = if key == ProfileKey::Line {
+            profile.lines.is_some()
+        } else {
+            key == ProfileKey::Method || profile.has_all_stacks
+        };
+        if !is_exact && profile.samples > 0 {
+            let lack = if key == ProfileKey::Line {
+                "`raw_lines` (stackprof 0.2.26)"
+            } else {
+                "`raw: true`"
+            };
+            notes.push(format!(
+                "without {lack}, a {} that is in a stack twice can count twice in its total",
+                key.name()
+            ));
+        }
+        rows.retain(|row| row.counts.total > 0 || row.counts.own > 0);
+        let order = |row: &ProfileRow| match rank {
+            Rank::Own => Reverse((row.counts.own, row.counts.total)),
+            Rank::Total => Reverse((row.counts.total, row.counts.own)),
+        };
+        rows.sort_by(|a, b| (order(a), &a.name, &a.path).cmp(&(order(b), &b.name, &b.path)));
+        let chosen_by = profile.chosen_by.clone();
+        Ok(Self { key, unit: profile.unit(), samples: profile.samples, chosen_by, rows, notes })
+    }
+}
+
+pub fn by_group(profile: &Profile, key: ProfileKey) -> Vec<ProfileRow> {
+    let (mut names, mut rows) = (Interner::<String>::default(), Vec::new());
+    let mut place = |frame: &Frame| {
+        let row = match &frame.file {
+            Some(file) if key == ProfileKey::File => {
+                ProfileRow { name: file.shown.clone(), line: None, ..ProfileRow::of(frame) }
+            }
+            Some(file) => ProfileRow { name: file.package.label(), ..ProfileRow::default() },
+            None => ProfileRow { name: frame.owner().to_owned(), ..ProfileRow::default() },
+        };
+        let group = names.intern(&row.name) as usize;
+        rows.extend((group == rows.len()).then_some(row));
+        group
+    };
+    let groups: Vec<usize> = profile.frames.iter().map(&mut place).collect();
+    let counts = profile.counts_by(rows.len(), |frame| Some(groups[frame as usize]));
+    rows.into_iter().zip(counts).map(|(row, counts)| ProfileRow { counts, ..row }).collect()
+}
+
+fn by_line(profile: &Profile) -> Result<Vec<ProfileRow>> {
+    let problem = if profile.chosen_by.is_some() {
+        "lines cannot be narrowed without `raw_lines`, which stackprof writes from 0.2.26; try `--by method`, or `heapscope inspect`"
+    } else {
+        "the profile has no lines; profile without `aggregate: false`, or try `--by method`"
+    };
+    let counts = profile.line_counts().ok_or_else(|| Error::input(&profile.origin, problem))?;
+    // A block's frame and its method's can share a line.
+    let mut rows: BTreeMap<String, ProfileRow> = BTreeMap::new();
+    for ((frame, line), counts) in counts {
+        let frame = profile.frame(frame);
+        let row = ProfileRow {
+            line: (line != 0).then_some(line),
+            method: Some(frame.name.clone()),
+            counts,
+            ..ProfileRow::of(frame)
+        };
+        let name = row.line.and(row.place()).unwrap_or_else(|| format!("{} (no line)", frame.name));
+        rows.entry(name.clone())
+            .and_modify(|known| {
+                let own = known.counts.own.saturating_add(counts.own);
+                known.counts = Counts { own, total: known.counts.total.max(counts.total).max(own) };
+            })
+            .or_insert(ProfileRow { name, ..row });
+    }
+    Ok(rows.into_values().collect())
+}

@@ -1,0 +1,86 @@
+use std::io::{BufWriter, IsTerminal, Write};
+use std::path::PathBuf;
+
+use super::arguments::{FocusFlags, format_by_extension};
+use super::messages;
+use super::output::Output;
+use super::session::Session;
+use crate::analysis::profile::focus::require_stacks;
+use crate::error::{Error, Result};
+use crate::profile::ReadOptions;
+use crate::render::Format;
+use crate::render::profile::{callgrind, dot, folded, pprof, speedscope};
+
+/// Give it to another tool
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  heapscope export profile.dump --format speedscope -o profile.json
+  heapscope export tmp/profiles --format pprof -o profile.pb.gz")]
+pub struct Arguments {
+    /// Profiles, or directories of them
+    #[arg(value_name = "INPUT")]
+    inputs: Vec<PathBuf>,
+
+    /// [default: by the extension of -o]
+    #[arg(long, value_enum, help_heading = "Output")]
+    format: Option<FormatFlag>,
+
+    /// Write to a file instead of stdout
+    #[arg(short, long, value_name = "FILE", help_heading = "Output")]
+    output: Option<PathBuf>,
+
+    /// Methods to keep in a dot graph; 0 is all [default: 80]
+    #[arg(long, value_name = "N", help_heading = "Output")]
+    limit: Option<usize>,
+
+    #[command(flatten)]
+    focus: FocusFlags,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum FormatFlag {
+    /// For flame graph tools
+    Folded,
+    Speedscope,
+    /// For `go tool pprof`
+    Pprof,
+    /// For KCachegrind; needs no stacks
+    Callgrind,
+    /// For Graphviz; needs no stacks
+    Dot,
+}
+
+impl Arguments {
+    pub fn run(self, session: Session) -> Result<()> {
+        let format = self.format.or_else(|| format_by_extension(self.output.as_deref()));
+        let format = format.ok_or_else(|| {
+            Error::usage("name a format: --format folded, speedscope, pprof, callgrind or dot")
+        })?;
+        let output = Output::new(self.output, Format::Text, self.limit);
+        if format == FormatFlag::Pprof && output.path.is_none() && std::io::stdout().is_terminal() {
+            return Err(Error::usage("pprof is a binary format; add `-o profile.pb.gz`"));
+        }
+        let options = ReadOptions {
+            timeline: format == FormatFlag::Speedscope,
+            lines: matches!(format, FormatFlag::Pprof | FormatFlag::Callgrind),
+        };
+        let profile =
+            session.open_profiles(&self.inputs, &output)?.merged(options, &self.focus.into())?;
+        if !matches!(format, FormatFlag::Callgrind | FormatFlag::Dot) {
+            require_stacks(&profile, "this format")?;
+        }
+        profile.notes.iter().for_each(|note| messages::note(note));
+        output.write_with(|out| {
+            let mut out = BufWriter::new(out);
+            match format {
+                FormatFlag::Folded => folded::write(&profile, &mut out),
+                FormatFlag::Speedscope => speedscope::write(&profile, &mut out),
+                FormatFlag::Pprof => pprof::write(&profile, &mut out),
+                FormatFlag::Callgrind => callgrind::write(&profile, &mut out),
+                FormatFlag::Dot => dot::write(&profile, output.view.max_rows(dot::NODES), &mut out),
+            }?;
+            out.flush()
+        })
+    }
+}

@@ -1,0 +1,114 @@
+//! A window that slides over a stream, and what can go wrong while reading through it.
+
+use std::io::{self, Read};
+
+/// Fits a core's L2 cache, and holds the deepest stack in any spelling.
+pub const WINDOW_BYTES: usize = 256 * 1024;
+/// Far longer than any name or path.
+pub const MAX_TEXT_BYTES: usize = 1 << 20;
+
+#[derive(Debug)]
+pub enum Fault {
+    Read(io::Error),
+    Cut,
+    Malformed { offset: u64, problem: String },
+}
+
+pub type Parsed<T> = Result<T, Fault>;
+
+pub struct Bytes<'a> {
+    stream: &'a mut dyn Read,
+    buffer: Vec<u8>,
+    start: usize,
+    end: usize,
+    /// The offset in the stream of the buffer's first byte.
+    base: u64,
+    is_drained: bool,
+}
+
+impl<'a> Bytes<'a> {
+    pub fn new(stream: &'a mut dyn Read) -> Self {
+        Self { stream, buffer: vec![0; WINDOW_BYTES], start: 0, end: 0, base: 0, is_drained: false }
+    }
+
+    /// What is ahead: at least `wanted` bytes, unless the stream or the window ends first.
+    #[inline(always)]
+    pub fn ahead(&mut self, wanted: usize) -> Parsed<&[u8]> {
+        if self.end - self.start < wanted && !self.is_drained {
+            self.refill(wanted)?;
+        }
+        Ok(&self.buffer[self.start..self.end])
+    }
+
+    #[cold]
+    fn refill(&mut self, wanted: usize) -> Parsed<()> {
+        self.buffer.copy_within(self.start..self.end, 0);
+        self.base += self.start as u64;
+        (self.start, self.end) = (0, self.end - self.start);
+        while self.end < wanted.min(WINDOW_BYTES) && !self.is_drained {
+            match self.stream.read(&mut self.buffer[self.end..]) {
+                Ok(count) => (self.end, self.is_drained) = (self.end + count, count == 0),
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                Err(error) => return Err(Fault::Read(error)),
+            }
+        }
+        Ok(())
+    }
+
+    /// `count` must be within what [`Self::ahead`] returned.
+    #[inline(always)]
+    pub fn advance(&mut self, count: usize) {
+        self.start += count;
+    }
+
+    #[inline]
+    pub fn peek(&mut self) -> Parsed<u8> {
+        self.ahead(1)?.first().copied().ok_or(Fault::Cut)
+    }
+
+    #[inline]
+    pub fn byte(&mut self) -> Parsed<u8> {
+        let byte = self.peek()?;
+        self.start += 1;
+        Ok(byte)
+    }
+
+    /// Passes over `count` bytes, and returns them unless they are too many to be a name.
+    pub fn take(&mut self, mut count: usize) -> Parsed<Option<Vec<u8>>> {
+        let mut kept = (count <= MAX_TEXT_BYTES).then(Vec::new);
+        while count > 0 {
+            self.peek()?;
+            let part = &self.buffer[self.start..self.end.min(self.start.saturating_add(count))];
+            kept.iter_mut().for_each(|kept| kept.extend_from_slice(part));
+            (self.start, count) = (self.start + part.len(), count - part.len());
+        }
+        Ok(kept)
+    }
+
+    /// Stops just after `marker`.
+    pub fn skip_past(&mut self, marker: &[u8]) -> Parsed<()> {
+        loop {
+            let ahead = self.ahead(marker.len())?;
+            let (found, length) = (memchr::memmem::find(ahead, marker), ahead.len());
+            if length < marker.len() {
+                return Err(Fault::Cut);
+            }
+            self.advance(found.map_or(length + 1 - marker.len(), |place| place + marker.len()));
+            if found.is_some() {
+                return Ok(());
+            }
+        }
+    }
+
+    #[inline]
+    pub fn skip_whitespace(&mut self) -> Parsed<()> {
+        while self.ahead(1)?.first().is_some_and(u8::is_ascii_whitespace) {
+            self.advance(1);
+        }
+        Ok(())
+    }
+
+    pub fn malformed(&self, problem: impl Into<String>) -> Fault {
+        Fault::Malformed { offset: self.base + self.start as u64, problem: problem.into() }
+    }
+}

@@ -1,0 +1,95 @@
+//! Reads folded stacks, `root;caller;leaf 12`, as rbspy and `stackprof --stackcollapse` write them.
+
+use std::io::{self, BufRead, BufReader, Read};
+
+use rustc_hash::FxHashMap;
+
+use super::model::{C_FILE, Frame, FrameId, Lines, Profile};
+use super::read::ReadOptions;
+use super::stacks::Stacks;
+use crate::input::{Reading, split_folded};
+
+/// Thousands of frames with long paths fit many times over.
+const MAX_LINE_BYTES: u64 = 64 << 20;
+
+pub fn read(
+    stream: &mut dyn Read,
+    options: ReadOptions,
+    reading: &mut Reading,
+) -> io::Result<Profile> {
+    let mut stream = BufReader::with_capacity(1 << 16, stream);
+    let (mut frames, mut lines, mut records) = (Frames::default(), Lines::default(), Vec::new());
+    let (mut text, mut number, mut is_summed) = (Vec::new(), 0, true);
+    while stream.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut text)? > 0 {
+        number += 1;
+        if text.len() as u64 == MAX_LINE_BYTES {
+            return Err(io::Error::other(format!(
+                "line {number} is over 64 MB long, which no stack is"
+            )));
+        }
+        match split_folded(&text) {
+            _ if text.trim_ascii().is_empty() || text.starts_with(b"# ") => {}
+            Some((stack, samples)) => {
+                let steps = stack.split(|&byte| byte == b';');
+                let node =
+                    steps.fold(Lines::EMPTY, |node, step| lines.child(node, frames.step(step)));
+                is_summed &= lines.node(node).samples == 0;
+                lines.add(node, samples);
+                records.extend(options.timeline.then_some((node, samples)));
+            }
+            None if !text.ends_with(b"\n") => reading.cut = true,
+            None => reading.skip_line(number),
+        }
+        text.clear();
+    }
+    let mut stacks = Stacks::default();
+    let nodes = stacks.absorb(&lines, |(frame, _)| Some(frame));
+    let mut profile = Profile::of_stacks(frames.all, stacks);
+    profile.recount();
+    // A tool that sums equal stacks has given up their order.
+    profile.timeline = (options.timeline && !is_summed).then(|| {
+        records.into_iter().map(|(node, samples)| (nodes[node as usize], samples)).collect()
+    });
+    profile.lines =
+        (options.lines && lines.nodes.iter().any(|node| node.step.1 != 0)).then_some(lines);
+    Ok(profile)
+}
+
+#[derive(Default)]
+struct Frames {
+    all: Vec<Frame>,
+    by_text: FxHashMap<Vec<u8>, (FrameId, i64)>,
+    by_name: FxHashMap<(String, String), FrameId>,
+}
+
+impl Frames {
+    fn step(&mut self, text: &[u8]) -> (FrameId, i64) {
+        if let Some(&known) = self.by_text.get(text) {
+            return known;
+        }
+        let whole = String::from_utf8_lossy(text);
+        let (name, path, line) = split_frame(&whole);
+        let id = *self.by_name.entry((name.to_owned(), path.to_owned())).or_insert_with(|| {
+            self.all.push(Frame {
+                name: name.to_owned(),
+                path: path.to_owned(),
+                ..Frame::default()
+            });
+            self.all.len() as FrameId - 1
+        });
+        self.by_text.insert(text.to_owned(), (id, line));
+        (id, line)
+    }
+}
+
+/// rbspy writes `name - /path/file.rb:12` and `name [c function] - (unknown)`.
+fn split_frame(text: &str) -> (&str, &str, i64) {
+    let Some((name, place)) = text.split_once(" - ") else { return (text, "", 0) };
+    if let Some(name) = name.strip_suffix(" [c function]") {
+        return (name, C_FILE, 0);
+    }
+    let with_line =
+        place.rsplit_once(':').and_then(|(path, line)| Some((path, line.parse().ok()?)));
+    let (path, line) = with_line.unwrap_or((place, 0));
+    (name, if path == "(unknown)" { "" } else { path }, line)
+}

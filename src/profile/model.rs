@@ -1,0 +1,150 @@
+//! A profile, whatever it was read from.
+
+use std::collections::BTreeMap;
+use std::ops::AddAssign;
+use std::sync::Arc;
+
+use super::stacks::{NodeId, Stacks};
+use crate::input::Reading;
+use crate::ruby::SourceFile;
+
+pub const GC_LABEL: &str = "(garbage collection)";
+const GC_PHASES: [&str; 2] = ["(marking)", "(sweeping)"];
+pub(super) const C_FILE: &str = "<cfunc>";
+
+/// An index into [`Profile::frames`].
+pub type FrameId = u32;
+
+/// Stacks whose steps are a frame and the line that it was running, or 0.
+pub type Lines = Stacks<(FrameId, i64)>;
+
+#[derive(Clone, Debug, Default)]
+pub struct Profile {
+    /// `wall`, `cpu`, `object` or `custom`; `retained` for vernier's bytes; `None` if not recorded.
+    pub mode: Option<String>,
+    /// Microseconds, or in object mode allocations.
+    pub interval: Option<u64>,
+    pub samples: u64,
+    pub gc_samples: u64,
+    pub missed_samples: u64,
+    /// Each name and file once.
+    pub frames: Vec<Frame>,
+    /// Empty without `raw`.
+    pub stacks: Stacks,
+    /// Whether `stacks` has every sample that `frames` has.
+    pub has_all_stacks: bool,
+    /// Only if asked for, and recorded for every sample.
+    pub lines: Option<Lines>,
+    /// Stacks in the order they were sampled, with how many times running. Only if asked for and known.
+    pub timeline: Option<Vec<(NodeId, u64)>>,
+    /// The flags that narrowed `stacks` and `frames` to some of the samples, if any did.
+    pub chosen_by: Option<String>,
+    /// How many profiles were merged into this.
+    pub runs: u64,
+    /// The input that it, or the first of them, came from.
+    pub origin: String,
+    pub readings: Vec<Reading>,
+    pub notes: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Frame {
+    pub name: String,
+    /// As in the input; empty if it has none.
+    pub path: String,
+    /// Set for Ruby code, once all paths are known.
+    pub file: Option<Arc<SourceFile>>,
+    /// Where the method starts.
+    pub line: Option<i64>,
+    pub counts: Counts,
+    /// As the profiler counted them, which is once for each time that they are in a stack.
+    pub callees: BTreeMap<FrameId, u64>,
+    pub lines: BTreeMap<i64, Counts>,
+}
+
+/// Samples in which something was running itself, and in which it was anywhere on the stack.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Counts {
+    pub own: u64,
+    pub total: u64,
+}
+
+impl AddAssign for Counts {
+    #[inline]
+    fn add_assign(&mut self, other: Self) {
+        self.own = self.own.saturating_add(other.own);
+        self.total = self.total.saturating_add(other.total);
+    }
+}
+
+impl Frame {
+    pub fn is_gc(&self) -> bool {
+        self.path.is_empty() && (self.name == GC_LABEL || GC_PHASES.contains(&self.name.as_str()))
+    }
+
+    pub(super) fn has_source(&self) -> bool {
+        !self.path.is_empty() && self.path != C_FILE
+    }
+
+    /// Whose code it is: a gem without its version, `app`, `ruby`, or words in brackets.
+    pub fn owner(&self) -> &str {
+        match &self.file {
+            Some(file) => file.package.name(),
+            None if self.is_gc() => GC_LABEL,
+            None if self.path == C_FILE => "(C functions)",
+            None => "(no file)",
+        }
+    }
+}
+
+impl Profile {
+    pub fn frame(&self, id: FrameId) -> &Frame {
+        &self.frames[id as usize]
+    }
+
+    pub fn has_stacks(&self) -> bool {
+        self.stacks.nodes.len() > 1
+    }
+
+    /// What a sample stands for.
+    pub fn unit(&self) -> &'static str {
+        if self.mode.as_deref() == Some("retained") { "bytes" } else { "samples" }
+    }
+
+    /// `cpu mode, every 1,000 µs`
+    pub fn mode_in_words(&self) -> String {
+        let interval = self.interval.map(crate::units::count);
+        match (self.mode.as_deref(), interval) {
+            (None, _) => "unknown mode".to_owned(),
+            (Some(mode @ ("wall" | "cpu")), Some(interval)) => {
+                format!("{mode} mode, every {interval} µs")
+            }
+            (Some("object"), Some(interval)) if interval != "1" => {
+                format!("object mode, every {interval} allocations")
+            }
+            (Some(mode), _) => format!("{mode} mode"),
+        }
+    }
+
+    /// Makes the frames' counts those of the stacks.
+    pub fn recount(&mut self) {
+        let counts = self.stacks.counts(self.frames.len(), |node| Some(node.step as usize));
+        self.frames.iter_mut().zip(counts).for_each(|(frame, counts)| frame.counts = counts);
+    }
+
+    /// For formats that have stacks alone.
+    pub(super) fn of_stacks(frames: Vec<Frame>, stacks: Stacks) -> Self {
+        let samples = stacks.totals()[0];
+        let in_gc = stacks.counts(1, |node| frames[node.step as usize].is_gc().then_some(0));
+        let gc_samples = in_gc[0].total;
+        Self {
+            frames,
+            stacks,
+            samples,
+            gc_samples,
+            has_all_stacks: true,
+            runs: 1,
+            ..Self::default()
+        }
+    }
+}
