@@ -235,7 +235,9 @@ fn rbspy_and_vernier_are_read_with_their_lines() {
     let vernier = r#"{"meta":{"product":"Ruby/Vernier"},"threads":[{"samples":{"stack":[1,3,1],"weight":[4,2,1]},
         "stackTable":{"frame":[0,1,2,3],"prefix":[null,0,0,2]},"frameTable":{"func":[0,1,1,2],"line":[9,3,4,0]},
         "funcTable":{"name":[0,1,2],"fileName":[3,3,4]},"stringArray":["<main>","work","sleep","/srv/a.rb","<cfunc>"]}]}"#;
-    for (input, skipped) in [(rbspy, 1), (vernier, 0)] {
+    for (input, skipped) in
+        [(rbspy, 1), (&rbspy.replace("not a stack", "").replace('\n', "\r"), 0), (vernier, 0)]
+    {
         let top =
             |by| Scratch::new().pipe(&["top", "-", "--by", by, "--format", "json"], input).json();
         assert_eq!(

@@ -62,9 +62,40 @@ pub struct PathTree<'a> {
     nodes: Vec<Node<'a>>,
     /// Where a step leads, and whether it closes a chain.
     transitions: FxHashMap<Key<'a>, (NodeId, bool)>,
-    /// One more than the node's number, and 0 while the object has none.
-    placed: PerId<ObjectId, u32>,
+    placed: Places,
     ivars: FxHashMap<KindId, Vec<&'a str>>,
+}
+
+/// For each object, one more than its node's number, and 0 while it has none. A table for the whole
+/// heap is quicker, but costs more to make than a few paths do to find.
+enum Places {
+    Few(FxHashMap<ObjectId, u32>),
+    All(PerId<ObjectId, u32>),
+}
+
+impl Places {
+    #[inline]
+    fn get(&self, object: ObjectId) -> u32 {
+        match self {
+            Self::Few(places) => places.get(&object).copied().unwrap_or(0),
+            Self::All(places) => places[object],
+        }
+    }
+
+    #[inline]
+    fn set(&mut self, object: ObjectId, place: u32, objects: usize) {
+        match self {
+            Self::Few(few) if few.len() > objects / 64 => {
+                let mut all: PerId<ObjectId, u32> = vec![0; objects].into();
+                few.drain()
+                    .chain([(object, place)])
+                    .for_each(|(object, place)| all[object] = place);
+                *self = Self::All(all);
+            }
+            Self::Few(places) => _ = places.insert(object, place),
+            Self::All(places) => places[object] = place,
+        }
+    }
 }
 
 impl<'a> PathTree<'a> {
@@ -76,13 +107,13 @@ impl<'a> PathTree<'a> {
             show_internals,
             nodes: Vec::new(),
             transitions,
-            placed: vec![0; reach.heap.len()].into(),
+            placed: Places::Few(FxHashMap::default()),
             ivars,
         }
     }
 
     pub fn node_of(&self, object: ObjectId) -> Option<NodeId> {
-        self.placed[object].checked_sub(1).map(NodeId)
+        self.placed.get(object).checked_sub(1).map(NodeId)
     }
 
     /// Adds the path of a live object. The object itself is shown even if it is plumbing.
@@ -95,12 +126,16 @@ impl<'a> PathTree<'a> {
     }
 
     fn add_as_holder(&mut self, object: ObjectId) -> NodeId {
-        let unplaced: Vec<ObjectId> =
-            self.reach.path_upwards(object).take_while(|&step| self.placed[step] == 0).collect();
+        let unplaced: Vec<ObjectId> = self
+            .reach
+            .path_upwards(object)
+            .take_while(|&step| self.placed.get(step) == 0)
+            .collect();
         for step in unplaced.into_iter().rev() {
-            self.placed[step] = self.step(self.reach.parent(step), step, false).0 + 1;
+            let node = self.step(self.reach.parent(step), step, false);
+            self.placed.set(step, node.0 + 1, self.reach.heap.len());
         }
-        NodeId(self.placed[object] - 1)
+        NodeId(self.placed.get(object) - 1)
     }
 
     /// Adds the path that reaches `object` from `holder`, which is not its usual one.
@@ -124,7 +159,7 @@ impl<'a> PathTree<'a> {
         let (place, via) = match holder {
             None => (Place::Root(self.reach.root_name(object).unwrap_or_default()), None),
             Some(holder) => {
-                let above = NodeId(self.placed[holder] - 1);
+                let above = NodeId(self.placed.get(holder) - 1);
                 let via = self.via(holder, object);
                 match self.nodes[above.0 as usize].key {
                     Key { likeness: None, place, via: earlier } => (place, via.or(earlier)),

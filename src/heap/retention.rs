@@ -92,6 +92,17 @@ impl Retention {
         &self.objects[self.run(object)]
     }
 
+    /// As [`Self::retained_objects`], each with its bytes and how many of those from it on it retains.
+    pub fn retained_in_order(
+        &self,
+        object: ObjectId,
+    ) -> impl Iterator<Item = (ObjectId, u64, usize)> + '_ {
+        self.run(object).map(|place| {
+            let bytes = self.bytes_before[place + 1] - self.bytes_before[place];
+            (self.objects[place], bytes, self.ends[place] as usize - place)
+        })
+    }
+
     /// All live objects, each after its dominator and before the dominator's next child.
     pub fn live_objects(&self) -> &[ObjectId] {
         &self.objects[1..]

@@ -71,7 +71,7 @@ pub fn content(head: &[u8]) -> Content {
 /// Most lines end in a count, and some of those have several frames.
 fn is_folded(head: &[u8]) -> bool {
     let lines = head
-        .split(|&byte| byte == b'\n')
+        .split(|&byte| matches!(byte, b'\n' | b'\r'))
         .filter(|line| !line.trim_ascii().is_empty() && !line.starts_with(b"# "));
     let stacks = || lines.clone().filter_map(split_folded);
     2 * stacks().count() >= lines.clone().count()

@@ -27,18 +27,21 @@ pub fn read(
                 "line {number} is over 64 MB long, which no stack is"
             )));
         }
-        match split_folded(&text) {
-            _ if text.trim_ascii().is_empty() || text.starts_with(b"# ") => {}
-            Some((stack, samples)) => {
-                let steps = stack.split(|&byte| byte == b';');
-                let node =
-                    steps.fold(Lines::EMPTY, |node, step| lines.child(node, frames.step(step)));
-                is_summed &= lines.node(node).samples == 0;
-                lines.add(node, samples);
-                records.extend(options.timeline.then_some((node, samples)));
+        // A bare CR ends a line too.
+        for line in text.split(|&byte| byte == b'\r') {
+            match split_folded(line) {
+                _ if line.trim_ascii().is_empty() || line.starts_with(b"# ") => {}
+                Some((stack, samples)) => {
+                    let steps = stack.split(|&byte| byte == b';');
+                    let node =
+                        steps.fold(Lines::EMPTY, |node, step| lines.child(node, frames.step(step)));
+                    is_summed &= lines.node(node).samples == 0;
+                    lines.add(node, samples);
+                    records.extend(options.timeline.then_some((node, samples)));
+                }
+                None if !text.ends_with(b"\n") => reading.cut = true,
+                None => reading.skip_line(number),
             }
-            None if !text.ends_with(b"\n") => reading.cut = true,
-            None => reading.skip_line(number),
         }
         text.clear();
     }

@@ -37,8 +37,9 @@ pub struct Family<'a> {
     pub links: u64,
     /// The most slots that one of its objects has.
     pub longest: u64,
+    /// Steps from its class, module or root.
+    pub depth: u32,
     key: Key,
-    depth: u32,
 }
 
 /// How much a family holds.

@@ -1,12 +1,12 @@
 //! What is judged: the objects of one family, and the members that they hold between them.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::families::{FamilyId, MAX_CHAIN_PERIOD, array_storage, slots};
 use super::scene::Scene;
 use crate::analysis::grouping::ranked;
 use crate::dump::RecordType;
-use crate::heap::{ObjectId, PerId, Reach, Role};
+use crate::heap::{ObjectId, Reach, Role};
 
 /// A holder with fewer members than this shows no trend.
 pub const MIN_MEMBERS: u64 = 6;
@@ -41,7 +41,7 @@ pub struct Member {
 }
 
 impl<'a> Holding<'a> {
-    /// One for each family that `is_wanted`, parents first.
+    /// One for each family that `is_wanted`.
     pub fn gather(scene: &Scene<'a>, is_wanted: &[bool]) -> Vec<Self> {
         let (heap, families) = (scene.heap, scene.families);
         let mut objects: FxHashMap<FamilyId, Vec<ObjectId>> = FxHashMap::default();
@@ -67,9 +67,7 @@ impl<'a> Holding<'a> {
             };
             Self { family: id, structure, objects }
         };
-        let mut holdings: Vec<Self> = objects.into_iter().map(holding).collect();
-        holdings.sort_unstable_by_key(|holding| holding.family);
-        holdings
+        objects.into_iter().map(holding).collect()
     }
 
     /// Whether `objects` are the members, as opposed to their holders.
@@ -81,26 +79,25 @@ impl<'a> Holding<'a> {
         if self.is_its_members() { &[] } else { &self.objects }
     }
 
-    /// Each once, in the holders' own order. `seen` is all false before and after.
-    pub fn members(&self, scene: &Scene<'_>, seen: &mut PerId<ObjectId, bool>) -> Vec<Member> {
+    /// Each once, in the holders' own order.
+    pub fn members(&self, scene: &Scene<'_>) -> Vec<Member> {
         if self.is_its_members() {
             let member = |&object| Member { object, holder: 0, is_value: false };
             return self.objects.iter().map(member).collect();
         }
-        let mut members = Vec::new();
+        let (mut members, mut seen) = (Vec::new(), FxHashSet::default());
         for (holder, &object) in self.objects.iter().enumerate() {
             let references = contents(scene.reach, object);
             let is_paired = self.structure == Structure::Hash
                 && Some(references.len() as u64 / 2) == scene.heap.length(object);
             for (place, held) in references.enumerate() {
                 if let Some(object) = held.filter(|&held| scene.reach.roles.of(held) != Role::Cache)
-                    && !std::mem::replace(&mut seen[object], true)
+                    && seen.insert(object)
                 {
                     members.push(Member { object, holder, is_value: is_paired && place % 2 == 1 });
                 }
             }
         }
-        members.iter().for_each(|member| seen[member.object] = false);
         members
     }
 

@@ -1,14 +1,18 @@
 //! What leaked members consist of, and which line to look at first.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
+use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
+use super::families::FamilyId;
 use super::holding::Structure;
 use super::scene::Scene;
 use super::search::Finding;
 use crate::analysis::grouping::ranked;
-use crate::heap::{ObjectId, OriginId, PerId, Site, Tally};
+use crate::dump::Address;
+use crate::heap::{KindId, ObjectId, OriginId, Site, Tally};
 use crate::ruby::Package;
 
 #[derive(Clone, Debug)]
@@ -33,48 +37,72 @@ struct Share {
     depth: u32,
 }
 
-impl Payload {
-    /// `is_member` is all false before and after.
-    pub fn of(
-        scene: &Scene<'_>,
-        finding: &Finding<'_>,
-        holder: ObjectId,
-        is_member: &mut PerId<ObjectId, bool>,
-    ) -> Self {
-        let (heap, retention, namer) = (scene.heap, scene.retention, scene.namer);
-        let members =
-            if finding.members.is_empty() { &finding.holding.objects } else { &finding.members };
-        members.iter().for_each(|&member| is_member[member] = true);
-        let mut tops = retention.outermost(members.iter().copied());
-        tops.extend(shared_parts(scene, finding, is_member));
+/// Sums over some of the leaked objects.
+#[derive(Default)]
+struct Contents {
+    origins: FxHashMap<OriginId, Share>,
+    kinds: FxHashMap<KindId, Tally>,
+}
 
-        let mut origins: FxHashMap<OriginId, Share> = FxHashMap::default();
-        let mut classes = vec![Tally::default(); namer.classes.groups.len()];
-        let mut above: Vec<(ObjectId, u32)> = Vec::new();
-        for top in tops {
-            above.clear();
-            for &object in retention.retained_objects(top) {
-                let dominator = retention.dominator(object);
-                while above.pop_if(|(step, _)| Some(*step) != dominator).is_some() {}
-                let depth =
-                    if is_member[object] { 0 } else { above.last().map_or(1, |step| step.1 + 1) };
-                above.push((object, depth));
-                let tally = Tally::one(heap.bytes(object));
-                let share = origins
-                    .entry(heap.origin_id(object))
-                    .or_insert(Share { tally: Tally::default(), depth });
-                share.tally += tally;
-                share.depth = share.depth.min(depth);
-                if heap.class_of(object).is_some() {
-                    classes[namer.class_group(object)] += tally;
-                }
-            }
+impl Contents {
+    /// Adds `top`, which is `depth` steps from a member, and all that it retains.
+    fn add(&mut self, scene: &Scene<'_>, top: ObjectId, depth: u32, chain: Option<FamilyId>) {
+        let heap = scene.heap;
+        let mut above: Vec<(usize, u32)> = Vec::new();
+        for (place, (object, bytes, retained)) in scene.retention.retained_in_order(top).enumerate()
+        {
+            while above.pop_if(|(end, _)| *end <= place).is_some() {}
+            let is_link = chain.is_some() && scene.families.of_object(object) == chain;
+            let depth = if is_link { 0 } else { above.last().map_or(depth, |step| step.1 + 1) };
+            above.extend((retained > 1).then_some((place + retained, depth)));
+            self.share(heap.origin_id(object), Share { tally: Tally::one(bytes), depth });
+            *self.kinds.entry(heap.kind_id(object)).or_default() += Tally::one(bytes);
         }
-        members.iter().for_each(|&member| is_member[member] = false);
+    }
 
-        let named = namer.classes.groups.iter().zip(classes).filter(|(_, tally)| !tally.is_empty());
-        let mut classes: Vec<_> = named.map(|(class, tally)| (class.name.clone(), tally)).collect();
-        classes.sort_by(|a, b| b.1.bytes.cmp(&a.1.bytes).then_with(|| a.0.cmp(&b.0)));
+    #[inline]
+    fn share(&mut self, origin: OriginId, more: Share) {
+        let share = self.origins.entry(origin).or_insert(Share { tally: Tally::default(), ..more });
+        share.tally += more.tally;
+        share.depth = share.depth.min(more.depth);
+    }
+
+    fn merge(mut self, other: Self) -> Self {
+        other.origins.into_iter().for_each(|(origin, share)| self.share(origin, share));
+        other
+            .kinds
+            .into_iter()
+            .for_each(|(kind, tally)| *self.kinds.entry(kind).or_default() += tally);
+        self
+    }
+}
+
+impl Payload {
+    pub fn of(scene: &Scene<'_>, finding: &Finding<'_>, holder: ObjectId) -> Self {
+        const CHUNK: usize = 20_000;
+        let (heap, holding) = (scene.heap, &finding.holding);
+        let members = if finding.members.is_empty() { &holding.objects } else { &finding.members };
+        let chain = (holding.structure == Structure::Chain).then_some(holding.family);
+        let sum = |tops: Vec<ObjectId>, depth: u32| {
+            let sums = tops.par_chunks(CHUNK).map(|tops| {
+                let mut contents = Contents::default();
+                tops.iter().for_each(|&top| contents.add(scene, top, depth, chain));
+                contents
+            });
+            sums.reduce(Contents::default, Contents::merge)
+        };
+        let own = sum(scene.retention.outermost(members.iter().copied()), 0);
+        let Contents { origins, kinds } = own.merge(sum(shared_parts(scene, finding), 1));
+        let mut classes: BTreeMap<&str, Tally> = BTreeMap::new();
+        for (kind, tally) in
+            kinds.into_iter().filter(|(kind, _)| heap.catalog.kinds[*kind].class != Address::NONE)
+        {
+            let class = scene.namer.classes.group_of(OriginId::default(), kind);
+            *classes.entry(&scene.namer.classes.groups[class].name).or_default() += tally;
+        }
+        let mut classes: Vec<_> =
+            classes.into_iter().map(|(name, tally)| (name.to_owned(), tally)).collect();
+        classes.sort_by_key(|(_, tally)| Reverse(tally.bytes));
         Self {
             sites: rank_sites(scene, &origins, heap.site(holder), members.len() as u64),
             classes,
@@ -83,11 +111,7 @@ impl Payload {
 }
 
 /// Objects as young as the members that several of them share, so that only the holder retains them.
-fn shared_parts(
-    scene: &Scene<'_>,
-    finding: &Finding<'_>,
-    is_member: &PerId<ObjectId, bool>,
-) -> Vec<ObjectId> {
+fn shared_parts(scene: &Scene<'_>, finding: &Finding<'_>) -> Vec<ObjectId> {
     let heap = scene.heap;
     if finding.members.is_empty()
         || !matches!(finding.holding.structure, Structure::Array | Structure::Hash)
@@ -96,9 +120,9 @@ fn shared_parts(
     }
     let oldest = finding.members.iter().map(|&member| heap.generation(member)).min().flatten();
     let is_part = |holder: ObjectId, part: ObjectId| {
-        !is_member[part]
+        scene.reach.parent(part) != Some(holder)
             && heap.generation(part) >= oldest
-            && scene.reach.parent(part) != Some(holder)
+            && finding.members.binary_search(&part).is_err()
             && scene.reach.parent(part).is_some_and(|parent| heap.class_of(parent).is_some())
     };
     let parts = |&holder: &ObjectId| {

@@ -1,5 +1,9 @@
 //! Goes through the families from the roots down, and judges each that took in members or grew.
 
+use std::cmp::Reverse;
+
+use rayon::prelude::*;
+
 use super::ages::{Ages, ENOUGH_BIRTHS};
 use super::births::Births;
 use super::cohort::Cohort;
@@ -41,29 +45,35 @@ pub fn findings<'a>(scene: &Scene<'a>, series: &[Snapshot], min_bytes: u64) -> V
         })
         .collect();
     let search = Search { scene, series, moments: growth::moments(series), min_bytes };
-    let mut seen = vec![false; scene.heap.len()].into();
-    // For each family, the worst that is already said of what holds it.
-    let mut covered: Vec<Option<Outlook>> = vec![None; families.len()];
-    let (mut findings, mut inherited) = (Vec::new(), 0);
-    for holding in Holding::gather(scene, &is_wanted) {
-        for id in inherited..=holding.family {
-            covered[id] = covered[id].max(families[id].parent.and_then(|parent| covered[parent]));
+    let mut holdings = Holding::gather(scene, &is_wanted);
+    holdings.sort_by_key(|holding| Reverse((families[holding.family].depth, holding.family)));
+    // For each family of members, the worst that is said of their holders.
+    let mut said: Vec<Option<Outlook>> = vec![None; families.len()];
+    let mut findings = Vec::new();
+    while let Some(depth) = holdings.last().map(|holding| families[holding.family].depth) {
+        let level =
+            holdings.split_off(holdings.partition_point(|it| families[it.family].depth > depth));
+        let judge = |holding: Holding<'a>| {
+            let above = std::iter::successors(Some(holding.family), |&id| families[id].parent);
+            let cover = above.filter_map(|id| said[id]).max();
+            if cover == Some(Outlook::Leak) {
+                return None;
+            }
+            let members = holding.members(scene);
+            let finding = search.judge(holding, &members, cover)?;
+            let outlook = finding.judgement.outlook;
+            cover
+                .is_none_or(|cover| outlook > cover && outlook >= Outlook::Undecided)
+                .then_some(finding)
+        };
+        let found: Vec<Finding<'a>> = level.into_par_iter().rev().filter_map(judge).collect();
+        for finding in &found {
+            for id in finding.members.iter().filter_map(|&member| scene.families.of_object(member))
+            {
+                said[id] = said[id].max(Some(finding.judgement.outlook));
+            }
         }
-        inherited = holding.family + 1;
-        let cover = covered[holding.family];
-        if cover == Some(Outlook::Leak) {
-            continue;
-        }
-        let members = holding.members(scene, &mut seen);
-        let Some(finding) = search.judge(holding, &members, cover) else { continue };
-        let outlook = finding.judgement.outlook;
-        if cover.is_some_and(|cover| outlook <= cover || outlook < Outlook::Undecided) {
-            continue;
-        }
-        for id in finding.members.iter().filter_map(|&member| scene.families.of_object(member)) {
-            covered[id] = covered[id].max(Some(outlook));
-        }
-        findings.push(finding);
+        findings.extend(found);
     }
     findings
 }
@@ -176,7 +186,7 @@ impl<'a> Search<'a, '_> {
         let mut judged: Vec<(Judgement, &Cohort)> = (cohorts.iter())
             .filter_map(|cohort| Some((Ages::judge(scene, timeline, holding, cohort)?, cohort)))
             .collect();
-        judged.sort_by_key(|(_, cohort)| std::cmp::Reverse(cohort.members.len()));
+        judged.sort_by_key(|(_, cohort)| Reverse(cohort.members.len()));
         let members_with = |outlook: Outlook| {
             let alike = judged.iter().filter(|(judgement, _)| judgement.outlook == outlook);
             let mut members: Vec<ObjectId> =
@@ -186,19 +196,20 @@ impl<'a> Search<'a, '_> {
             members
         };
         // A stray cohort that is too small to report must not hide what is said of the rest.
-        let is_weighty = |outlook: &Outlook| {
-            let members = members_with(*outlook);
-            !members.is_empty() && self.weigh(holding, &members, all.len()).bytes >= self.min_bytes
+        let case = |outlook: Outlook| {
+            let (judgement, _) =
+                judged.iter().find(|(judgement, _)| judgement.outlook == outlook)?;
+            let members = members_with(outlook);
+            Some(Case {
+                judgement: judgement.clone(),
+                size: self.weigh(holding, &members, all.len()),
+                members,
+            })
         };
-        let outlook = [Outlook::Leak, Outlook::Undecided].into_iter().find(is_weighty);
-        let outlook = outlook.unwrap_or(judged.first()?.0.outlook);
-        let (judgement, _) = judged.iter().find(|(judgement, _)| judgement.outlook == outlook)?;
-        let members = members_with(outlook);
-        Some(Case {
-            judgement: judgement.clone(),
-            size: self.weigh(holding, &members, all.len()),
-            members,
-        })
+        let mut growing = [Outlook::Leak, Outlook::Undecided].into_iter().filter_map(case);
+        growing
+            .find(|case| case.size.bytes >= self.min_bytes)
+            .or_else(|| case(judged.first()?.0.outlook))
     }
 
     /// Without ages, the new members are taken to be the last ones.

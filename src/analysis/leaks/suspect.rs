@@ -2,6 +2,8 @@
 
 use std::cmp::Reverse;
 
+use rayon::prelude::*;
+
 use super::births::Births;
 use super::families::slots;
 use super::holding::{Structure, contents};
@@ -13,7 +15,7 @@ use crate::analysis::grouping::ranked;
 use crate::analysis::holder::Holder;
 use crate::analysis::naming::root_label;
 use crate::dump::{Address, RecordType};
-use crate::heap::{ObjectId, PerId, Role, Site, Tally};
+use crate::heap::{ObjectId, Role, Site, Tally};
 use crate::ruby::Package;
 use crate::stable_hash;
 
@@ -58,9 +60,8 @@ pub struct Survivors {
 
 /// Worst first.
 pub fn from_findings(scene: &Scene<'_>, findings: &[&Finding<'_>]) -> Vec<Suspect> {
-    let mut marks: PerId<ObjectId, bool> = vec![false; scene.heap.len()].into();
     let mut described: Vec<(Suspect, &Finding<'_>)> =
-        findings.iter().map(|&finding| (describe(scene, finding, &mut marks), finding)).collect();
+        findings.par_iter().map(|&finding| (describe(scene, finding), finding)).collect();
     // Of two holders with one cause, the application's is the one to fix.
     described.sort_by_cached_key(|(suspect, finding)| {
         let is_app =
@@ -119,14 +120,10 @@ fn is_internal(scene: &Scene<'_>, finding: &Finding<'_>) -> bool {
         || scene.reach.path_upwards(finding.holding.objects[0]).take(8).all(is_hidden)
 }
 
-fn describe(
-    scene: &Scene<'_>,
-    finding: &Finding<'_>,
-    marks: &mut PerId<ObjectId, bool>,
-) -> Suspect {
+fn describe(scene: &Scene<'_>, finding: &Finding<'_>) -> Suspect {
     let (heap, holding) = (scene.heap, &finding.holding);
     let (holder_object, holder, title) = name_holder(scene, finding);
-    let Payload { sites, classes } = Payload::of(scene, finding, holder_object, marks);
+    let Payload { sites, classes } = Payload::of(scene, finding, holder_object);
     let (holders, entries) = if holding.is_its_members() {
         (1, holding.objects.len() as u64)
     } else {
