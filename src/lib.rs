@@ -1,18 +1,22 @@
 //! Finds memory leaks and slow code in Ruby processes.
 //!
 //! The supported interface is the command line, so [`run`] is the only public item.
-//! `docs/architecture.md` describes the modules; each imports only from those before it in
-//! the order `input`, `ruby`, `dump`, `heap`, `profile`, `analysis`, `render`, `cli`.
+//! `docs/architecture.md` describes the modules, and the order in which they may import each other.
 
 mod analysis;
+mod atomic_file;
 mod cli;
 mod dump;
 mod error;
+mod gate;
+mod gc_log;
 mod heap;
 mod input;
+mod live;
 mod profile;
 mod render;
 mod ruby;
+mod shell;
 mod stable_hash;
 mod units;
 

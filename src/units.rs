@@ -52,6 +52,44 @@ pub fn parse_bytes(text: &str) -> Result<u64, String> {
         .map_err(|_| "expected a size such as 200MB, 1.5GiB or 4096".to_owned())
 }
 
+/// `250 ms`, `4.5 s`, `12 min`, `3.2 h`
+pub fn duration(seconds: f64) -> String {
+    match seconds {
+        0.0 => "0".to_owned(),
+        ..0.01 => format!("{:.1} ms", 1e3 * seconds),
+        ..1.0 => format!("{:.0} ms", 1e3 * seconds),
+        ..120.0 => format!("{seconds:.1} s"),
+        ..7_200.0 => format!("{:.0} min", seconds / 60.0),
+        _ => format!("{:.1} h", seconds / 3_600.0),
+    }
+}
+
+/// Reads `500ms`, `30s`, `10m`, `1.5h`, `1d`, or a plain number of seconds.
+pub fn parse_duration(text: &str) -> Result<std::time::Duration, String> {
+    const LONGEST_SECONDS: f64 = 1e9;
+    let (number, unit) =
+        text.trim().split_at(text.trim().find(char::is_alphabetic).unwrap_or(text.trim().len()));
+    let units = [
+        ("", 1.0),
+        ("ms", 1e-3),
+        ("s", 1.0),
+        ("sec", 1.0),
+        ("m", 60.0),
+        ("min", 60.0),
+        ("h", 3_600.0),
+        ("d", 86_400.0),
+    ];
+    let seconds = units
+        .iter()
+        .find(|it| it.0 == unit)
+        .zip(number.trim().parse::<f64>().ok())
+        .map(|(unit, number)| unit.1 * number);
+    let seconds = seconds.filter(|seconds| (0.0..LONGEST_SECONDS).contains(seconds));
+    seconds
+        .map(std::time::Duration::from_secs_f64)
+        .ok_or_else(|| "expected a time such as 30s, 10m or 2h".to_owned())
+}
+
 /// `part` as a share of `whole`; 0 when there is no whole.
 pub fn ratio(part: u64, whole: u64) -> f64 {
     if whole == 0 { 0.0 } else { part as f64 / whole as f64 }

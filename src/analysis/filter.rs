@@ -7,6 +7,7 @@ use std::str::FromStr;
 use wildmatch::WildMatch;
 
 use crate::heap::{Catalog, Entry, Kind, KindId, OriginId, PerId, Site};
+use crate::shell;
 
 /// An object must match every kind of filter given, and any one value of each.
 #[derive(Clone, Debug, Default)]
@@ -83,6 +84,10 @@ impl Selection<'_> {
 impl Filter {
     pub fn is_empty(&self) -> bool {
         self.generations.is_empty() && !self.needs_names()
+    }
+
+    pub fn needs_tracing(&self) -> bool {
+        !(self.generations.is_empty() && self.sites.is_empty() && self.gems.is_empty())
     }
 
     pub fn needs_names(&self) -> bool {
@@ -170,7 +175,9 @@ impl fmt::Display for Filter {
         ];
         let words: Vec<String> = flags
             .iter()
-            .flat_map(|(flag, values)| values.iter().map(move |value| format!("--{flag} {value}")))
+            .flat_map(|(flag, values)| {
+                values.iter().map(move |value| format!("--{flag} {}", shell::word(value)))
+            })
             .collect();
         formatter.write_str(&words.join(" "))
     }

@@ -14,6 +14,8 @@ pub struct Holder {
     pub place: String,
     /// Such as `Hash in Phrases`.
     pub title: String,
+    /// Such as `Mailer::SENT` or `Cart#@items`, if the recorder saved it.
+    pub variable: Option<String>,
     pub path: Path,
 }
 
@@ -43,7 +45,11 @@ impl Holder {
         let own_class = (namer.roles.of(object) == Role::Instance).then(|| namer.class(object));
         let owner = module.filter(|&name| name != "Object").or(instance).or(own_class).or(module);
         let name = namer.name(object);
+        let variable = variable(reach, namer, object);
         let title = match instance.or(module) {
+            _ if variable.is_some() => {
+                format!("{name} in {}", variable.as_deref().unwrap_or_default())
+            }
             Some(place) if place == name && module == Some(place) => name,
             Some("Object") => format!("{name} in a top-level constant"),
             Some(place) if place != name => format!("{name} in {place}"),
@@ -57,7 +63,17 @@ impl Holder {
             owner: owner.unwrap_or(&path.root).to_owned(),
             place: instance.or(module).unwrap_or(&path.root).to_owned(),
             title,
+            variable,
             path,
         }
     }
+}
+
+fn variable(reach: &Reach<'_>, namer: &Namer<'_>, object: ObjectId) -> Option<String> {
+    let variables = reach.heap.variables.holding(object);
+    let on_path = reach.variable(reach.parent(object), object);
+    let variable =
+        variables.iter().find(|it| Some(it.name.as_str()) == on_path).or(variables.first())?;
+    let instance = variable.owner.filter(|_| variable.name.starts_with('@'));
+    Some(instance.map(|it| format!("{}#", namer.class(it))).unwrap_or_default() + &variable.name)
 }

@@ -24,4 +24,5 @@ pub mod shapes;
 pub mod strings;
 pub mod summary;
 pub mod top;
+pub mod trend;
 pub mod why;

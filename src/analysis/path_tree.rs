@@ -157,10 +157,14 @@ impl<'a> PathTree<'a> {
 
     fn step(&mut self, holder: Option<ObjectId>, object: ObjectId, must_show: bool) -> NodeId {
         let (place, via) = match holder {
-            None => (Place::Root(self.reach.root_name(object).unwrap_or_default()), None),
+            None => (
+                Place::Root(self.reach.root_name(object).unwrap_or_default()),
+                self.reach.variable(None, object),
+            ),
             Some(holder) => {
                 let above = NodeId(self.placed.get(holder) - 1);
-                let via = self.via(holder, object);
+                let via =
+                    self.reach.variable(Some(holder), object).or_else(|| self.via(holder, object));
                 match self.nodes[above.0 as usize].key {
                     Key { likeness: None, place, via: earlier } => (place, via.or(earlier)),
                     _ => (Place::Under(above), via),

@@ -83,9 +83,7 @@ pub fn explain_misses(
         return notes;
     }
     let present: BTreeSet<Option<u32>> = present.collect();
-    let needs_tracing =
-        !(filter.generations.is_empty() && filter.sites.is_empty() && filter.gems.is_empty());
-    if needs_tracing && present.iter().all(Option::is_none) {
+    if filter.needs_tracing() && present.iter().all(Option::is_none) {
         notes.push(HOW_TO_TRACE.to_owned());
     } else if !present.iter().any(|&generation| filter.admits_generation(generation)) {
         for wanted in &filter.generations {

@@ -14,7 +14,7 @@ use crate::ruby::{SourceRoot, SourceRoots};
 
 pub const DUMP_HELP: &str = "Heap dump (plain, gzip or zstd), or - for stdin [default: piped data, the dump last named here, ./dump.json]";
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 #[command(next_help_heading = "Heap filters (repeat one to allow several values; * is a wildcard)")]
 pub struct FilterFlags {
     /// Born in a generation: 18, 18..25 (inclusive), 18.., or untraced

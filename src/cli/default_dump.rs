@@ -12,7 +12,7 @@ use std::sync::mpsc;
 use std::time::Duration;
 
 use super::messages;
-use super::output::write_file;
+use crate::atomic_file::{Access, write_file};
 use crate::error::{Error, Result};
 
 /// CI runners and `ssh` leave stdin open and silent, so with another dump at hand the wait must end.
@@ -22,7 +22,7 @@ const PIPE_QUIET_TIME: Duration = Duration::from_secs(1);
 pub fn find() -> Result<PathBuf> {
     let remembered = recall();
     let on_disk = match &remembered {
-        Some(path) if path.is_file() => {
+        Some(path) if path.exists() => {
             Some((path.clone(), "the dump last named in this directory"))
         }
         _ => {
@@ -81,12 +81,13 @@ pub fn remember(path: &Path) {
     if path.as_os_str() == "-"
         || path.starts_with("/dev/fd")
         || path.starts_with("/dev/stdin")
-        || !path.is_file()
+        || !(path.is_file() || path.is_dir())
     {
         let _ = fs::remove_file(memory);
     } else if recall().as_deref() != Some(path) {
         let _ = memory.parent().map(fs::create_dir_all);
-        let _ = write_file(&memory, |out| out.write_all(path.as_os_str().as_bytes()));
+        let _ =
+            write_file(&memory, Access::Usual, |out| out.write_all(path.as_os_str().as_bytes()));
     }
 }
 

@@ -30,7 +30,7 @@ pub struct HeapDiff {
 impl HeapDiff {
     /// `first` is the first of `paths`, opened.
     pub fn run(self, session: Session, first: Input, output: &Output) -> Result<()> {
-        if self.as_records && !self.paths[1].is_file() {
+        if self.as_records && !(self.paths[1].is_file() || self.paths[1].is_dir()) {
             return Err(Error::usage(
                 "--format dump reads the second dump twice, so that must be a file",
             ));

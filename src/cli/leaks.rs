@@ -2,7 +2,8 @@ use std::path::PathBuf;
 
 use super::arguments::{FilterFlags, OutputFlags, SourceFlags};
 use super::output::Output;
-use super::session::Session;
+use super::session::{Input, Session};
+use super::{default_dump, recordings};
 use crate::analysis::filter::Filter;
 use crate::analysis::generation_sites::GenerationSites;
 use crate::analysis::leaks::{DEFAULT_MIN_BYTES, Leaks, Series};
@@ -21,7 +22,7 @@ Examples:
   heapscope leaks first.json second.json third.json
   heapscope leaks --gen 18")]
 pub struct Arguments {
-    /// One heap dump, or several of one process, oldest first [default: piped data, the dump last named here, ./dump.json]
+    /// One heap dump, several of one process (oldest first), or a recording [default: piped data, the dump last named here, ./dump.json]
     dumps: Vec<PathBuf>,
 
     #[command(flatten)]
@@ -51,7 +52,7 @@ impl Arguments {
         if filter.is_empty() {
             let output = output.without_csv()?;
             let (series, heap, readings) =
-                read_series(session, &self.dumps, &output, LoadOptions::default())?;
+                read_series(session, None, &self.dumps, &output, LoadOptions::default())?;
             return output.report(&self.verdict.judge(&heap, series), &readings);
         }
         if self.dumps.len() > 1 {
@@ -78,28 +79,40 @@ impl VerdictFlags {
     }
 }
 
-/// The earlier dumps, the newest, and how reading each went. No dump means the default one.
+/// The earlier dumps, the newest, and how reading each went. A recording stands for its series, and
+/// no input for the default one. `first` is the first input, if that is open already.
 pub fn read_series(
     session: Session,
-    dumps: &[PathBuf],
+    mut first: Option<Input>,
+    inputs: &[PathBuf],
     output: &Output,
     options: LoadOptions,
 ) -> Result<(Series, Heap, Vec<Reading>)> {
-    session.check_all(dumps, output)?;
+    let dumps = recordings::expand(&if inputs.is_empty() {
+        vec![default_dump::find()?]
+    } else {
+        inputs.to_vec()
+    })?;
+    session.check_all(&dumps, output)?;
     let mut readings = Vec::new();
-    let (series, heap) = Series::read(dumps.len().max(1), |index| {
-        let path = dumps.get(index).map(PathBuf::as_path);
-        if let Some(path) = path.filter(|path| index < readings.len() && !path.is_file()) {
+    let (series, heap) = Series::read(dumps.len(), |index| {
+        let path = &dumps[index];
+        if index < readings.len() && !path.is_file() {
             return Err(Error::input(
                 &path.to_string_lossy(),
                 "this is the newest dump, and a pipe cannot be read again; name it last",
             ));
         }
-        let heap = session.open(path, output)?.heap(options)?;
+        let heap = first
+            .take()
+            .map_or_else(|| session.open(Some(path), output), Ok)?
+            .unnamed()
+            .heap(options)?;
         if index == readings.len() {
             readings.push(heap.reading.clone());
         }
         Ok(heap)
     })?;
+    inputs.last().into_iter().for_each(|input| default_dump::remember(input));
     Ok((series, heap, readings))
 }

@@ -1,6 +1,8 @@
 //! Arguments, and one short file per command that wires input, analysis and rendering together.
 
 mod arguments;
+mod check;
+mod check_rules;
 mod default_dump;
 mod diff;
 mod export;
@@ -8,16 +10,21 @@ mod flame;
 mod generations;
 mod heap_diff;
 mod inspect;
+mod interrupt;
 mod leaks;
 mod messages;
 mod output;
 mod profile_diff;
 mod profiles;
 mod progress;
+mod record;
+mod recordings;
 mod session;
+mod snapshot;
 mod summary;
 mod target;
 mod top;
+mod trend;
 mod why;
 
 use std::ffi::OsString;
@@ -71,6 +78,10 @@ enum Command {
     Inspect(inspect::Arguments),
     Flame(flame::Arguments),
     Diff(diff::Arguments),
+    Check(check::Arguments),
+    Record(record::Arguments),
+    Snapshot(snapshot::Arguments),
+    Trend(trend::Arguments),
     Export(export::Arguments),
 }
 
@@ -119,6 +130,10 @@ fn dispatch(command: Command, session: Session) -> Result<ExitCode> {
         Command::Top(arguments) => arguments.run(session),
         Command::Flame(arguments) => arguments.run(session),
         Command::Diff(arguments) => arguments.run(session),
+        Command::Check(arguments) => return arguments.run(session),
+        Command::Record(arguments) => return arguments.run(),
+        Command::Snapshot(arguments) => arguments.run(),
+        Command::Trend(arguments) => arguments.run(session),
         Command::Export(arguments) => arguments.run(session),
     }?;
     Ok(ExitCode::SUCCESS)

@@ -1,13 +1,12 @@
 //! Where a result goes: stdout, or a file that appears whole or not at all.
 
-use std::fs::{self, OpenOptions, Permissions};
 use std::io::{self, IsTerminal, Write};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use same_file::Handle;
 
-use super::messages;
+use super::{interrupt, messages};
+use crate::atomic_file::{Access, directory_of, write_file};
 use crate::error::{Error, Result};
 use crate::input::Reading;
 use crate::render::{Format, Report, View};
@@ -47,6 +46,11 @@ impl Output {
                 path.display()
             )));
         }
+        self.check_writable()
+    }
+
+    pub fn check_writable(&self) -> Result<()> {
+        let Some(path) = &self.path else { return Ok(()) };
         let refusal = if path.is_dir() {
             Err(io::ErrorKind::IsADirectory.into())
         } else {
@@ -68,8 +72,12 @@ impl Output {
     }
 
     pub fn report(&self, report: &impl Report, inputs: &[Reading]) -> Result<()> {
-        self.write(report.render(&self.view, inputs).as_bytes())?;
-        report.notes().iter().for_each(|note| messages::note(note));
+        self.write_noted(&report.render(&self.view, inputs), report.notes())
+    }
+
+    pub fn write_noted(&self, text: &str, notes: &[String]) -> Result<()> {
+        self.write(text.as_bytes())?;
+        notes.iter().for_each(|note| messages::note(note));
         Ok(())
     }
 
@@ -82,7 +90,10 @@ impl Output {
         write: impl FnOnce(&mut (dyn Write + Send)) -> io::Result<()>,
     ) -> Result<()> {
         let written = match &self.path {
-            Some(path) => write_file(path, write),
+            Some(path) => {
+                interrupt::clean_up_on_signals();
+                write_file(path, Access::Usual, write)
+            }
             None => write(&mut io::stdout()).and_then(|()| io::stdout().flush()),
         };
         // `write` passes on a failure to read its own input inside an `io::Error`.
@@ -98,33 +109,4 @@ impl Output {
             _ => Ok(()),
         }
     }
-}
-
-fn directory_of(path: &Path) -> &Path {
-    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
-}
-
-pub fn write_file(
-    path: &Path,
-    write: impl FnOnce(&mut (dyn Write + Send)) -> io::Result<()>,
-) -> io::Result<()> {
-    let existing = path.metadata().ok();
-    // A device, a pipe or a descriptor such as /dev/stdout is written to, never replaced.
-    if existing.as_ref().is_some_and(|metadata| !metadata.is_file()) || is_descriptor(path) {
-        return write(&mut OpenOptions::new().append(true).open(path)?);
-    }
-    let target = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
-    let permissions =
-        existing.map_or(Permissions::from_mode(0o666), |metadata| metadata.permissions());
-    let mut file = tempfile::Builder::new()
-        .prefix(".heapscope-")
-        .permissions(permissions)
-        .tempfile_in(directory_of(&target))?;
-    write(file.as_file_mut())?;
-    file.as_file().sync_all()?;
-    file.persist(target).map(|_| ()).map_err(|failure| failure.error)
-}
-
-fn is_descriptor(path: &Path) -> bool {
-    ["/dev/stdout", "/dev/stderr", "/dev/fd"].iter().any(|descriptor| path.starts_with(descriptor))
 }

@@ -11,6 +11,7 @@ use super::session::{Input, Session};
 use crate::analysis::profile::focus::Focus;
 use crate::error::{Error, Result};
 use crate::input::{Content, Source};
+use crate::live::recording;
 use crate::profile::{self, Profile, ReadOptions};
 
 pub const INPUTS_HELP: &str = "A heap dump, or profiles and directories of them; - is stdin [default: piped data, the input last named here, ./dump.json]";
@@ -34,7 +35,7 @@ impl Session {
         self.check_all(paths, output)?;
         let mut files = Vec::new();
         for path in paths {
-            files.extend(if path.is_dir() {
+            files.extend(if path.is_dir() && !recording::is_recording(path) {
                 profiles_in(path, output)?
             } else {
                 vec![path.clone()]

@@ -4,16 +4,18 @@ use std::path::{Path, PathBuf};
 
 use super::output::Output;
 use super::progress::ReadingBar;
-use super::{default_dump, messages};
+use super::{default_dump, messages, recordings};
 use crate::analysis::filter::Filter;
 use crate::error::{Error, Result};
 use crate::heap::{Census, CensusOptions, Heap, LoadOptions};
 use crate::input::{Reading, Source};
+use crate::live::recording;
 use crate::units;
 
 #[derive(Clone, Copy)]
 pub struct Session {
-    strict: bool,
+    /// Set if damage is an error, with what to say after it.
+    strictness: Option<&'static str>,
     pub full_paths: bool,
 }
 
@@ -28,11 +30,18 @@ pub struct Input {
 
 impl Session {
     pub fn new(strict: bool, full_paths: bool) -> Self {
-        Self { strict, full_paths }
+        let strictness = strict.then_some("without --strict, the rest is reported on");
+        Self { strictness, full_paths }
+    }
+
+    pub fn always_strict(self) -> Self {
+        Self { strictness: Some("a check needs whole input, so take it again"), ..self }
     }
 
     pub fn open(self, named: Option<&Path>, output: &Output) -> Result<Input> {
         let path = named.map_or_else(default_dump::find, |path| Ok(path.to_owned()))?;
+        let path =
+            if recording::is_recording(&path) { recordings::last_dump(&path)? } else { path };
         output.check_against(&path)?;
         let bar = ReadingBar::new(&path);
         let source = Source::open(&path, bar.listener())?;
@@ -65,11 +74,8 @@ impl Session {
             return Ok(());
         }
         let damage = describe_damage(reading);
-        if self.strict {
-            return Err(Error::input(
-                &reading.path,
-                format!("{damage}; without --strict, the rest is reported on"),
-            ));
+        if let Some(advice) = self.strictness {
+            return Err(Error::input(&reading.path, format!("{damage}; {advice}")));
         }
         messages::warning(&format!("{}: {damage}", reading.path));
         Ok(())
@@ -77,6 +83,11 @@ impl Session {
 }
 
 impl Input {
+    /// Will not be remembered as the default input.
+    pub fn unnamed(self) -> Self {
+        Self { named: None, ..self }
+    }
+
     /// Reads a heap dump with `read`; `reading` says where in its result the account of that is.
     pub fn read_dump<T>(
         self,

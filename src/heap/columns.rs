@@ -8,6 +8,7 @@ use super::census::Entry;
 use super::ids::{Id, KindId, ObjectId, OriginId, PerId};
 use super::strings::{StringValue, Strings};
 use super::tally::Tally;
+use super::variables::Variables;
 use super::version::RubyVersion;
 use crate::dump::{Address, RecordType};
 use crate::input::Reading;
@@ -25,6 +26,7 @@ pub struct Heap {
     pub free_slots: FxHashMap<(Option<u32>, Address), u64>,
     /// The record that `LoadOptions::keep_record` asked for, as it stands in the dump.
     pub kept_record: Option<String>,
+    pub variables: Variables,
     pub(super) columns: Columns,
     /// Object `i` points at `references[reference_ends[i - 1]..reference_ends[i]]`.
     pub(super) references: Vec<ObjectId>,

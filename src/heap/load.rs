@@ -11,6 +11,7 @@ use super::address_index::AddressIndex;
 use super::catalog_builder::{CatalogBuilder, Renumbering};
 use super::columns::{Columns, ELSEWHERE, Heap, Root};
 use super::ids::{KindId, ObjectId, OriginId};
+use super::variables::Variables;
 use super::version::RubyVersion;
 use crate::dump::{self, Address, Detail, Record, RecordType, Visitor};
 use crate::error::{Error, Result};
@@ -145,7 +146,8 @@ impl Batch {
 }
 
 impl Heap {
-    pub fn load(source: Source, options: LoadOptions) -> Result<Self> {
+    pub fn load(mut source: Source, options: LoadOptions) -> Result<Self> {
+        let attachment = source.attachment.take();
         let (assembly, threads) = (Mutex::default(), AtomicUsize::new(0));
         let (mut loaders, mut reading) = dump::read(source, Detail::Everything, || Loader {
             thread: threads.fetch_add(1, Ordering::Relaxed),
@@ -190,7 +192,8 @@ impl Heap {
                 .push(format!("{objects} repeat an earlier address; references lead to the first"));
         }
         let resolve = |address: Address| index.find(address).unwrap_or(ObjectId::NONE);
-        Ok(Self {
+        let mut heap = Self {
+            variables: Variables::default(),
             references: references.into_par_iter().map(resolve).collect(),
             class_objects: catalog.kinds.map(|kind| {
                 if kind.class == Address::NONE { ObjectId::NONE } else { resolve(kind.class) }
@@ -203,7 +206,11 @@ impl Heap {
             kept_record,
             columns,
             index,
-        })
+        };
+        if let Some(names) = attachment {
+            heap.variables = Variables::read(&String::from_utf8_lossy(&names), &heap);
+        }
+        Ok(heap)
     }
 }
 

@@ -19,6 +19,7 @@ mod roles;
 mod shapes;
 mod strings;
 mod tally;
+mod variables;
 mod version;
 
 pub use catalog::{Catalog, Kind, Origin, Site, TRACER_LABEL};

@@ -177,6 +177,21 @@ impl<'a> Reach<'a> {
         std::iter::successors(Some(object), |&step| self.parent(step))
     }
 
+    /// The recorded variable through which `holder` has `object`; the VM may put a step or two between.
+    #[inline]
+    pub fn variable(&self, holder: Option<ObjectId>, object: ObjectId) -> Option<&'a str> {
+        let is_on_path = |owner: Option<ObjectId>| match owner.zip(holder) {
+            Some((owner, holder)) => self.path_upwards(holder).take(3).any(|step| step == owner),
+            None => owner == holder,
+        };
+        self.heap
+            .variables
+            .holding(object)
+            .iter()
+            .find(|it| is_on_path(it.owner))
+            .map(|it| it.name.as_str())
+    }
+
     /// The root that holds `object`, if its path begins with it.
     pub fn root_name(&self, object: ObjectId) -> Option<&'a str> {
         self.root_names.get(&object).copied()

@@ -1,11 +1,15 @@
 //! Opens files and pipes, undoes compression and UTF-16, and cuts the bytes into chunks at
 //! record ends. It knows nothing of what a record means.
 
+mod attachment;
 mod chunks;
 mod decode;
 mod sniff;
 mod source;
+mod text;
 
+pub use attachment::write_attachment;
 pub use chunks::{BOUNDARY_CONTEXT, Framing};
 pub use sniff::{Content, ProfileFormat, split_folded};
 pub use source::{Progress, Reading, Source};
+pub use text::read_text;

@@ -7,6 +7,7 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::Arc;
 
+use super::attachment;
 use super::decode::{self, CutFlag, UTF8_BOM};
 use super::sniff::{self, Content};
 use crate::error::{Error, Result};
@@ -24,6 +25,8 @@ pub type Progress = Arc<dyn Fn(u64) + Send + Sync>;
 pub struct Source {
     /// The path as the user gave it; `-` is standard input.
     pub name: String,
+    /// What the recorder saved with a dump.
+    pub attachment: Option<Vec<u8>>,
     pub(super) body: Body,
     pub(super) chunk_bytes: usize,
     pub(super) cut: CutFlag,
@@ -109,13 +112,15 @@ impl Source {
 
     pub fn from_stream(name: &str, stream: impl Read + Send + 'static) -> io::Result<Self> {
         let cut = CutFlag::default();
-        let plain = decode::unwrap(Box::new(stream), &cut)?;
+        let (head, mut stream) = decode::peek(Box::new(stream), attachment::HEADER_BYTES)?;
+        let attachment = attachment::take(&head, &mut stream)?;
+        let plain = decode::unwrap(stream, &cut)?;
         let (head, plain) = decode::peek(plain, HEAD_BYTES)?;
-        Ok(Self::new(name, Body::Stream(plain), head, cut))
+        Ok(Self { attachment, ..Self::new(name, Body::Stream(plain), head, cut) })
     }
 
     fn new(name: &str, body: Body, head: Vec<u8>, cut: CutFlag) -> Self {
-        Self { name: name.to_owned(), body, chunk_bytes: CHUNK_BYTES, cut, head }
+        Self { name: name.to_owned(), attachment: None, body, chunk_bytes: CHUNK_BYTES, cut, head }
     }
 
     /// The first bytes of the decoded content.

@@ -8,6 +8,7 @@ use super::paths::{holder_json, one_line_with_site};
 use super::report::{Report, View};
 use super::summary::{accumulation_json, accumulation_table};
 use crate::analysis::leaks::{BoundedHolder, Doubt, Leaks, SiteShare, Suspect, Verdict};
+use crate::shell;
 use crate::units::{self, counted};
 
 const SUSPECTS: usize = 5;
@@ -114,32 +115,13 @@ pub fn headline(leaks: &Leaks) -> String {
                 units::bytes(leaks.suspect_bytes)
             )
         }
-        (Verdict::Unknown, Some(doubt)) => format!("Cannot tell: {}", doubt_in_words(doubt)),
-    }
-}
-
-fn doubt_in_words(doubt: Doubt) -> String {
-    match doubt {
-        Doubt::NoRoots => "the dump has no roots (was it taken with `since:`?)".into(),
-        Doubt::Untraced => {
-            "allocation tracing was off, so one dump does not show what is old and what is new"
-                .into()
-        }
-        Doubt::FewGenerations(count) => {
-            format!("only {} since boot", counted(count.into(), "generation"))
-        }
-        Doubt::StillLoading => "the process has been loading code all along".into(),
-        Doubt::Damaged => "part of a dump is missing".into(),
-        Doubt::NoInterval => "the dumps are of the same moment".into(),
-        Doubt::Shrinking => {
-            "each dump is smaller than the one before; were they given oldest first?".into()
-        }
+        (Verdict::Unknown, Some(doubt)) => format!("Cannot tell: {}", doubt.in_words()),
     }
 }
 
 /// What to do, and the command for it.
 pub fn next_step(leaks: &Leaks) -> Option<(String, String)> {
-    let dumps: Vec<String> = leaks.dumps.iter().map(|path| shell_word(path)).collect();
+    let dumps: Vec<String> = leaks.dumps.iter().map(|path| shell::word(path)).collect();
     let newest = dumps.last()?;
     let (advice, command) = match (leaks.verdict, leaks.doubt) {
         (Verdict::None, _) => return None,
@@ -171,17 +153,6 @@ pub fn next_step(leaks: &Leaks) -> Option<(String, String)> {
         ),
     };
     Some((advice.to_owned(), command))
-}
-
-/// As it must be typed into a shell.
-pub fn shell_word(text: &str) -> String {
-    let is_plain =
-        |character: char| character.is_alphanumeric() || "_-./:@%+=,".contains(character);
-    if text.chars().all(is_plain) {
-        text.to_owned()
-    } else {
-        format!("'{}'", text.replace('\'', r"'\''"))
-    }
 }
 
 pub fn left_out_in_words(leaks: &Leaks) -> Option<String> {
@@ -257,7 +228,7 @@ pub fn suspect_fields(suspect: &Suspect) -> Vec<(&'static str, String)> {
     fields
 }
 
-fn write_suspect(page: &mut Page, number: usize, suspect: &Suspect) {
+pub fn write_suspect(page: &mut Page, number: usize, suspect: &Suspect) {
     page.heading(format!("{number}. {}", suspect_heading(suspect)));
     suspect_fields(suspect).into_iter().for_each(|(label, text)| page.field(3, label, text));
     page.line(Tone::Faint, format!("   fingerprint {}", suspect.fingerprint));

@@ -8,6 +8,7 @@ pub fn write(page: &Page) -> String {
         Block::Line(Tone::Strong, text) => Some(format!("**{}**\n", escape(text.trim()))),
         Block::Line(_, text) => Some(format!("{}\n", escape(text.trim()))),
         Block::Table(table) => Some(write_table(table)),
+        Block::Picture(lines) => Some(format!("```\n{}\n```\n", lines.join("\n"))),
         Block::Blank => None,
     });
     blocks.collect::<Vec<_>>().join("\n")

@@ -3,6 +3,8 @@
 //! A report describes itself once as a [`Page`] and once as JSON. All text is made safe for its
 //! format where a page is written out, so reports never escape anything themselves.
 
+mod check;
+pub mod ci;
 mod csv;
 pub mod escape;
 pub mod flame;
@@ -21,6 +23,8 @@ mod summary;
 mod svg;
 mod terminal;
 mod top;
+mod trend;
+pub mod trend_svg;
 mod why;
 
 pub use report::{Format, Report, SCREENFUL, View};

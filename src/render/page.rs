@@ -12,6 +12,8 @@ pub enum Block {
     Line(Tone, String),
     Blank,
     Table(Table),
+    /// Lines that must stay as they are.
+    Picture(Vec<String>),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -41,6 +43,10 @@ impl Page {
         if !matches!(self.blocks.last(), None | Some(Block::Blank)) {
             self.blocks.push(Block::Blank);
         }
+    }
+
+    pub fn picture(&mut self, lines: Vec<String>) {
+        self.blocks.push(Block::Picture(lines));
     }
 
     pub fn table(&mut self, table: Table) {

@@ -99,7 +99,7 @@ pub fn path_json(path: &Path) -> Value {
 pub fn holder_json(holder: &Holder) -> Value {
     let object = merged([
         object_json(&holder.object),
-        json!({"owner": holder.owner, "title": holder.title}),
+        json!({"owner": holder.owner, "title": holder.title, "variable": holder.variable}),
     ]);
     merged([json!({"holder": object}), path_json(&holder.path)])
 }

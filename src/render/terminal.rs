@@ -21,6 +21,7 @@ pub fn write(page: &Page, view: &View) -> String {
                     out.push('\n');
                 }
             }
+            Block::Picture(lines) => out += &(lines.join("\n") + "\n"),
             Block::Blank => out.push('\n'),
             Block::Table(table) => write_table(table, view, &mut out),
         }

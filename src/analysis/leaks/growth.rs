@@ -109,7 +109,9 @@ impl Growth {
         let end = self.extents.len() - 1;
         // The first of many dumps are often of a process that is still warming up.
         let start = end / 4;
-        let middle = (start + end) / 2;
+        let off_centre =
+            |&index: &usize| (2.0 * moments[index] - moments[start] - moments[end]).abs() as u64;
+        let middle = (start + 1..end).min_by_key(off_centre).unwrap_or(start);
         let rate = |from: usize, to: usize| {
             (self.extents[to].slots as f64 - self.extents[from].slots as f64)
                 / (moments[to] - moments[from])
@@ -221,10 +223,15 @@ impl Growth {
     }
 }
 
-/// Each dump's place in time. Dumps are taken to be evenly spaced, since generations get longer as
-/// a heap grows, unless their generations are too uneven for that.
+/// Each dump's place in time, which a recording gives as work done. Other dumps are taken to be evenly
+/// spaced, since generations get longer as a heap grows, unless theirs are too uneven for that.
 pub fn moments(series: &[Snapshot]) -> Vec<f64> {
     const UNEVEN: f64 = 3.0;
+    let work: Option<Vec<f64>> =
+        series.iter().map(|snapshot| snapshot.work.map(|it| it as f64)).collect();
+    if let Some(work) = work.filter(|work| work.is_sorted_by(|a, b| a < b)) {
+        return work;
+    }
     let generations: Option<Vec<f64>> =
         series.iter().map(|snapshot| snapshot.identity.generation().map(f64::from)).collect();
     let is_uneven = |generations: &Vec<f64>| {

@@ -35,6 +35,7 @@ use super::accumulation::{self, AccumulationPoint};
 use super::holder::Holder;
 use super::naming::Namer;
 use crate::heap::{Heap, Reach, Retention, Tally};
+use crate::units::counted;
 use families::Families;
 use outlook::Outlook;
 use scene::Scene;
@@ -77,6 +78,27 @@ pub enum Doubt {
     NoInterval,
     /// Untraced dumps that get smaller, and so may be in the wrong order.
     Shrinking,
+}
+
+impl Doubt {
+    pub fn in_words(self) -> String {
+        match self {
+            Self::NoRoots => "the dump has no roots (was it taken with `since:`?)".into(),
+            Self::Untraced => {
+                "allocation tracing was off, so one dump does not show what is old and what is new"
+                    .into()
+            }
+            Self::FewGenerations(count) => {
+                format!("only {} since boot", counted(count.into(), "generation"))
+            }
+            Self::StillLoading => "the process has been loading code all along".into(),
+            Self::Damaged => "part of a dump is missing".into(),
+            Self::NoInterval => "the dumps are of the same moment".into(),
+            Self::Shrinking => {
+                "each dump is smaller than the one before; were they given oldest first?".into()
+            }
+        }
+    }
 }
 
 #[derive(Debug, Default)]

@@ -16,6 +16,8 @@ const FEW_HOLDERS: u64 = 64;
 
 pub struct Snapshot {
     pub identity: Identity,
+    /// See [`crate::heap::Heap::variables`].
+    pub work: Option<u64>,
     pub live_objects: u64,
     pub named_modules: u64,
     pub(super) families: FxHashMap<u64, Extent>,
@@ -79,6 +81,7 @@ impl Snapshot {
         }
         Self {
             identity: Identity::of(heap),
+            work: heap.variables.work,
             live_objects,
             named_modules,
             families: extents,

@@ -89,6 +89,11 @@ pub fn lasting_name(frame: &Frame) -> (String, String) {
 }
 
 impl Run {
+    /// Whether its samples are of events, which a busy host does not multiply.
+    pub fn is_counted(&self) -> bool {
+        matches!(self.mode.as_deref(), Some("object" | "custom" | "retained"))
+    }
+
     pub fn of(profile: &Profile) -> Self {
         let mut groups = BTreeMap::new();
         let mut rows = Vec::new();
@@ -136,8 +141,7 @@ impl ProfileComparison {
         let own: Vec<Series> =
             methods.keys().map(|&key| series(&|run| counts(run, key).own)).collect();
         let whole = series(&|run| run.samples);
-        let is_counted = all_runs()
-            .any(|run| matches!(run.mode.as_deref(), Some("object" | "custom" | "retained")));
+        let is_counted = all_runs().any(Run::is_counted);
         let tester = Tester {
             tests: own.iter().filter(|own| is_tested(own)).count().max(1) as f64,
             whole: mean(&whole[0]).max(mean(&whole[1])),

@@ -1,0 +1,67 @@
+//! `max-bytes` and `max-objects`.
+
+use super::outcome::{Amount, Contributor, RuleResult};
+use super::rules::HeapBudget;
+use crate::analysis::grouping::GroupKey;
+use crate::analysis::population::{Chosen, HOW_TO_TRACE};
+use crate::analysis::retained_top::{self, TopOptions};
+use crate::analysis::top::{Measure, Row, TopKey};
+use crate::error::{Error, Result};
+use crate::heap::{Heap, Reach, Retention};
+use crate::shell::word;
+
+pub fn judge(budgets: &[HeapBudget], heap: &Heap) -> Result<Vec<RuleResult>> {
+    let needs_graph = budgets.iter().any(|budget| budget.retained);
+    let reach = needs_graph.then(|| Reach::require(heap, "what objects retain")).transpose()?;
+    let retention = reach.as_ref().map(Retention::new);
+    let key = if heap.catalog.is_traced() { GroupKey::Site } else { GroupKey::Class };
+    let mut results = Vec::new();
+    for HeapBudget { filter, retained, max_bytes, max_objects } in budgets {
+        if filter.needs_tracing() && !heap.catalog.is_traced() {
+            return Err(Error::input(
+                &heap.reading.path,
+                format!("the budget for {filter} cannot be judged: {HOW_TO_TRACE}"),
+            ));
+        }
+        let (chosen, graph) = (
+            Chosen::by(heap, filter),
+            reach.as_ref().zip(retention.as_ref()).filter(|_| *retained),
+        );
+        let subject = if filter.is_empty() { "the heap".to_owned() } else { filter.to_string() };
+        for (rule, measure, limit) in [
+            ("max-bytes", Measure::Bytes, max_bytes),
+            ("max-objects", Measure::Objects, max_objects),
+        ] {
+            let Some(limit) = *limit else { continue };
+            let options = TopOptions {
+                key: TopKey::Group(key),
+                sort: Some(measure),
+                is_filtered: !filter.is_empty(),
+                max_objects: 0,
+            };
+            let top = retained_top::top(heap, graph, &chosen, &options);
+            let amount = if measure == Measure::Bytes { Amount::Bytes } else { Amount::Count };
+            let actual = measure.of(top.retention.as_ref().map_or(top.total, |all| all.retained));
+            let subject = format!("{subject}{}", if *retained { ", retained" } else { "" });
+            let mut result = RuleResult::new(rule, subject, amount(limit), amount(actual));
+            result.remarks.clone_from(&chosen.notes);
+            let command = format!(
+                "heapscope top {} --by {} --sort {}{} {filter}",
+                word(&heap.reading.path),
+                key.name(),
+                measure.name(),
+                if *retained { " --retained" } else { "" }
+            );
+            let contributor = |row: &Row| Contributor {
+                name: row.group.name.clone(),
+                amount: amount(measure.of(row.retained.unwrap_or(row.tally))),
+                detail: None,
+                site: row.group.site.clone(),
+            };
+            results.push(result.explained(command.trim_end().to_owned(), || {
+                top.rows.iter().map(contributor).collect()
+            }));
+        }
+    }
+    Ok(results)
+}

@@ -1,0 +1,69 @@
+//! gc_tracer's table: a header, then a row for each event.
+
+use super::{GcLog, LineReader, Sample, setter};
+
+/// `tick` is Unix microseconds unless the log was set otherwise. These are the years 2001 to 2286.
+const CLOCK: std::ops::Range<u64> = 1_000_000_000_000_000..10_000_000_000_000_000;
+
+#[derive(Default)]
+pub struct Tracer {
+    columns: Vec<String>,
+    /// When the collector last stopped the program.
+    entered: Option<f64>,
+}
+
+/// Tabs as written, or commas and semicolons after a spreadsheet.
+fn cells(line: &str) -> Vec<&str> {
+    let separator = ['\t', ';', ','].into_iter().find(|&it| line.contains(it)).unwrap_or('\t');
+    line.split(separator).map(|cell| cell.trim().trim_matches('"')).collect()
+}
+
+pub fn is_header(line: &str) -> bool {
+    let cells = cells(line);
+    ["type", "tick"].iter().all(|name| cells.iter().any(|cell| cell.eq_ignore_ascii_case(name)))
+}
+
+impl LineReader for Tracer {
+    fn line(&mut self, text: &str, is_whole: bool, log: &mut GcLog) -> bool {
+        let row = cells(text);
+        if is_header(text) {
+            self.columns = row.iter().map(|name| name.to_lowercase()).collect();
+            log.is_rss_peak = self.columns.iter().any(|name| name == "ru_maxrss");
+            return true;
+        }
+        if self.columns.is_empty() || row.iter().all(|cell| cell.is_empty()) {
+            return true;
+        }
+        // Every cell ends in a tab, so a row that is cut has fewer than the header.
+        let needed =
+            self.columns.iter().rposition(|name| !name.is_empty() || !is_whole).unwrap_or(0);
+        if row.len() <= needed {
+            return false;
+        }
+        let cell = |name: &str| {
+            self.columns.iter().position(|it| it == name).and_then(|at| row.get(at).copied())
+        };
+        let tick =
+            cell("tick").and_then(|tick| tick.parse().ok()).filter(|tick| CLOCK.contains(tick));
+        let mut sample =
+            Sample { seconds: tick.map(|tick: u64| tick as f64 / 1e6), ..Sample::default() };
+        for (set, value) in
+            self.columns.iter().zip(&row).filter_map(|(name, value)| Some((setter(name)?, value)))
+        {
+            match value.parse() {
+                Ok(value) => set(&mut sample, value),
+                Err(_) => return false,
+            }
+        }
+        match cell("type").unwrap_or_default() {
+            "enter" => self.entered = sample.seconds,
+            "exit" => log.pauses.extend(
+                self.entered.take().zip(sample.seconds).map(|(from, to)| 1e3 * (to - from)),
+            ),
+            "end_mark" => log.note_cause(cell("gc_by"), cell("major_by")),
+            "start" | "newobj" | "freeobj" => {}
+            _ => log.samples.push(sample),
+        }
+        true
+    }
+}

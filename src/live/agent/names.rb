@@ -1,0 +1,107 @@
+# frozen_string_literal: true
+
+module HeapscopeAgent
+  # Lists the variables that a heap dump leaves unnamed: kind, owner's address, value's address and name, with tabs between.
+  # It calls core methods only, whatever the application has overridden, and never triggers an autoload.
+  module Names
+    HEADER = "heapscope names 1\n"
+    KERNEL = %i[to_s instance_variables instance_variable_get].to_h { |name| [name, Kernel.instance_method(name)] }.freeze
+    MODULE = %i[name constants autoload? const_defined? const_get class_variables class_variable_get]
+             .to_h { |name| [name, Module.instance_method(name)] }.freeze
+    # Reading these warns, or opens a file.
+    SPECIAL_GLOBALS = /\A\$(?:[^[:alpha:]_]|_\z|FILENAME\z|IGNORECASE\z|KCODE\z|SAFE\z)/.freeze
+    # Modules have their names in the dump, and the others hold nothing.
+    UNNAMED = [Module, Integer, Float, Symbol, NilClass, TrueClass, FalseClass].freeze
+
+    @private_constants = {}
+
+    class << self
+      # Ruby has no way to list private constants.
+      def note_private(owner, names)
+        key = MODULE[:name].bind_call(owner)
+        @private_constants[key] = @private_constants.fetch(key, []) | names.flatten.map(&:to_sym) if key
+      rescue StandardError
+        nil
+      end
+
+      # To be called right after the dump. Writes nothing if objects have moved since `compactions` was read.
+      def write(path, compactions, work)
+        out = HEADER.b << "work\t#{work}\n"
+        ObjectSpace.each_object(Module).to_a.each { |owner| quietly { list_module(out, owner) } }
+        Thread.list.each { |thread| quietly { list_thread(out, thread) } }
+        list_globals(out)
+        list_ivars(out, TOPLEVEL_BINDING.receiver)
+        File.open(path, "wb", 0o600) { |file| file.write(out) } if GC.stat(:compact_count) == compactions
+      end
+
+      private
+
+      def quietly
+        yield
+      rescue StandardError, ScriptError
+        nil
+      end
+
+      def list_module(out, owner)
+        without_deprecations { list_constants(out, owner) }
+        KERNEL[:instance_variables].bind_call(owner).each do |name|
+          add(out, "class_ivar", owner, name, KERNEL[:instance_variable_get].bind_call(owner, name))
+        end
+        MODULE[:class_variables].bind_call(owner, false).each do |name|
+          quietly { add(out, "class_variable", owner, name, MODULE[:class_variable_get].bind_call(owner, name)) }
+        end
+      end
+
+      def list_constants(out, owner)
+        hidden = @private_constants.fetch(MODULE[:name].bind_call(owner), [])
+        (MODULE[:constants].bind_call(owner, false) | hidden).each do |name|
+          next if MODULE[:autoload?].bind_call(owner, name, false) || !MODULE[:const_defined?].bind_call(owner, name, false)
+
+          quietly { add(out, "constant", owner, name, MODULE[:const_get].bind_call(owner, name, false)) }
+        end
+      end
+
+      def without_deprecations
+        wanted = Warning[:deprecated]
+        Warning[:deprecated] = false if wanted
+        yield
+      ensure
+        Warning[:deprecated] = true if wanted
+      end
+
+      def list_thread(out, thread)
+        thread.keys.each { |key| add(out, "fiber_local", thread, key, thread[key]) } # rubocop:disable Style/HashEachMethods
+        thread.thread_variables.each { |key| add(out, "thread_variable", thread, key, thread.thread_variable_get(key)) }
+      end
+
+      def list_globals(out)
+        global_variables.grep_v(SPECIAL_GLOBALS).each do |name|
+          quietly { add(out, "global", nil, name, eval("#{name} if defined?(#{name})")) } # rubocop:disable Security/Eval, Style
+        end
+      end
+
+      # The dump names instance variables only from Ruby 3.2, and only if none holds an immediate.
+      def list_ivars(out, owner)
+        KERNEL[:instance_variables].bind_call(owner).each do |name|
+          line(out, "ivar", owner, name, KERNEL[:instance_variable_get].bind_call(owner, name))
+        end
+      end
+
+      def add(out, kind, owner, name, value)
+        list_ivars(out, value) if line(out, kind, owner, name, value)
+      end
+
+      def line(out, kind, owner, name, value)
+        case value
+        when *UNNAMED then nil
+        else out << kind << "\t" << (kind == "global" ? "" : address(owner)) << "\t" << address(value) << "\t" << name.to_s.b.tr("\t\r\n", " ") << "\n"
+        end
+      end
+
+      # Not `object_id`, which would leave an entry in a table for every object asked.
+      def address(object)
+        KERNEL[:to_s].bind_call(object).b[/0x\h+(?=>\z)/]
+      end
+    end
+  end
+end

@@ -1,0 +1,51 @@
+//! Where `snapshot` finds this user's running recorders: one link to its spool for each.
+
+use std::fs::{self, DirBuilder};
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::path::{Path, PathBuf};
+
+use super::system;
+
+const PREFIX: &str = "recorder-";
+
+/// Not under `TMPDIR` or `HOME`, which differ between a service and the shell that looks for it.
+pub fn directory() -> io::Result<PathBuf> {
+    let path = PathBuf::from(format!("/tmp/heapscope-{}", system::user_id()));
+    let _ = DirBuilder::new().mode(0o700).create(&path);
+    let metadata = path.symlink_metadata()?;
+    if !metadata.is_dir() || metadata.uid() != system::user_id() || metadata.mode() & 0o077 != 0 {
+        return Err(io::Error::other(format!(
+            "{} is not private to this user; remove it",
+            path.display()
+        )));
+    }
+    Ok(path)
+}
+
+/// Removes the link when dropped.
+pub struct Registration(PathBuf);
+
+impl Registration {
+    pub fn new(spool: &Path) -> io::Result<Self> {
+        let link = directory()?.join(format!("{PREFIX}{}", std::process::id()));
+        let _ = fs::remove_file(&link);
+        std::os::unix::fs::symlink(spool, &link).map(|()| Self(link))
+    }
+}
+
+impl Drop for Registration {
+    fn drop(&mut self) {
+        let _ = fs::remove_file(&self.0);
+    }
+}
+
+/// Each running recorder's process and spool.
+pub fn recorders() -> Vec<(u32, PathBuf)> {
+    let entries = directory().and_then(fs::read_dir).into_iter().flatten().flatten();
+    let recorder = |entry: fs::DirEntry| {
+        let process = entry.file_name().to_str()?.strip_prefix(PREFIX)?.parse().ok()?;
+        Some((process, fs::read_link(entry.path()).ok()?)).filter(|_| system::is_running(process))
+    };
+    entries.filter_map(recorder).collect()
+}

@@ -1,0 +1,59 @@
+//! What only the operating system knows. Linux has /proc; macOS has `ps` and `lsof`.
+
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use rustix::io::Errno;
+use rustix::process::{Pid, Signal};
+
+fn pid(number: u32) -> Option<Pid> {
+    Pid::from_raw(number.try_into().ok()?)
+}
+
+fn output_of(program: &str, arguments: &[&str]) -> Option<String> {
+    let output = Command::new(program).args(arguments).stdin(Stdio::null()).output().ok()?;
+    Some(String::from_utf8_lossy(&output.stdout).into_owned())
+}
+
+pub fn is_running(process: u32) -> bool {
+    let exists =
+        pid(process).is_some_and(|pid| rustix::process::test_kill_process(pid) != Err(Errno::SRCH));
+    let status = std::fs::read_to_string(format!("/proc/{process}/stat")).unwrap_or_default();
+    exists && !status.rsplit_once(") ").is_some_and(|(_, rest)| rest.starts_with('Z'))
+}
+
+pub fn send_signal(process: u32, signal: i32) {
+    if let Some((pid, signal)) = pid(process).zip(Signal::from_named_raw(signal)) {
+        let _ = rustix::process::kill_process(pid, signal);
+    }
+}
+
+/// For where the agent has no /proc to read it from.
+pub fn resident_bytes(process: u32) -> Option<u64> {
+    let kibibytes: u64 =
+        output_of("ps", &["-o", "rss=", "-p", &process.to_string()])?.trim().parse().ok()?;
+    Some(kibibytes * 1024).filter(|&bytes| bytes > 0)
+}
+
+/// Whether the process has loaded a native library with `name` in its file name. `None` if that
+/// cannot be seen, as for another user's process.
+pub fn has_library(process: u32, name: &str) -> Option<bool> {
+    let files = if Path::new("/proc/self/maps").exists() {
+        String::from_utf8_lossy(&std::fs::read(format!("/proc/{process}/maps")).ok()?).into_owned()
+    } else {
+        output_of("lsof", &["-p", &process.to_string(), "-Fn"]).filter(|files| !files.is_empty())?
+    };
+    Some(
+        files
+            .lines()
+            .any(|line| line.rsplit('/').next().is_some_and(|file| file.starts_with(name))),
+    )
+}
+
+pub fn free_bytes(directory: &Path) -> Option<u64> {
+    rustix::fs::statvfs(directory).ok().map(|disk| disk.f_bavail.saturating_mul(disk.f_frsize))
+}
+
+pub fn user_id() -> u32 {
+    rustix::process::geteuid().as_raw()
+}

@@ -1,0 +1,12 @@
+//! Commands that a user can paste.
+
+/// `text` as one word of a shell.
+pub fn word(text: &str) -> String {
+    let is_plain =
+        |character: char| character.is_alphanumeric() || "_-./:@%+=,".contains(character);
+    if !text.is_empty() && text.chars().all(is_plain) {
+        text.to_owned()
+    } else {
+        format!("'{}'", text.replace('\'', r"'\''"))
+    }
+}
