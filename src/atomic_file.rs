@@ -54,10 +54,30 @@ pub fn write_file(
     outcome
 }
 
+/// Where files wait until all of them are whole. It is removed when dropped or abandoned.
+#[cfg(feature = "sql")]
+pub struct DraftDirectory(tempfile::TempDir);
+
+#[cfg(feature = "sql")]
+impl DraftDirectory {
+    pub fn new_in(parent: &Path) -> io::Result<Self> {
+        let mut unfinished = UNFINISHED.lock().unwrap_or_else(PoisonError::into_inner);
+        let directory = tempfile::Builder::new().prefix(".heapscope-").tempdir_in(parent)?;
+        unfinished.push(directory.path().to_owned());
+        Ok(Self(directory))
+    }
+
+    pub fn path(&self) -> &Path {
+        self.0.path()
+    }
+}
+
 /// Removes what is half written, and calls `end` before anything more can be begun.
 pub fn abandon_all(end: impl FnOnce()) {
     let unfinished = UNFINISHED.lock().unwrap_or_else(PoisonError::into_inner);
-    unfinished.iter().for_each(|draft| _ = fs::remove_file(draft));
+    unfinished
+        .iter()
+        .for_each(|draft| _ = fs::remove_file(draft).or_else(|_| fs::remove_dir_all(draft)));
     end();
 }
 

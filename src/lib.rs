@@ -14,6 +14,7 @@ mod heap;
 mod input;
 mod live;
 mod profile;
+mod query;
 mod render;
 mod ruby;
 mod shell;

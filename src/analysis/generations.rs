@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
-use super::filter::Filter;
+use super::filter::{Filter, Generations};
 use super::population::{HOW_TO_TRACE, Population, explain_misses};
 use crate::dump::{self, Detail, Record, Visitor};
 use crate::error::Result;
@@ -81,6 +81,28 @@ impl GenerationCounts {
     fn add(&mut self, generation: Option<u32>, tally: Tally, tracer_bytes: u64) {
         *self.tallies.entry(generation).or_default() += tally;
         self.tracer_bytes += tracer_bytes;
+    }
+
+    /// Each traced generation if they fit, else ranges of one round width, so that bars compare.
+    pub fn ranges(&self, max_rows: usize) -> Vec<(Generations, Tally)> {
+        let traced: Vec<(u64, Tally)> = self
+            .tallies
+            .iter()
+            .filter_map(|(generation, &tally)| Some((u64::from((*generation)?), tally)))
+            .collect();
+        let (Some(&(first, _)), Some(&(last, _))) = (traced.first(), traced.last()) else {
+            return Vec::new();
+        };
+        let split = |width: u64| traced.chunk_by(move |a, b| a.0 / width == b.0 / width);
+        let mut widths = (0..=10).flat_map(|power| [1, 2, 5].map(|digit| digit * 10u64.pow(power)));
+        let width = widths.find(|&width| split(width).count() <= max_rows).unwrap_or(u64::MAX);
+        let range = |members: &[(u64, Tally)]| {
+            let start = members[0].0 / width * width;
+            let range =
+                Generations::Range(start.max(first) as u32, (start + width - 1).min(last) as u32);
+            (range, members.iter().map(|&(_, tally)| tally).sum())
+        };
+        split(width).map(range).collect()
     }
 
     pub fn total(&self) -> Tally {

@@ -88,7 +88,7 @@ impl Inspection {
         };
         let outgoing =
             places(heap, object).map(|(place, other)| Edge { holder: object, place, other });
-        let incoming = heap.objects().filter_map(|holder| {
+        let incoming = heap.referrers(object).into_iter().filter_map(|holder| {
             let (place, _) = places(heap, holder).find(|&(_, target)| target == object)?;
             Some(Edge { holder, place, other: holder })
         });
@@ -136,7 +136,7 @@ fn places(heap: &Heap, holder: ObjectId) -> impl Iterator<Item = (Option<usize>,
 }
 
 /// Positions mean something only if no immediate was dropped from the references.
-fn via(namer: &Namer<'_>, holder: ObjectId, place: Option<usize>) -> Option<String> {
+pub fn via(namer: &Namer<'_>, holder: ObjectId, place: Option<usize>) -> Option<String> {
     const MAX_CANDIDATES: usize = 3;
     let Some(place) = place else { return Some("its class".to_owned()) };
     let heap = namer.heap;

@@ -80,8 +80,7 @@ impl<'a> Matcher<'a> {
 
     /// The objects of the later dump that the earlier one lacks, in the order of the file.
     pub fn new_objects(&self) -> Vec<ObjectId> {
-        let all: Vec<ObjectId> = self.heaps[1].objects().collect();
-        all.into_par_iter().filter(|&object| self.earlier(object).is_none()).collect()
+        self.heaps[1].par_objects().filter(|&object| self.earlier(object).is_none()).collect()
     }
 
     pub fn obstacle(&self, new_objects: &[ObjectId]) -> Option<Obstacle> {

@@ -1,6 +1,7 @@
 //! One file per question. Each takes what `heap` built and returns plain data for `render`.
 
 pub mod accumulation;
+pub mod browse;
 pub mod filter;
 pub mod flame_tree;
 pub mod fragmentation;
@@ -15,6 +16,7 @@ pub mod inspect;
 pub mod leaks;
 pub mod matching;
 pub mod naming;
+pub mod overview;
 pub mod path_tree;
 pub mod population;
 pub mod profile;

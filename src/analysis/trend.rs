@@ -190,12 +190,15 @@ impl Trend {
 /// The best measure of live objects that the log has, and whether it is free of old garbage or
 /// nothing better can be known.
 fn survivors(samples: &[(f64, Sample)]) -> (Vec<Point>, bool) {
+    let has_marks = samples.iter().any(|(_, it)| it.marked_slots.is_some());
     let point = |(at, sample): &(f64, Sample)| {
-        Some((*at, sample.marked_slots.into_iter().chain(sample.live_slots).min()? as f64))
+        let slots =
+            if has_marks { sample.marked_slots.min(sample.live_slots) } else { sample.live_slots };
+        Some((*at, slots? as f64))
     };
     let after_major =
         samples.windows(2).filter(|pair| pair[0].1.major_collections < pair[1].1.major_collections);
-    let certain: Vec<Point> = after_major.filter_map(|pair| point(&pair[1])).collect();
+    let certain = without_dips(after_major.filter_map(|pair| point(&pair[1])).collect());
     let span = samples[samples.len() - 1].0;
     if Course::of(&certain, span, 0.0).is_some() {
         return (certain, true);
@@ -205,7 +208,24 @@ fn survivors(samples: &[(f64, Sample)]) -> (Vec<Point>, bool) {
     let late = certain.iter().rev().take(2).collect::<Vec<_>>();
     let is_confirmed =
         matches!(late[..], [last, before] if last.0 >= 0.4 * span && last.1 > 1.2 * before.1);
-    (samples.iter().filter_map(point).collect(), is_unknowable || is_confirmed)
+    let all: Vec<Point> = samples.iter().filter_map(point).collect();
+    (if has_marks { without_dips(all) } else { all }, is_unknowable || is_confirmed)
+}
+
+/// A sample taken while the collector is marking has only part of the count.
+fn without_dips(points: Vec<Point>) -> Vec<Point> {
+    let is_dip = |index: usize| {
+        let neighbours = [index.checked_sub(1), Some(index + 1)]
+            .into_iter()
+            .flatten()
+            .filter_map(|it| points.get(it));
+        index > 0
+            && neighbours
+                .map(|it| it.1)
+                .reduce(f64::min)
+                .is_some_and(|lowest| points[index].1 < 0.95 * lowest)
+    };
+    (0..points.len()).filter(|&index| !is_dip(index)).map(|index| points[index]).collect()
 }
 
 impl Course {

@@ -1,6 +1,7 @@
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
+use super::arguments::format_by_extension;
 use super::check_rules::RuleFlags;
 use super::leaks::{VerdictFlags, read_series};
 use super::messages;
@@ -76,8 +77,7 @@ type Judged = (Check, Vec<Reading>, Option<Baseline>);
 impl Arguments {
     pub fn run(mut self, session: Session) -> Result<ExitCode> {
         let session = session.always_strict();
-        let flag =
-            self.format.or_else(|| super::arguments::format_by_extension(self.output.as_deref()));
+        let flag = self.format.or_else(|| format_by_extension(self.output.as_deref()));
         let format = match flag {
             Some(FormatFlag::Json) => Format::Json,
             Some(FormatFlag::Markdown) => Format::Markdown,
@@ -94,12 +94,7 @@ impl Arguments {
         if let Some(saved) = &saved {
             session.check_all(&[&self.inputs[..], config.as_slice()].concat(), saved)?;
         }
-        let opened = self
-            .inputs
-            .first()
-            .filter(|first| !is_recording(first))
-            .map(|_| session.open_any(&self.inputs, &output))
-            .transpose()?;
+        let opened = session.open_unless_recording(&self.inputs, &output)?;
         let mut rules =
             self.rules.resolve(matches!(opened, Some(Opened::Profiles(_))), saved.is_some())?;
         self.verdict.min_bytes = self.verdict.min_bytes.or(rules.min_bytes);

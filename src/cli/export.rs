@@ -2,9 +2,9 @@ use std::io::{BufWriter, IsTerminal, Write};
 use std::path::PathBuf;
 
 use super::arguments::{FocusFlags, format_by_extension};
-use super::messages;
 use super::output::Output;
 use super::session::Session;
+use super::{default_dump, messages, tables};
 use crate::analysis::profile::focus::require_stacks;
 use crate::error::{Error, Result};
 use crate::profile::ReadOptions;
@@ -16,9 +16,10 @@ use crate::render::profile::{callgrind, dot, folded, pprof, speedscope};
 #[command(after_help = "\
 Examples:
   heapscope export profile.dump --format speedscope -o profile.json
-  heapscope export tmp/profiles --format pprof -o profile.pb.gz")]
+  heapscope export tmp/profiles --format pprof -o profile.pb.gz
+  heapscope export dump.json --format parquet -o fleet --name web-1")]
 pub struct Arguments {
-    /// Profiles, or directories of them
+    /// Profiles, or directories of them; for parquet, also heap dumps and recordings
     #[arg(value_name = "INPUT")]
     inputs: Vec<PathBuf>,
 
@@ -26,13 +27,21 @@ pub struct Arguments {
     #[arg(long, value_enum, help_heading = "Output")]
     format: Option<FormatFlag>,
 
-    /// Write to a file instead of stdout
+    /// Write to a file instead of stdout; for parquet, the directory to add to
     #[arg(short, long, value_name = "FILE", help_heading = "Output")]
     output: Option<PathBuf>,
 
     /// Methods to keep in a dot graph; 0 is all [default: 80]
     #[arg(long, value_name = "N", help_heading = "Output")]
     limit: Option<usize>,
+
+    /// What parquet calls the dump [default: the name of its file]
+    #[arg(long, help_heading = "Output", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    name: Option<String>,
+
+    /// Put the contents of strings, which can be secrets, into parquet
+    #[arg(long, help_heading = "Output")]
+    show_strings: bool,
 
     #[command(flatten)]
     focus: FocusFlags,
@@ -49,14 +58,35 @@ enum FormatFlag {
     Callgrind,
     /// For Graphviz; needs no stacks
     Dot,
+    /// The tables of `query`, for Spark, DuckDB and heapscope itself
+    Parquet,
 }
 
 impl Arguments {
     pub fn run(self, session: Session) -> Result<()> {
         let format = self.format.or_else(|| format_by_extension(self.output.as_deref()));
         let format = format.ok_or_else(|| {
-            Error::usage("name a format: --format folded, speedscope, pprof, callgrind or dot")
+            Error::usage(
+                "name a format: --format folded, speedscope, pprof, callgrind, dot or parquet",
+            )
         })?;
+        if format == FormatFlag::Parquet {
+            let directory = self
+                .output
+                .ok_or_else(|| Error::usage("parquet is a directory of files; name it with -o"))?;
+            let inputs =
+                if self.inputs.is_empty() { vec![default_dump::find()?] } else { self.inputs };
+            return tables::export(
+                session,
+                &inputs,
+                &directory,
+                self.name.as_deref(),
+                self.show_strings,
+                &self.focus.into(),
+            );
+        } else if self.name.is_some() || self.show_strings {
+            return Err(Error::usage("--name and --show-strings are for --format parquet"));
+        }
         let output = Output::new(self.output, Format::Text, self.limit);
         if format == FormatFlag::Pprof && output.path.is_none() && std::io::stdout().is_terminal() {
             return Err(Error::usage("pprof is a binary format; add `-o profile.pb.gz`"));
@@ -78,7 +108,7 @@ impl Arguments {
                 FormatFlag::Speedscope => speedscope::write(&profile, &mut out),
                 FormatFlag::Pprof => pprof::write(&profile, &mut out),
                 FormatFlag::Callgrind => callgrind::write(&profile, &mut out),
-                FormatFlag::Dot => dot::write(&profile, output.view.max_rows(dot::NODES), &mut out),
+                _ => dot::write(&profile, output.view.max_rows(dot::NODES), &mut out),
             }?;
             out.flush()
         })

@@ -12,16 +12,23 @@ mod heap_diff;
 mod inspect;
 mod interrupt;
 mod leaks;
+mod manual;
 mod messages;
 mod output;
 mod profile_diff;
 mod profiles;
 mod progress;
+mod query;
 mod record;
 mod recordings;
+mod redact;
+mod report;
+mod serve;
 mod session;
 mod snapshot;
 mod summary;
+#[cfg_attr(not(feature = "sql"), path = "no_tables.rs")]
+mod tables;
 mod target;
 mod top;
 mod trend;
@@ -31,7 +38,7 @@ use std::ffi::OsString;
 use std::num::NonZeroUsize;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::error::{Error, Result};
 use session::Session;
@@ -82,7 +89,13 @@ enum Command {
     Record(record::Arguments),
     Snapshot(snapshot::Arguments),
     Trend(trend::Arguments),
+    Report(report::Arguments),
+    Serve(serve::Arguments),
+    Query(query::Arguments),
     Export(export::Arguments),
+    Redact(redact::Arguments),
+    Completions(manual::Completions),
+    Man(manual::ManPage),
 }
 
 /// Runs one command line, given with the program's name first, and returns its exit code:
@@ -134,6 +147,12 @@ fn dispatch(command: Command, session: Session) -> Result<ExitCode> {
         Command::Record(arguments) => return arguments.run(),
         Command::Snapshot(arguments) => arguments.run(),
         Command::Trend(arguments) => arguments.run(session),
+        Command::Report(arguments) => arguments.run(session),
+        Command::Serve(arguments) => arguments.run(session),
+        Command::Query(arguments) => arguments.run(session),
+        Command::Redact(arguments) => arguments.run(session),
+        Command::Completions(arguments) => arguments.run(Cli::command()),
+        Command::Man(arguments) => arguments.run(Cli::command()),
         Command::Export(arguments) => arguments.run(session),
     }?;
     Ok(ExitCode::SUCCESS)

@@ -56,6 +56,19 @@ impl Session {
         })
     }
 
+    /// For commands that take a series. A recording is left unopened, since it stands for one.
+    pub fn open_unless_recording(
+        self,
+        paths: &[PathBuf],
+        output: &Output,
+    ) -> Result<Option<Opened>> {
+        paths
+            .first()
+            .filter(|first| !recording::is_recording(first))
+            .map(|_| self.open_any(paths, output))
+            .transpose()
+    }
+
     /// For commands that take one heap dump, or any number of profiles.
     pub fn open_one_or_profiles(self, paths: &[PathBuf], output: &Output) -> Result<Opened> {
         match self.open_any(paths, output)? {

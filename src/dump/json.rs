@@ -99,6 +99,7 @@ impl<'a> JsonRecord<'a> {
             singleton: self.singleton == Some(true),
             shared: self.shared == Some(true),
             frozen: self.frozen == Some(true),
+            is_garbled: false,
             too_complex: self.too_complex_shape == Some(true),
         })
     }

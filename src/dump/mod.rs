@@ -7,6 +7,7 @@ mod json;
 mod parser;
 mod reader;
 mod record;
+mod redact;
 mod rewrite;
 mod scanner;
 mod text;
@@ -16,5 +17,6 @@ mod tests;
 
 pub use reader::{Visitor, read};
 pub use record::{Address, Detail, Record, RecordType, TRACER_STRUCT};
+pub use redact::Redactor;
 pub use rewrite::rewrite;
 pub use text::Text;

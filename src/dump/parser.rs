@@ -7,8 +7,7 @@ use super::json::JsonRecord;
 use super::reader::Visitor;
 use super::record::{Address, Detail, Record, RecordType};
 use super::scanner::{Scan, is_ruby_spelling, scan};
-use crate::input::Framing;
-use crate::input::Reading;
+use crate::input::{Framing, Reading};
 
 /// Line numbers count from 0 at the start of the chunk.
 #[derive(Default)]
@@ -65,7 +64,10 @@ impl<V: Visitor> Parser<V> {
         let mut record = Record::default();
         match scan(text, self.detail, &mut record, &mut self.references) {
             Scan::NoRecord => return false,
-            Scan::Garbled => self.report.skip_line(),
+            Scan::Garbled => {
+                record.is_garbled = true;
+                self.report.skip_line();
+            }
             Scan::Whole => {}
         }
         record.references = &self.references;

@@ -153,6 +153,8 @@ pub struct Record<'a> {
     pub shared: bool,
     pub frozen: bool,
     pub too_complex: bool,
+    /// Whether something between its two ends could not be read.
+    pub is_garbled: bool,
 }
 
 impl Record<'_> {

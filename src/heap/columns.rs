@@ -1,5 +1,6 @@
 //! Every object of a dump, as columns. Objects are numbered in the order of the file.
 
+use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::address_index::AddressIndex;
@@ -61,6 +62,18 @@ impl Heap {
 
     pub fn objects(&self) -> impl DoubleEndedIterator<Item = ObjectId> + use<> {
         (0..self.len()).map(ObjectId::from_index)
+    }
+
+    pub fn par_objects(&self) -> impl IndexedParallelIterator<Item = ObjectId> + use<> {
+        (0..self.len()).into_par_iter().map(ObjectId::from_index)
+    }
+
+    /// The objects that have an edge to `object`. There is no index of these, so it is a search.
+    pub fn referrers(&self, object: ObjectId) -> Vec<ObjectId> {
+        let refers = |&holder: &ObjectId| {
+            self.reference_slots(holder).contains(&object) || self.class_of(holder) == Some(object)
+        };
+        self.par_objects().filter(refers).collect()
     }
 
     pub fn find(&self, address: Address) -> Option<ObjectId> {

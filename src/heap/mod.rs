@@ -25,6 +25,8 @@ mod version;
 pub use catalog::{Catalog, Kind, Origin, Site, TRACER_LABEL};
 pub use census::{Census, CensusOptions, Entry};
 pub use columns::Heap;
+#[cfg(feature = "sql")]
+pub use ids::Id;
 pub use ids::{KindId, ObjectId, OriginId, PerId};
 pub use interner::Interner;
 pub use load::LoadOptions;

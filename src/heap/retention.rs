@@ -119,9 +119,12 @@ impl Retention {
         self.run(holder).contains(&(self.places[object] as usize))
     }
 
-    /// The objects whose dominator is `object`.
-    pub fn children(&self, object: ObjectId) -> impl Iterator<Item = ObjectId> + '_ {
-        let run = self.run(object);
+    /// The objects whose dominator is `object`; for `None`, those that have none.
+    pub fn children(
+        &self,
+        object: impl Into<Option<ObjectId>>,
+    ) -> impl Iterator<Item = ObjectId> + '_ {
+        let run = object.into().map_or(0..self.objects.len(), |object| self.run(object));
         let within = move |place: usize| (place < run.end).then_some(place);
         std::iter::successors(within(run.start + 1), move |&place| {
             within(self.ends[place] as usize)

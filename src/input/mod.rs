@@ -4,12 +4,14 @@
 mod attachment;
 mod chunks;
 mod decode;
+mod encode;
 mod sniff;
 mod source;
 mod text;
 
 pub use attachment::write_attachment;
 pub use chunks::{BOUNDARY_CONTEXT, Framing};
+pub use encode::compressed_as_named;
 pub use sniff::{Content, ProfileFormat, split_folded};
 pub use source::{Progress, Reading, Source};
 pub use text::read_text;

@@ -1,5 +1,5 @@
-//! Gets dumps from running processes: the recorder with its Ruby agent, and snapshots. The only
-//! code that differs between operating systems is in `system`.
+//! What runs beside other processes: the recorder with its Ruby agent, snapshots, and the server.
+//! The only code that differs between operating systems is in `system`.
 
 mod agent;
 mod archive;
@@ -7,11 +7,13 @@ mod process;
 mod recorder;
 pub mod recording;
 mod registry;
+mod server;
 mod snapshot;
 mod spool;
 mod system;
 
 pub use recorder::{RecordOptions, record};
+pub use server::Server;
 pub use snapshot::{Taken, snapshot};
 
 /// Tells the user of something that does not stop the work.

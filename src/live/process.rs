@@ -88,18 +88,17 @@ impl Process {
                 >= every.max(FORKED_TRIAL.saturating_sub(self.last_dump - self.began))
         });
         let is_asked = !self.asks.is_empty();
-        if (is_asked || is_due || self.began.elapsed() >= trial)
-            && self.adopt(options)
-            && self.requested.is_none()
-            && (is_asked || (is_due && is_turn))
+        if is_asked || is_due || self.began.elapsed() >= trial {
+            self.adopt(options);
+        }
+        if self.directory.is_some() && self.requested.is_none() && (is_asked || (is_due && is_turn))
         {
             self.mailbox.set("request", true);
             self.requested = Some(Instant::now());
         }
     }
 
-    /// Says whether the process has its directory.
-    fn adopt(&mut self, options: &RecordOptions) -> bool {
+    fn adopt(&mut self, options: &RecordOptions) {
         if self.directory.is_none() {
             match recording::add_process(&options.directory, &self.description) {
                 Ok(directory) => {
@@ -109,7 +108,6 @@ impl Process {
                 Err(error) => self.finish_dump(Err(error.to_string()), options),
             }
         }
-        self.directory.is_some()
     }
 
     fn handle(&mut self, mut message: Map<String, Value>, options: &RecordOptions) {

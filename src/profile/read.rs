@@ -26,7 +26,7 @@ pub fn read(source: Source, options: ReadOptions) -> Result<Vec<Profile>> {
         Content::Profile(format) => format,
         Content::Empty => return Err(refuse("it is empty; did the profiler finish writing it?".into())),
         Content::Unreadable(advice) => return Err(refuse(advice.into())),
-        Content::Dump => return Err(refuse("this is a heap dump, not a profile; `heapscope top` and `heapscope leaks` read those".into())),
+        Content::Dump => return Err(refuse("this is a heap dump, not a profile; `heapscope top` and `heapscope leaks` read those, and `export` takes one with --format parquet".into())),
         Content::Other => return Err(refuse("this is no stackprof, vernier or folded profile; `StackProf.run(raw: true, out: \"x.dump\") { … }` writes one".into())),
     };
     let (mut stream, cut) = source.into_stream();

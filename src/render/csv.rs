@@ -9,12 +9,16 @@ pub fn write(page: &Page) -> String {
     else {
         return String::new();
     };
-    let is_data = |&column: &usize| !matches!(table.headings[column], "" | "share");
+    let is_data =
+        |&column: &usize| table.is_verbatim || !matches!(&*table.headings[column], "" | "share");
     let columns: Vec<usize> = (0..table.headings.len()).filter(is_data).collect();
     let line = |field: &dyn Fn(usize) -> String| {
         columns.iter().map(|&column| field(column)).collect::<Vec<_>>().join(",") + "\n"
     };
-    let mut out = line(&|column| table.headings[column].replace(' ', "_"));
+    let mut out = line(&|column| match &table.headings[column] {
+        heading if table.is_verbatim => text_field(heading),
+        heading => heading.replace(' ', "_"),
+    });
     for row in &table.rows {
         out += &line(&|column| row.get(column).map(field).unwrap_or_default());
     }

@@ -76,7 +76,7 @@ impl Report for Flame {
         let tree = self.tree.pruned(0, view.max_rows(SCREENFUL));
         let (totals, bases) = (tree.totals(), tree.base_totals());
         let mut table = Table::new(&[self.unit, "share", "change", "frame"]);
-        table.headings.retain(|&heading| heading != "change" || self.has_base);
+        table.headings.retain(|heading| heading != "change" || self.has_base);
         for (index, depth) in tree.walk() {
             let change = totals[index].wrapping_sub(bases[index]) as i64;
             let (weight, change) = match self.unit {

@@ -35,7 +35,7 @@ impl Report for GenerationSites {
         };
         let mut table =
             Table::new(&["objects", "bytes", "garbage", "site", "classes", "method", "held by"]);
-        table.headings.retain(|&heading| heading != "garbage" || has_garbage_column);
+        table.headings.retain(|heading| heading != "garbage" || has_garbage_column);
         for site in shown {
             let mut line = cells(std::slice::from_ref(site), group_cell(&site.group));
             line.extend([names(&site.classes), names(&site.methods)]);

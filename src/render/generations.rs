@@ -33,7 +33,7 @@ impl Report for GenerationCounts {
             return page;
         }
 
-        let ranges = ranges(self, view.max_rows(SCREENFUL));
+        let ranges = self.ranges(view.max_rows(SCREENFUL));
         let full_objects = full_scale(ranges.iter().map(|(_, tally)| tally.objects));
         let full_bytes = full_scale(ranges.iter().map(|(_, tally)| tally.bytes));
         table.rows.extend(
@@ -114,31 +114,9 @@ fn biggest(counts: &GenerationCounts, view: &View) -> (Rows, Rows) {
     (shown, left_out)
 }
 
-/// Each traced generation if they fit, else ranges of one round width, so that bars compare.
-fn ranges(counts: &GenerationCounts, max_rows: usize) -> Vec<(Generations, Tally)> {
-    let traced: Vec<(u64, Tally)> = counts
-        .tallies
-        .iter()
-        .filter_map(|(generation, &tally)| Some((u64::from((*generation)?), tally)))
-        .collect();
-    let (Some(&(first, _)), Some(&(last, _))) = (traced.first(), traced.last()) else {
-        return Vec::new();
-    };
-    let split = |width: u64| traced.chunk_by(move |a, b| a.0 / width == b.0 / width);
-    let mut widths = (0..=10).flat_map(|power| [1, 2, 5].map(|digit| digit * 10u64.pow(power)));
-    let width = widths.find(|&width| split(width).count() <= max_rows).unwrap_or(u64::MAX);
-    let range = |members: &[(u64, Tally)]| {
-        let start = members[0].0 / width * width;
-        let range =
-            Generations::Range(start.max(first) as u32, (start + width - 1).min(last) as u32);
-        (range, members.iter().map(|&(_, tally)| tally).sum())
-    };
-    split(width).map(range).collect()
-}
-
 /// The value that fills a bar: the largest that is no outlier. The yardstick is the later half of
 /// the rows, since boot can take up many of the early ones.
-fn full_scale(values: impl Iterator<Item = u64>) -> u64 {
+pub fn full_scale(values: impl Iterator<Item = u64>) -> u64 {
     const OUTLIER_FACTOR: u64 = 4;
     /// Keeps the crumbs that a healthy process leaves from being blown up to look like a leak.
     const MAX_ZOOM: u64 = 500;

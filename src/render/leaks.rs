@@ -126,7 +126,7 @@ pub fn next_step(leaks: &Leaks) -> Option<(String, String)> {
     let (advice, command) = match (leaks.verdict, leaks.doubt) {
         (Verdict::None, _) => return None,
         (Verdict::Leak, _) => {
-            let example = leaks.leaks.first()?.example?;
+            let example = leaks.leaks.first()?.example.as_ref()?.0.address;
             (
                 "To look at one of the leaked objects:",
                 format!("heapscope inspect {newest} {example}"),
@@ -269,7 +269,7 @@ pub fn suspect_json(suspect: &Suspect) -> Value {
         json!({
             "also_held_by": suspect.also_held_by.iter().map(holder_json).collect::<Value>(),
             "classes": json::named_tallies(&suspect.classes[..suspect.classes.len().min(SITES_IN_JSON)]),
-            "example": suspect.example.map(|address| address.to_string()),
+            "example": suspect.example.as_ref().map(|(example, _)| example.address.to_string()),
             "survivors": survivors,
             "sizes": suspect.sizes,
             "evidence": suspect.evidence,

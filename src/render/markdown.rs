@@ -18,7 +18,7 @@ fn write_table(table: &Table) -> String {
     let line = |field: &dyn Fn(usize) -> String| {
         format!("| {} |\n", (0..table.headings.len()).map(field).collect::<Vec<_>>().join(" | "))
     };
-    let mut out = line(&|column| table.headings[column].to_owned());
+    let mut out = line(&|column| escape(&table.headings[column]));
     out += &line(&|column| if table.is_numeric(column) { "--:" } else { ":--" }.to_owned());
     for row in table.all_rows() {
         out += &line(&|column| escape(&row.get(column).map(Cell::text).unwrap_or_default()));

@@ -55,15 +55,18 @@ impl Page {
 }
 
 pub struct Table {
-    pub headings: Vec<&'static str>,
+    pub headings: Vec<String>,
+    /// Whether the headings are the user's own, and so mean nothing to a format.
+    pub is_verbatim: bool,
     pub rows: Vec<Vec<Cell>>,
     /// What was left out, and the total. For people only.
     pub footer: Vec<Vec<Cell>>,
 }
 
 impl Table {
-    pub fn new(headings: &[&'static str]) -> Self {
-        Self { headings: headings.to_vec(), rows: Vec::new(), footer: Vec::new() }
+    pub fn new(headings: &[&str]) -> Self {
+        let headings = headings.iter().map(|&heading| heading.to_owned()).collect();
+        Self { headings, is_verbatim: false, rows: Vec::new(), footer: Vec::new() }
     }
 
     pub fn all_rows(&self) -> impl Iterator<Item = &Vec<Cell>> {

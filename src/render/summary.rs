@@ -18,56 +18,48 @@ pub const SUMMARY_ROWS: usize = 8;
 /// Roughly what the interpreter's code, its libraries and stacks take in a Rails process.
 const USUAL_OVERHEAD_BYTES: u64 = 100_000_000;
 
+impl Summary {
+    /// Labels and their text.
+    pub(super) fn facts(&self) -> Vec<(&'static str, String)> {
+        let (major, minor) = self.ruby.at_least();
+        let guess = || format!("{major}.{minor} or later, by the keys in the dump");
+        let traced = match self.generations {
+            Some((first, last)) => format!(
+                "{} of objects, in generations {first}..{last}",
+                percent(self.traced.objects, self.total.objects)
+            ),
+            None => "nothing; `heapscope generations` says how to turn tracing on".to_owned(),
+        };
+        let mut facts = vec![
+            ("ruby", self.ruby.description().map_or_else(guess, str::to_owned)),
+            ("heap", objects_and_bytes(self.total)),
+            ("traced", traced),
+        ];
+        if self.tracer_bytes > 0 {
+            facts.push((
+                "overhead",
+                format!("{} is the allocation tracer's table", bytes(self.tracer_bytes)),
+            ));
+        }
+        if let Some(graph) = &self.graph {
+            let is_much = graph.garbage.objects * 10 > self.total.objects;
+            let advice =
+                if is_much { "; call GC.start before dumping to leave it out" } else { "" };
+            let share = percent(graph.garbage.bytes, self.total.bytes);
+            facts.push(("reachable", objects_and_bytes(graph.reachable)));
+            facts.push((
+                "garbage",
+                format!("{} ({share}){advice}", objects_and_bytes(graph.garbage)),
+            ));
+        }
+        facts
+    }
+}
+
 impl Report for Summary {
     fn page(&self, view: &View) -> Page {
         let mut page = Page::default();
-        let (major, minor) = self.ruby.at_least();
-        page.field(
-            0,
-            "ruby",
-            self.ruby.description().map_or_else(
-                || format!("{major}.{minor} or later, by the keys in the dump"),
-                str::to_owned,
-            ),
-        );
-        page.field(0, "heap", objects_and_bytes(self.total));
-        let traced = self.generations.map(|(first, last)| {
-            format!(
-                "{} of objects, in generations {first}..{last}",
-                percent(self.traced.objects, self.total.objects)
-            )
-        });
-        page.field(
-            0,
-            "traced",
-            traced
-                .as_deref()
-                .unwrap_or("nothing; `heapscope generations` says how to turn tracing on"),
-        );
-        if self.tracer_bytes > 0 {
-            page.field(
-                0,
-                "overhead",
-                format!("{} is the allocation tracer's table", bytes(self.tracer_bytes)),
-            );
-        }
-        if let Some(graph) = &self.graph {
-            page.field(0, "reachable", objects_and_bytes(graph.reachable));
-            let advice = if graph.garbage.objects * 10 > self.total.objects {
-                "; call GC.start before dumping to leave it out"
-            } else {
-                ""
-            };
-            page.field(
-                0,
-                "garbage",
-                format!(
-                    "{} ({}){advice}",
-                    objects_and_bytes(graph.garbage),
-                    percent(graph.garbage.bytes, self.total.bytes)
-                ),
-            );
-        }
+        self.facts().into_iter().for_each(|(label, text)| page.field(0, label, text));
         if let Some(rss) = self.rss_bytes {
             write_rss(&mut page, rss, self.explained_bytes());
         }
@@ -178,7 +170,7 @@ pub fn accumulation_json(points: &[AccumulationPoint]) -> Value {
     points.iter().map(|point| merged([sizes(point), holder_json(&point.holder)])).collect()
 }
 
-fn write_fragmentation(page: &mut Page, fragmentation: &Fragmentation) {
+pub fn fragmentation_table(fragmentation: &Fragmentation) -> Table {
     let cells = |label: String, pools: &[Pool]| {
         let sum = |value: fn(&Pool) -> u64| pools.iter().map(value).sum::<u64>();
         let slots = sum(|pool| pool.slots);
@@ -199,8 +191,12 @@ fn write_fragmentation(page: &mut Page, fragmentation: &Fragmentation) {
         .map(|pool| cells(bytes(pool.slot_bytes.into()), std::slice::from_ref(pool)))
         .collect();
     table.footer.push(cells("total".to_owned(), &fragmentation.pools));
+    table
+}
+
+fn write_fragmentation(page: &mut Page, fragmentation: &Fragmentation) {
     page.heading(format!("Slots, in pages of {} KiB", fragmentation.page_bytes / 1024));
-    page.table(table);
+    page.table(fragmentation_table(fragmentation));
     if !fragmentation.is_exact {
         page.line(Tone::Faint, "Wholly empty pages show only in a dump taken with `full: true`.");
     }

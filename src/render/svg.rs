@@ -30,7 +30,7 @@ const COLOURS: [u32; 14] = [
     0xF6_A96B, 0x8E_C1E8, 0x9F_D49A, 0xC7_B1E3, 0xF2_D675, 0x86_D3CD, 0xF0_A3BB, 0xC9_D681,
     0xA9_B4F0, 0xDD_B892, 0xB4_E0F0, 0xE6_B3E0, 0xBF_E3C4, 0xF3_C4B0,
 ];
-const GREY: u32 = 0xD4_D4D8;
+pub(super) const GREY: u32 = 0xD4_D4D8;
 const GC_RED: u32 = 0xEE_6B6B;
 
 pub fn svg(flame: &Flame) -> io::Result<String> {
@@ -139,7 +139,7 @@ fn marked(name: &str, colour: u32) -> String {
 }
 
 /// Heavier families choose first, so that only small ones share a colour.
-fn family_colours(flame: &Flame) -> BTreeMap<&str, u32> {
+pub(super) fn family_colours(flame: &Flame) -> BTreeMap<&str, u32> {
     let drawn = flame
         .tree
         .frames

@@ -73,7 +73,7 @@ fn write_table(table: &Table, view: &View, out: &mut String) {
     let widths = column_widths(table, view.width);
     let numeric: Vec<bool> = (0..widths.len()).map(|column| table.is_numeric(column)).collect();
     let headings: Vec<Cell> =
-        table.headings.iter().map(|&heading| Cell::Key(heading.to_owned())).collect();
+        table.headings.iter().map(|heading| Cell::Key(heading.clone())).collect();
     let footer_tone =
         |index: usize| if index + 1 == table.footer.len() { Tone::Strong } else { Tone::Faint };
     let rows = std::iter::once((&headings, Tone::Strong))

@@ -12,6 +12,9 @@ const CHART_ROWS: usize = 6;
 const CHART_COLUMNS: usize = 64;
 const LABEL_COLUMNS: usize = 11;
 
+/// A title, the points, and how to spell a value.
+type Chart<'a> = (&'static str, &'a [Point], fn(u64) -> String);
+
 impl Trend {
     pub(super) fn headline(&self) -> String {
         let what = match self.verdict {
@@ -40,12 +43,9 @@ impl Trend {
         }
     }
 
-    /// Each with its title, and how to spell a value.
-    pub(super) fn charts(
-        &self,
-    ) -> impl Iterator<Item = (&'static str, &[Point], fn(u64) -> String)> {
+    pub(super) fn charts(&self) -> impl Iterator<Item = Chart<'_>> {
         let rss = if self.is_rss_peak { "Peak RSS" } else { "RSS" };
-        let charts: [(_, &[Point], fn(u64) -> String); 2] =
+        let charts: [Chart<'_>; 2] =
             [(rss, &self.rss, units::bytes), ("Live slots", &self.live, count)];
         charts.into_iter().filter(|chart| !chart.1.is_empty())
     }

@@ -47,6 +47,25 @@ pub struct SourceFile {
 }
 
 impl SourceFile {
+    /// A path that is shortened as this one is, with nothing in it of the directories above.
+    pub fn anonymous_path(&self) -> String {
+        let ((prefix, path, suffix), short) = (unwrap(&self.path), unwrap(&self.short).1);
+        let path = with_slashes(path);
+        let is_same = |tail: &&str| {
+            library(tail).is_some_and(|it| (&it.0, it.1.as_str()) == (&self.package, short))
+        };
+        let mut tails = path.rmatch_indices('/').map(|(start, _)| &path[start..]);
+        let hidden = match tails.find(is_same) {
+            Some(tail) => tail.to_owned(),
+            None if short.starts_with(['/', '.']) || short.contains(":/") => {
+                format!("/srv/app/{}", short.rsplit('/').next().unwrap_or_default())
+            }
+            None if short == path => path.clone(),
+            None => format!("/srv/app/{short}"),
+        };
+        format!("{prefix}{hidden}{suffix}")
+    }
+
     /// `short`, as it also reads after an upgrade of its gem or an edit above an `eval`.
     pub fn without_version(&self) -> String {
         let (prefix, short, _) = unwrap(&self.short);

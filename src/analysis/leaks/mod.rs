@@ -37,6 +37,7 @@ use super::naming::Namer;
 use crate::heap::{Heap, Reach, Retention, Tally};
 use crate::units::counted;
 use families::Families;
+use holding::Structure;
 use outlook::Outlook;
 use scene::Scene;
 use search::Finding;
@@ -230,6 +231,10 @@ fn doubt(timeline: Option<&Timeline>, series: &[Snapshot]) -> Option<Doubt> {
 fn bounded(scene: &Scene<'_>, findings: &[Finding<'_>]) -> Vec<BoundedHolder> {
     let mut bounded: Vec<(&Finding<'_>, Bound)> = (findings.iter())
         .filter_map(|finding| match finding.judgement.outlook {
+            // What a thread has on its stack just now is no holder to speak of.
+            Outlook::Bounded(Bound::Recent) if finding.holding.structure == Structure::Table => {
+                None
+            }
             Outlook::Bounded(bound) if bound != Bound::CodeLoading => Some((finding, bound)),
             _ => None,
         })

@@ -13,8 +13,8 @@ use super::scene::Scene;
 use super::search::Finding;
 use crate::analysis::grouping::ranked;
 use crate::analysis::holder::Holder;
-use crate::analysis::naming::root_label;
-use crate::dump::{Address, RecordType};
+use crate::analysis::naming::{Described, root_label};
+use crate::dump::RecordType;
 use crate::heap::{ObjectId, Role, Site, Tally};
 use crate::ruby::Package;
 use crate::stable_hash;
@@ -36,8 +36,8 @@ pub struct Suspect {
     pub entry_bytes: Option<u64>,
     pub sites: Vec<SiteShare>,
     pub classes: Vec<(String, Tally)>,
-    /// One of the newest members.
-    pub example: Option<Address>,
+    /// One of the newest members, and what it retains.
+    pub example: Option<(Described, Tally)>,
     pub survivors: Option<Survivors>,
     /// Entries, or a String's bytes, in each dump of a series.
     pub sizes: Vec<u64>,
@@ -147,7 +147,7 @@ fn describe(scene: &Scene<'_>, finding: &Finding<'_>) -> Suspect {
             .members
             .iter()
             .max_by_key(|&&it| heap.generation(it))
-            .map(|&it| heap.address(it)),
+            .map(|&it| (scene.namer.describe(it), scene.retention.retained(it))),
         survivors: survivors(scene, &finding.members),
         sizes: finding
             .growth

@@ -14,6 +14,7 @@ module HeapscopeAgent
       @sampler = Sampler.new
       @lock = Mutex.new
       @dumps = 0
+      @finished = false
       @on_abandoned = on_abandoned
       @mailbox.post(event: "start", ruby: RUBY_VERSION, parent: Process.ppid, forked: forked, title: title)
       @thread = start_thread

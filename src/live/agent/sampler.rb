@@ -68,6 +68,7 @@ module HeapscopeAgent
       stat = GC.stat
       @majors = stat[:major_gc_count]
       latest = GC.latest_gc_info
+      stat.delete(:heap_marked_slots) if latest[:state] == :marking
       { time_ms: Process.clock_gettime(Process::CLOCK_REALTIME, :millisecond), rss_bytes: rss_bytes, work: work, forced_gc_count: @forced,
         gc_by: latest[:gc_by], major_by: latest[:major_by] }.merge(stat)
     end

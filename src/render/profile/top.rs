@@ -18,8 +18,8 @@ impl ProfileTop {
         };
         let mut table = Table::new(&["self", "share", "total", "share", self.key.name()]);
         table.headings.extend(match self.key {
-            ProfileKey::Method => Some("file"),
-            ProfileKey::Line => Some("method"),
+            ProfileKey::Method => Some("file".to_owned()),
+            ProfileKey::Line => Some("method".to_owned()),
             _ => None,
         });
         for row in shown {

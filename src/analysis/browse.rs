@@ -1,0 +1,205 @@
+//! Small questions about a heap that is loaded once, each answered a page at a time.
+
+use std::cmp::Reverse;
+
+use rayon::prelude::*;
+
+use super::filter::Filter;
+use super::holder::Holder;
+use super::inspect::via;
+use super::naming::{Described, Namer};
+use super::path_tree::Path;
+use crate::dump::Address;
+use crate::heap::{Heap, ObjectId, Reach, Retention, Tally};
+
+pub const PAGE_ROWS: usize = 50;
+const TREE_CHILDREN: usize = 15;
+
+pub struct Browser<'a> {
+    pub heap: &'a Heap,
+    pub namer: &'a Namer<'a>,
+    pub graph: Option<(&'a Reach<'a>, &'a Retention)>,
+}
+
+pub struct Entry {
+    pub object: Described,
+    pub bytes: u64,
+    pub generation: Option<u32>,
+    /// `None` without roots; empty for garbage.
+    pub retained: Option<Tally>,
+    pub via: Option<String>,
+}
+
+pub struct Listing {
+    pub entries: Vec<Entry>,
+    /// On all pages.
+    pub count: usize,
+    /// From 1.
+    pub page: usize,
+}
+
+pub struct ObjectView {
+    pub entry: Entry,
+    pub type_name: String,
+    pub method: Option<String>,
+    pub value: Option<String>,
+    pub dominator: Option<Described>,
+    pub path: Option<Path>,
+    pub references: Listing,
+    pub referrers: Listing,
+}
+
+pub enum TreeRow {
+    Object {
+        entry: Entry,
+        depth: usize,
+        is_open: bool,
+    },
+    /// The children that are not shown.
+    Rest {
+        parent: Option<Address>,
+        depth: usize,
+        children: usize,
+        retained: Tally,
+    },
+}
+
+impl Browser<'_> {
+    pub fn entry(&self, object: ObjectId) -> Entry {
+        Entry {
+            object: self.namer.describe(object),
+            bytes: self.heap.bytes(object),
+            generation: self.heap.generation(object),
+            retained: self.graph.map(|(_, retention)| retention.retained(object)),
+            via: None,
+        }
+    }
+
+    /// `pages` are those of its references and of its referrers.
+    pub fn object(&self, object: ObjectId, pages: [usize; 2]) -> ObjectView {
+        let heap = self.heap;
+        let edge = |holder: ObjectId, place: Option<usize>, other: ObjectId| Entry {
+            via: via(self.namer, holder, place),
+            ..self.entry(other)
+        };
+        let places = heap
+            .references_in_place(object)
+            .enumerate()
+            .filter_map(|(place, target)| Some((Some(place), target?)));
+        let references: Vec<_> =
+            places.chain(heap.class_of(object).map(|class| (None, class))).collect();
+        let referrers = heap.referrers(object);
+        let place_in = |holder: ObjectId| {
+            heap.references_in_place(holder).position(|target| target == Some(object))
+        };
+        let alive = self.graph.filter(|(reach, _)| reach.is_live(object));
+        ObjectView {
+            entry: self.entry(object),
+            type_name: heap.kind(object).type_name(),
+            method: heap.origin(object).method.as_deref().map(str::to_owned),
+            value: heap.string(object).map(|value| value.text()),
+            dominator: alive
+                .and_then(|(_, retention)| retention.dominator(object))
+                .map(|it| self.namer.describe(it)),
+            path: alive.map(|(reach, _)| Holder::of(reach, self.namer, object).path),
+            references: listing(references.len(), pages[0], |rows| {
+                references[rows].iter().map(|&(place, it)| edge(object, place, it)).collect()
+            }),
+            referrers: listing(referrers.len(), pages[1], |rows| {
+                referrers[rows].iter().map(|&it| edge(it, place_in(it), it)).collect()
+            }),
+        }
+    }
+
+    /// What `filter` chooses, of all objects or of those whose dominator is `under`.
+    pub fn objects(&self, filter: &Filter, under: Option<ObjectId>, page: usize) -> Listing {
+        let selection = filter.select(&self.heap.catalog);
+        let is_chosen = |&object: &ObjectId| selection.includes(&self.heap.entry(object));
+        let mut chosen: Vec<_> = match under.zip(self.graph) {
+            Some((parent, (_, retention))) => {
+                retention.children(Some(parent)).filter(is_chosen).map(|it| self.rank(it)).collect()
+            }
+            None => self.heap.par_objects().filter(is_chosen).map(|it| self.rank(it)).collect(),
+        };
+        listing(chosen.len(), page, |rows| {
+            sorted_part(&mut chosen, rows).iter().map(|&(_, it)| self.entry(it)).collect()
+        })
+    }
+
+    /// The children of `top`, or of the roots, and those of each that is in `open`.
+    pub fn tree(&self, top: Option<ObjectId>, open: &[ObjectId]) -> Vec<TreeRow> {
+        let Some((_, retention)) = self.graph else { return Vec::new() };
+        // Last first, as the stack takes them.
+        let children = |parent: Option<ObjectId>, depth: usize| {
+            let mut all: Vec<_> =
+                retention.children(parent).map(|child| self.rank(child)).collect();
+            let count = all.len();
+            let shown: Vec<ObjectId> =
+                sorted_part(&mut all, 0..count.min(TREE_CHILDREN)).iter().map(|it| it.1).collect();
+            let rest = all[shown.len()..].iter().map(|it| retention.retained(it.1)).sum();
+            let rest = TreeRow::Rest {
+                parent: parent.map(|it| self.heap.address(it)),
+                depth,
+                children: count - shown.len(),
+                retained: rest,
+            };
+            let row = |&child: &ObjectId| {
+                (
+                    Some(child),
+                    TreeRow::Object {
+                        entry: self.entry(child),
+                        depth,
+                        is_open: open.contains(&child),
+                    },
+                )
+            };
+            Vec::from_iter(
+                (count > shown.len())
+                    .then_some((None, rest))
+                    .into_iter()
+                    .chain(shown.iter().rev().map(row)),
+            )
+        };
+        let (mut rows, mut pending) = (Vec::new(), children(top, 0));
+        while let Some((object, row)) = pending.pop() {
+            if let TreeRow::Object { depth, is_open: true, .. } = row {
+                pending.extend(children(object, depth + 1));
+            }
+            rows.push(row);
+        }
+        rows
+    }
+
+    #[inline]
+    fn rank(&self, object: ObjectId) -> (Reverse<u64>, ObjectId) {
+        (
+            Reverse(
+                self.graph
+                    .map_or_else(|| self.heap.bytes(object), |(_, it)| it.retained(object).bytes),
+            ),
+            object,
+        )
+    }
+}
+
+/// A page past the end is the last.
+fn listing(
+    count: usize,
+    page: usize,
+    entries: impl FnOnce(std::ops::Range<usize>) -> Vec<Entry>,
+) -> Listing {
+    let page = page.clamp(1, count.div_ceil(PAGE_ROWS).max(1));
+    Listing { entries: entries((page - 1) * PAGE_ROWS..count.min(page * PAGE_ROWS)), count, page }
+}
+
+/// What `all[rows]` would be were `all` sorted; what would come after it does.
+fn sorted_part<T: Ord>(all: &mut [T], rows: std::ops::Range<usize>) -> &[T] {
+    if rows.end < all.len() {
+        all.select_nth_unstable(rows.end);
+    }
+    if rows.start > 0 {
+        all[..rows.end].select_nth_unstable(rows.start);
+    }
+    all[rows.clone()].sort_unstable();
+    &all[rows]
+}

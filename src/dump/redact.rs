@@ -1,0 +1,102 @@
+//! Copies a record without the contents of its string or symbol.
+
+use std::ops::Range;
+
+use regex_lite::Regex;
+use rustc_hash::FxHashMap;
+use serde_json::Value;
+use siphasher::sip128::SipHasher;
+
+use super::record::{Record, RecordType};
+use super::scanner::is_ruby_spelling;
+use super::text::Text;
+
+/// `RUBY_DESCRIPTION`, and little else.
+const RUBY_DESCRIPTION: &str = r"^ruby \d\.\d{1,2}\.\d{1,2}[a-z\d]{0,10} \(\d{4}-\d\d-\d\d[\dT:Z]{0,10} [a-z_\d]{1,12} [\da-f]{1,12}\)( \+[A-Za-z\[\]]{2,12}){0,4} \[[\w.-]{1,32}\]$";
+
+pub struct Redactor {
+    hasher: SipHasher,
+    ruby_description: Option<Regex>,
+    /// What to write for each path, if paths are to be hidden.
+    paths: Option<FxHashMap<String, String>>,
+}
+
+impl Redactor {
+    /// Whoever knows `key` can test guesses, so it must be random and then forgotten.
+    pub fn new(key: &[u8; 16], paths: Option<FxHashMap<String, String>>) -> Self {
+        Self {
+            hasher: SipHasher::new_with_key(key),
+            ruby_description: Regex::new(RUBY_DESCRIPTION).ok(),
+            paths,
+        }
+    }
+
+    /// Appends nothing for a record that is not understood throughout.
+    pub fn copy(&self, record: &Record<'_>, out: &mut Vec<u8>) {
+        let is_secret = !matches!(
+            record.record_type,
+            RecordType::Class
+                | RecordType::Module
+                | RecordType::Iclass
+                | RecordType::Shape
+                | RecordType::Float
+        );
+        let value =
+            record.value.filter(|_| is_secret).and_then(|value| self.stand_in(&value.bytes()));
+        let file = self.paths.as_ref().zip(record.file).map(|(paths, file)| {
+            paths.get(&*String::from_utf8_lossy(file)).map_or("", String::as_str)
+        });
+        match record.value {
+            _ if record.is_garbled => return,
+            Some(Text::Decoded(_)) => return copy_json(record, value, file, out),
+            _ if file.is_some()
+                && (!is_ruby_spelling(record.text)
+                    || record.file.and_then(|it| place(record, it)).is_none()) =>
+            {
+                return copy_json(record, value, file, out);
+            }
+            _ => {}
+        }
+        let written = record
+            .value
+            .and_then(|(Text::AsWritten(text) | Text::Decoded(text))| place(record, text));
+        let changes =
+            [written.zip(value.as_deref()), record.file.and_then(|it| place(record, it)).zip(file)];
+        let mut copied = 0;
+        for (range, text) in changes.into_iter().flatten() {
+            out.extend_from_slice(&record.text[copied.min(range.start)..range.start]);
+            out.extend_from_slice(text.as_bytes());
+            copied = range.end;
+        }
+        out.extend_from_slice(&record.text[copied..]);
+        out.push(b'\n');
+    }
+
+    /// `None` for what is kept.
+    fn stand_in(&self, value: &[u8]) -> Option<String> {
+        let is_description = || {
+            self.ruby_description
+                .as_ref()
+                .is_some_and(|it| it.is_match(&String::from_utf8_lossy(value)))
+        };
+        let is_kept = value.is_empty() || (value.starts_with(b"ruby ") && is_description());
+        (!is_kept).then(|| format!("{:032x}", self.hasher.hash(value).as_u128()))
+    }
+}
+
+/// Where `part` lies in the record's text, if it was borrowed from that.
+fn place(record: &Record<'_>, part: &[u8]) -> Option<Range<usize>> {
+    let start = part.as_ptr().addr().checked_sub(record.text.as_ptr().addr())?;
+    Some(start..start + part.len()).filter(|range| range.end <= record.text.len())
+}
+
+fn copy_json(record: &Record<'_>, value: Option<String>, file: Option<&str>, out: &mut Vec<u8>) {
+    let Ok(Value::Object(mut keys)) = serde_json::from_str(&String::from_utf8_lossy(record.text))
+    else {
+        return;
+    };
+    for (key, text) in [("value", value.as_deref()), ("file", file)] {
+        text.into_iter().for_each(|text| _ = keys.insert(key.to_owned(), text.into()));
+    }
+    out.extend_from_slice(format!("{}\n", Value::Object(keys)).as_bytes());
+}

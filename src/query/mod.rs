@@ -1,0 +1,30 @@
+//! Tables of a heap or a profile, SQL over them, and Parquet. The only user of polars, and all but
+//! `schema` is behind the feature `sql`.
+
+pub mod schema;
+
+#[cfg(feature = "sql")]
+mod columns;
+#[cfg(feature = "sql")]
+mod complaint;
+#[cfg(feature = "sql")]
+mod heap_tables;
+#[cfg(feature = "sql")]
+pub mod parquet;
+#[cfg(feature = "sql")]
+mod profile_tables;
+#[cfg(feature = "sql")]
+pub mod sql;
+
+#[cfg(feature = "sql")]
+pub use {heap_tables::HeapTables, profile_tables::ProfileTables};
+
+/// The result of a query.
+#[derive(Debug, Default)]
+pub struct Answer {
+    pub columns: Vec<String>,
+    pub rows: Vec<Vec<serde_json::Value>>,
+    /// Rows past the limit.
+    pub omitted: usize,
+    pub notes: Vec<String>,
+}
