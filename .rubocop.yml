@@ -21,11 +21,11 @@ Layout/LineLength:
 
 # Frozen literals would remove allocations that the scenarios exist to make.
 Style/FrozenStringLiteralComment:
-  Exclude: ["corpus/**/*", "fixtures/**/*", "benches/*"]
+  Exclude: ["corpus/**/*", "fixtures/**/*", "benches/*", "tests/programs/*"]
 
 # A scenario is described by its header; other comments are blanked before it runs.
 Style/Documentation:
-  Exclude: ["corpus/**/*", "fixtures/**/*", "benches/*"]
+  Exclude: ["corpus/**/*", "fixtures/**/*", "benches/*", "tests/programs/*"]
 
 # Globals, class variables and mutable constants are among the holders under test.
 Style/GlobalVars:
@@ -33,7 +33,7 @@ Style/GlobalVars:
 Style/ClassVars:
   Exclude: ["corpus/scenarios/*"]
 Style/MutableConstant:
-  Exclude: ["corpus/scenarios/*", "benches/*"]
+  Exclude: ["corpus/scenarios/*", "benches/*", "tests/programs/*"]
 
 # A "# <- holder" marker may follow a class or module keyword.
 Style/CommentedKeyword:
@@ -45,11 +45,11 @@ Style/NumericPredicate:
 
 # Web.rand and Blog.rand are seeded wrappers that take a limit, not a range.
 Style/RandomWithOffset:
-  Exclude: ["corpus/**/*", "fixtures/**/*", "benches/*"]
+  Exclude: ["corpus/**/*", "fixtures/**/*", "benches/*", "tests/programs/*"]
 
 # Short printf formats need no names, and I18n requires %{name}.
 Style/FormatStringToken:
-  Exclude: ["corpus/**/*", "fixtures/**/*", "benches/*"]
+  Exclude: ["corpus/**/*", "fixtures/**/*", "benches/*", "tests/programs/*"]
 
 # The runner and the fixtures are short methods made of block pipelines, and each block counts as a branch.
 Metrics/AbcSize:

@@ -158,3 +158,49 @@ fn text_from_the_input_stays_text_in_every_format() {
         file
     );
 }
+
+#[test]
+fn every_command_has_an_example_a_completion_and_a_place_in_the_man_page() {
+    let (help, completions, man) =
+        (run(&["--help"]).text(), run(&["completions", "bash"]).text(), run(&["man"]).text());
+    let listed = help
+        .lines()
+        .skip_while(|line| *line != "Commands:")
+        .skip(1)
+        .take_while(|line| !line.is_empty());
+    let commands: Vec<&str> = listed
+        .filter(|line| !line.starts_with("   "))
+        .filter_map(|line| line.split_whitespace().next())
+        .filter(|&name| name != "help")
+        .collect();
+    assert!(commands.len() > 15);
+    for command in commands {
+        assert_has(&run(&[command, "--help"]).text(), &format!("\n  heapscope {command} "));
+        assert_has(&completions, command);
+        assert_has(&man, &format!("HEAPSCOPE {}", command.to_uppercase()));
+    }
+}
+
+#[test]
+fn a_write_that_fails_leaves_the_old_file_and_no_draft() {
+    let scratch = Scratch::new();
+    scratch.write("out/copy.json", "old");
+    scratch
+        .shell(&format!("ulimit -f 100; heapscope redact {} -o out/copy.json", shop()))
+        .assert_refused("cannot write");
+    assert_eq!(
+        (
+            scratch.read("out/copy.json").as_str(),
+            std::fs::read_dir(scratch.path("out")).unwrap().count()
+        ),
+        ("old", 1)
+    );
+}
+
+#[cfg(not(feature = "sql"))]
+#[test]
+fn without_polars_its_commands_say_how_to_get_them() {
+    run(&["query", &shop(), "select 1"]).assert_refused("--features sql");
+    run(&["export", &shop(), "--format", "parquet", "-o", "fleet"])
+        .assert_refused("--features sql");
+}

@@ -1,14 +1,22 @@
 //! Runs the binary as a user would. One test binary, so that everything links once.
 
+mod chromium;
 mod support;
 
+mod check;
 mod conventions;
 mod diff;
 mod flame;
 mod generations;
 mod graph;
 mod leaks;
+mod live;
+mod pages;
 mod profiles;
+#[cfg(feature = "sql")]
+mod query;
+mod redact;
 mod saved_forms;
 mod summary;
 mod top;
+mod trend;

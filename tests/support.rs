@@ -89,7 +89,19 @@ impl Scratch {
     }
 
     pub fn command(&self, arguments: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_heapscope"));
+        self.program(env!("CARGO_BIN_EXE_heapscope"), arguments)
+    }
+
+    /// Runs a script that has heapscope on its path.
+    pub fn shell(&self, script: &str) -> Outcome {
+        let directory = Path::new(env!("CARGO_BIN_EXE_heapscope")).parent().unwrap();
+        let path = format!("{}:{}", directory.display(), std::env::var("PATH").unwrap());
+        self.program("sh", &["-c", script]).env("PATH", path).output().unwrap().into()
+    }
+
+    fn program(&self, program: &str, arguments: &[&str]) -> Command {
+        let mut command = Command::new(program);
+        command.env("XDG_CACHE_HOME", self.path("cache"));
         command.args(arguments).current_dir(self.0.path()).stdin(Stdio::null());
         command.env("XDG_STATE_HOME", self.path("state")).env_remove("CLICOLOR_FORCE");
         command
@@ -166,4 +178,23 @@ pub fn skip(missing: &str) {
     assert!(std::env::var_os("HEAPSCOPE_REQUIRE_TOOLS").is_none(), "{missing} is not installed");
     let test = std::thread::current().name().unwrap_or_default().to_owned();
     let _ = writeln!(std::io::stderr(), "skipped (part of) {test}: {missing} is not installed");
+}
+
+#[track_caller]
+pub fn wait_until(mut is_so: impl FnMut() -> bool) {
+    let began = std::time::Instant::now();
+    while !is_so() {
+        assert!(began.elapsed().as_secs() < 120, "it never happened");
+        std::thread::sleep(std::time::Duration::from_millis(5));
+    }
+}
+
+pub fn manual_page(name: &str) -> String {
+    std::fs::read_to_string(format!("{}/docs/{name}", env!("CARGO_MANIFEST_DIR"))).unwrap()
+}
+
+pub fn code_blocks(page: &str, language: &str) -> Vec<String> {
+    let blocks =
+        page.split("```").filter_map(|block| block.strip_prefix(language)?.strip_prefix('\n'));
+    blocks.map(str::to_owned).collect()
 }

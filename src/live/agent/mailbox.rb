@@ -57,8 +57,12 @@ module HeapscopeAgent
       case value
       when nil then "null"
       when Integer, true, false then value.to_s
-      else "\"#{value.to_s.dup.force_encoding("UTF-8").scrub.gsub(/["\\\x00-\x1f]/) { |special| format("\\u%04x", special.ord) }}\""
+      else "\"#{escaped(value.to_s)}\""
       end
+    end
+
+    def escaped(text)
+      text.dup.force_encoding("UTF-8").scrub.gsub(/["\\\x00-\x1f]/) { |special| format("\\u%04x", special.ord) }
     end
   end
 end

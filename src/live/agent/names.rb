@@ -94,7 +94,7 @@ module HeapscopeAgent
       def line(out, kind, owner, name, value)
         case value
         when *UNNAMED then nil
-        else out << kind << "\t" << (kind == "global" ? "" : address(owner)) << "\t" << address(value) << "\t" << name.to_s.b.tr("\t\r\n", " ") << "\n"
+        else out << [kind, kind == "global" ? "" : address(owner), address(value), name.to_s.b.tr("\t\r\n", " ")].join("\t") << "\n"
         end
       end
 

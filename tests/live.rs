@@ -1,0 +1,297 @@
+//! Recording real Ruby. Each test is skipped, and says so, where its tools are not installed.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, ChildStdout, Command, Stdio};
+
+use crate::support::*;
+
+fn program(name: &str) -> String {
+    format!("{}/tests/programs/{name}", env!("CARGO_MANIFEST_DIR"))
+}
+
+/// A scratch directory, if Ruby can load these libraries.
+fn with_ruby(libraries: &[&str]) -> Option<Scratch> {
+    let loads = Command::new("ruby")
+        .args(libraries.iter().map(|name| format!("-r{name}")))
+        .args(["-e", "0"])
+        .output();
+    let is_there = loads.is_ok_and(|output| output.status.success());
+    if !is_there {
+        skip(&[&["ruby"], libraries].concat().join(" with "));
+    }
+    is_there.then(Scratch::new)
+}
+
+fn listing(directory: &Path) -> Vec<PathBuf> {
+    let mut paths: Vec<PathBuf> = std::fs::read_dir(directory)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path())
+        .collect();
+    paths.sort();
+    paths
+}
+
+fn processes(scratch: &Scratch) -> Vec<PathBuf> {
+    listing(&scratch.path("out"))
+        .into_iter()
+        .filter(|path| path.join("process.json").exists())
+        .collect()
+}
+
+fn dumps(process: &Path) -> Vec<String> {
+    listing(process)
+        .iter()
+        .map(|path| path.display().to_string())
+        .filter(|path| path.ends_with(".json.zst"))
+        .collect()
+}
+
+fn kill(signal: &str, process: &str) {
+    assert!(
+        Command::new("sh")
+            .args(["-c", &format!("kill -s {signal} {process}")])
+            .status()
+            .unwrap()
+            .success()
+    );
+}
+
+struct Running(Child, BufReader<ChildStdout>);
+
+impl Running {
+    fn start(mut command: Command) -> Self {
+        let mut child = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap();
+        let stdout = BufReader::new(child.stdout.take().unwrap());
+        Self(child, stdout)
+    }
+
+    fn line(&mut self) -> String {
+        let mut line = String::new();
+        assert!(self.1.read_line(&mut line).unwrap() > 0);
+        line.trim().to_owned()
+    }
+
+    /// Closes its stdin first.
+    fn code(&mut self) -> Option<i32> {
+        self.0.wait().unwrap().code()
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+    }
+}
+
+fn record(scratch: &Scratch, flags: &[&str], code: &str) -> Running {
+    let code = format!("$stdout.sync = true; {code}");
+    Running::start(
+        scratch.command(&[&["record", "-o", "out"], flags, &["--", "ruby", "-e", &code]].concat()),
+    )
+}
+
+#[test]
+fn three_programs_get_the_three_verdicts() {
+    for (name, trend, leaks) in [
+        ("object_leak.rb", "leak", "leak"),
+        ("malloc_leak.rb", "native", "none"),
+        ("filling_cache.rb", "plateau", "none"),
+    ] {
+        let Some(scratch) = with_ruby(&["fiddle"]) else { return };
+        scratch
+            .run(&[
+                "record",
+                "-o",
+                "out",
+                "--every",
+                "1s",
+                "--keep",
+                "4",
+                "--",
+                "ruby",
+                &program(name),
+            ])
+            .text();
+        let report = scratch.json(&["trend", "out"]);
+        assert_eq!(report["verdict"], trend, "{name}: {}", report["evidence"]);
+        assert_eq!(scratch.json(&["leaks", "out"])["verdict"], leaks, "{name}");
+        assert_eq!(scratch.run(&["check", "out", "--no-leaks"]).code, i32::from(leaks == "leak"));
+        assert!((2..=4).contains(&dumps(&processes(&scratch)[0]).len()));
+    }
+}
+
+#[test]
+fn the_program_keeps_its_input_output_signals_and_exit_code() {
+    let Some(scratch) = with_ruby(&[]) else { return };
+    let code = "%w[USR1 HUP].each { |name| trap(name) { puts name } }; trap('TERM') { exit 7 }; Thread.list.each { |it| it.join unless it == Thread.main }; puts gets; sleep";
+    let mut running = record(&scratch, &[], code);
+    writeln!(running.0.stdin.as_mut().unwrap(), "hello").unwrap();
+    assert_eq!(running.line(), "hello");
+    for signal in ["USR1", "HUP"] {
+        kill(signal, &running.0.id().to_string());
+        assert_eq!(running.line(), signal);
+    }
+    kill("TERM", &running.0.id().to_string());
+    assert_eq!(running.code(), Some(7));
+    let dump = &dumps(&processes(&scratch)[0])[0];
+    assert_eq!(Path::new(dump).metadata().unwrap().permissions().mode() & 0o777, 0o600);
+    assert_eq!(record(&scratch, &[], "Process.kill(:KILL, $$)").code(), Some(137));
+    scratch
+        .run(&["record", "-o", "out", "--", "no-such-program"])
+        .assert_refused("cannot run no-such-program");
+}
+
+#[test]
+fn helpers_leave_nothing_and_names_trigger_no_autoload() {
+    let Some(scratch) = with_ruby(&[]) else { return };
+    let code = "module Lazy; autoload :Never, '/nowhere'; HIDDEN = ['x' * 99]; private_constant :HIDDEN; end
+        class Jobs; @@done = [Object.new]; end; $seen = [Jobs.new]; system('ruby', '-e', '0'); Process.wait(fork {})
+        def Lazy.const_missing(name); abort('autoloaded'); end";
+    assert_eq!(record(&scratch, &[], code).code(), Some(0));
+    assert_eq!(processes(&scratch).len(), 1);
+    let paths =
+        scratch.run(&["why", "out", "--site=-e", "--class", "Array", "--limit", "0"]).text();
+    ["Lazy::HIDDEN", "Jobs.@@done", "$seen"].iter().for_each(|name| assert_has(&paths, name));
+}
+
+#[test]
+fn a_disk_that_takes_no_dump_does_not_harm_the_program() {
+    let Some(scratch) = with_ruby(&[]) else { return };
+    let outcome = scratch.shell("ulimit -f 500; heapscope record -o out --every 1s -- ruby -e 'sleep 2; puts :done; exit 3'");
+    assert_eq!((outcome.code, outcome.stdout.as_str()), (3, "done\n"));
+    assert_has(&outcome.stderr, "cannot save a dump");
+    assert_eq!(dumps(&processes(&scratch)[0]).len(), 0);
+}
+
+#[test]
+fn killing_either_side_in_mid_dump_leaves_only_whole_dumps() {
+    for kills_recorder in [true, false] {
+        let Some(scratch) = with_ruby(&[]) else { return };
+        let mut running = record(
+            &scratch,
+            &["--every", "1s", "--no-trace"],
+            "$all = Array.new(400_000) { Object.new }; puts $$; gets; puts :alive",
+        );
+        let child = running.line();
+        let is_dumping = || {
+            listing(&scratch.path("out/.spool"))
+                .iter()
+                .any(|mailbox| mailbox.join("2.json").exists())
+        };
+        wait_until(is_dumping);
+        kill("KILL", &if kills_recorder { running.0.id().to_string() } else { child });
+        running.code();
+        if kills_recorder {
+            assert_eq!(running.line(), "alive");
+        }
+        let dumps = dumps(&processes(&scratch)[0]);
+        assert!(!dumps.is_empty());
+        dumps.iter().for_each(|dump| {
+            assert!(
+                scratch.json(&["generations", dump, "--strict"])["objects"].as_u64()
+                    > Some(400_000)
+            )
+        });
+    }
+}
+
+#[test]
+fn each_puma_worker_is_recorded_and_answers_a_snapshot() {
+    let Some(scratch) = with_ruby(&["puma", "rack"]) else { return };
+    let mut puma = Running::start(scratch.command(&[
+        "record",
+        "-o",
+        "out",
+        "--",
+        "puma",
+        "-w",
+        "2",
+        "-b",
+        "tcp://127.0.0.1:0",
+        &program("config.ru"),
+    ]));
+    let (mut address, mut booted) = (String::new(), 0);
+    while booted < 2 {
+        let line = puma.line();
+        booted += usize::from(line.contains("booted"));
+        address = line.split_once("http://").map_or(address, |(_, address)| address.to_owned());
+    }
+    let (mut connection, mut response) =
+        (std::net::TcpStream::connect(address).unwrap(), String::new());
+    connection.write_all(b"GET /needle HTTP/1.0\r\n\r\n").unwrap();
+    connection.read_to_string(&mut response).unwrap();
+    let worker = response.lines().last().unwrap();
+    assert_eq!(scratch.run(&["snapshot", worker, "-o", "now.json"]).text(), "now.json\n");
+    assert_has(&scratch.read("now.json"), "\"value\":\"/needle\"");
+    wait_until(|| processes(&scratch).len() == 3);
+    kill("TERM", &puma.0.id().to_string());
+    puma.code();
+    assert!(processes(&scratch).iter().all(|process| !dumps(process).is_empty()));
+    assert_has(&scratch.run(&["summary", "out"]).stderr, "of 3 processes");
+}
+
+#[test]
+fn snapshot_uses_rbtrace_or_leaves_the_process_alone() {
+    let Some(scratch) = with_ruby(&["rbtrace"]) else { return };
+    for has_rbtrace in [true, false] {
+        let mut ruby = Command::new("ruby");
+        ruby.args(has_rbtrace.then_some("-rrbtrace")).args(["-e", "KEPT = ['needle']; puts $$; $stdout.flush; sleep 0.05 until IO.select([$stdin], nil, nil, 0)"]);
+        let mut running = Running::start(ruby);
+        let outcome = scratch.run(&["snapshot", &running.line(), "-o", "now.json.zst"]);
+        if has_rbtrace {
+            outcome.text();
+            assert_has(
+                &unzstd(&scratch.path("now.json.zst").display().to_string()),
+                "\"value\":\"needle\"",
+            );
+        } else {
+            outcome.assert_refused("left alone");
+        }
+        assert_eq!(running.code(), Some(0));
+    }
+}
+
+#[test]
+fn the_recipes_for_capturing_by_hand_work() {
+    let Some(scratch) = with_ruby(&[]) else { return };
+    let recipes = code_blocks(&manual_page("capturing.md"), "ruby").join("\n");
+    scratch.write("app.rb", format!("{recipes}\nProcess.kill(:PROF, $$)\nsleep 0.05 while Dir['heap-*.json'].empty? || !File.size?('gc.log')"));
+    scratch.tool(&["ruby", "app.rb"]);
+    let dump = listing(&scratch.path(""))
+        .into_iter()
+        .find(|path| path.extension().is_some_and(|it| it == "json"))
+        .unwrap();
+    assert!(
+        scratch.json(&["summary", dump.to_str().unwrap(), "--strict"])["traced"]["objects"]
+            .as_u64()
+            > Some(0)
+    );
+    assert_eq!(rows(&scratch.json(&["trend", "gc.log"]), "samples").len(), 1);
+}
+
+#[test]
+fn a_version_1_recording_opens_with_its_names() {
+    let recording = fixture("frozen/recording-v1");
+    let report = json(&["leaks", &recording]);
+    let mut names: Vec<&str> = rows(&report, "suspects")
+        .iter()
+        .map(|it| it["holder"]["variable"].as_str().unwrap())
+        .collect();
+    names.sort_unstable();
+    assert_eq!(names, ["Mailer.@by_id", "Mailer::SENT", "Thread.current[:trail]"]);
+    assert_eq!(json(&["trend", &recording])["verdict"], "leak");
+    assert_eq!(
+        row(&json(&["top", &recording]), "object_leak.rb:7")["objects"].as_u64().unwrap() / 10,
+        800
+    );
+    assert_has(&run(&["report", &recording]).text(), "Memory over time");
+}

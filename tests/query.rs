@@ -1,0 +1,181 @@
+//! SQL and Parquet, against the built-in reports and a plain JSON parse.
+
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+fn files_in(directory: &str, ending: &str) -> Vec<String> {
+    let files = std::fs::read_dir(fixture(directory))
+        .unwrap()
+        .map(|entry| entry.unwrap().path().display().to_string());
+    files.filter(|path| path.ends_with(ending) && !path.ends_with("expected.json")).collect()
+}
+
+/// The rows' values under `keys`, in one order.
+fn table(report: &Value, list: &str, keys: &[&str]) -> Vec<String> {
+    let mut rows: Vec<String> = rows(report, list)
+        .iter()
+        .map(|row| Value::from_iter(keys.iter().map(|&key| row[key].clone())).to_string())
+        .collect();
+    rows.sort();
+    rows
+}
+
+#[test]
+fn sql_parquet_and_the_reports_agree_on_every_dump() {
+    let dumps = [files_in("rubies", ".json.zst"), files_in("odd", ".json"), vec![shop()]].concat();
+    let scratch = Scratch::new();
+    let by_class = "select class as name, count(*) as objects, sum(bytes) as bytes from objects";
+    for (number, dump) in dumps.iter().enumerate() {
+        scratch
+            .run(&[
+                "export",
+                dump,
+                "--format",
+                "parquet",
+                "-o",
+                "fleet",
+                "--name",
+                &number.to_string(),
+            ])
+            .text();
+        let expected =
+            table(&json(&["top", dump, "--by", "class"]), "rows", &["name", "objects", "bytes"]);
+        for (input, choice) in
+            [(dump.as_str(), String::new()), ("fleet", format!("where dump = '{number}'"))]
+        {
+            let answer =
+                scratch.json(&["query", input, &format!("{by_class} {choice} group by class")]);
+            assert_eq!(
+                table(&answer, "rows", &["name", "objects", "bytes"]),
+                expected,
+                "{dump} {choice}"
+            );
+        }
+    }
+}
+
+#[test]
+fn the_other_columns_agree_too() {
+    let query = |sql: &str| json(&["query", &shop(), sql]);
+    let keys = ["generation", "objects", "bytes"];
+    let answer = query(
+        "SELECT Generation, COUNT(*) AS objects, SUM(bytes) AS bytes FROM Objects GROUP BY 1",
+    );
+    assert_eq!(
+        table(&answer, "rows", &keys),
+        table(&json(&["generations", &shop()]), "generations", &keys)
+    );
+    let hash = &query("select * from objects where length = 716 and type = 'HASH'")["rows"][0];
+    let inspected = json(&["inspect", &shop(), hash["address"].as_str().unwrap()]);
+    ["file", "line", "method", "bytes", "retained_bytes", "reachable"]
+        .iter()
+        .for_each(|&key| assert_eq!(hash[key], inspected[key], "{key}"));
+    assert_eq!(hash["dominator"], inspected["dominator"]["address"]);
+    let references = query(&format!(
+        "select count(*) as n from refs where holder = '{}'",
+        hash["address"].as_str().unwrap()
+    ));
+    assert_eq!(references["rows"][0]["n"], inspected["reference_count"]);
+    let copies =
+        objects(&shop()).iter().filter(|it| it["value"] == "visitor-23@example.com").count();
+    assert_eq!(
+        query("select count(*) as n from objects where value = 'visitor-23@example.com'")["rows"],
+        json!([{"n": copies}])
+    );
+}
+
+#[test]
+fn frames_and_stacks_agree_with_top() {
+    for profile in files_in("profiles", "-raw.dump") {
+        let (top, keys) = (json(&["top", &profile]), ["name", "file", "self", "total"]);
+        assert_eq!(
+            table(
+                &json(&["query", &profile, "select * from frames where total > 0"]),
+                "rows",
+                &keys
+            ),
+            table(&top, "rows", &keys)
+        );
+        assert_eq!(
+            json(&["query", &profile, "select sum(samples) as n from stacks"])["rows"][0]["n"],
+            sum(rows(&top, "rows"), "self")
+        );
+    }
+}
+
+#[test]
+fn an_error_points_at_the_word() {
+    let ask = |sql| run(&["query", &shop(), sql]);
+    ask("select clas from objects").assert_refused("near: class");
+    ask("select bytes,\n  clas from objects").assert_refused("\n    clas from objects\n    ^^^^");
+    ask("select * from object").assert_refused("this input has objects, refs, roots");
+    ask("select bytes from objects wher x y").assert_refused("^");
+    assert_has(&run(&["query", &shop(), "--schema"]).text(), "retained_bytes");
+}
+
+#[test]
+fn an_export_has_no_strings_unless_asked_and_never_replaces_a_dump() {
+    let scratch = Scratch::new();
+    let export = |flags: &[&str]| {
+        scratch.run(&[&["export", &shop(), "--format", "parquet", "-o", "fleet"], flags].concat())
+    };
+    export(&[]).text();
+    export(&["--show-strings"]).assert_refused("there already");
+    export(&["--show-strings", "--name", "web 1/a"]).text();
+    let values = scratch.json(&[
+        "query",
+        "fleet",
+        "select dump, count(value) > 0 as has from objects group by dump",
+    ]);
+    assert_eq!(
+        values["rows"],
+        json!([{"dump": "dump", "has": false}, {"dump": "web_1_a", "has": true}])
+    );
+}
+
+#[test]
+fn a_version_1_export_opens() {
+    let query = |sql| json(&["query", &fixture("frozen/export-v1"), sql])["rows"][0]["n"].clone();
+    assert_eq!(query("select sum(samples) as n from stacks"), 255);
+    assert_eq!(
+        query("select sum(bytes) as n from objects"),
+        json(&["generations", &fixture("odd/shapes.json")])["bytes"]
+    );
+}
+
+#[test]
+fn the_queries_in_the_manual_find_something() {
+    let scratch = Scratch::new();
+    let [early, _, late] = shop_series();
+    for (name, input) in [
+        ("web1-before", &early),
+        ("web1-after", &late),
+        ("web2-before", &early),
+        ("web2-after", &late),
+    ] {
+        scratch
+            .run(&["export", input, "--format", "parquet", "-o", "fleet", "--name", name])
+            .text();
+    }
+    let queries = code_blocks(&manual_page("query.md"), "sql").concat();
+    let queries: Vec<&str> = queries.split_terminator(";\n").collect();
+    assert!(queries.len() >= 11);
+    for query in queries {
+        let input = match query {
+            _ if query.contains("dump") => "fleet".to_owned(),
+            _ if query.contains("from stacks") || query.contains("from frames") => {
+                fixture("profiles/v0.2.28-cpu-raw.dump")
+            }
+            _ => shop(),
+        };
+        assert!(
+            !rows(
+                &scratch.run(&["query", "--format", "json", "--", &input, query.trim()]).json(),
+                "rows"
+            )
+            .is_empty(),
+            "{query}"
+        );
+    }
+}
