@@ -27,10 +27,12 @@ fn only_contents_change_and_equal_ones_stay_equal() {
         assert_eq!(originals.len(), copies.len());
         for (mut original, copy) in originals.into_iter().zip(copies) {
             let is_text = original["type"] == "STRING" || original["type"] == "SYMBOL";
-            if let Some(text) = original["value"]
-                .as_str()
-                .filter(|text| is_text && !text.is_empty() && !text.ends_with("-linux]"))
-            {
+            if let Some(text) = original["value"].as_str().filter(|text| {
+                is_text
+                    && !text.is_empty()
+                    && !text.contains(") [x86_64-linux")
+                    && !text.contains("+PRISM [")
+            }) {
                 assert!(is_stand_in(copy["value"].as_str().unwrap().as_bytes()), "{copy}");
                 // Up to Ruby 2.7 two strings can be spelled alike, since control bytes are escaped wrongly.
                 if !text.contains(|it: char| !it.is_alphanumeric()) {
@@ -81,6 +83,7 @@ fn odd_records_and_damage_let_nothing_through() {
 {"address":"0x10", "type":"STRING", "oops SECRET, "value":"SECRET", "memsize":40}
 {"type": "STRING", "value": "SECRET\n", "address": "0x38", "memsize": 40}
 {"address":"0x60", "type":"STRING", "value":"ruby 3.4.8 (SECRET) [x]", "memsize":40}
+{"address":"0x70", "type":"ARRAY", "file":"/a{"address":"0x78", "type":"STRING", "value":"SECRET", "memsize":40}
 {"address":"0x88", "type":"STRING", "value":"SECRET"#;
     let [first, second] = [(); 2].map(|()| scratch.pipe(&["redact", "-"], dump).text());
     assert!(!first.contains("SECRET") && first.lines().count() == 2 && first != second, "{first}");

@@ -10,7 +10,7 @@ use super::inspect::via;
 use super::naming::{Described, Namer};
 use super::path_tree::Path;
 use crate::dump::Address;
-use crate::heap::{Heap, ObjectId, Reach, Retention, Tally};
+use crate::heap::{Heap, ObjectId, PerId, Reach, Retention, Tally};
 
 pub const PAGE_ROWS: usize = 50;
 const TREE_CHILDREN: usize = 15;
@@ -19,6 +19,8 @@ pub struct Browser<'a> {
     pub heap: &'a Heap,
     pub namer: &'a Namer<'a>,
     pub graph: Option<(&'a Reach<'a>, &'a Retention)>,
+    /// All objects, those that retain most first.
+    ranking: Vec<ObjectId>,
 }
 
 pub struct Entry {
@@ -64,7 +66,15 @@ pub enum TreeRow {
     },
 }
 
-impl Browser<'_> {
+impl<'a> Browser<'a> {
+    pub fn new(namer: &'a Namer<'a>, graph: Option<(&'a Reach<'a>, &'a Retention)>) -> Self {
+        let browser = Self { heap: namer.heap, namer, graph, ranking: Vec::new() };
+        let mut ranked: Vec<_> =
+            namer.heap.par_objects().map(|object| browser.rank(object)).collect();
+        ranked.par_sort_unstable();
+        Self { ranking: ranked.iter().map(|&(_, object)| object).collect(), ..browser }
+    }
+
     pub fn entry(&self, object: ObjectId) -> Entry {
         Entry {
             object: self.namer.describe(object),
@@ -114,15 +124,17 @@ impl Browser<'_> {
     /// What `filter` chooses, of all objects or of those whose dominator is `under`.
     pub fn objects(&self, filter: &Filter, under: Option<ObjectId>, page: usize) -> Listing {
         let selection = filter.select(&self.heap.catalog);
-        let is_chosen = |&object: &ObjectId| selection.includes(&self.heap.entry(object));
-        let mut chosen: Vec<_> = match under.zip(self.graph) {
+        let is_chosen = |object: ObjectId| selection.includes(&self.heap.entry(object));
+        let mut chosen: PerId<ObjectId, bool> = vec![false; self.heap.len()].into();
+        match under.zip(self.graph) {
             Some((parent, (_, retention))) => {
-                retention.children(Some(parent)).filter(is_chosen).map(|it| self.rank(it)).collect()
+                retention.children(parent).for_each(|child| chosen[child] = is_chosen(child))
             }
-            None => self.heap.par_objects().filter(is_chosen).map(|it| self.rank(it)).collect(),
-        };
-        listing(chosen.len(), page, |rows| {
-            sorted_part(&mut chosen, rows).iter().map(|&(_, it)| self.entry(it)).collect()
+            None => chosen = self.heap.par_objects().map(is_chosen).collect::<Vec<_>>().into(),
+        }
+        listing(chosen.values().filter(|&&is_chosen| is_chosen).count(), page, |rows| {
+            let ranked = self.ranking.iter().filter(|&&object| chosen[object]);
+            ranked.skip(rows.start).take(rows.len()).map(|&object| self.entry(object)).collect()
         })
     }
 
@@ -134,8 +146,11 @@ impl Browser<'_> {
             let mut all: Vec<_> =
                 retention.children(parent).map(|child| self.rank(child)).collect();
             let count = all.len();
-            let shown: Vec<ObjectId> =
-                sorted_part(&mut all, 0..count.min(TREE_CHILDREN)).iter().map(|it| it.1).collect();
+            if count > TREE_CHILDREN {
+                all.select_nth_unstable(TREE_CHILDREN);
+            }
+            all[..count.min(TREE_CHILDREN)].sort_unstable();
+            let shown: Vec<ObjectId> = all.iter().take(TREE_CHILDREN).map(|it| it.1).collect();
             let rest = all[shown.len()..].iter().map(|it| retention.retained(it.1)).sum();
             let rest = TreeRow::Rest {
                 parent: parent.map(|it| self.heap.address(it)),
@@ -190,16 +205,4 @@ fn listing(
 ) -> Listing {
     let page = page.clamp(1, count.div_ceil(PAGE_ROWS).max(1));
     Listing { entries: entries((page - 1) * PAGE_ROWS..count.min(page * PAGE_ROWS)), count, page }
-}
-
-/// What `all[rows]` would be were `all` sorted; what would come after it does.
-fn sorted_part<T: Ord>(all: &mut [T], rows: std::ops::Range<usize>) -> &[T] {
-    if rows.end < all.len() {
-        all.select_nth_unstable(rows.end);
-    }
-    if rows.start > 0 {
-        all[..rows.end].select_nth_unstable(rows.start);
-    }
-    all[rows.clone()].sort_unstable();
-    &all[rows]
 }

@@ -10,10 +10,10 @@ const WARM_UP: f64 = 0.2;
 /// Bounds on late growth over early growth, as for a series of dumps.
 const LEVELLED: f64 = 0.4;
 const STEADY: f64 = 0.6;
-/// Less growth than this share of the level, or than these amounts, is noise.
-const NOISE_SHARE: f64 = 0.02;
-const NOISE_SLOTS: f64 = 500.0;
-const NOISE_BYTES: f64 = 2e6;
+/// Less growth than this share of the level, or than this amount, is noise. RSS creeps for long
+/// after the objects have levelled off, as malloc and the tracer's table settle.
+const SLOT_NOISE: (f64, f64) = (0.02, 500.0);
+const RSS_NOISE: (f64, f64) = (0.04, 6e6);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum TrendVerdict {
@@ -109,8 +109,8 @@ impl Trend {
         let (rss, live) = (series(|it| it.rss_bytes), series(|it| it.live_slots));
         let (survivors, are_certain) = survivors(&samples);
         let span = samples[samples.len() - 1].0;
-        let objects = Course::of(&survivors, span, NOISE_SLOTS);
-        let memory = Course::of(&rss, span, NOISE_BYTES);
+        let objects = Course::of(&survivors, span, SLOT_NOISE);
+        let memory = Course::of(&rss, span, RSS_NOISE);
         let mut evidence = Vec::new();
         evidence.extend(objects.as_ref().map(|it| it.in_words("live objects", units::count)));
         evidence.extend(
@@ -200,7 +200,7 @@ fn survivors(samples: &[(f64, Sample)]) -> (Vec<Point>, bool) {
         samples.windows(2).filter(|pair| pair[0].1.major_collections < pair[1].1.major_collections);
     let certain = without_dips(after_major.filter_map(|pair| point(&pair[1])).collect());
     let span = samples[samples.len() - 1].0;
-    if Course::of(&certain, span, 0.0).is_some() {
+    if Course::of(&certain, span, SLOT_NOISE).is_some() {
         return (certain, true);
     }
     let is_unknowable = samples.iter().all(|(_, it)| it.major_collections.is_none());
@@ -230,7 +230,7 @@ fn without_dips(points: Vec<Point>) -> Vec<Point> {
 
 impl Course {
     /// Each part's level is its lowest point, since garbage only ever adds to it.
-    fn of(points: &[Point], span: f64, noise: f64) -> Option<Self> {
+    fn of(points: &[Point], span: f64, (share, amount): (f64, f64)) -> Option<Self> {
         let part = |index: usize| {
             let edge = |index: usize| span * (WARM_UP + (1.0 - WARM_UP) * index as f64 / 3.0);
             let within = points
@@ -241,7 +241,7 @@ impl Course {
         let [first, second, third] = [part(0)?, part(1)?, part(2)?];
         let rate = |from: Point, to: Point| (to.1 - from.1) / (to.0 - from.0);
         let (noise, pace) = (
-            noise.max(NOISE_SHARE * first.1),
+            amount.max(share * first.1),
             rate(second, third) / rate(first, second).max(f64::MIN_POSITIVE),
         );
         // A cache that filled during the last part has a level end, which the lowest point misses.

@@ -1,4 +1,4 @@
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::arguments::{FilterFlags, OutputFlags, SourceFlags};
 use super::output::Output;
@@ -10,6 +10,7 @@ use crate::analysis::leaks::{DEFAULT_MIN_BYTES, Leaks, Series};
 use crate::error::{Error, Result};
 use crate::heap::{Heap, LoadOptions};
 use crate::input::Reading;
+use crate::live::recording;
 use crate::render::SCREENFUL;
 use crate::ruby::SourceRoots;
 use crate::units;
@@ -70,6 +71,9 @@ impl Arguments {
 impl VerdictFlags {
     pub fn judge(&self, heap: &Heap, series: Series) -> Leaks {
         let mut leaks = Leaks::of(heap, series, self.min_bytes.unwrap_or(DEFAULT_MIN_BYTES));
+        let directory =
+            Path::new(&heap.reading.path).parent().filter(|it| recording::is_recording(it));
+        leaks.recording = directory.map(|it| Path::new(".").join(it).display().to_string());
         let roots = SourceRoots::from(&self.source);
         for suspect in leaks.leaks.iter_mut().chain(&mut leaks.undecided) {
             suspect.source_line =

@@ -52,8 +52,7 @@ impl Arguments {
             trend.as_ref(),
             Links::ToServer,
         );
-        let browser =
-            Browser { heap, namer: forever(Namer::new(heap, forever(Roles::new(heap)))), graph };
+        let browser = Browser::new(forever(Namer::new(heap, forever(Roles::new(heap)))), graph);
         messages::note("open this URL; Ctrl-C ends the server");
         output.write(format!("{}\n", server.url().map_err(failure)?).as_bytes())?;
         server.run(overview, browser).map_err(failure)

@@ -52,8 +52,12 @@ pub fn query(
     }
     match session.open_one_or_profiles(inputs, output)? {
         Opened::Dump(input) => {
-            let heap = input
-                .heap(LoadOptions { strings: query.needs("value"), ..LoadOptions::default() })?;
+            let options = LoadOptions {
+                strings: query.needs("value"),
+                names_only: !query.needs_whole_records(),
+                ..LoadOptions::default()
+            };
+            let heap = input.heap(options)?;
             Ok((query.run(&HeapTables::new(&heap), max_rows)?, vec![heap.reading.clone()]))
         }
         Opened::Profiles(profiles) => {

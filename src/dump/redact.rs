@@ -47,7 +47,7 @@ impl Redactor {
             paths.get(&*String::from_utf8_lossy(file)).map_or("", String::as_str)
         });
         match record.value {
-            _ if record.is_garbled => return,
+            _ if record.is_garbled || has_swallowed_another(record) => return,
             Some(Text::Decoded(_)) => return copy_json(record, value, file, out),
             _ if file.is_some()
                 && (!is_ruby_spelling(record.text)
@@ -82,6 +82,14 @@ impl Redactor {
         let is_kept = value.is_empty() || (value.starts_with(b"ruby ") && is_description());
         (!is_kept).then(|| format!("{:032x}", self.hasher.hash(value).as_u128()))
     }
+}
+
+/// A record that breaks off inside raw text, such as its path, runs on into the next one written.
+fn has_swallowed_another(record: &Record<'_>) -> bool {
+    let next = memchr::memmem::find(&record.text[1..], b"{\"address\":\"");
+    next.is_some_and(|start| {
+        memchr::memmem::find(&record.text[start..], b", \"value\":\"").is_some()
+    })
 }
 
 /// Where `part` lies in the record's text, if it was borrowed from that.

@@ -28,6 +28,8 @@ const MAX_ROWS: usize = u32::MAX as usize - (1 << 16);
 pub struct LoadOptions {
     pub full_paths: bool,
     pub strings: bool,
+    /// Reads faster, and leaves out most references and lengths.
+    pub names_only: bool,
     pub keep_record: Option<Address>,
 }
 
@@ -149,7 +151,8 @@ impl Heap {
     pub fn load(mut source: Source, options: LoadOptions) -> Result<Self> {
         let attachment = source.attachment.take();
         let (assembly, threads) = (Mutex::default(), AtomicUsize::new(0));
-        let (mut loaders, mut reading) = dump::read(source, Detail::Everything, || Loader {
+        let detail = if options.names_only { Detail::Names } else { Detail::Everything };
+        let (mut loaders, mut reading) = dump::read(source, detail, || Loader {
             thread: threads.fetch_add(1, Ordering::Relaxed),
             options,
             catalog: CatalogBuilder::default(),

@@ -13,36 +13,41 @@ use crate::error::Result;
 
 pub struct Query {
     pub(super) text: String,
-    /// Its words and stars outside string literals, in lower case, each with its place.
+    /// Its words and stars outside literals and comments, in lower case, each with its place.
     pub(super) words: Vec<(usize, String)>,
 }
 
 impl Query {
     pub fn new(text: &str) -> Self {
-        let (mut words, mut is_in_literal, mut last_sign) =
-            (Vec::<(usize, String)>::new(), false, ' ');
         let is_word = |character: char| character.is_alphanumeric() || character == '_';
-        for (place, character) in text.char_indices() {
-            let continues = text[..place].chars().next_back().is_some_and(is_word);
-            match (character, words.last_mut()) {
-                ('\'', _) => is_in_literal = !is_in_literal,
-                _ if is_in_literal => {}
+        let (mut words, mut place, mut previous) = (Vec::new(), 0, String::new());
+        while let Some(first) = text[place..].chars().next() {
+            let rest = &text[place..];
+            let through = |skip: usize, end: &str| {
+                rest[skip..].find(end).map_or(rest.len(), |at| skip + at + end.len())
+            };
+            let length = match first {
+                '\'' => through(1, "'"),
+                '"' => through(1, "\""),
+                '-' if rest.starts_with("--") => through(2, "\n"),
+                '/' if rest.starts_with("/*") => through(2, "*/"),
+                _ if is_word(first) => rest.find(|it| !is_word(it)).unwrap_or(rest.len()),
+                _ => first.len_utf8(),
+            };
+            let token = rest[..length].to_lowercase();
+            match first {
+                '"' => words.push((place + 1, token.trim_matches('"').to_owned())),
                 // Neither `count(*)` nor a product asks for every column.
-                ('*', last)
-                    if matches!(last_sign, ',' | '.')
-                        || last.as_ref().is_some_and(|it| {
-                            is_word(last_sign) && matches!(&*it.1, "select" | "distinct" | "all")
-                        }) =>
-                {
-                    words.push((place, "*".to_owned()));
+                '*' if matches!(&*previous, "," | "." | "select" | "distinct" | "all") => {
+                    words.push((place, token.clone()))
                 }
-                (_, Some((_, word))) if is_word(character) && continues => {
-                    word.extend(character.to_lowercase())
-                }
-                _ if is_word(character) => words.push((place, character.to_lowercase().collect())),
+                _ if is_word(first) => words.push((place, token.clone())),
                 _ => {}
             }
-            last_sign = if character.is_whitespace() { last_sign } else { character };
+            if !first.is_whitespace() && !token.starts_with("--") && !token.starts_with("/*") {
+                previous = token;
+            }
+            place += length;
         }
         Self { text: text.to_owned(), words }
     }
@@ -53,6 +58,12 @@ impl Query {
 
     pub fn needs(&self, column: &str) -> bool {
         [column, "*", "columns", "natural", "table"].iter().any(|word| self.mentions(word))
+    }
+
+    pub fn needs_whole_records(&self) -> bool {
+        ["refs", "length", "value", "reachable", "retained_bytes", "dominator"]
+            .iter()
+            .any(|name| self.needs(name))
     }
 
     pub fn run(&self, tables: &impl Tables, max_rows: usize) -> Result<Answer> {

@@ -62,7 +62,8 @@ impl RuleResult {
             Some((Verdict::Leak, suspects)) => {
                 format!("{}, and the limit is 0", counted(suspects.len() as u64, "leak"))
             }
-            Some((Verdict::None, _)) => "no new leak".to_owned(),
+            Some((Verdict::None, _)) if self.remarks.is_empty() => "no leak".to_owned(),
+            Some((Verdict::None, _)) => "only accepted leaks".to_owned(),
             Some((Verdict::Unknown, _)) => "the verdict is unknown".to_owned(),
             None if self.passed() => {
                 format!("{}: {actual}, and the limit is {limit}", self.subject)

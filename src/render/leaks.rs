@@ -143,6 +143,10 @@ pub fn next_step(leaks: &Leaks) -> Option<(String, String)> {
                 format!("heapscope leaks {}", reversed.join(" ")),
             )
         }
+        _ if let Some(recording) = &leaks.recording => (
+            "Record for longer, with an --every that gives three dumps or more, then run:",
+            format!("heapscope leaks {}", shell::word(recording)),
+        ),
         _ if dumps.len() == 1 => (
             "Let the same process work, dump it twice more at even intervals, then run:",
             format!("heapscope leaks {newest} second.json third.json"),

@@ -107,6 +107,8 @@ pub struct Leaks {
     pub verdict: Verdict,
     /// The dumps that were compared, oldest first; one, if it was judged alone.
     pub dumps: Vec<String>,
+    /// The directory of the recorded process that they are of, if the caller knows one.
+    pub recording: Option<String>,
     /// Worst first.
     pub leaks: Vec<Suspect>,
     /// Holders that may or may not leak, biggest first.
@@ -196,6 +198,7 @@ impl Leaks {
                 garbage: reach.garbage().bytes,
             },
             dumps,
+            recording: None,
             leaks,
             undecided,
             doubt,

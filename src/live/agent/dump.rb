@@ -13,8 +13,8 @@ module HeapscopeAgent
     class << self
       # Yields between the collection and the dump. Raises if the file cannot be written.
       def write(path)
-        File.open(path, "wb", 0o600) do |file|
-          surviving_the_size_limit do
+        surviving_the_size_limit do
+          File.open(path, "wb", 0o600) do |file|
             alone do
               GC.start
               yield if block_given?
