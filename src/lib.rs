@@ -21,6 +21,8 @@ mod shell;
 mod stable_hash;
 mod units;
 
+#[cfg(any(fuzzing, test))]
+pub mod fuzzing;
 #[cfg(test)]
 mod testing;
 

@@ -31,6 +31,7 @@ struct Merged {
 pub fn of(reach: &Reach<'_>, retention: &Retention, chosen: &Chosen, measure: Measure) -> Flame {
     let namer = Namer::new(reach.heap, &reach.roles);
     let tops = retention.outermost(chosen.objects.iter().copied());
+    let tops: Vec<ObjectId> = tops.into_iter().map(|it| retention.top(it)).collect();
     let total: Tally = tops.iter().map(|&top| retention.retained(top)).sum();
     let merged = merge(retention, &namer, &tops, |object| {
         measure.of(retention.retained(object)) * OWN_FRAME_FRACTION >= measure.of(total)

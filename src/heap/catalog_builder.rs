@@ -26,7 +26,7 @@ pub struct CatalogBuilder {
 
 /// Packed, because hashing costs by the word: the line, then the file and the method.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct OriginKey(i64, u64);
+pub struct OriginKey(i64, u64);
 
 const UNTRACED: OriginKey = OriginKey(i64::MIN, u64::MAX);
 
@@ -69,7 +69,7 @@ impl CatalogBuilder {
 
     /// Learns from any record, and describes it if it is an object.
     #[inline(always)]
-    pub fn describe(&mut self, record: &Record<'_>) -> Option<(OriginId, KindId)> {
+    pub fn describe(&mut self, record: &Record<'_>) -> Option<(OriginKey, KindId)> {
         match record.record_type {
             _ if self.skip_classes => {}
             RecordType::Class | RecordType::Module | RecordType::Iclass => self.classes.add(record),
@@ -79,16 +79,21 @@ impl CatalogBuilder {
         record.record_type.is_object().then(|| (self.origin(record), self.kind(record)))
     }
 
+    /// The table is too big for the cache, so this is best called for many keys in a row.
     #[inline(always)]
-    fn origin(&mut self, record: &Record<'_>) -> OriginId {
-        let key = if record.generation.is_some() || record.file.is_some() {
+    pub fn origin_id(&mut self, key: OriginKey) -> OriginId {
+        OriginId(self.origins.intern(&key))
+    }
+
+    #[inline(always)]
+    fn origin(&mut self, record: &Record<'_>) -> OriginKey {
+        if record.generation.is_some() || record.file.is_some() {
             let file = record.file.map_or(ABSENT, |file| self.files.intern(file));
             let method = record.method.map_or(ABSENT, |method| self.names.intern(&*method.bytes()));
             OriginKey(if file == ABSENT { 0 } else { record.line }, pack(file, method))
         } else {
             UNTRACED
-        };
-        OriginId(self.origins.intern(&key))
+        }
     }
 
     #[inline(always)]

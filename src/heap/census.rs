@@ -3,7 +3,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::catalog::Catalog;
-use super::catalog_builder::CatalogBuilder;
+use super::catalog_builder::{CatalogBuilder, OriginKey};
 use super::ids::{KindId, OriginId};
 use super::tally::Tally;
 use crate::dump::{self, Detail, Record, Visitor};
@@ -40,6 +40,8 @@ pub struct CensusOptions<'a> {
 
 struct Counter<'a> {
     catalog: CatalogBuilder,
+    /// The objects of this chunk. Counted in one go, their lookups overlap.
+    uncounted: Vec<(OriginKey, KindId, Option<u32>, u64)>,
     tallies: FxHashMap<(OriginId, KindId, Option<u32>), Tally>,
     generations: FxHashSet<Option<u32>>,
     options: &'a CensusOptions<'a>,
@@ -49,11 +51,17 @@ impl Visitor for Counter<'_> {
     #[inline(always)]
     fn visit(&mut self, record: &Record<'_>) {
         let Some((origin, kind)) = self.catalog.describe(record) else { return };
-        self.generations.insert(record.generation);
-        if (self.options.admits_generation)(record.generation) {
-            let generation = record.generation.filter(|_| self.options.by_generation);
-            *self.tallies.entry((origin, kind, generation)).or_default() +=
-                Tally::one(record.memsize);
+        self.uncounted.push((origin, kind, record.generation, record.memsize));
+    }
+
+    fn end_chunk(&mut self, _index: usize) {
+        for (origin, kind, generation, bytes) in self.uncounted.drain(..) {
+            let origin = self.catalog.origin_id(origin);
+            self.generations.insert(generation);
+            if (self.options.admits_generation)(generation) {
+                let generation = generation.filter(|_| self.options.by_generation);
+                *self.tallies.entry((origin, kind, generation)).or_default() += Tally::one(bytes);
+            }
         }
     }
 }
@@ -62,6 +70,7 @@ impl Census {
     pub fn take(source: Source, options: &CensusOptions<'_>) -> Result<Self> {
         let new_counter = || Counter {
             catalog: CatalogBuilder::new(!options.classes),
+            uncounted: Vec::new(),
             tallies: FxHashMap::default(),
             generations: FxHashSet::default(),
             options,

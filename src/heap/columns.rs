@@ -3,19 +3,17 @@
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
-use super::address_index::AddressIndex;
+use super::addresses::AddressIndex;
 use super::catalog::{Catalog, Kind, Origin, Site};
 use super::census::Entry;
 use super::ids::{Id, KindId, ObjectId, OriginId, PerId};
+use super::rows::Rows;
 use super::strings::{StringValue, Strings};
 use super::tally::Tally;
 use super::variables::Variables;
 use super::version::RubyVersion;
 use crate::dump::{Address, RecordType};
 use crate::input::Reading;
-
-/// In a `u32` column: no value, or for sizes, one that is kept in `huge_sizes`.
-pub(super) const ELSEWHERE: u32 = u32::MAX;
 
 pub struct Heap {
     pub catalog: Catalog,
@@ -28,9 +26,11 @@ pub struct Heap {
     /// The record that `LoadOptions::keep_record` asked for, as it stands in the dump.
     pub kept_record: Option<String>,
     pub variables: Variables,
-    pub(super) columns: Columns,
+    pub(super) rows: Rows,
+    pub(super) strings: Strings,
     /// Object `i` points at `references[reference_ends[i - 1]..reference_ends[i]]`.
     pub(super) references: Vec<ObjectId>,
+    pub(super) reference_ends: Vec<u32>,
     pub(super) class_objects: PerId<KindId, ObjectId>,
     pub(super) index: AddressIndex,
 }
@@ -42,22 +42,9 @@ pub struct Root {
     pub dangling: usize,
 }
 
-#[derive(Default)]
-pub(super) struct Columns {
-    pub addresses: Vec<Address>,
-    pub sizes: Vec<u32>,
-    pub huge_sizes: FxHashMap<Address, u64>,
-    pub generations: Vec<u32>,
-    pub origins: Vec<OriginId>,
-    pub kinds: Vec<KindId>,
-    pub lengths: Vec<u32>,
-    pub reference_ends: Vec<u32>,
-    pub strings: Strings,
-}
-
 impl Heap {
     pub fn len(&self) -> usize {
-        self.columns.addresses.len()
+        self.rows.len()
     }
 
     pub fn objects(&self) -> impl DoubleEndedIterator<Item = ObjectId> + use<> {
@@ -80,38 +67,32 @@ impl Heap {
         self.index.find(address)
     }
 
-    #[inline]
     pub fn address(&self, object: ObjectId) -> Address {
-        self.columns.addresses[object.index()]
+        self.index.addresses.get(object)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn bytes(&self, object: ObjectId) -> u64 {
-        match self.columns.sizes[object.index()] {
-            ELSEWHERE => self.columns.huge_sizes[&self.address(object)],
-            bytes => bytes.into(),
-        }
+        self.rows.size(object)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn generation(&self, object: ObjectId) -> Option<u32> {
-        Some(self.columns.generations[object.index()]).filter(|&generation| generation != ELSEWHERE)
+        self.rows.generation(object)
     }
 
     /// An array's elements, a hash's entries or a string's bytes.
-    #[inline]
+    #[inline(always)]
     pub fn length(&self, object: ObjectId) -> Option<u64> {
-        Some(self.columns.lengths[object.index()])
-            .filter(|&length| length != ELSEWHERE)
-            .map(u64::from)
+        self.rows.length(object)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn origin_id(&self, object: ObjectId) -> OriginId {
-        self.columns.origins[object.index()]
+        self.rows.origin(object)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn origin(&self, object: ObjectId) -> &Origin {
         &self.catalog.origins[self.origin_id(object)]
     }
@@ -120,22 +101,22 @@ impl Heap {
         self.catalog.site(self.origin(object))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn kind_id(&self, object: ObjectId) -> KindId {
-        self.columns.kinds[object.index()]
+        self.rows.kind(object)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn kind(&self, object: ObjectId) -> &Kind {
         &self.catalog.kinds[self.kind_id(object)]
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn record_type(&self, object: ObjectId) -> RecordType {
         self.kind(object).record_type
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn entry(&self, object: ObjectId) -> Entry {
         Entry {
             origin: self.origin_id(object),
@@ -146,21 +127,21 @@ impl Heap {
     }
 
     /// The object's class, which the collector marks but the dump leaves out of `references`.
-    #[inline]
+    #[inline(always)]
     pub fn class_of(&self, object: ObjectId) -> Option<ObjectId> {
         self.class_objects[self.kind_id(object)].some()
     }
 
     /// In the dump's order, with [`ObjectId::NONE`] for each that dangles.
-    #[inline]
+    #[inline(always)]
     pub(super) fn reference_slots(&self, object: ObjectId) -> &[ObjectId] {
-        let ends = &self.columns.reference_ends;
+        let ends = &self.reference_ends;
         let start = object.index().checked_sub(1).map_or(0, |previous| ends[previous]);
         &self.references[start as usize..ends[object.index()] as usize]
     }
 
     /// In the dump's order, without those that dangle.
-    #[inline]
+    #[inline(always)]
     pub fn references(&self, object: ObjectId) -> impl Iterator<Item = ObjectId> + '_ {
         self.reference_slots(object).iter().filter_map(|target| target.some())
     }
@@ -174,7 +155,7 @@ impl Heap {
     }
 
     /// The references and then the class: all that the object keeps alive.
-    #[inline]
+    #[inline(always)]
     pub fn edges(&self, object: ObjectId) -> impl Iterator<Item = ObjectId> + '_ {
         self.references(object).chain(self.class_of(object))
     }
@@ -182,7 +163,7 @@ impl Heap {
     /// The size of the allocation tracer's own table.
     pub fn tracer_bytes(&self) -> u64 {
         let is_tracer = self.catalog.kinds.map(Kind::is_allocation_tracer);
-        self.objects()
+        self.par_objects()
             .filter(|&object| is_tracer[self.kind_id(object)])
             .map(|object| self.bytes(object))
             .sum()
@@ -190,7 +171,7 @@ impl Heap {
 
     /// The contents, if loaded and in the dump. A shared string has those of its root.
     pub fn string(&self, object: ObjectId) -> Option<StringValue<'_>> {
-        self.columns.strings.get(self.string_root(object).unwrap_or(object))
+        self.strings.get(self.string_root(object).unwrap_or(object))
     }
 
     /// The string whose bytes a shared string uses. Instance variables would come before it.

@@ -4,22 +4,21 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, PoisonError};
 
-use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
-use super::address_index::AddressIndex;
-use super::catalog_builder::{CatalogBuilder, Renumbering};
-use super::columns::{Columns, ELSEWHERE, Heap, Root};
-use super::ids::{KindId, ObjectId, OriginId};
+use super::addresses::{AddressIndex, Addresses, BLOCK_BYTES};
+use super::catalog_builder::{CatalogBuilder, OriginKey, Renumbering};
+use super::columns::{Heap, Root};
+use super::ids::{Id, ObjectId};
+use super::references::Unresolved;
+use super::rows::Rows;
+use super::strings::Strings;
 use super::variables::Variables;
 use super::version::RubyVersion;
 use crate::dump::{self, Address, Detail, Record, RecordType, Visitor};
 use crate::error::{Error, Result};
 use crate::input::Source;
 use crate::units::counted;
-
-/// The smallest page of any Ruby.
-const FREE_SLOT_BLOCK_BYTES: u64 = 1 << 14;
 
 /// Leaves room in a `u32` for markers and for the roots of the dominator tree.
 const MAX_ROWS: usize = u32::MAX as usize - (1 << 16);
@@ -36,8 +35,11 @@ pub struct LoadOptions {
 /// Objects whose references are still addresses, and whose origins and kinds are one thread's ids.
 #[derive(Default)]
 struct Batch {
-    columns: Columns,
-    references: Vec<Address>,
+    addresses: Addresses,
+    rows: Rows,
+    strings: Strings,
+    references: Unresolved,
+    reference_ends: Vec<u32>,
     roots: Vec<(String, Vec<Address>)>,
     kept_record: Option<String>,
 }
@@ -60,6 +62,8 @@ struct Loader<'a> {
     ruby: RubyVersion,
     free_slots: FxHashMap<(Option<u32>, Address), u64>,
     batch: Batch,
+    /// Of the batch's objects, until the chunk ends.
+    origins: Vec<OriginKey>,
     assembly: &'a Mutex<Assembly>,
 }
 
@@ -70,21 +74,15 @@ impl Visitor for Loader<'_> {
             return self.visit_non_object(record);
         };
         self.ruby.observe(record);
-        let narrow = |number: u64| u32::try_from(number).unwrap_or(ELSEWHERE);
-        let Batch { columns, references, kept_record, .. } = &mut self.batch;
-        columns.addresses.push(record.address);
-        columns.sizes.push(narrow(record.memsize));
-        if narrow(record.memsize) == ELSEWHERE {
-            columns.huge_sizes.insert(record.address, record.memsize);
-        }
-        columns.generations.push(record.generation.unwrap_or(ELSEWHERE));
-        columns.origins.push(origin);
-        columns.kinds.push(kind);
-        columns.lengths.push(record.length.map_or(ELSEWHERE, narrow));
-        references.extend_from_slice(record.references);
-        columns.reference_ends.push(references.len() as u32);
+        let Batch { addresses, rows, strings, references, reference_ends, kept_record, .. } =
+            &mut self.batch;
+        addresses.push(record.address);
+        rows.push(kind, record.generation, record.memsize, record.length);
+        self.origins.push(origin);
+        references.extend(record.references);
+        reference_ends.push(references.len() as u32);
         if self.options.strings {
-            columns.strings.push(record);
+            strings.push(record);
         }
         if self.options.keep_record == Some(record.address) {
             kept_record.get_or_insert_with(|| String::from_utf8_lossy(record.text).into_owned());
@@ -92,6 +90,9 @@ impl Visitor for Loader<'_> {
     }
 
     fn end_chunk(&mut self, index: usize) {
+        for (object, origin) in (0..).map(ObjectId).zip(self.origins.drain(..)) {
+            self.batch.rows.set_origin(object, self.catalog.origin_id(origin));
+        }
         let mut assembly = self.assembly.lock().unwrap_or_else(PoisonError::into_inner);
         assembly.early.insert(index, (self.thread, std::mem::take(&mut self.batch)));
         assembly.append_ready();
@@ -107,7 +108,7 @@ impl Loader<'_> {
                 self.batch.roots.push((name, record.references.to_vec()));
             }
             RecordType::FreeSlot => {
-                let block = Address(record.address.0 & !(FREE_SLOT_BLOCK_BYTES - 1));
+                let block = Address(record.address.0 & !(BLOCK_BYTES - 1));
                 *self.free_slots.entry((record.slot_size, block)).or_default() += 1;
             }
             _ => {}
@@ -119,7 +120,7 @@ impl Assembly {
     fn append_ready(&mut self) {
         while let Some((thread, mut batch)) = self.early.remove(&self.next_chunk) {
             self.next_chunk += 1;
-            self.spans.push((thread, batch.columns.addresses.len()));
+            self.spans.push((thread, batch.rows.len()));
             self.whole.append(&mut batch);
             self.spare.push(batch);
         }
@@ -129,18 +130,12 @@ impl Assembly {
 impl Batch {
     /// Leaves `other` empty, with its storage.
     fn append(&mut self, other: &mut Self) {
-        let (into, from) = (&mut self.columns, &mut other.columns);
         let offset = self.references.len() as u32;
-        into.reference_ends
-            .extend(from.reference_ends.drain(..).map(|end| end.wrapping_add(offset)));
-        into.addresses.append(&mut from.addresses);
-        into.sizes.append(&mut from.sizes);
-        into.huge_sizes.extend(from.huge_sizes.drain());
-        into.generations.append(&mut from.generations);
-        into.origins.append(&mut from.origins);
-        into.kinds.append(&mut from.kinds);
-        into.lengths.append(&mut from.lengths);
-        into.strings.append(&mut from.strings);
+        self.reference_ends
+            .extend(other.reference_ends.drain(..).map(|end| end.wrapping_add(offset)));
+        self.addresses.append(&mut other.addresses);
+        self.rows.append(&mut other.rows);
+        self.strings.append(&mut other.strings);
         self.references.append(&mut other.references);
         self.roots.append(&mut other.roots);
         self.kept_record = self.kept_record.take().or(other.kept_record.take());
@@ -159,6 +154,7 @@ impl Heap {
             ruby: RubyVersion::default(),
             free_slots: FxHashMap::default(),
             batch: Batch::default(),
+            origins: Vec::new(),
             assembly: &assembly,
         })?;
         loaders.sort_unstable_by_key(|loader| loader.thread);
@@ -174,19 +170,23 @@ impl Heap {
         }
         let Assembly { whole, spans, .. } =
             assembly.into_inner().unwrap_or_else(PoisonError::into_inner);
-        let Batch { mut columns, references, roots, kept_record } = whole;
-        if columns.addresses.len().max(references.len()) > MAX_ROWS {
+        let Batch { addresses, mut rows, strings, references, reference_ends, roots, kept_record } =
+            whole;
+        if rows.len().max(references.len()) > MAX_ROWS {
             let problem = "it has over 4 billion objects or references; only `generations` and `top` can read it";
             return Err(Error::input(&reading.path, problem));
         }
 
-        let (catalog, index) = rayon::join(
+        let (catalog, (references, index)) = rayon::join(
             || {
                 let (catalog, renumberings) = CatalogBuilder::merge(builders, options.full_paths);
-                renumber(&mut columns.origins, &mut columns.kinds, &spans, &renumberings);
+                renumber(&mut rows, &spans, &renumberings);
                 catalog
             },
-            || AddressIndex::new(&columns.addresses),
+            || {
+                let index = AddressIndex::new(addresses);
+                (references.resolve(&index), index)
+            },
         );
         if index.repeated > 0 {
             let objects = counted(index.repeated as u64, "object");
@@ -194,12 +194,13 @@ impl Heap {
                 .warnings
                 .push(format!("{objects} repeat an earlier address; references lead to the first"));
         }
-        let resolve = |address: Address| index.find(address).unwrap_or(ObjectId::NONE);
         let mut heap = Self {
             variables: Variables::default(),
-            references: references.into_par_iter().map(resolve).collect(),
             class_objects: catalog.kinds.map(|kind| {
-                if kind.class == Address::NONE { ObjectId::NONE } else { resolve(kind.class) }
+                index
+                    .find(kind.class)
+                    .filter(|_| kind.class != Address::NONE)
+                    .unwrap_or(ObjectId::NONE)
             }),
             roots: merge_roots(roots, &index),
             catalog,
@@ -207,7 +208,10 @@ impl Heap {
             ruby,
             free_slots,
             kept_record,
-            columns,
+            rows,
+            strings,
+            references,
+            reference_ends,
             index,
         };
         if let Some(names) = attachment {
@@ -217,17 +221,13 @@ impl Heap {
     }
 }
 
-fn renumber(
-    origins: &mut [OriginId],
-    kinds: &mut [KindId],
-    spans: &[(usize, usize)],
-    renumberings: &[Renumbering],
-) {
-    let mut rows = origins.iter_mut().zip(kinds);
+fn renumber(rows: &mut Rows, spans: &[(usize, usize)], renumberings: &[Renumbering]) {
+    let mut all = (0..).map(ObjectId::from_index);
     for &(thread, objects) in spans {
         let ids = &renumberings[thread];
-        for (origin, kind) in rows.by_ref().take(objects) {
-            (*origin, *kind) = (ids.origins[*origin], ids.kinds[*kind]);
+        for object in all.by_ref().take(objects) {
+            rows.set_origin(object, ids.origins[rows.origin(object)]);
+            rows.set_kind(object, ids.kinds[rows.kind(object)]);
         }
     }
 }

@@ -2,7 +2,8 @@
 //! columns for questions about single objects. Both name things through a [`Catalog`].
 //! [`Reach`] and [`Retention`] add what the references imply.
 
-mod address_index;
+mod addresses;
+mod batches;
 mod catalog;
 mod catalog_builder;
 mod census;
@@ -13,15 +14,19 @@ mod finalizers;
 mod ids;
 mod interner;
 mod load;
+mod object_set;
 mod reach;
+mod references;
 mod retention;
 mod roles;
+mod rows;
 mod shapes;
 mod strings;
 mod tally;
 mod variables;
 mod version;
 
+pub use batches::in_batches;
 pub use catalog::{Catalog, Kind, Origin, Site, TRACER_LABEL};
 pub use census::{Census, CensusOptions, Entry};
 pub use columns::Heap;
@@ -31,7 +36,7 @@ pub use ids::{KindId, ObjectId, OriginId, PerId};
 pub use interner::Interner;
 pub use load::LoadOptions;
 pub use reach::Reach;
-pub use retention::Retention;
+pub use retention::{Retention, Subtree};
 pub use roles::{Role, Roles};
 pub use strings::StringValue;
 pub use tally::Tally;

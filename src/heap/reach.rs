@@ -4,11 +4,15 @@
 //! round, so a path through constants and instance variables wins even when it is longer. Edges
 //! from the C stack and from VM caches are followed last, and only to what nothing else reached.
 
+use std::sync::Arc;
+
+use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::columns::Heap;
 use super::finalizers;
-use super::ids::{Id, ObjectId, PerId};
+use super::ids::{ObjectId, PerId};
+use super::object_set::ObjectSet;
 use super::roles::{Role, Roles};
 use super::tally::Tally;
 use crate::error::{Error, Result};
@@ -17,19 +21,15 @@ const ACCIDENTAL_ROOT: &str = "machine_context";
 /// More than any whole dump has been seen to have.
 const USUAL_DANGLING_ROOTS: usize = 20;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Hold {
-    Garbage,
-    Firm,
-    /// Reached only by way of the C stack or a VM cache.
-    Accidental,
-}
-
 pub struct Reach<'a> {
     pub heap: &'a Heap,
     pub roles: Roles<'a>,
-    pub(super) holds: PerId<ObjectId, Hold>,
-    parents: PerId<ObjectId, ObjectId>,
+    live: ObjectSet,
+    /// The live objects that are reached without the C stack or a VM cache.
+    firm: ObjectSet,
+    /// Includes every live object that has two holders, unless it is their class.
+    pub(super) met_again: ObjectSet,
+    pub(super) parents: Arc<PerId<ObjectId, ObjectId>>,
     /// For each object whose path has no earlier step.
     root_names: FxHashMap<ObjectId, &'a str>,
     /// Every reference from a root that counts, with the root's name.
@@ -63,13 +63,15 @@ impl<'a> Reach<'a> {
         if !heap.has_roots() {
             return None;
         }
-        let mut reach = Self {
+        let mut search = Search {
             heap,
             roles: Roles::new(heap),
-            holds: vec![Hold::Garbage; heap.len()].into(),
+            live: ObjectSet::with_room(heap.len()),
+            met_again: ObjectSet::with_room(heap.len()),
             parents: vec![ObjectId::NONE; heap.len()].into(),
             root_names: FxHashMap::default(),
             root_edges: Vec::new(),
+            caches: Some(Vec::new()),
         };
         let edges_of = |wanted: bool| {
             let roots =
@@ -78,92 +80,79 @@ impl<'a> Reach<'a> {
         };
         let (late, early): (Vec<_>, Vec<_>) =
             edges_of(false).partition(|&(name, _)| name == finalizers::ROOT_NAME);
-        let mut caches = reach.search(early, Vec::new(), Hold::Firm);
-        caches.extend(reach.search(late, Vec::new(), Hold::Firm));
-        let unlisted = finalizers::unlisted(heap, |object| reach.is_live(object));
-        caches.extend(reach.search(
+        search.run(early, Vec::new());
+        search.run(late, Vec::new());
+        let unlisted = finalizers::unlisted(heap, |object| search.live.contains(object));
+        search.run(
             unlisted.into_iter().map(|table| (finalizers::ROOT_NAME, table)).collect(),
             Vec::new(),
-            Hold::Firm,
-        ));
-        let accidental = edges_of(true).filter(|&(_, object)| !reach.is_live(object)).collect();
-        reach.search(accidental, caches, Hold::Accidental);
-        Some(reach)
-    }
-
-    /// Marks all that `roots` and the references of `opened` lead to. Returns the caches left unopened.
-    fn search(
-        &mut self,
-        roots: Vec<(&'a str, ObjectId)>,
-        opened: Vec<ObjectId>,
-        hold: Hold,
-    ) -> Vec<ObjectId> {
-        let heap = self.heap;
-        let (mut level, mut next, mut caches) = (Vec::new(), Vec::new(), Vec::new());
-        for &(name, object) in &roots {
-            if self.mark(object, ObjectId::NONE, hold) {
-                self.root_names.insert(object, name);
-                level.push(object);
-            }
-        }
-        self.root_edges.extend(roots);
-        // Objects whose edges wait for the next round.
-        let mut waiting = opened;
-        let mut class_is_waiting = heap.catalog.kinds.map(|_| false);
-        while !(level.is_empty() && waiting.is_empty()) {
-            if level.is_empty() {
-                for object in waiting.drain(..) {
-                    level.extend(
-                        heap.edges(object).filter(|&target| self.mark(target, object, hold)),
-                    );
-                }
-            }
-            put_in_file_order(&mut level, heap.len());
-            for object in level.drain(..) {
-                match self.roles.of(object) {
-                    Role::Cache if hold == Hold::Firm => caches.push(object),
-                    Role::Code | Role::Thread | Role::Binding | Role::Cache => waiting.push(object),
-                    _ => {
-                        for target in heap.references(object) {
-                            if self.mark(target, object, hold) {
-                                next.push(target);
-                            }
-                        }
-                        if !std::mem::replace(&mut class_is_waiting[heap.kind_id(object)], true) {
-                            waiting.push(object);
-                        }
-                    }
-                }
-            }
-            std::mem::swap(&mut level, &mut next);
-        }
-        caches
-    }
-
-    #[inline(always)]
-    fn mark(&mut self, object: ObjectId, parent: ObjectId, hold: Hold) -> bool {
-        let is_new = self.holds[object] == Hold::Garbage;
-        if is_new {
-            (self.holds[object], self.parents[object]) = (hold, parent);
-        }
-        is_new
+        );
+        let (firm, caches) = (search.live.clone(), search.caches.take().unwrap_or_default());
+        search.run(edges_of(true).filter(|&(_, object)| !firm.contains(object)).collect(), caches);
+        let Search { roles, live, met_again, parents, root_names, root_edges, .. } = search;
+        Some(Self {
+            heap,
+            roles,
+            live,
+            firm,
+            met_again,
+            parents: Arc::new(parents),
+            root_names,
+            root_edges,
+        })
     }
 
     #[inline]
     pub fn is_live(&self, object: ObjectId) -> bool {
-        self.holds[object] != Hold::Garbage
+        self.live.contains(object)
+    }
+
+    /// In the order of the file.
+    pub fn live_objects(&self) -> impl Iterator<Item = ObjectId> + '_ {
+        self.live.iter()
+    }
+
+    /// Visits each live object with its parent, after that parent and otherwise in file order.
+    #[inline(always)]
+    pub fn parents_first(&self, visit: impl FnMut(ObjectId, Option<ObjectId>)) {
+        self.top_down(|object| self.parent(object), visit);
+    }
+
+    /// As [`Self::parents_first`], in any tree of the live objects.
+    #[inline(always)]
+    pub(super) fn top_down(
+        &self,
+        parent_of: impl Fn(ObjectId) -> Option<ObjectId>,
+        mut visit: impl FnMut(ObjectId, Option<ObjectId>),
+    ) {
+        let (mut seen, mut below) = (ObjectSet::with_room(self.heap.len()), Vec::new());
+        for mut object in self.live_objects() {
+            if !seen.insert(object) {
+                continue;
+            }
+            let mut parent = parent_of(object);
+            while let Some(unseen) = parent.filter(|&parent| seen.insert(parent)) {
+                below.push(object);
+                (object, parent) = (unseen, parent_of(unseen));
+            }
+            loop {
+                visit(object, parent);
+                let Some(child) = below.pop() else { break };
+                (object, parent) = (child, Some(object));
+            }
+        }
     }
 
     /// Whether the edges of a live object explain only what nothing else does.
     #[inline]
     pub(super) fn holds_weakly(&self, object: ObjectId) -> bool {
-        self.holds[object] == Hold::Accidental || self.roles.of(object) == Role::Cache
+        !self.firm.contains(object) || self.roles.of(object) == Role::Cache
     }
 
     /// Whether the edge from a live `holder` is a reason for `target` to be alive.
     #[inline]
     pub fn counts(&self, holder: ObjectId, target: ObjectId) -> bool {
-        self.holds[target] == Hold::Accidental || !self.holds_weakly(holder)
+        !self.firm.contains(target) || !self.holds_weakly(holder)
     }
 
     /// The step before `object` on its path.
@@ -198,7 +187,7 @@ impl<'a> Reach<'a> {
     }
 
     pub fn garbage(&self) -> Tally {
-        let garbage = self.heap.objects().filter(|&object| !self.is_live(object));
+        let garbage = self.heap.par_objects().filter(|&object| !self.is_live(object));
         garbage.map(|object| Tally::one(self.heap.bytes(object))).sum()
     }
 
@@ -209,19 +198,79 @@ impl<'a> Reach<'a> {
     }
 }
 
+struct Search<'a> {
+    heap: &'a Heap,
+    roles: Roles<'a>,
+    live: ObjectSet,
+    met_again: ObjectSet,
+    parents: PerId<ObjectId, ObjectId>,
+    root_names: FxHashMap<ObjectId, &'a str>,
+    root_edges: Vec<(&'a str, ObjectId)>,
+    /// Those left unopened so far; `None` once it is their turn.
+    caches: Option<Vec<ObjectId>>,
+}
+
+impl<'a> Search<'a> {
+    /// Marks all that `roots` and the edges of `waiting` lead to.
+    fn run(&mut self, roots: Vec<(&'a str, ObjectId)>, mut waiting: Vec<ObjectId>) {
+        let heap = self.heap;
+        let (mut level, mut next) = (Vec::new(), Vec::new());
+        for &(name, object) in &roots {
+            if self.mark(object, ObjectId::NONE) {
+                self.root_names.insert(object, name);
+                level.push(object);
+            }
+        }
+        self.root_edges.extend(roots);
+        let mut class_is_waiting = heap.catalog.kinds.map(|_| false);
+        while !(level.is_empty() && waiting.is_empty()) {
+            if level.is_empty() {
+                for object in waiting.drain(..) {
+                    level.extend(heap.edges(object).filter(|&target| self.mark(target, object)));
+                }
+            }
+            put_in_file_order(&mut level, heap.len());
+            for object in level.drain(..) {
+                match (self.roles.of(object), &mut self.caches) {
+                    (Role::Cache, Some(caches)) => caches.push(object),
+                    (Role::Code | Role::Thread | Role::Binding | Role::Cache, _) => {
+                        waiting.push(object)
+                    }
+                    _ => {
+                        for target in heap.references(object) {
+                            if self.mark(target, object) {
+                                next.push(target);
+                            }
+                        }
+                        if !std::mem::replace(&mut class_is_waiting[heap.kind_id(object)], true) {
+                            waiting.push(object);
+                        }
+                    }
+                }
+            }
+            std::mem::swap(&mut level, &mut next);
+        }
+    }
+
+    #[inline(always)]
+    fn mark(&mut self, object: ObjectId, parent: ObjectId) -> bool {
+        let is_new = self.live.insert(object);
+        if is_new {
+            self.parents[object] = parent;
+        } else {
+            self.met_again.insert(object);
+        }
+        is_new
+    }
+}
+
 /// Visiting a large level in file order turns cache misses into a stream. The order within a level
 /// only decides between equally good paths.
 fn put_in_file_order(level: &mut Vec<ObjectId>, objects: usize) {
     const LARGE: usize = 10_000;
-    if level.len() < LARGE.max(objects / 256) {
-        return;
-    }
-    let mut bits = vec![0u64; objects.div_ceil(64)];
-    level.drain(..).for_each(|object| bits[object.index() / 64] |= 1 << (object.index() % 64));
-    for (index, mut word) in bits.into_iter().enumerate() {
-        while word != 0 {
-            level.push(ObjectId::from_index(64 * index + word.trailing_zeros() as usize));
-            word &= word - 1;
-        }
+    if level.len() >= LARGE.max(objects / 256) {
+        let mut set = ObjectSet::with_room(objects);
+        level.drain(..).for_each(|object| _ = set.insert(object));
+        level.extend(set.iter());
     }
 }

@@ -6,75 +6,87 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
-use super::dominators::{self, Dominators};
+use super::dominators::Dominators;
 use super::ids::{ObjectId, PerId};
 use super::reach::Reach;
 use super::tally::Tally;
 
 /// Place 0 stands for all the roots together; garbage has no place.
 pub struct Retention {
+    dominators: Dominators,
     places: PerId<ObjectId, u32>,
     objects: Vec<ObjectId>,
-    dominators: Vec<u32>,
-    /// Where the run that begins at each place ends.
-    ends: Vec<u32>,
-    /// The bytes of all earlier places; one longer than the others.
-    bytes_before: Vec<u64>,
+    /// One longer than `objects`.
+    steps: Vec<Step>,
+    /// The places at which the upper half of the bytes before them changes, and to what.
+    carries: Vec<(usize, u64)>,
 }
+
+#[derive(Clone, Copy, Default)]
+struct Step {
+    /// Of the run that begins here.
+    end: u32,
+    /// The lower half of the bytes of all earlier places.
+    bytes_before: u32,
+}
+
+/// An object and all it retains.
+#[derive(Clone, Copy)]
+pub struct Subtree(u32);
 
 impl Retention {
     pub fn new(reach: &Reach<'_>) -> Self {
-        let Dominators { numbers, immediate } = dominators::find(reach);
-        let count = immediate.len();
-        let mut sizes = vec![1u32; count];
-        for number in (1..count).rev() {
-            sizes[immediate[number] as usize] += sizes[number];
-        }
+        let (heap, dominators) = (reach.heap, Dominators::new(reach));
+        let (mut places, counts, end) = measure(reach, &dominators);
+        let mut steps = vec![Step::default(); end as usize + 1];
+        reach.top_down(
+            |object| dominators.of(object),
+            |object, dominator| {
+                places[object] += dominator.map_or(0, |dominator| places[dominator]);
+                // Its own bytes for now, or the most that fit.
+                let bytes_before = heap.bytes(object).try_into().unwrap_or(u32::MAX);
+                steps[places[object] as usize] =
+                    Step { end: places[object] + counts[object], bytes_before };
+            },
+        );
+        drop(counts);
+        steps[0].end = end;
 
-        // A node's size is needed only until it is placed; after that the array holds its next free place.
-        let (mut place_of, mut ends, mut dominators) =
-            (immediate, vec![count as u32; count], vec![0; count]);
-        sizes[0] = 1;
-        for number in 1..count {
-            let dominator = place_of[number] as usize;
-            let place = sizes[dominator];
-            sizes[dominator] += sizes[number];
-            ends[place as usize] = place + sizes[number];
-            dominators[place as usize] = place_of[dominator];
-            (place_of[number], sizes[number]) = (place, place + 1);
+        let mut objects = vec![ObjectId::NONE; end as usize];
+        reach.live_objects().for_each(|object| objects[places[object] as usize] = object);
+        let (mut sum, mut carries) = (0u64, Vec::new());
+        for (place, step) in steps.iter_mut().enumerate() {
+            let bytes = match std::mem::replace(&mut step.bytes_before, sum as u32) {
+                u32::MAX => heap.bytes(objects[place]),
+                bytes => bytes.into(),
+            };
+            let next = sum.saturating_add(bytes);
+            carries.extend((next >> 32 != sum >> 32).then_some((place + 1, next >> 32 << 32)));
+            sum = next;
         }
-        drop(sizes);
-
-        let (mut places, mut objects) = (numbers, vec![ObjectId::NONE; count]);
-        for object in reach.heap.objects().filter(|&object| reach.is_live(object)) {
-            places[object] = place_of[places[object] as usize];
-            objects[places[object] as usize] = object;
-        }
-        drop(place_of);
-
-        let mut bytes_before = Vec::with_capacity(count + 1);
-        bytes_before.extend([0, 0]);
-        bytes_before.par_extend(objects[1..].par_iter().map(|&object| reach.heap.bytes(object)));
-        for place in 2..=count {
-            bytes_before[place] = bytes_before[place].saturating_add(bytes_before[place - 1]);
-        }
-        Self { places, objects, dominators, ends, bytes_before }
+        Self { dominators, places, objects, steps, carries }
     }
 
     #[inline]
     fn run(&self, object: ObjectId) -> Range<usize> {
         match self.places[object] as usize {
             0 => 0..0,
-            place => place..self.ends[place] as usize,
+            place => self.run_at(place),
         }
     }
 
     #[inline]
+    fn run_at(&self, place: usize) -> Range<usize> {
+        place..self.steps[place].end as usize
+    }
+
+    #[inline]
     fn tally(&self, run: Range<usize>) -> Tally {
-        Tally {
-            objects: run.len() as u64,
-            bytes: self.bytes_before[run.end] - self.bytes_before[run.start],
-        }
+        let before = |place: usize| {
+            let carries = &self.carries[..self.carries.partition_point(|it| it.0 <= place)];
+            carries.last().map_or(0, |it| it.1) | u64::from(self.steps[place].bytes_before)
+        };
+        Tally { objects: run.len() as u64, bytes: before(run.end) - before(run.start) }
     }
 
     pub fn reachable(&self) -> Tally {
@@ -92,15 +104,9 @@ impl Retention {
         &self.objects[self.run(object)]
     }
 
-    /// As [`Self::retained_objects`], each with its bytes and how many of those from it on it retains.
-    pub fn retained_in_order(
-        &self,
-        object: ObjectId,
-    ) -> impl Iterator<Item = (ObjectId, u64, usize)> + '_ {
-        self.run(object).map(|place| {
-            let bytes = self.bytes_before[place + 1] - self.bytes_before[place];
-            (self.objects[place], bytes, self.ends[place] as usize - place)
-        })
+    /// The objects of `subtree`, each after its dominator, with how many from it on it retains.
+    pub fn walk(&self, subtree: Subtree) -> impl Iterator<Item = (ObjectId, usize)> + '_ {
+        self.run_at(subtree.0 as usize).map(|place| (self.objects[place], self.run_at(place).len()))
     }
 
     /// All live objects, each after its dominator and before the dominator's next child.
@@ -111,7 +117,7 @@ impl Retention {
     /// The nearest object that every path from a root passes through.
     #[inline]
     pub fn dominator(&self, object: ObjectId) -> Option<ObjectId> {
-        self.objects[self.dominators[self.places[object] as usize] as usize].some()
+        self.dominators.of(object)
     }
 
     #[inline]
@@ -126,10 +132,8 @@ impl Retention {
     ) -> impl Iterator<Item = ObjectId> + '_ {
         let run = object.into().map_or(0..self.objects.len(), |object| self.run(object));
         let within = move |place: usize| (place < run.end).then_some(place);
-        std::iter::successors(within(run.start + 1), move |&place| {
-            within(self.ends[place] as usize)
-        })
-        .map(|place| self.objects[place])
+        std::iter::successors(within(run.start + 1), move |&place| within(self.run_at(place).end))
+            .map(|place| self.objects[place])
     }
 
     /// What the members of each of `groups` groups retain between them, each byte counted once.
@@ -139,12 +143,13 @@ impl Retention {
         group_of: impl Fn(ObjectId) -> Option<usize>,
     ) -> Vec<Tally> {
         let mut sums = vec![(Tally::default(), 0); groups];
-        for (place, &object) in self.objects.iter().enumerate().skip(1) {
-            if let Some((sum, covered_until)) = group_of(object).map(|group| &mut sums[group])
+        let memberships = super::in_batches(self.live_objects().iter().map(|&it| group_of(it)));
+        for (place, group) in (1..).zip(memberships) {
+            if let Some((sum, covered_until)) = group.map(|group| &mut sums[group])
                 && place >= *covered_until
             {
-                *covered_until = self.ends[place] as usize;
-                *sum += self.tally(place..*covered_until);
+                *covered_until = self.run_at(place).end;
+                *sum += self.tally(self.run_at(place));
             }
         }
         sums.into_iter().map(|(sum, _)| sum).collect()
@@ -152,20 +157,50 @@ impl Retention {
 
     /// What `members` retain between them, each byte counted once.
     pub fn retained_together(&self, members: impl Iterator<Item = ObjectId>) -> Tally {
-        self.outermost(members).into_iter().map(|object| self.retained(object)).sum()
+        self.outermost(members).iter().map(|it| self.tally(self.run_at(it.0 as usize))).sum()
     }
 
-    /// The live `members` that no other member retains, each once.
-    pub fn outermost(&self, members: impl Iterator<Item = ObjectId>) -> Vec<ObjectId> {
-        let mut places: Vec<u32> =
-            members.map(|object| self.places[object]).filter(|&place| place > 0).collect();
+    /// Those of the live `members` that no other member retains, each once.
+    pub fn outermost(&self, members: impl Iterator<Item = ObjectId>) -> Vec<Subtree> {
+        let mut places: Vec<u32> = members.map(|object| self.places[object]).collect();
         places.par_sort_unstable();
-        let mut covered_until = 0;
+        let mut covered_until = 1;
         places.retain(|&place| {
             let is_outermost = place >= covered_until;
-            covered_until = covered_until.max(self.ends[place as usize]);
+            if is_outermost {
+                covered_until = self.steps[place as usize].end;
+            }
             is_outermost
         });
-        places.into_iter().map(|place| self.objects[place as usize]).collect()
+        places.into_iter().map(Subtree).collect()
     }
+
+    pub fn top(&self, subtree: Subtree) -> ObjectId {
+        self.objects[subtree.0 as usize]
+    }
+}
+
+/// Each live object's place counted from its dominator's, how many objects it retains, and the
+/// number of places. An object is finished once all its children are, which the first column counts
+/// down until then.
+fn measure(
+    reach: &Reach<'_>,
+    dominators: &Dominators,
+) -> (PerId<ObjectId, u32>, PerId<ObjectId, u32>, u32) {
+    let mut offsets: PerId<ObjectId, u32> = vec![0; reach.heap.len()].into();
+    let mut counts: PerId<ObjectId, u32> = vec![1; reach.heap.len()].into();
+    let mut places = 1;
+    reach.live_objects().filter_map(|it| dominators.of(it)).for_each(|above| offsets[above] += 1);
+    for object in reach.live_objects() {
+        let mut step = object;
+        while step <= object && offsets[step] == 0 {
+            let (dominator, own) = (dominators.of(step), counts[step]);
+            let count = dominator.map_or(&mut places, |dominator| &mut counts[dominator]);
+            offsets[step] = std::mem::replace(count, *count + own);
+            let Some(dominator) = dominator else { break };
+            offsets[dominator] -= 1;
+            step = dominator;
+        }
+    }
+    (offsets, counts, places)
 }

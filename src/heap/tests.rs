@@ -1,58 +1,89 @@
 //! The clever graph code against the obvious.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use proptest::prelude::*;
 
-use super::{Heap, LoadOptions, Reach, Retention};
+use super::{Heap, LoadOptions, ObjectId, Reach, Retention};
 use crate::testing::{DumpBuilder, Made, fixture_bytes, piped, seeded};
 
 #[derive(Debug, Clone)]
 struct RandomGraph {
-    /// Each node's class and references. Numbers past the last node dangle.
-    nodes: Vec<(Option<usize>, Vec<usize>)>,
+    nodes: Vec<RandomNode>,
     roots: Vec<usize>,
+    on_the_c_stack: Vec<usize>,
 }
 
+/// Numbers past the last node dangle.
+#[derive(Debug, Clone)]
+struct RandomNode {
+    class: Option<usize>,
+    references: Vec<usize>,
+    is_cache: bool,
+}
+
+/// From trees with a few shared leaves to tangles.
 fn random_graph() -> impl Strategy<Value = RandomGraph> {
-    (2..60usize, 1..5usize).prop_flat_map(|(size, fan)| {
-        let node =
-            (prop::option::weighted(0.3, 0..size + 2), prop::collection::vec(0..size + 2, 0..=fan));
-        let parts = (prop::collection::vec(node, size), prop::collection::vec(0..size, 1..4));
-        parts.prop_map(|(nodes, roots)| RandomGraph { nodes, roots })
+    use prop::{bool::weighted, collection::vec, option};
+    (2..60usize, 1..7usize, 0.01..0.7, 0.01..0.9).prop_flat_map(|(size, fan, leaves, classes)| {
+        let class = option::weighted(classes, prop_oneof![0..2usize, 0..size + 2]);
+        let node = (class, vec(0..size + 2, 0..=fan), weighted(leaves), weighted(0.05)).prop_map(
+            |(class, references, is_leaf, is_cache)| RandomNode {
+                class: class.filter(|_| !is_cache),
+                references: if is_leaf { Vec::new() } else { references },
+                is_cache,
+            },
+        );
+        (vec(node, size), vec(0..size, 1..4), vec(0..size, 0..3))
+            .prop_map(|(nodes, roots, on_the_c_stack)| RandomGraph { nodes, roots, on_the_c_stack })
     })
 }
 
 impl RandomGraph {
+    /// Some beyond 16 bits, and some beyond 32.
     fn bytes(node: usize) -> u64 {
-        40 + (node * node) as u64
+        40 + (node as u64).pow(6)
     }
 
     fn load(&self) -> Heap {
         let mut dump = DumpBuilder::default();
-        for (node, (class, references)) in self.nodes.iter().enumerate() {
-            let class = class
-                .map(|class| format!("\"class\":\"{}\"", Made(class).address()))
-                .unwrap_or_default();
-            dump.add(
-                "OBJECT",
-                &class,
-                Self::bytes(node),
-                &references.iter().copied().map(Made).collect::<Vec<_>>(),
-            );
+        for (number, node) in self.nodes.iter().enumerate() {
+            let class = node.class.map(|class| format!("\"class\":\"{}\"", Made(class).address()));
+            let (record_type, keys) = match node.is_cache {
+                true => ("IMEMO", r#""imemo_type":"callcache""#.to_owned()),
+                false => ("OBJECT", class.unwrap_or_default()),
+            };
+            let references: Vec<Made> = node.references.iter().copied().map(Made).collect();
+            dump.add(record_type, &keys, Self::bytes(number), &references);
         }
         self.roots.iter().for_each(|&root| dump.root("vm", Made(root)));
+        self.on_the_c_stack.iter().for_each(|&root| dump.root("machine_context", Made(root)));
         dump.load()
     }
 
-    fn alive_without(&self, removed: Option<usize>) -> BTreeSet<usize> {
-        let (mut alive, mut pending) = (BTreeSet::new(), self.roots.clone());
-        while let Some(node) = pending.pop() {
-            if node < self.nodes.len() && Some(node) != removed && alive.insert(node) {
-                pending.extend(self.nodes[node].1.iter().chain(&self.nodes[node].0));
+    fn reached(
+        &self,
+        mut pending: Vec<usize>,
+        follows: impl Fn(usize, usize) -> bool,
+    ) -> BTreeSet<usize> {
+        let mut reached = BTreeSet::new();
+        while let Some(number) = pending.pop() {
+            if let Some(node) = self.nodes.get(number).filter(|_| reached.insert(number)) {
+                let edges = node.references.iter().chain(&node.class);
+                pending.extend(edges.filter(|&&target| follows(number, target)));
             }
         }
-        alive
+        reached
+    }
+
+    fn alive_without(&self, removed: Option<usize>) -> BTreeSet<usize> {
+        let firm = self.reached(self.roots.clone(), |holder, _| !self.nodes[holder].is_cache);
+        let accidental = self.on_the_c_stack.iter().filter(|root| !firm.contains(root));
+        let roots = self.roots.iter().chain(accidental).copied();
+        self.reached(roots.filter(|&root| Some(root) != removed).collect(), |holder, target| {
+            let is_firm = firm.contains(&holder) && !self.nodes[holder].is_cache;
+            Some(target) != removed && (is_firm || !firm.contains(&target))
+        })
     }
 
     fn freed_with(&self, node: usize) -> BTreeSet<usize> {
@@ -61,7 +92,7 @@ impl RandomGraph {
 }
 
 proptest! {
-    #![proptest_config(seeded(400))]
+    #![proptest_config(seeded(1000))]
 
     #[test]
     fn dominators_and_retained_sizes_equal_brute_force(graph in random_graph()) {
@@ -145,12 +176,62 @@ fn a_long_chain_whose_links_hold_shared_objects_is_no_trouble() {
     assert_eq!(retention.children(top.id(&heap)).count() as u64, LINKS + 2);
 }
 
+/// Dense and holey pages, far-apart and unaligned addresses, and any order.
+fn random_addresses() -> impl Strategy<Value = Vec<u64>> {
+    let base =
+        prop::sample::select(vec![0x7f00_0000_0000u64, 0x5500_0000_0000, 0x4000, u64::MAX << 24]);
+    let stride = prop::sample::select(vec![1u64, 40, 160, 640]);
+    let kept = (0.3..1.3f64)
+        .prop_flat_map(|share| prop::collection::vec(prop::bool::weighted(share.min(1.0)), 1..600));
+    let page = (base, 0..8u64, stride, kept).prop_map(|(base, page, stride, kept)| {
+        let slots = (0..).zip(kept).filter(|&(_, is_kept)| is_kept);
+        slots.map(|(slot, _)| base + (page << 20) + slot * stride).collect::<Vec<u64>>()
+    });
+    let pages = prop::collection::vec(page, 1..4).prop_map(|pages| pages.concat());
+    prop_oneof![pages.clone(), pages.prop_shuffle()]
+}
+
+proptest! {
+    #![proptest_config(seeded(150))]
+
+    #[test]
+    fn a_reference_leads_to_the_first_object_at_its_address(addresses in random_addresses()) {
+        let targets = |index: usize| [addresses[index * 7 % addresses.len()], addresses[index] + 40, addresses[index] + 1];
+        let line = |(index, address): (usize, &u64)| {
+            let references = targets(index).map(|target| format!("\"{target:#x}\"")).join(", ");
+            format!("{{\"address\":\"{address:#x}\", \"type\":\"ARRAY\", \"references\":[{references}], \"memsize\":40}}\n")
+        };
+        prop_assume!(!addresses.is_empty());
+        let dump: String = addresses.iter().enumerate().map(line).collect();
+        let heap = Heap::load(piped(dump).with_chunk_bytes(5000), LoadOptions::default()).unwrap();
+        let first_at: BTreeMap<u64, ObjectId> = addresses.iter().copied().zip(heap.objects()).collect::<Vec<_>>().into_iter().rev().collect();
+        for (index, object) in heap.objects().enumerate() {
+            prop_assert_eq!(heap.address(object).0, addresses[index]);
+            prop_assert!(heap.references_in_place(object).eq(targets(index).map(|it| first_at.get(&it).copied())));
+        }
+    }
+}
+
 #[test]
-fn a_size_beyond_32_bits_is_kept_whole() {
-    let mut dump = DumpBuilder::default();
-    let huge = dump.object(6_000_000_000, &[]);
-    let heap = dump.load();
-    assert_eq!(heap.bytes(huge.id(&heap)), 6_000_000_000);
+fn numbers_beyond_16_bits_are_kept_whole() {
+    let number = |index: u64| if index.is_multiple_of(5) { 7 } else { index };
+    let line = |index: u64| {
+        let (address, n) = (Made(index as usize).address(), number(index));
+        format!(
+            "{{\"address\":\"{address}\", \"type\":\"ARRAY\", \"class\":\"{:#x}\", \"length\":{n}, \
+             \"file\":\"a.rb\", \"line\":{n}, \"generation\":{n}, \"memsize\":{}}}\n",
+            8 * n,
+            n * n
+        )
+    };
+    let dump: String = (0..90_000).map(line).collect();
+    let heap = Heap::load(piped(dump), LoadOptions::default()).unwrap();
+    assert_eq!(heap.len(), 90_000);
+    for (n, object) in (0..).map(number).zip(heap.objects()) {
+        let labels = (heap.kind(object).class.0, heap.origin(object).line, heap.generation(object));
+        assert_eq!(labels, (8 * n, n as i64, Some(n as u32)));
+        assert_eq!((heap.length(object), heap.bytes(object)), (Some(n), n * n));
+    }
 }
 
 #[test]

@@ -143,7 +143,7 @@ impl Source {
         (stream, self.cut)
     }
 
-    #[cfg(test)]
+    #[cfg(any(fuzzing, test))]
     pub fn with_chunk_bytes(self, chunk_bytes: usize) -> Self {
         Self { chunk_bytes, ..self }
     }

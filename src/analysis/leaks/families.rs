@@ -72,14 +72,7 @@ impl<'a> Families<'a> {
             transitions: FxHashMap::default(),
             roots: FxHashMap::default(),
         };
-        let mut unsorted = Vec::new();
-        for object in reach.heap.objects().filter(|&object| reach.is_live(object)) {
-            let numbers = &sorter.families.numbers;
-            unsorted.extend(reach.path_upwards(object).take_while(|&step| numbers[step] == 0));
-            while let Some(step) = unsorted.pop() {
-                sorter.sort(step);
-            }
-        }
+        reach.parents_first(|object, parent| sorter.sort(object, parent));
         sorter.families
     }
 
@@ -109,11 +102,11 @@ struct Sorter<'a, 'b> {
 
 impl Sorter<'_, '_> {
     #[inline]
-    fn sort(&mut self, object: ObjectId) {
+    fn sort(&mut self, object: ObjectId, parent: Option<ObjectId>) {
         let (id, is_link) = match self.reach.roles.constant_name(object) {
             // A class is itself however the VM happens to reach it.
             Some(name) => (self.add_top(FxBuildHasher.hash_one(name)), false),
-            None => self.follow(object),
+            None => self.follow(object, parent),
         };
         self.families.numbers[object] = id as u32 + 1;
         let (family, slots) = (&mut self.families.all[id], slots(self.reach, object));
@@ -125,8 +118,8 @@ impl Sorter<'_, '_> {
     }
 
     #[inline]
-    fn follow(&mut self, object: ObjectId) -> (FamilyId, bool) {
-        let parent = self.reach.parent(object).and_then(|parent| self.families.of_object(parent));
+    fn follow(&mut self, object: ObjectId, parent: Option<ObjectId>) -> (FamilyId, bool) {
+        let parent = parent.and_then(|parent| self.families.of_object(parent));
         let key = Key {
             parent: parent.unwrap_or_else(|| self.root_of(object)) as u32,
             class: self.namer.class_group(object) as u32,

@@ -12,7 +12,7 @@ use super::scene::Scene;
 use super::search::Finding;
 use crate::analysis::grouping::ranked;
 use crate::dump::Address;
-use crate::heap::{KindId, ObjectId, OriginId, Site, Tally};
+use crate::heap::{KindId, ObjectId, OriginId, Site, Subtree, Tally, in_batches};
 use crate::ruby::Package;
 
 #[derive(Clone, Debug)]
@@ -45,19 +45,22 @@ struct Contents {
 }
 
 impl Contents {
-    /// Adds `top`, which is `depth` steps from a member, and all that it retains.
-    fn add(&mut self, scene: &Scene<'_>, top: ObjectId, depth: u32, chain: Option<FamilyId>) {
-        let heap = scene.heap;
-        let mut above: Vec<(usize, u32)> = Vec::new();
-        for (place, (object, bytes, retained)) in scene.retention.retained_in_order(top).enumerate()
-        {
-            while above.pop_if(|(end, _)| *end <= place).is_some() {}
+    /// Of `subtrees`, whose tops are `depth` steps from a member.
+    fn of(scene: &Scene<'_>, subtrees: &[Subtree], depth: u32, chain: Option<FamilyId>) -> Self {
+        let (mut contents, mut above) = (Self::default(), Vec::<(usize, u32)>::new());
+        let objects = subtrees.iter().flat_map(|&subtree| scene.retention.walk(subtree));
+        let rows = in_batches(objects).map(|(object, retained)| {
             let is_link = chain.is_some() && scene.families.of_object(object) == chain;
+            (scene.heap.entry(object), is_link, retained)
+        });
+        for (place, (entry, is_link, retained)) in in_batches(rows).enumerate() {
+            while above.pop_if(|(end, _)| *end <= place).is_some() {}
             let depth = if is_link { 0 } else { above.last().map_or(depth, |step| step.1 + 1) };
             above.extend((retained > 1).then_some((place + retained, depth)));
-            self.share(heap.origin_id(object), Share { tally: Tally::one(bytes), depth });
-            *self.kinds.entry(heap.kind_id(object)).or_default() += Tally::one(bytes);
+            contents.share(entry.origin, Share { tally: entry.tally, depth });
+            *contents.kinds.entry(entry.kind).or_default() += entry.tally;
         }
+        contents
     }
 
     #[inline]
@@ -83,16 +86,13 @@ impl Payload {
         let (heap, holding) = (scene.heap, &finding.holding);
         let members = if finding.members.is_empty() { &holding.objects } else { &finding.members };
         let chain = (holding.structure == Structure::Chain).then_some(holding.family);
-        let sum = |tops: Vec<ObjectId>, depth: u32| {
-            let sums = tops.par_chunks(CHUNK).map(|tops| {
-                let mut contents = Contents::default();
-                tops.iter().for_each(|&top| contents.add(scene, top, depth, chain));
-                contents
-            });
+        let sum = |tops: &[ObjectId], depth: u32| {
+            let subtrees = scene.retention.outermost(tops.iter().copied());
+            let sums = subtrees.par_chunks(CHUNK).map(|it| Contents::of(scene, it, depth, chain));
             sums.reduce(Contents::default, Contents::merge)
         };
-        let own = sum(scene.retention.outermost(members.iter().copied()), 0);
-        let Contents { origins, kinds } = own.merge(sum(shared_parts(scene, finding), 1));
+        let Contents { origins, kinds } =
+            sum(members, 0).merge(sum(&shared_parts(scene, finding), 1));
         let mut classes: BTreeMap<&str, Tally> = BTreeMap::new();
         for (kind, tally) in
             kinds.into_iter().filter(|(kind, _)| heap.catalog.kinds[*kind].class != Address::NONE)

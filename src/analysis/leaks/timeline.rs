@@ -37,7 +37,7 @@ impl Timeline {
     /// `None` if no live object is traced.
     pub fn of(reach: &Reach<'_>, namer: &Namer<'_>) -> Option<Self> {
         let heap = reach.heap;
-        let live = || heap.objects().filter(|&object| reach.is_live(object));
+        let live = || reach.live_objects();
         let mut lives: PerId<_, (u32, u32)> = heap.catalog.origins.map(|_| (u32::MAX, 0));
         let mut survivors: FxHashMap<Option<u32>, Tally> = FxHashMap::default();
         let mut first_calls: FxHashMap<usize, u32> = FxHashMap::default();

@@ -1,0 +1,110 @@
+//! What the targets in `fuzz/` do with their bytes: read them, and make every report of whatever
+//! was accepted. Built only for the fuzzer, and for the test that replays `fixtures/fuzzed`.
+
+use std::io::{Cursor, sink};
+
+use crate::analysis::leaks::{Leaks, Series};
+use crate::analysis::overview::Overview;
+use crate::analysis::profile::comparison::{ProfileComparison, Run};
+use crate::analysis::profile::flame::{self, FlameOptions, Layout};
+use crate::analysis::profile::summary::ProfileSummary;
+use crate::analysis::profile::top::{ProfileKey, ProfileTop, Rank};
+use crate::analysis::trend::Trend;
+use crate::gc_log::GcLog;
+use crate::heap::{Census, CensusOptions, Heap, LoadOptions, Reach, Retention, Tally};
+use crate::input::{Content, ProfileFormat, Source};
+use crate::profile::{self, Profile, ReadOptions};
+use crate::render::html::{Links, heap_report};
+use crate::render::profile::{callgrind, dot, folded, pprof, speedscope};
+use crate::render::{Format, Report, View, trend_svg};
+
+/// `None` if the input was refused before the last report.
+pub type Parser = fn(&[u8]) -> Option<()>;
+
+pub const PARSERS: [(&str, Parser); 5] = [
+    ("dump", dump),
+    ("marshal", |bytes| profile(bytes, &[ProfileFormat::Marshal])),
+    ("profile-json", |bytes| {
+        profile(bytes, &[ProfileFormat::Json, ProfileFormat::Page, ProfileFormat::Vernier])
+    }),
+    ("folded", |bytes| profile(bytes, &[ProfileFormat::Folded])),
+    ("gc-log", gc_log),
+];
+
+fn open(bytes: &[u8]) -> Option<Source> {
+    Source::from_stream("fuzzed", Cursor::new(bytes.to_vec())).ok()
+}
+
+fn render(report: &impl Report) {
+    for format in [Format::Text, Format::Json] {
+        report.render(&View { format, limit: None, width: Some(60), colour: false }, &[]);
+    }
+}
+
+/// Also checks that the streaming reader, in tiny chunks, counts what the loader does.
+fn dump(bytes: &[u8]) -> Option<()> {
+    let heap = Heap::load(open(bytes)?, LoadOptions { strings: true, ..LoadOptions::default() });
+    let options = CensusOptions {
+        classes: true,
+        full_paths: false,
+        by_generation: false,
+        admits_generation: &|_| true,
+    };
+    let census = Census::take(open(bytes)?.with_chunk_bytes(300), &options);
+    let (heap, census) = (heap.ok()?, census.expect("what can be loaded can be counted"));
+    let loaded: Tally = heap.objects().map(|object| heap.entry(object).tally).sum();
+    assert_eq!(loaded, census.entries.iter().map(|entry| entry.tally).sum());
+
+    let leaks = Leaks::of(&heap, Series::default(), 1);
+    render(&leaks);
+    let reach = Reach::new(&heap);
+    let retention = reach.as_ref().map(Retention::new);
+    let overview = Overview::of(&heap, reach.as_ref().zip(retention.as_ref()), leaks, true);
+    heap_report(&overview, None, Links::None);
+    Some(())
+}
+
+fn profile(bytes: &[u8], formats: &[ProfileFormat]) -> Option<()> {
+    let is_wanted =
+        |source: &Source| matches!(source.content(), Content::Profile(it) if formats.contains(&it));
+    let options = ReadOptions { timeline: true, lines: true };
+    let profiles = profile::read(open(bytes).filter(is_wanted)?, options).ok()?;
+    let profile = Profile::merged(profiles.into_iter().map(Ok), false, false).ok()?;
+    render(&ProfileSummary::of(&profile).ok()?);
+    for key in [ProfileKey::Method, ProfileKey::Line, ProfileKey::Gem] {
+        ProfileTop::of(&profile, key, Rank::Total).iter().for_each(render);
+    }
+    let runs = [Run::of(&profile), Run::of(&profile)];
+    ProfileComparison::of([&runs, &runs]).iter().for_each(render);
+    callgrind::write(&profile, &mut sink()).ok()?;
+    dot::write(&profile, dot::NODES, &mut sink()).ok()?;
+    for layout in [Layout::Merged, Layout::Reversed, Layout::Timeline] {
+        let options = FlameOptions { layout, fold_middleware: true, smallest_fraction: None };
+        crate::render::flame::folded(&flame::of(profile.clone(), options).ok()?);
+    }
+    folded::write(&profile, &mut sink()).ok()?;
+    speedscope::write(&profile, &mut sink()).ok()?;
+    pprof::write(&profile, &mut sink()).ok()
+}
+
+fn gc_log(bytes: &[u8]) -> Option<()> {
+    let trend = Trend::of(&GcLog::read(open(bytes)?).ok()?);
+    render(&trend);
+    trend_svg::svg(&trend);
+    Some(())
+}
+
+#[test]
+fn whole_inputs_reach_the_last_report() {
+    use crate::testing::fixture_bytes;
+    let inputs = [
+        fixture_bytes("odd/shapes.json"),
+        fixture_bytes("profiles/v0.2.28-cpu-raw.dump"),
+        fixture_bytes("profiles/odd.json"),
+        b"a;b 1\na;c 2\na;b 1\n".to_vec(),
+        fixture_bytes("gc-logs/gc_tracer-ruby3.1.tsv"),
+    ];
+    for ((name, parser), input) in PARSERS.into_iter().zip(inputs) {
+        assert_eq!(parser(&input), Some(()), "{name}");
+    }
+}
