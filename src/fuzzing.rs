@@ -11,7 +11,7 @@ use crate::analysis::profile::summary::ProfileSummary;
 use crate::analysis::profile::top::{ProfileKey, ProfileTop, Rank};
 use crate::analysis::trend::Trend;
 use crate::gc_log::GcLog;
-use crate::heap::{Census, CensusOptions, Heap, LoadOptions, Reach, Retention, Tally};
+use crate::heap::{Census, CensusOptions, Heap, LoadOptions, Tally};
 use crate::input::{Content, ProfileFormat, Source};
 use crate::profile::{self, Profile, ReadOptions};
 use crate::render::html::{Links, heap_report};
@@ -55,11 +55,10 @@ fn dump(bytes: &[u8]) -> Option<()> {
     let loaded: Tally = heap.objects().map(|object| heap.entry(object).tally).sum();
     assert_eq!(loaded, census.entries.iter().map(|entry| entry.tally).sum());
 
-    let leaks = Leaks::of(&heap, Series::default(), 1);
+    let (leaks, graph) = Leaks::of(&heap, Series::default(), 1);
     render(&leaks);
-    let reach = Reach::new(&heap);
-    let retention = reach.as_ref().map(Retention::new);
-    let overview = Overview::of(&heap, reach.as_ref().zip(retention.as_ref()), leaks, true);
+    let graph = graph.as_ref().map(|(reach, retention)| (reach, retention));
+    let overview = Overview::of(&heap, graph, leaks, true);
     heap_report(&overview, None, Links::None);
     Some(())
 }

@@ -6,7 +6,7 @@ use super::flame_tree::{Flame, FlameTree};
 use super::naming::{Likeness, Namer};
 use super::population::Chosen;
 use super::top::Measure;
-use crate::heap::{ObjectId, Reach, Retention, Role, Tally};
+use crate::heap::{ObjectId, Reach, Retention, Role, Subtree, Tally, read_ahead};
 use crate::units;
 
 /// Anything deeper is counted in the frame at this depth, so that the picture fits a screen or two.
@@ -31,8 +31,7 @@ struct Merged {
 pub fn of(reach: &Reach<'_>, retention: &Retention, chosen: &Chosen, measure: Measure) -> Flame {
     let namer = Namer::new(reach.heap, &reach.roles);
     let tops = retention.outermost(chosen.objects.iter().copied());
-    let tops: Vec<ObjectId> = tops.into_iter().map(|it| retention.top(it)).collect();
-    let total: Tally = tops.iter().map(|&top| retention.retained(top)).sum();
+    let total: Tally = tops.iter().map(|&it| retention.retained(retention.top(it))).sum();
     let merged = merge(retention, &namer, &tops, |object| {
         measure.of(retention.retained(object)) * OWN_FRAME_FRACTION >= measure.of(total)
     });
@@ -58,7 +57,7 @@ pub fn of(reach: &Reach<'_>, retention: &Retention, chosen: &Chosen, measure: Me
 fn merge(
     retention: &Retention,
     namer: &Namer<'_>,
-    tops: &[ObjectId],
+    tops: &[Subtree],
     is_big: impl Fn(ObjectId) -> bool,
 ) -> Vec<Merged> {
     let mut frames = vec![Merged {
@@ -70,10 +69,11 @@ fn merge(
         is_chain: false,
     }];
     let mut transitions: FxHashMap<(usize, Option<Likeness>), usize> = FxHashMap::default();
-    // The objects that retain the current one, with their frames.
-    let mut above: Vec<(ObjectId, u32)> = Vec::new();
-    for &object in tops.iter().flat_map(|&top| retention.retained_objects(top)) {
-        while above.pop_if(|(holder, _)| !retention.retains(*holder, object)).is_some() {}
+    // For the objects that retain the current one: where what they retain ends, and their frames.
+    let mut above: Vec<(u32, u32)> = Vec::new();
+    let objects = tops.iter().flat_map(|&top| retention.walk(top));
+    for (place, (object, retained)) in (0..).zip(read_ahead(objects, |it| namer.heap.touch(it.0))) {
+        while above.pop_if(|(end, _)| *end <= place).is_some() {}
         let parent = above.last().map_or(0, |&(_, frame)| frame as usize);
         let is_small_class = namer.roles.of(object) == Role::Module && !is_big(object);
         let likeness = (!is_small_class).then(|| namer.likeness(object));
@@ -107,7 +107,7 @@ fn merge(
             }
         });
         frames[frame].own += Tally::one(namer.heap.bytes(object));
-        above.push((object, frame as u32));
+        above.push((place + retained as u32, frame as u32));
     }
     frames
 }

@@ -8,7 +8,7 @@ use crate::analysis::filter::Filter;
 use crate::analysis::generation_sites::GenerationSites;
 use crate::analysis::leaks::{DEFAULT_MIN_BYTES, Leaks, Series};
 use crate::error::{Error, Result};
-use crate::heap::{Heap, LoadOptions};
+use crate::heap::{Heap, LoadOptions, Reach, Retention};
 use crate::input::Reading;
 use crate::live::recording;
 use crate::render::SCREENFUL;
@@ -70,7 +70,16 @@ impl Arguments {
 
 impl VerdictFlags {
     pub fn judge(&self, heap: &Heap, series: Series) -> Leaks {
-        let mut leaks = Leaks::of(heap, series, self.min_bytes.unwrap_or(DEFAULT_MIN_BYTES));
+        self.judge_with_graph(heap, series).0
+    }
+
+    pub fn judge_with_graph<'a>(
+        &self,
+        heap: &'a Heap,
+        series: Series,
+    ) -> (Leaks, Option<(Reach<'a>, Retention)>) {
+        let (mut leaks, graph) =
+            Leaks::of(heap, series, self.min_bytes.unwrap_or(DEFAULT_MIN_BYTES));
         let directory =
             Path::new(&heap.reading.path).parent().filter(|it| recording::is_recording(it));
         leaks.recording = directory.map(|it| Path::new(".").join(it).display().to_string());
@@ -79,7 +88,7 @@ impl VerdictFlags {
             suspect.source_line =
                 suspect.sites.first().and_then(|it| roots.line(&it.site.file, it.site.line));
         }
-        leaks
+        (leaks, graph)
     }
 }
 

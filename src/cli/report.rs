@@ -8,7 +8,7 @@ use super::profiles::{Opened, Profiles};
 use super::session::{Input, Session};
 use super::{default_dump, trend};
 use crate::analysis::flame_tree::Flame;
-use crate::analysis::leaks::Leaks;
+use crate::analysis::leaks::Series;
 use crate::analysis::overview::Overview;
 use crate::analysis::profile::flame::{self, FlameOptions, Layout};
 use crate::analysis::profile::focus::Focus;
@@ -16,7 +16,7 @@ use crate::analysis::profile::summary::ProfileSummary;
 use crate::analysis::profile::top::{ProfileKey, ProfileTop, Rank};
 use crate::analysis::trend::Trend;
 use crate::error::{Error, Result};
-use crate::heap::{Heap, LoadOptions, Reach, Retention};
+use crate::heap::{Heap, LoadOptions};
 use crate::live::recording;
 use crate::profile::ReadOptions;
 use crate::render::Format;
@@ -52,28 +52,27 @@ pub struct PageFlags {
     pub show_strings: bool,
 
     #[command(flatten)]
-    verdict: VerdictFlags,
+    pub verdict: VerdictFlags,
 }
 
 impl PageFlags {
-    /// The newest heap, the verdict, and for a recording its trend.
+    /// The newest heap, those before it, and for a recording its trend.
     pub fn read(
         &self,
         session: Session,
         first: Option<Input>,
         inputs: &[PathBuf],
         output: &Output,
-    ) -> Result<(Heap, Leaks, Option<Trend>)> {
+    ) -> Result<(Heap, Series, Option<Trend>)> {
         let options = LoadOptions { strings: self.show_strings, ..LoadOptions::default() };
         let (series, heap, _) = read_series(session, first, inputs, output, options)?;
-        let leaks = self.verdict.judge(&heap, series);
         let process = inputs
             .last()
             .filter(|input| recording::is_recording(input))
             .map(|input| recording::processes(input))
             .transpose()?;
         let trend = process.map(|all| trend::of_process(session, &all[0], output)).transpose()?;
-        Ok((heap, leaks, trend.map(|(trend, _)| trend)))
+        Ok((heap, series, trend.map(|(trend, _)| trend)))
     }
 }
 
@@ -91,15 +90,10 @@ impl Arguments {
             None => None,
         };
         refuse_flags(FOR_PROFILES, &[(!focus.is_empty(), PROFILE_FILTER)])?;
-        let (heap, leaks, trend) = self.page.read(session, first, &inputs, &output)?;
-        let reach = Reach::new(&heap);
-        let retention = reach.as_ref().map(Retention::new);
-        let overview = Overview::of(
-            &heap,
-            reach.as_ref().zip(retention.as_ref()),
-            leaks,
-            self.page.show_strings,
-        );
+        let (heap, series, trend) = self.page.read(session, first, &inputs, &output)?;
+        let (leaks, graph) = self.page.verdict.judge_with_graph(&heap, series);
+        let graph = graph.as_ref().map(|(reach, retention)| (reach, retention));
+        let overview = Overview::of(&heap, graph, leaks, self.page.show_strings);
         output.write_noted(
             &heap_report(&overview, trend.as_ref(), Links::None),
             &overview.leaks.notes,

@@ -8,7 +8,7 @@ use crate::analysis::browse::Browser;
 use crate::analysis::naming::Namer;
 use crate::analysis::overview::Overview;
 use crate::error::{Error, Result};
-use crate::heap::{Reach, Retention, Roles};
+use crate::heap::Roles;
 use crate::live::Server;
 use crate::render::Format;
 use crate::render::html::{Links, heap_report};
@@ -43,10 +43,10 @@ impl Arguments {
         let (server, output) =
             (Server::bind(self.port).map_err(failure)?, Output::new(None, Format::Text, None));
         let dumps = if self.dumps.is_empty() { vec![default_dump::find()?] } else { self.dumps };
-        let (heap, leaks, trend) = self.page.read(session, None, &dumps, &output)?;
+        let (heap, series, trend) = self.page.read(session, None, &dumps, &output)?;
         let heap = forever(heap);
-        let graph =
-            Reach::new(heap).map(forever).map(|reach| (reach, forever(Retention::new(reach))));
+        let (leaks, graph) = self.page.verdict.judge_with_graph(heap, series);
+        let graph = graph.map(forever).map(|(reach, retention)| (reach, retention));
         let overview = heap_report(
             &Overview::of(heap, graph, leaks, self.page.show_strings),
             trend.as_ref(),

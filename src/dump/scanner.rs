@@ -17,6 +17,10 @@ use super::text::Text;
 const FILE_KEY: &[u8; 10] = b", \"file\":\"";
 static FILE_FINDER: LazyLock<Finder<'static>> = LazyLock::new(|| Finder::new(FILE_KEY));
 
+/// Nearly every object has these, and comparing is quicker than searching for their start.
+const OLD_OBJECT_FLAGS: &[u8; 80] =
+    br#", "flags":{"wb_protected":true, "old":true, "uncollectible":true, "marked":true}"#;
+
 /// What may follow a raw `name`, `real_class_name`, `struct` or `edge_name`.
 const KEYS_AFTER_RAW_TEXT: [&[u8]; 5] = [
     b", \"references\":[",
@@ -93,7 +97,7 @@ fn head<'a>(body: &mut Cursor<'a>, record: &mut Record<'a>) -> Option<()> {
 #[inline(always)]
 fn tail(body: &mut Cursor<'_>, record: &mut Record<'_>) -> Option<bool> {
     body.eat_back(b"}").then_some(())?;
-    if body.eat_back(b"}") {
+    if !body.eat_back(OLD_OBJECT_FLAGS) && body.eat_back(b"}") {
         body.0 = &body.0[..memchr::memrchr(b'{', body.0)?];
         body.eat_back(b", \"flags\":").then_some(())?;
     }

@@ -76,6 +76,12 @@ impl Heap {
         self.rows.size(object)
     }
 
+    /// For [`super::read_ahead`]: one load, which brings in size, generation, origin and kind.
+    #[inline(always)]
+    pub fn touch(&self, object: ObjectId) -> usize {
+        self.rows.touch(object).into()
+    }
+
     #[inline(always)]
     pub fn generation(&self, object: ObjectId) -> Option<u32> {
         self.rows.generation(object)

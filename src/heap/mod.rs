@@ -3,7 +3,6 @@
 //! [`Reach`] and [`Retention`] add what the references imply.
 
 mod addresses;
-mod batches;
 mod catalog;
 mod catalog_builder;
 mod census;
@@ -16,6 +15,7 @@ mod interner;
 mod load;
 mod object_set;
 mod reach;
+mod read_ahead;
 mod references;
 mod retention;
 mod roles;
@@ -26,7 +26,6 @@ mod tally;
 mod variables;
 mod version;
 
-pub use batches::in_batches;
 pub use catalog::{Catalog, Kind, Origin, Site, TRACER_LABEL};
 pub use census::{Census, CensusOptions, Entry};
 pub use columns::Heap;
@@ -36,6 +35,7 @@ pub use ids::{KindId, ObjectId, OriginId, PerId};
 pub use interner::Interner;
 pub use load::LoadOptions;
 pub use reach::Reach;
+pub use read_ahead::read_ahead;
 pub use retention::{Retention, Subtree};
 pub use roles::{Role, Roles};
 pub use strings::StringValue;

@@ -38,22 +38,21 @@ impl Retention {
     pub fn new(reach: &Reach<'_>) -> Self {
         let (heap, dominators) = (reach.heap, Dominators::new(reach));
         let (mut places, counts, end) = measure(reach, &dominators);
-        let mut steps = vec![Step::default(); end as usize + 1];
         reach.top_down(
             |object| dominators.of(object),
-            |object, dominator| {
-                places[object] += dominator.map_or(0, |dominator| places[dominator]);
-                // Its own bytes for now, or the most that fit.
-                let bytes_before = heap.bytes(object).try_into().unwrap_or(u32::MAX);
-                steps[places[object] as usize] =
-                    Step { end: places[object] + counts[object], bytes_before };
-            },
+            |object, dominator| places[object] += dominator.map_or(0, |above| places[above]),
         );
+        let mut steps = vec![Step::default(); end as usize + 1];
+        fill_places(&mut steps, reach, &places, |object| Step {
+            end: places[object] + counts[object],
+            // Its own bytes for now, or the most that fit.
+            bytes_before: heap.bytes(object).try_into().unwrap_or(u32::MAX),
+        });
         drop(counts);
         steps[0].end = end;
 
         let mut objects = vec![ObjectId::NONE; end as usize];
-        reach.live_objects().for_each(|object| objects[places[object] as usize] = object);
+        fill_places(&mut objects, reach, &places, |object| object);
         let (mut sum, mut carries) = (0u64, Vec::new());
         for (place, step) in steps.iter_mut().enumerate() {
             let bytes = match std::mem::replace(&mut step.bytes_before, sum as u32) {
@@ -143,9 +142,10 @@ impl Retention {
         group_of: impl Fn(ObjectId) -> Option<usize>,
     ) -> Vec<Tally> {
         let mut sums = vec![(Tally::default(), 0); groups];
-        let memberships = super::in_batches(self.live_objects().iter().map(|&it| group_of(it)));
-        for (place, group) in (1..).zip(memberships) {
-            if let Some((sum, covered_until)) = group.map(|group| &mut sums[group])
+        let objects =
+            super::read_ahead(self.live_objects().iter(), |&it| group_of(it).unwrap_or(0));
+        for (place, &object) in (1..).zip(objects) {
+            if let Some((sum, covered_until)) = group_of(object).map(|group| &mut sums[group])
                 && place >= *covered_until
             {
                 *covered_until = self.run_at(place).end;
@@ -178,6 +178,25 @@ impl Retention {
     pub fn top(&self, subtree: Subtree) -> ObjectId {
         self.objects[subtree.0 as usize]
     }
+}
+
+/// Writes a value at each live object's place. The writes are what takes time, so each thread goes
+/// through all objects and fills its own part.
+fn fill_places<T: Send>(
+    column: &mut [T],
+    reach: &Reach<'_>,
+    places: &PerId<ObjectId, u32>,
+    value: impl Fn(ObjectId) -> T + Sync,
+) {
+    let length = column.len().div_ceil(rayon::current_num_threads());
+    column.par_chunks_mut(length).enumerate().for_each(|(index, part)| {
+        for object in reach.live_objects() {
+            let within = (places[object] as usize).wrapping_sub(index * length);
+            if let Some(slot) = part.get_mut(within) {
+                *slot = value(object);
+            }
+        }
+    });
 }
 
 /// Each live object's place counted from its dominator's, how many objects it retains, and the

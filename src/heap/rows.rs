@@ -105,6 +105,11 @@ impl Rows {
     }
 
     #[inline(always)]
+    pub fn touch(&self, object: ObjectId) -> u16 {
+        self.low[object.index()].size
+    }
+
+    #[inline(always)]
     pub fn kind(&self, object: ObjectId) -> KindId {
         KindId(self.label(object, KIND))
     }

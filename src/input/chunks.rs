@@ -192,6 +192,9 @@ impl Buffer {
         read: &mut impl FnMut(&mut [u8]) -> io::Result<usize>,
     ) -> io::Result<()> {
         if self.storage.len() < length {
+            self.storage.try_reserve_exact(length - self.storage.len()).map_err(|_| {
+                io::Error::other("a record does not fit in memory; is this the right file?")
+            })?;
             self.storage.resize(length, 0);
         }
         while self.filled < length {

@@ -7,7 +7,7 @@ use super::births::Births;
 use super::holding::{Holding, MIN_MEMBERS, Member};
 use super::scene::Scene;
 use super::timeline::Timeline;
-use crate::heap::ObjectId;
+use crate::heap::{ObjectId, read_ahead};
 
 #[derive(Default)]
 pub struct Cohort {
@@ -42,7 +42,7 @@ impl Cohort {
         let (heap, namer) = (scene.heap, scene.namer);
         let mut numbers = FxHashMap::default();
         let (mut cohorts, mut whole) = (Vec::new(), Self::default());
-        for member in members {
+        for member in read_ahead(members.iter(), |member| heap.touch(member.object)) {
             let Some(born) = heap.generation(member.object) else { continue };
             let holder = holding.holders().get(member.holder);
             let holder_born = holder.and_then(|&holder| heap.generation(holder));

@@ -2,11 +2,11 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::families::{FamilyId, MAX_CHAIN_PERIOD, array_storage, slots};
+use super::families::{Families, FamilyId, MAX_CHAIN_PERIOD, array_storage, slots};
 use super::scene::Scene;
 use crate::analysis::grouping::ranked;
 use crate::dump::RecordType;
-use crate::heap::{ObjectId, Reach, Role};
+use crate::heap::{ObjectId, Reach, Role, read_ahead};
 
 /// A holder with fewer members than this shows no trend.
 pub const MIN_MEMBERS: u64 = 6;
@@ -42,15 +42,15 @@ pub struct Member {
 
 impl<'a> Holding<'a> {
     /// One for each family that `is_wanted`.
-    pub fn gather(scene: &Scene<'a>, is_wanted: &[bool]) -> Vec<Self> {
-        let (heap, families) = (scene.heap, scene.families);
+    pub fn gather(reach: &Reach<'_>, families: &Families<'a>, is_wanted: &[bool]) -> Vec<Self> {
+        let heap = reach.heap;
         let mut objects: FxHashMap<FamilyId, Vec<ObjectId>> = FxHashMap::default();
         for object in heap.objects() {
             let Some(id) = families.of_object(object) else { continue };
             if is_wanted[id] {
                 objects.entry(id).or_default().push(object);
             }
-            if scene.reach.parent(object).is_none()
+            if reach.parent(object).is_none()
                 && let Some(root) = families.all[id].parent.filter(|&root| is_wanted[root])
             {
                 objects.entry(root).or_default().push(object);
@@ -85,20 +85,18 @@ impl<'a> Holding<'a> {
             let member = |&object| Member { object, holder: 0, is_value: false };
             return self.objects.iter().map(member).collect();
         }
-        let (mut members, mut seen) = (Vec::new(), FxHashSet::default());
-        for (holder, &object) in self.objects.iter().enumerate() {
+        let held = self.objects.iter().enumerate().flat_map(|(holder, &object)| {
             let references = contents(scene.reach, object);
             let is_paired = self.structure == Structure::Hash
                 && Some(references.len() as u64 / 2) == scene.heap.length(object);
-            for (place, held) in references.enumerate() {
-                if let Some(object) = held.filter(|&held| scene.reach.roles.of(held) != Role::Cache)
-                    && seen.insert(object)
-                {
-                    members.push(Member { object, holder, is_value: is_paired && place % 2 == 1 });
-                }
-            }
-        }
-        members
+            references.enumerate().filter_map(move |(place, held)| {
+                Some(Member { object: held?, holder, is_value: is_paired && place % 2 == 1 })
+            })
+        });
+        let mut seen = FxHashSet::default();
+        read_ahead(held, |member| scene.heap.touch(member.object))
+            .filter(|it| scene.reach.roles.of(it.object) != Role::Cache && seen.insert(it.object))
+            .collect()
     }
 
     /// Whether these are trees that were each built at once, like parsed JSON, and so only the
@@ -156,8 +154,8 @@ pub fn contents<'a>(
 
 /// For each family, how many references lead to objects born after boot and at another time than
 /// their holder. What is born with its holder was built, not collected.
-pub fn arrivals(scene: &Scene<'_>, boot_end: u32) -> Vec<u64> {
-    let (heap, families) = (scene.heap, scene.families);
+pub fn arrivals(reach: &Reach<'_>, families: &Families<'_>, boot_end: u32) -> Vec<u64> {
+    let heap = reach.heap;
     let mut arrivals = vec![0; families.all.len()];
     let is_apart = |holder: Option<ObjectId>, held: ObjectId| {
         let holders_birth = holder.and_then(|holder| heap.generation(holder));
@@ -167,14 +165,14 @@ pub fn arrivals(scene: &Scene<'_>, boot_end: u32) -> Vec<u64> {
     };
     for object in heap.objects() {
         let Some(id) = families.of_object(object) else { continue };
-        let (family, parent) = (&families.all[id], scene.reach.parent(object));
+        let (family, parent) = (&families.all[id], reach.parent(object));
         if let (None, Some(root)) = (parent, family.parent) {
             arrivals[root] += u64::from(is_apart(None, object));
         }
         if family.is_chain() {
             arrivals[id] += u64::from(is_apart(None, object));
         } else if family.longest >= MIN_MEMBERS && heap.record_type(object) != RecordType::String {
-            let held = contents(scene.reach, object).flatten();
+            let held = contents(reach, object).flatten();
             arrivals[id] += held.filter(|&held| is_apart(Some(object), held)).count() as u64;
         }
     }

@@ -143,38 +143,54 @@ pub struct LeftOut {
 }
 
 impl Leaks {
-    /// `heap` is the newest dump, and `series` the ones before it.
-    pub fn of(heap: &Heap, series: Series, min_bytes: u64) -> Self {
+    /// `heap` is the newest dump, and `series` the ones before it. The graph is a by-product.
+    pub fn of(
+        heap: &Heap,
+        series: Series,
+        min_bytes: u64,
+    ) -> (Self, Option<(Reach<'_>, Retention)>) {
         let Series { mut snapshots, paths: mut dumps, notes, is_damaged } = series;
         dumps.push(heap.reading.path.clone());
         let Some(reach) = Reach::new(heap) else {
-            return Self { dumps, notes, doubt: Some(Doubt::NoRoots), ..Self::default() };
+            return (Self { dumps, notes, doubt: Some(Doubt::NoRoots), ..Self::default() }, None);
         };
-        let namer = Namer::new(heap, &reach.roles);
-        let (retention, (families, timeline)) = rayon::join(
+        let (retention, (namer, families, timeline, candidates)) = rayon::join(
             || Retention::new(&reach),
-            || (Families::of(&reach, &namer), Timeline::of(&reach, &namer)),
+            || {
+                let namer = Namer::new(heap, &reach.roles);
+                let (families, timeline) =
+                    (Families::of(&reach, &namer), Timeline::of(&reach, &namer));
+                let candidates =
+                    search::candidates(&reach, &families, timeline.as_ref(), &snapshots);
+                (namer, families, timeline, candidates)
+            },
         );
         if !snapshots.is_empty() {
             snapshots.push(Snapshot::of(&reach, &families));
         }
-        let (reach, retention, namer, timeline) = (&reach, &retention, &namer, timeline.as_ref());
-        let scene = Scene { heap, reach, retention, namer, families: &families, timeline };
-        let findings = search::findings(&scene, &snapshots, min_bytes);
-        let with =
-            |outlook: Outlook| findings.iter().filter(move |it| it.judgement.outlook == outlook);
-        let [(leaks, leak_bytes), (undecided, undecided_bytes)] =
-            [Outlook::Leak, Outlook::Undecided].map(|outlook| {
-                let findings: Vec<&Finding<'_>> = with(outlook).collect();
-                let suspects = suspect::from_findings(&scene, &findings);
-                let bytes = suspect::total_bytes(&scene, &findings, &suspects);
-                (suspects, bytes)
-            });
+        let (namer, families, timeline) = (&namer, &families, timeline.as_ref());
+        let scene = Scene { heap, reach: &reach, retention: &retention, namer, families, timeline };
+        let findings = search::findings(&scene, candidates, &snapshots, min_bytes);
         let doubt = if is_damaged || heap.reading.cut {
             Some(Doubt::Damaged)
         } else {
             doubt(timeline, &snapshots)
         };
+        let leaks = Self { dumps, notes, ..Self::from_findings(&scene, &findings, doubt) };
+        (leaks, Some((reach, retention)))
+    }
+
+    fn from_findings(scene: &Scene<'_>, findings: &[Finding<'_>], doubt: Option<Doubt>) -> Self {
+        let Scene { heap, reach, retention, namer, timeline, .. } = *scene;
+        let with =
+            |outlook: Outlook| findings.iter().filter(move |it| it.judgement.outlook == outlook);
+        let [(leaks, leak_bytes), (undecided, undecided_bytes)] =
+            [Outlook::Leak, Outlook::Undecided].map(|outlook| {
+                let findings: Vec<&Finding<'_>> = with(outlook).collect();
+                let suspects = suspect::from_findings(scene, &findings);
+                let bytes = suspect::total_bytes(scene, &findings, &suspects);
+                (suspects, bytes)
+            });
         let loaded = with(Outlook::Bounded(Bound::CodeLoading)).flat_map(|it| &it.members);
         let has_nothing_else = timeline.is_none() && leaks.is_empty() && doubt.is_some();
         Self {
@@ -184,7 +200,7 @@ impl Leaks {
                 (true, false) => Verdict::Unknown,
             },
             suspect_bytes: if leaks.is_empty() { undecided_bytes } else { leak_bytes },
-            bounded: bounded(&scene, &findings),
+            bounded: bounded(scene, findings),
             accumulation: if has_nothing_else {
                 accumulation::biggest(reach, retention, namer, ACCUMULATION_POINTS)
             } else {
@@ -197,12 +213,10 @@ impl Leaks {
                 tracer: heap.tracer_bytes(),
                 garbage: reach.garbage().bytes,
             },
-            dumps,
-            recording: None,
             leaks,
             undecided,
             doubt,
-            notes,
+            ..Self::default()
         }
     }
 

@@ -1,5 +1,6 @@
 //! Which findings are about the same objects, as when a Hash and a list both keep each request.
 
+use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::scene::Scene;
@@ -17,21 +18,34 @@ pub fn pairs(scene: &Scene<'_>, findings: &[&Finding<'_>]) -> Vec<(usize, usize)
         return Vec::new();
     }
     let step = |finding: &Finding<'_>| finding.members.len().div_ceil(SAMPLE).max(1);
-    let mut near: FxHashMap<ObjectId, Vec<(usize, u64)>> = FxHashMap::default();
-    for (index, finding) in findings.iter().enumerate() {
-        for (place, &member) in finding.members.iter().step_by(step(finding)).enumerate() {
-            for object in surroundings(scene, member) {
-                near.entry(object).or_default().push((index, 1 << place));
+    let sampled = |(index, finding): (usize, &&Finding<'_>)| {
+        let sample = finding.members.iter().step_by(step(finding)).zip(0..);
+        let sightings = sample.flat_map(|(&member, place)| {
+            surroundings(scene, member).map(move |object| (object, index as u32, place))
+        });
+        Vec::from_iter(sightings)
+    };
+    // Each object near a sampled member, with the finding and the member's place in its sample.
+    let mut near: Vec<(ObjectId, u32, u8)> =
+        findings.par_iter().enumerate().flat_map_iter(sampled).collect();
+    near.par_sort_unstable();
+    let hits = |(index, finding): (usize, &&Finding<'_>)| {
+        let (mut shared, mut rest) = (FxHashMap::<usize, u64>::default(), &near[..]);
+        for &member in &finding.members {
+            // Members are sorted, so the search can begin near the last one.
+            let mut leap = 1;
+            while rest.get(leap).is_some_and(|it| it.0 < member) {
+                leap *= 2;
+            }
+            rest = &rest[rest[..leap.min(rest.len())].partition_point(|it| it.0 < member)..];
+            for &(_, sampled, place) in rest.iter().take_while(|it| it.0 == member) {
+                *shared.entry(sampled as usize).or_default() |= 1 << place;
             }
         }
-    }
-    let mut shared: FxHashMap<(usize, usize), u64> = FxHashMap::default();
-    for (index, finding) in findings.iter().enumerate() {
-        let hits = finding.members.iter().filter_map(|member| near.get(member)).flatten();
-        for &(sampled, bit) in hits.filter(|(sampled, _)| *sampled != index) {
-            *shared.entry((sampled, index)).or_default() |= bit;
-        }
-    }
+        shared.remove(&index);
+        shared.into_iter().map(move |(sampled, bits)| ((sampled, index), bits))
+    };
+    let shared: Vec<_> = findings.par_iter().enumerate().flat_map_iter(hits).collect();
     let sample_size = |finding: &Finding<'_>| finding.members.len().div_ceil(step(finding));
     let mut pairs: Vec<(usize, usize)> = (shared.into_iter())
         .filter(|&((sampled, _), bits)| {

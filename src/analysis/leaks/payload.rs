@@ -12,7 +12,7 @@ use super::scene::Scene;
 use super::search::Finding;
 use crate::analysis::grouping::ranked;
 use crate::dump::Address;
-use crate::heap::{KindId, ObjectId, OriginId, Site, Subtree, Tally, in_batches};
+use crate::heap::{KindId, ObjectId, OriginId, Site, Subtree, Tally, read_ahead};
 use crate::ruby::Package;
 
 #[derive(Clone, Debug)]
@@ -49,11 +49,11 @@ impl Contents {
     fn of(scene: &Scene<'_>, subtrees: &[Subtree], depth: u32, chain: Option<FamilyId>) -> Self {
         let (mut contents, mut above) = (Self::default(), Vec::<(usize, u32)>::new());
         let objects = subtrees.iter().flat_map(|&subtree| scene.retention.walk(subtree));
-        let rows = in_batches(objects).map(|(object, retained)| {
+        for (place, (object, retained)) in
+            read_ahead(objects, |it| scene.heap.touch(it.0)).enumerate()
+        {
+            let entry = scene.heap.entry(object);
             let is_link = chain.is_some() && scene.families.of_object(object) == chain;
-            (scene.heap.entry(object), is_link, retained)
-        });
-        for (place, (entry, is_link, retained)) in in_batches(rows).enumerate() {
             while above.pop_if(|(end, _)| *end <= place).is_some() {}
             let depth = if is_link { 0 } else { above.last().map_or(depth, |step| step.1 + 1) };
             above.extend((retained > 1).then_some((place + retained, depth)));

@@ -7,13 +7,15 @@ use rayon::prelude::*;
 use super::ages::{Ages, ENOUGH_BIRTHS};
 use super::births::Births;
 use super::cohort::Cohort;
+use super::families::Families;
 use super::growth::{self, Growth};
 use super::holding::{self, Holding, MIN_MEMBERS, Member, Structure};
 use super::in_place;
 use super::outlook::{Bound, Judgement, Outlook};
 use super::scene::Scene;
 use super::snapshot::Snapshot;
-use crate::heap::{ObjectId, Tally};
+use super::timeline::Timeline;
+use crate::heap::{ObjectId, Reach, Tally};
 use crate::units::ratio;
 
 /// A handful of members can line up by chance, so they must weigh this many times `min_bytes` to
@@ -32,20 +34,31 @@ pub struct Finding<'a> {
     pub growth: Option<Growth>,
 }
 
+/// The families that are worth judging.
+pub fn candidates<'a>(
+    reach: &Reach<'_>,
+    families: &Families<'a>,
+    timeline: Option<&Timeline>,
+    earlier: &[Snapshot],
+) -> Vec<Holding<'a>> {
+    let arrivals = timeline.map(|timeline| holding::arrivals(reach, families, timeline.boot_end));
+    let is_wanted = families.all.iter().enumerate().map(|(id, family)| {
+        arrivals.as_ref().is_some_and(|arrivals| arrivals[id] >= MIN_MEMBERS)
+            || Growth::is_possible(family, earlier)
+            || (earlier.is_empty() && in_place::is_possible(family))
+    });
+    Holding::gather(reach, families, &Vec::from_iter(is_wanted))
+}
+
 /// `series` ends with the scene's own snapshot, or is empty.
-pub fn findings<'a>(scene: &Scene<'a>, series: &[Snapshot], min_bytes: u64) -> Vec<Finding<'a>> {
+pub fn findings<'a>(
+    scene: &Scene<'a>,
+    mut holdings: Vec<Holding<'a>>,
+    series: &[Snapshot],
+    min_bytes: u64,
+) -> Vec<Finding<'a>> {
     let families = &scene.families.all;
-    let earlier = &series[..series.len().saturating_sub(1)];
-    let arrivals = scene.timeline.map(|timeline| holding::arrivals(scene, timeline.boot_end));
-    let is_wanted: Vec<bool> = (families.iter().enumerate())
-        .map(|(id, family)| {
-            arrivals.as_ref().is_some_and(|arrivals| arrivals[id] >= MIN_MEMBERS)
-                || Growth::is_possible(family, earlier)
-                || (earlier.is_empty() && in_place::is_possible(family))
-        })
-        .collect();
     let search = Search { scene, series, moments: growth::moments(series), min_bytes };
-    let mut holdings = Holding::gather(scene, &is_wanted);
     holdings.sort_by_key(|holding| Reverse((families[holding.family].depth, holding.family)));
     // For each family of members, the worst that is said of their holders.
     let mut said: Vec<Option<Outlook>> = vec![None; families.len()];

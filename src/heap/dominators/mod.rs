@@ -7,12 +7,16 @@ mod semi_nca;
 mod skeleton;
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::ids::{ObjectId, PerId};
 use super::object_set::NumberedSet;
 use super::reach::Reach;
 use semi_nca::{ROOT, Tree};
 use skeleton::Skeleton;
+
+const NO_HOLDER: u32 = u32::MAX;
 
 pub struct Dominators {
     /// The objects of the skeleton, and the dominator of each.
@@ -28,10 +32,13 @@ impl Dominators {
         let tree = Tree::of(skeleton.edges(), skeleton.len());
 
         // By node, the dominator's number. An end's is what all its holders have above them.
-        let mut above: Vec<Option<u32>> = vec![None; skeleton.len()];
+        let above: Vec<AtomicU32> = (0..skeleton.len()).map(|_| NO_HOLDER.into()).collect();
         skeleton.for_each_edge_to_an_end(|source, end| {
-            let (source, above) = (tree.number(source), &mut above[end as usize]);
-            *above = Some(above.map_or(source, |other| tree.common_dominator(source, other)));
+            let source = tree.number(source);
+            _ = above[end as usize].fetch_update(Relaxed, Relaxed, |known| match known {
+                NO_HOLDER => Some(source),
+                _ => Some(tree.common_dominator(source, known)).filter(|&it| it != known),
+            });
         });
 
         let nodes = skeleton.into_nodes();
@@ -40,8 +47,9 @@ impl Dominators {
             objects[tree.number(node) as usize] = object;
         }
         objects[ROOT as usize] = ObjectId::NONE;
-        let of_nodes = (1..).zip(&above[1..]).map(|(node, above)| {
-            objects[above.unwrap_or_else(|| tree.dominator(tree.number(node))) as usize]
+        let of_nodes = (1..).zip(&above[1..]).map(|(node, above)| match above.load(Relaxed) {
+            NO_HOLDER => objects[tree.dominator(tree.number(node)) as usize],
+            number => objects[number as usize],
         });
         Self { of_nodes: of_nodes.collect(), nodes, parents: Arc::clone(&reach.parents) }
     }

@@ -7,6 +7,8 @@
 //! - A node that paths from two roots lead to has no dominator, whatever else holds it.
 //! - An *end*, such as a shared string, holds only its class. Its holders can hold that in its place.
 
+use rayon::prelude::*;
+
 use super::semi_nca::ROOT;
 use crate::heap::ids::{KindId, ObjectId, PerId};
 use crate::heap::object_set::{NumberedSet, ObjectSet};
@@ -14,7 +16,6 @@ use crate::heap::reach::Reach;
 
 pub struct Skeleton<'a> {
     reach: &'a Reach<'a>,
-    /// A member's node is one more than its number, since 0 is [`ROOT`].
     members: NumberedSet,
     /// The nearest node at or above each live object.
     heads: PerId<ObjectId, u32>,
@@ -46,7 +47,7 @@ impl<'a> Skeleton<'a> {
             _ = reach.path_upwards(object).all(|step| members.insert(step));
         }
         let members = NumberedSet::new(members);
-        let node_of = |object: ObjectId| members.number(object).map(|number| number + 1);
+        let node_of = |object: ObjectId| node_of(&members, object);
         let mut skeleton = Self {
             reach,
             heads: vec![ROOT; heap.len()].into(),
@@ -66,7 +67,7 @@ impl<'a> Skeleton<'a> {
         let (reach, heap) = (self.reach, self.reach.heap);
         reach.parents_first(|object, parent| {
             let above = parent.map(|parent| self.heads[parent]);
-            let Some(node) = self.members.number(object).map(|number| number + 1) else {
+            let Some(node) = node_of(&self.members, object) else {
                 return self.heads[object] = above.unwrap_or(ROOT);
             };
             let is_end = heap.reference_slots(object).is_empty()
@@ -94,7 +95,7 @@ impl<'a> Skeleton<'a> {
     /// Sources and targets, without the ends.
     pub fn edges(&mut self) -> Vec<(u32, u32)> {
         let (mut edges, mut nodes) = (Vec::new(), std::mem::take(&mut self.nodes));
-        self.for_each_edge(|source, target| {
+        let mut add = |source: u32, target: u32| {
             // Twice, since an end's class may not be needed either.
             let target = nodes[nodes[target as usize].stand_in as usize].stand_in;
             if target == ROOT || target == source {
@@ -105,37 +106,44 @@ impl<'a> Skeleton<'a> {
             } else if edges.last() != Some(&(source, target)) {
                 edges.push((source, target));
             }
-        });
+        };
+        self.reach.live_objects().for_each(|holder| self.for_each_edge(holder, &mut add));
         let free = (0..).zip(&nodes).skip(1).filter(|(_, it)| it.stand_in == ROOT && !it.is_end);
         edges.extend(free.map(|(node, _)| (ROOT, node)));
         self.nodes = nodes;
         edges
     }
 
-    pub fn for_each_edge_to_an_end(&self, mut visit: impl FnMut(u32, u32)) {
-        self.for_each_edge(|source, target| {
-            if self.nodes[target as usize].is_end {
-                visit(source, target);
-            }
+    /// From all threads.
+    pub fn for_each_edge_to_an_end(&self, visit: impl Fn(u32, u32) + Sync) {
+        let holders = self.reach.heap.par_objects().filter(|&holder| self.reach.is_live(holder));
+        holders.for_each(|holder| {
+            self.for_each_edge(holder, |source, target| {
+                if self.nodes[target as usize].is_end {
+                    visit(source, target);
+                }
+            });
         });
     }
 
-    /// Those that lead to a node and count, each from its holder's head.
+    /// Those of `holder` that lead to a node and count, each from the holder's head.
     #[inline(always)]
-    fn for_each_edge(&self, mut visit: impl FnMut(u32, u32)) {
-        let (reach, heap) = (self.reach, self.reach.heap);
-        for holder in reach.live_objects() {
-            let source = self.heads[holder];
-            let is_node = |&target: &ObjectId| self.members.set.contains(target);
-            if reach.holds_weakly(holder) {
-                let counted = heap.edges(holder).filter(|&target| reach.counts(holder, target));
-                counted.filter(is_node).for_each(|target| visit(source, self.heads[target]));
-                continue;
-            }
-            for target in heap.references(holder).filter(is_node) {
-                visit(source, self.heads[target]);
-            }
-            visit(source, self.classes[heap.kind_id(holder)]);
+    fn for_each_edge(&self, holder: ObjectId, mut visit: impl FnMut(u32, u32)) {
+        let (reach, heap, source) = (self.reach, self.reach.heap, self.heads[holder]);
+        let node_of = |target: ObjectId| node_of(&self.members, target);
+        if reach.holds_weakly(holder) {
+            let counted = heap.edges(holder).filter(|&target| reach.counts(holder, target));
+            return counted.filter_map(node_of).for_each(|target| visit(source, target));
         }
+        for target in heap.references(holder).filter_map(node_of) {
+            visit(source, target);
+        }
+        visit(source, self.classes[heap.kind_id(holder)]);
     }
+}
+
+/// One more than a member's number, since 0 is [`ROOT`].
+#[inline(always)]
+fn node_of(members: &NumberedSet, object: ObjectId) -> Option<u32> {
+    members.number(object).map(|number| number + 1)
 }
