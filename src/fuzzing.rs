@@ -1,5 +1,5 @@
 //! What the targets in `fuzz/` do with their bytes: read them, and make every report of whatever
-//! was accepted. Built only for the fuzzer, and for the test that replays `fixtures/fuzzed`.
+//! was accepted. Built only for the fuzzer and for tests.
 
 use std::io::{Cursor, sink};
 

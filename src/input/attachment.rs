@@ -27,5 +27,10 @@ pub(super) fn take(head: &[u8], stream: &mut dyn Read) -> io::Result<Option<Vec<
     let mut content = Vec::new();
     let read = zstd::Decoder::new(&mut frame)?.take(MAX_BYTES).read_to_end(&mut content);
     read.map_err(|error| io::Error::other(format!("the names at its start are damaged ({error}); copy the file again from where it was made")))?;
+    if content.len() as u64 == MAX_BYTES {
+        return Err(io::Error::other(
+            "the names at its start are over 1 GiB; `zstd -d` gives the dump without them",
+        ));
+    }
     io::copy(&mut frame, &mut io::sink()).map(|_| Some(content))
 }
