@@ -69,6 +69,22 @@ fn changed(report: &Value) -> Vec<(&str, &str)> {
 }
 
 #[test]
+fn three_runs_show_a_method_that_came_or_went() {
+    let scratch = Scratch::new();
+    let others: String = (0..20).map(|method| format!("main;other{method} 12\n")).collect();
+    for (run, (slow, rare)) in [(89, 3), (88, 7), (97, 5)].into_iter().enumerate() {
+        scratch.write(format!("a{run}"), format!("{others}main;slow {slow}\nmain;rare {rare}\n"));
+        scratch.write(format!("b{run}"), format!("{others}main;rare 2\n"));
+    }
+    let compare = |before: [&str; 3], after: [&str; 3]| {
+        scratch.json(&[&["diff", "--before"][..], &before, &["--after"], &after].concat())
+    };
+    let (with, without) = (["a0", "a1", "a2"], ["b0", "b1", "b2"]);
+    assert_eq!(changed(&compare(with, without)), [("slow", "faster")]);
+    assert_eq!(changed(&compare(without, with)), [("slow", "slower")]);
+}
+
+#[test]
 fn self_counts_equal_stackprofs() {
     for path in profiles_with(".text") {
         let text = std::fs::read_to_string(format!("{path}.text"))

@@ -89,6 +89,7 @@ impl Doubt {
                 "allocation tracing was off, so one dump does not show what is old and what is new"
                     .into()
             }
+            Self::FewGenerations(0) => "no generation has passed since boot".into(),
             Self::FewGenerations(count) => {
                 format!("only {} since boot", counted(count.into(), "generation"))
             }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::top::ProfileRow;
-use super::welch::{Welch, mean};
+use super::welch::{Floor, Welch, mean};
 use crate::error::{Error, Result};
 use crate::profile::{Counts, Frame, Profile};
 use crate::ruby::without_addresses;
@@ -263,8 +263,12 @@ impl Tester {
         });
         // Counting samples alone gives a logarithm this much variance.
         let floors = [0, 1].map(|side| match self.is_exact {
-            true => 1e-9,
-            false => 1.0 / (means[side] + 1.0) + yardstick.map_or(0.0, |it| 1.0 / mean(&it[side])),
+            true => Floor { variance: 1e-9, dominates: false },
+            false => Floor {
+                variance: 1.0 / (means[side] + 1.0)
+                    + yardstick.map_or(0.0, |it| 1.0 / mean(&it[side])),
+                dominates: means[side] < FEWEST_TESTED,
+            },
         });
         let test = Welch::test([&logs[0], &logs[1]], floors).filter(|_| is_tested(own));
         let interval = test.map(|test| test.interval(ALPHA / self.tests).map(f64::exp_m1));

@@ -10,21 +10,33 @@ pub struct Welch {
     distribution: StudentsT,
 }
 
+/// The least variance that a side is taken to have, since a few runs can agree by luck.
+#[derive(Clone, Copy, Default)]
+pub struct Floor {
+    pub variance: f64,
+    /// Whether no other noise can matter beside it, so that it is known rather than estimated.
+    pub dominates: bool,
+}
+
+/// The degrees of freedom of a known variance: enough for a nearly normal distribution.
+const KNOWN: f64 = 100.0;
+
 pub fn mean(values: &[f64]) -> f64 {
     values.iter().sum::<f64>() / values.len() as f64
 }
 
 impl Welch {
-    /// Each variance is taken to be at least its `floor`, since a few runs can agree by luck.
     /// `None` unless both sides have two values.
-    pub fn test(sides: [&[f64]; 2], floors: [f64; 2]) -> Option<Self> {
+    pub fn test(sides: [&[f64]; 2], floors: [Floor; 2]) -> Option<Self> {
         if sides.iter().any(|side| side.len() < 2) {
             return None;
         }
         let [first, second] = [0, 1].map(|side| {
             let (values, count) = (sides[side], sides[side].len() as f64);
             let squares: f64 = values.iter().map(|value| (value - mean(values)).powi(2)).sum();
-            ((squares / (count - 1.0)).max(floors[side]) / count, count - 1.0)
+            let (seen, floor) = (squares / (count - 1.0), floors[side]);
+            let is_known = floor.dominates && seen <= floor.variance;
+            (seen.max(floor.variance) / count, if is_known { KNOWN } else { count - 1.0 })
         });
         let variance = first.0 + second.0;
         let freedom = variance.powi(2) / (first.0.powi(2) / first.1 + second.0.powi(2) / second.1);
@@ -55,7 +67,7 @@ mod tests {
     fn it_agrees_with_scipy() {
         let test = Welch::test(
             [&[590.0, 561.0, 634.0, 577.0], &[753.0, 690.0, 802.0, 741.0, 779.0]],
-            [0.0; 2],
+            [Floor::default(); 2],
         )
         .unwrap();
         assert!((test.p_value() - 0.000305119298).abs() < 1e-9);
