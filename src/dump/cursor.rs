@@ -1,9 +1,10 @@
 //! The byte-level steps of the scanner: a slice that is eaten from either end.
 
+use super::hex::twelve_digits;
 use super::record::Address;
 
-const ONES: u64 = u64::from_ne_bytes([1; 8]);
-const HIGH_BITS: u64 = 0x80 * ONES;
+pub const ONES: u64 = u64::from_ne_bytes([1; 8]);
+pub const HIGH_BITS: u64 = 0x80 * ONES;
 
 #[derive(Clone, Copy)]
 pub struct Cursor<'a>(pub &'a [u8]);
@@ -73,12 +74,11 @@ impl<'a> Cursor<'a> {
     #[inline(always)]
     pub fn address(&mut self) -> Option<Address> {
         // Twelve digits is what a 64-bit Linux process nearly always has.
-        if let Some((text @ [b'0', b'x', .., b'"'], rest)) = self.0.split_first_chunk::<15>()
-            && let (Some(high), Some(low)) =
-                (eight_hex_digits(&text[2..]), eight_hex_digits(&text[6..]))
+        if let Some(text @ [b'0', b'x', .., b'"', _]) = self.0.first_chunk::<16>()
+            && let Some(address) = twelve_digits(text)
         {
-            self.0 = rest;
-            return Some(Address(high << 16 | low));
+            self.take_quoted(14);
+            return Some(Address(address));
         }
         Address::parse(self.word()?)
     }
@@ -110,39 +110,5 @@ impl<'a> Cursor<'a> {
             *self = rest;
             value
         })
-    }
-}
-
-/// Checks and converts the first eight bytes, as lower-case hexadecimal, in one register.
-#[inline(always)]
-fn eight_hex_digits(text: &[u8]) -> Option<u64> {
-    let word = u64::from_be_bytes(*text.first_chunk()?);
-    let at_least = |byte: u8| word.wrapping_add(u64::from(0x80 - byte) * ONES);
-    let digits = at_least(b'0') & !at_least(b'9' + 1);
-    let letters = at_least(b'a') & !at_least(b'f' + 1);
-    if (digits | letters) & !word & HIGH_BITS != HIGH_BITS {
-        return None;
-    }
-    let nibbles = (word & (0x0F * ONES)) + (word >> 6 & ONES) * 9;
-    let bytes = (nibbles | nibbles >> 4) & 0x00FF_00FF_00FF_00FF;
-    let pairs = (bytes | bytes >> 8) & 0x0000_FFFF_0000_FFFF;
-    Some((pairs | pairs >> 16) & 0xFFFF_FFFF)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn any_byte_in_any_place_of_an_address_reads_as_std_reads_it() {
-        for place in 2..14 {
-            for byte in (0..=255).filter(|byte| !b"\"+".contains(byte)) {
-                let mut text = *b"0x7f09a5c3e1d8\"";
-                text[place] = byte;
-                let digits = std::str::from_utf8(&text[2..14]).ok();
-                let expected = digits.and_then(|digits| u64::from_str_radix(digits, 16).ok());
-                assert_eq!(Cursor(&text).address(), expected.map(Address), "{byte} at {place}");
-            }
-        }
     }
 }

@@ -3,6 +3,7 @@
 
 mod cursor;
 mod framing;
+mod hex;
 mod json;
 mod parser;
 mod reader;
