@@ -6,13 +6,9 @@ mod stat_lines;
 mod tracer;
 
 use std::collections::BTreeMap;
-use std::io::{BufRead, BufReader, Read};
 
 use crate::error::{Error, Result};
-use crate::input::{Content, Reading, Source};
-
-/// A line of a log, cut here if it is longer.
-const MAX_LINE_BYTES: u64 = 1 << 20;
+use crate::input::{Content, Line, Reading, Source, for_each_line};
 
 #[derive(Debug, Default)]
 pub struct GcLog {
@@ -107,28 +103,16 @@ impl GcLog {
             ..Self::default()
         };
         let (stream, cut) = source.into_stream();
-        let (mut stream, mut bytes, mut number) = (BufReader::new(stream), Vec::new(), 0);
-        while stream
-            .by_ref()
-            .take(MAX_LINE_BYTES)
-            .read_until(b'\n', &mut bytes)
-            .map_err(|error| Error::read(&path, error))?
-            > 0
-        {
-            number += 1;
-            for line in String::from_utf8_lossy(&bytes)
-                .split_inclusive(['\r', '\n'])
-                .filter(|line| !line.trim().is_empty())
-            {
-                let is_whole = line.ends_with(['\r', '\n']);
-                match reader.line(line.trim_end_matches(['\r', '\n']), is_whole, &mut log) {
-                    true => {}
-                    false if is_whole => log.reading.skip_line(number),
-                    false => log.reading.cut = true,
-                }
-            }
-            bytes.clear();
-        }
+        let visit = |Line { number, text, is_whole }: Line<'_>| match reader.line(
+            &String::from_utf8_lossy(text),
+            is_whole,
+            &mut log,
+        ) {
+            true => {}
+            false if is_whole => log.reading.skip_line(number),
+            false => log.reading.cut = true,
+        };
+        for_each_line(stream, visit).map_err(|error| Error::read(&path, error))?;
         reader.finish(&mut log);
         log.reading.cut |= cut.is_raised();
         if log.samples.is_empty() {

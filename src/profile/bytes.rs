@@ -6,6 +6,8 @@ use std::io::{self, Read};
 pub const WINDOW_BYTES: usize = 256 * 1024;
 /// Far longer than any name or path.
 pub const MAX_TEXT_BYTES: usize = 1 << 20;
+/// Ruby itself runs out of stack long before.
+const MAX_NESTING: usize = 100_000;
 
 #[derive(Debug)]
 pub enum Fault {
@@ -104,6 +106,13 @@ impl<'a> Bytes<'a> {
     pub fn skip_whitespace(&mut self) -> Parsed<()> {
         while self.ahead(1)?.first().is_some_and(u8::is_ascii_whitespace) {
             self.advance(1);
+        }
+        Ok(())
+    }
+
+    pub fn check_nesting(&self, depth: usize) -> Parsed<()> {
+        if depth > MAX_NESTING {
+            return Err(self.malformed(format!("values are nested over {MAX_NESTING} deep")));
         }
         Ok(())
     }

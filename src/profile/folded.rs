@@ -1,50 +1,33 @@
 //! Reads folded stacks, `root;caller;leaf 12`, as rbspy and `stackprof --stackcollapse` write them.
 
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{self, Read};
 
 use rustc_hash::FxHashMap;
 
 use super::model::{C_FILE, Frame, FrameId, Lines, Profile};
 use super::read::ReadOptions;
 use super::stacks::Stacks;
-use crate::input::{Reading, split_folded};
-
-/// Thousands of frames with long paths fit many times over.
-const MAX_LINE_BYTES: u64 = 64 << 20;
+use crate::input::{Line, Reading, for_each_line, split_folded};
 
 pub fn read(
     stream: &mut dyn Read,
     options: ReadOptions,
     reading: &mut Reading,
 ) -> io::Result<Profile> {
-    let mut stream = BufReader::with_capacity(1 << 16, stream);
     let (mut frames, mut lines, mut records) = (Frames::default(), Lines::default(), Vec::new());
-    let (mut text, mut number, mut is_summed) = (Vec::new(), 0, true);
-    while stream.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut text)? > 0 {
-        number += 1;
-        if text.len() as u64 == MAX_LINE_BYTES {
-            return Err(io::Error::other(format!(
-                "line {number} is over 64 MB long, which no stack is"
-            )));
+    let mut is_summed = true;
+    for_each_line(stream, |Line { number, text, is_whole }| match split_folded(text) {
+        _ if text.starts_with(b"# ") => {}
+        Some((stack, samples)) => {
+            let steps = stack.split(|&byte| byte == b';');
+            let node = steps.fold(Lines::EMPTY, |node, step| lines.child(node, frames.step(step)));
+            is_summed &= lines.node(node).samples == 0;
+            lines.add(node, samples);
+            records.extend(options.timeline.then_some((node, samples)));
         }
-        // A bare CR ends a line too.
-        for line in text.split(|&byte| byte == b'\r') {
-            match split_folded(line) {
-                _ if line.trim_ascii().is_empty() || line.starts_with(b"# ") => {}
-                Some((stack, samples)) => {
-                    let steps = stack.split(|&byte| byte == b';');
-                    let node =
-                        steps.fold(Lines::EMPTY, |node, step| lines.child(node, frames.step(step)));
-                    is_summed &= lines.node(node).samples == 0;
-                    lines.add(node, samples);
-                    records.extend(options.timeline.then_some((node, samples)));
-                }
-                None if !text.ends_with(b"\n") => reading.cut = true,
-                None => reading.skip_line(number),
-            }
-        }
-        text.clear();
-    }
+        None if is_whole => reading.skip_line(number),
+        None => reading.cut = true,
+    })?;
     let mut stacks = Stacks::default();
     let nodes = stacks.absorb(&lines, |(frame, _)| Some(frame));
     let mut profile = Profile::of_stacks(frames.all, stacks);

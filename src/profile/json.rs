@@ -130,8 +130,9 @@ impl<'a> Tokens<'a> for Json<'a> {
     /// Brackets of one kind balance whatever the other kind does.
     fn close(&mut self, open: Open) -> Parsed<()> {
         let (opener, closer) = if open.is_map { (b'{', b'}') } else { (b'[', b']') };
-        let mut depth = 1u64;
+        let mut depth = 1;
         while depth > 0 {
+            self.0.check_nesting(depth)?;
             self.0.peek()?;
             let ahead = self.0.ahead(1)?;
             let (place, length) = (memchr3(opener, closer, b'"', ahead), ahead.len());

@@ -3,9 +3,6 @@
 use super::bytes::{Bytes, Fault, Parsed};
 use super::tokens::{Open, Token, Tokens};
 
-/// Ruby itself runs out of stack long before.
-const MAX_NESTING: usize = 100_000;
-
 pub struct Marshal<'a> {
     bytes: Bytes<'a>,
     symbols: Vec<Token>,
@@ -116,9 +113,7 @@ impl<'a> Marshal<'a> {
                     }
                 }
             }
-            if tasks.len() > MAX_NESTING {
-                return Err(self.malformed(format!("values are nested over {MAX_NESTING} deep")));
-            }
+            self.bytes.check_nesting(tasks.len())?;
         }
         Ok(())
     }

@@ -9,6 +9,9 @@ use super::read::ReadOptions;
 use super::stacks::Stacks;
 use crate::units;
 
+/// The file is held in memory whole.
+const MAX_BYTES: u64 = 1 << 30;
+
 #[derive(Deserialize)]
 struct Document {
     meta: Meta,
@@ -70,8 +73,12 @@ struct FuncTable {
 
 /// The error is in words.
 pub fn read(stream: &mut dyn Read, options: ReadOptions) -> Result<Profile, String> {
-    let Document { meta, threads } = serde_json::from_reader(BufReader::new(stream))
-        .map_err(|error| format!("it looks like vernier's JSON, but {error}"))?;
+    let mut stream = stream.take(MAX_BYTES);
+    let document = serde_json::from_reader(BufReader::new(&mut stream));
+    let Document { meta, threads } = document.map_err(|error| match stream.limit() {
+        0 => "vernier's JSON is read up to 1 GiB; profile with a longer `interval`".to_owned(),
+        _ => format!("it looks like vernier's JSON, but {error}"),
+    })?;
     let (mut frames, mut lines, mut records, mut waiting) =
         (Vec::new(), Lines::default(), Vec::new(), 0u64);
     for (number, thread) in threads.iter().enumerate() {
