@@ -1,5 +1,7 @@
 //! The rules that all commands share.
 
+use std::io::Write;
+use std::os::unix::process::ExitStatusExt;
 use std::process::Stdio;
 
 use crate::support::*;
@@ -195,6 +197,21 @@ fn a_write_that_fails_leaves_the_old_file_and_no_draft() {
         ),
         ("old", 1)
     );
+}
+
+#[test]
+fn ctrl_c_leaves_the_old_file_and_no_draft() {
+    let scratch = Scratch::new();
+    scratch.write("out/copy.json", "old");
+    let files = || std::fs::read_dir(scratch.path("out")).unwrap().count();
+    let mut command = scratch.command(&["redact", "-", "-o", "out/copy.json"]);
+    let mut child = command.stdin(Stdio::piped()).spawn().unwrap();
+    let mut stdin = child.stdin.take().unwrap();
+    stdin.write_all(dump_of(100_000).as_bytes()).unwrap();
+    wait_until(|| files() == 2);
+    scratch.shell(&format!("kill -s INT {}", child.id())).text();
+    assert_eq!(child.wait().unwrap().signal(), Some(2));
+    assert_eq!((scratch.read("out/copy.json").as_str(), files()), ("old", 1));
 }
 
 #[cfg(not(feature = "sql"))]

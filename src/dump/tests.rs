@@ -228,3 +228,15 @@ fn an_unreadable_reference_is_damage_but_its_object_counts() {
     ));
     assert_eq!((found.len(), reading.skipped_lines), (1, 1));
 }
+
+#[test]
+fn a_dump_that_shrinks_is_an_error() {
+    let mut file = tempfile::NamedTempFile::new().unwrap();
+    let line = b"{\"address\":\"0x28\", \"type\":\"OBJECT\", \"memsize\":40}\n";
+    file.write_all(&line.repeat(50_000)).unwrap();
+    let source = Source::open(file.path(), std::sync::Arc::new(|_| {})).unwrap();
+    file.as_file().set_len(25_000 * line.len() as u64).unwrap();
+    let collector = || Collector { shown: Detail::Names, current: Vec::new(), chunks: Vec::new() };
+    let error = read(source, Detail::Names, collector).err().unwrap();
+    assert!(error.to_string().contains("shrank"), "{error}");
+}
