@@ -285,7 +285,7 @@ fn lengths_and_nesting_are_not_trusted() {
     assert!(load(huge_array).unwrap_err().to_string().contains("ends before"));
     let nested = [&b"\x04\x08{\x06:\x0dmetadata"[..], &b"[\x07".repeat(200_000)].concat();
     assert!(load(nested).unwrap_err().to_string().contains("nested"));
-    let nested = [&br#"{"version":1.2,"mode":"cpu","metadata":"#[..], &[b'['; 200_000]].concat();
+    let nested = [&br#"{"mode":"cpu","interval":1,"metadata":"#[..], &[b'['; 200_000]].concat();
     assert!(load(nested).unwrap_err().to_string().contains("nested"));
     let unknown = load(b"\x04\x08{\x06:\x0dmetadata?").unwrap_err().to_string();
     assert!(unknown.contains("at byte 15") && unknown.contains("0x3f"), "{unknown}");
