@@ -66,6 +66,12 @@ fn gc_tracer_and_the_profiler_are_counted_as_their_rows_say() {
     assert_eq!(sum(rows(&report["gc"], "major_causes"), "count"), report["gc"]["major"]);
     assert_eq!(report["samples"][0]["rss_bytes"], 13_620 * 1_024);
     assert_eq!(trend(&text[..text.len() - 20])["inputs"][0]["complete"], false);
+    let with_point = |cell: &str| match cell.parse::<u64>() {
+        Ok(count) => format!("{count}.0"),
+        _ => cell.to_owned(),
+    };
+    let saved_again = Vec::from_iter(text.split('\t').map(with_point)).join("\t");
+    assert_eq!(trend(saved_again), report);
 
     let text = std::fs::read_to_string(log("gc-profiler-ruby3.1.txt")).unwrap();
     assert_eq!(trend(text.clone())["samples"][0]["live_slots"], 695_680 / 40);

@@ -125,7 +125,8 @@ impl GcLog {
 
     fn note_cause(&mut self, cause: Option<&str>, major_cause: Option<&str>) {
         for (counts, cause) in [(&mut self.causes, cause), (&mut self.major_causes, major_cause)] {
-            if let Some(cause) = cause.filter(|&cause| !matches!(cause, "" | "0" | "nil" | "null"))
+            if let Some(cause) =
+                cause.filter(|&cause| !matches!(cause, "" | "0" | "0.0" | "nil" | "null"))
             {
                 *counts.entry(cause.to_owned()).or_default() += 1;
             }

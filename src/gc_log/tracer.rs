@@ -18,6 +18,13 @@ fn cells(line: &str) -> Vec<&str> {
     line.split(separator).map(|cell| cell.trim().trim_matches('"')).collect()
 }
 
+/// A spreadsheet or a data frame may have saved it as `12.0` or `1.2E+01`. `12.000` could also be
+/// twelve thousand.
+fn count(cell: &str) -> Option<u64> {
+    let is_count = |value: &f64| *value >= 0.0 && value.fract() == 0.0 && !cell.ends_with(".000");
+    cell.parse().ok().or_else(|| cell.parse().ok().filter(is_count).map(|value| value as u64))
+}
+
 pub fn is_header(line: &str) -> bool {
     let cells = cells(line);
     ["type", "tick"].iter().all(|name| cells.iter().any(|cell| cell.eq_ignore_ascii_case(name)))
@@ -43,17 +50,14 @@ impl LineReader for Tracer {
         let cell = |name: &str| {
             self.columns.iter().position(|it| it == name).and_then(|at| row.get(at).copied())
         };
-        let tick =
-            cell("tick").and_then(|tick| tick.parse().ok()).filter(|tick| CLOCK.contains(tick));
+        let tick = cell("tick").and_then(count).filter(|tick| CLOCK.contains(tick));
         let mut sample =
-            Sample { seconds: tick.map(|tick: u64| tick as f64 / 1e6), ..Sample::default() };
+            Sample { seconds: tick.map(|tick| tick as f64 / 1e6), ..Sample::default() };
         for (set, value) in
             self.columns.iter().zip(&row).filter_map(|(name, value)| Some((setter(name)?, value)))
         {
-            match value.parse() {
-                Ok(value) => set(&mut sample, value),
-                Err(_) => return false,
-            }
+            let Some(value) = count(value) else { return false };
+            set(&mut sample, value);
         }
         match cell("type").unwrap_or_default() {
             "enter" => self.entered = sample.seconds,
