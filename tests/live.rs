@@ -130,6 +130,48 @@ fn three_programs_get_the_three_verdicts() {
 }
 
 #[test]
+fn a_run_that_records_nothing_does_not_pass_for_the_one_before() {
+    let Some(scratch) = with_ruby(&[]) else { return };
+    scratch.run(&["record", "-o", "out", "--", "ruby", "-e", "0"]).text();
+    let check = |input: &str| scratch.run(&["check", input, "--max-bytes", "1GB"]);
+    check("out").text();
+    scratch.run(&["record", "-o", "out", "--", "true"]).text();
+    check("out").assert_refused("the latest run recorded no Ruby process");
+    check(processes(&scratch)[0].to_str().unwrap()).text();
+}
+
+/// Leaks over 40 generations.
+const LEAKING: &str =
+    "SEEN = {}; work = -> { 4000.times { |id| SEEN[id] = 'x' * 200; GC.start if id % 100 == 0 } }";
+
+#[test]
+fn dumps_of_an_idle_process_do_not_clear_its_leak() {
+    let Some(scratch) = with_ruby(&[]) else { return };
+    let mut running = record(&scratch, &[], &format!("{LEAKING}; work.call; puts $$; gets"));
+    let process = running.line();
+    (0..2).for_each(|_| drop(scratch.run(&["snapshot", &process]).text()));
+    running.code();
+    let dumps = dumps(&processes(&scratch)[0]);
+    assert_eq!(scratch.json(&["leaks", "out"])["compared"].as_array().unwrap().len(), 1);
+    for inputs in [vec!["out"], vec![&dumps[0], &dumps[1], &dumps[2]]] {
+        assert_eq!(scratch.json(&[&["leaks"], &inputs[..]].concat())["verdict"], "leak");
+    }
+}
+
+#[test]
+fn a_leak_in_a_smaller_process_is_found() {
+    let Some(scratch) = with_ruby(&[]) else { return };
+    let code = format!(
+        "{LEAKING}; Process.wait(fork {{ work.call; sleep 1.5 }}); BIG = Array.new(50_000) {{ rand.to_s }}"
+    );
+    record(&scratch, &[], &code).code();
+    let outcome = scratch.run(&["leaks", "out"]);
+    assert_has(&outcome.stderr, "no leak so far");
+    assert_has(&outcome.text(), "1. Hash in SEEN");
+    assert_eq!(scratch.run(&["check", "out", "--no-leaks"]).code, 1);
+}
+
+#[test]
 fn the_program_keeps_its_input_output_signals_and_exit_code() {
     let Some(scratch) = with_ruby(&[]) else { return };
     let code = "%w[USR1 HUP].each { |name| trap(name) { puts name } }; trap('TERM') { exit 7 }; Thread.list.each { |it| it.join unless it == Thread.main }; puts gets; sleep";

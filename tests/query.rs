@@ -132,6 +132,8 @@ fn an_export_has_no_strings_unless_asked_and_never_replaces_a_dump() {
         values["rows"],
         json!([{"dump": "dump", "has": false}, {"dump": "web_1_a", "has": true}])
     );
+    let all = scratch.json(&["query", "fleet", "select count(*) as n from objects"]);
+    assert_eq!(all["rows"][0]["n"], 2 * objects(&shop()).len());
 }
 
 #[test]

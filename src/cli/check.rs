@@ -4,17 +4,16 @@ use std::process::ExitCode;
 use super::arguments::format_by_extension;
 use super::check_rules::RuleFlags;
 use super::leaks::{VerdictFlags, read_series};
-use super::messages;
 use super::output::Output;
 use super::profiles::{Opened, Profiles};
 use super::session::{Input, Session};
+use super::{default_dump, messages, recordings};
 use crate::analysis::profile::comparison::{Run, check_alike};
 use crate::analysis::profile::focus::Focus;
 use crate::error::{Error, Result};
 use crate::gate::{Baseline, Check, HeapBaseline, Rules};
 use crate::heap::LoadOptions;
 use crate::input::Reading;
-use crate::live::recording::{self, is_recording};
 use crate::profile::Profile;
 use crate::render::{Format, ci};
 
@@ -167,26 +166,16 @@ impl Arguments {
             self.verdict.judge(&heap, series)
         })?;
         drop(heap);
-        // One worker can leak alone, since each gets other requests.
-        let recorded = self.inputs.iter().filter(|input| rules.no_leaks && is_recording(input));
-        for process in recorded
-            .map(|input| recording::processes(input))
-            .collect::<Result<Vec<_>>>()?
-            .iter()
-            .flat_map(|all| &all[1..])
+        let mut others = recordings::other_processes(&self.inputs)?;
+        while rules.no_leaks
+            && check.passed()
+            && let Some(process) = others.next()
         {
-            if check.passed() && !process.dumps.is_empty() {
-                let (series, heap, more) = read_series(
-                    session,
-                    None,
-                    std::slice::from_ref(&process.path),
-                    output,
-                    LoadOptions::default(),
-                )?;
-                check.add_other_process(rules, &self.verdict.judge(&heap, series))?;
-                readings.extend(more);
-            }
+            let (leaks, more) = self.verdict.judge_all(session, &[process], output)?;
+            check.add_other_process(rules, &leaks)?;
+            readings.extend(more);
         }
+        self.inputs.last().into_iter().for_each(|input| default_dump::remember(input));
         Ok((check, readings, figures.map(Baseline::of_heap)))
     }
 }

@@ -12,7 +12,7 @@ use super::session::Session;
 use super::top::KeyFlag;
 use crate::analysis::filter::Filter;
 use crate::analysis::profile::focus::Focus;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::render::Format;
 
 /// What changed? New objects between heap dumps; slower and faster methods between profiles
@@ -24,7 +24,7 @@ Examples:
   heapscope diff --before main-*.dump --after branch-*.dump")]
 pub struct Arguments {
     /// Two heap dumps or profiles, oldest first; with a third dump, only what is still alive in it counts as new
-    #[arg(num_args = 2..=3, required_unless_present_any = ["before", "after"], conflicts_with_all = ["before", "after"], value_name = "INPUT")]
+    #[arg(num_args = 1..=3, required_unless_present_any = ["before", "after"], conflicts_with_all = ["before", "after"], value_name = "INPUT")]
     inputs: Vec<PathBuf>,
 
     /// Runs of the old code: profiles, or directories of them
@@ -87,7 +87,20 @@ impl Arguments {
         let as_records = flag == Some(FormatFlag::Dump);
         session.check_all(&[&self.inputs[..], &self.before, &self.after].concat(), &output)?;
         let (before, after) = match self.inputs.split_first() {
-            None => (session.open_profiles(&self.before, &output)?, &self.after[..]),
+            Some((_, [])) => {
+                return Err(Error::usage(
+                    "name two inputs, oldest first; a recording's dumps are DIR/PID/*.json.zst, and `heapscope leaks DIR` compares them all",
+                ));
+            }
+            None => {
+                let before = session.open_profiles(&self.before, &output)?;
+                if before.is_heap_dump() {
+                    return Err(Error::usage(
+                        "--before and --after are for profiles; compare heap dumps with `heapscope diff A B`",
+                    ));
+                }
+                (before, &self.after[..])
+            }
             Some((first, rest)) => match session.open_any(std::slice::from_ref(first), &output)? {
                 Opened::Profiles(before) => (before, rest),
                 Opened::Dump(first) => {

@@ -23,7 +23,7 @@ pub struct Arguments {
     #[arg(value_name = "INPUT")]
     inputs: Vec<PathBuf>,
 
-    /// [default: by the extension of -o]
+    /// [default: the extension of -o; pprof for .pb.gz, speedscope for .speedscope.json]
     #[arg(long, value_enum, help_heading = "Output")]
     format: Option<FormatFlag>,
 
@@ -64,7 +64,13 @@ enum FormatFlag {
 
 impl Arguments {
     pub fn run(self, session: Session) -> Result<()> {
-        let format = self.format.or_else(|| format_by_extension(self.output.as_deref()));
+        let path = self.output.as_deref();
+        let format = self.format.or_else(|| format_by_extension(path)).or_else(|| {
+            let name = path?.to_str()?;
+            let known =
+                [(".pb.gz", FormatFlag::Pprof), (".speedscope.json", FormatFlag::Speedscope)];
+            known.into_iter().find(|(ending, _)| name.ends_with(ending)).map(|(_, format)| format)
+        });
         let format = format.ok_or_else(|| {
             Error::usage(
                 "name a format: --format folded, speedscope, pprof, callgrind, dot or parquet",

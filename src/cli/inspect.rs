@@ -48,7 +48,7 @@ impl Arguments {
         let target =
             self.words.pop_if(|last| !(is_lone && (last.exists() || last.as_os_str() == "-")));
         let target = target.map(|target| target.to_string_lossy().into_owned()).ok_or_else(|| {
-            Error::usage("name an object's address or a profile's method; `heapscope top --by object` lists some, and `heapscope top PROFILE`")
+            Error::usage("name an object's address or a profile's method; `heapscope top DUMP --by object` lists addresses, and `heapscope top PROFILE` methods")
         })?;
         let input = match session.open_one_or_profiles(&self.words, &output)? {
             Opened::Dump(input) => input,

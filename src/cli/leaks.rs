@@ -6,7 +6,7 @@ use super::session::{Input, Session};
 use super::{default_dump, recordings};
 use crate::analysis::filter::Filter;
 use crate::analysis::generation_sites::GenerationSites;
-use crate::analysis::leaks::{DEFAULT_MIN_BYTES, Leaks, Series};
+use crate::analysis::leaks::{DEFAULT_MIN_BYTES, Leaks, Series, Verdict};
 use crate::error::{Error, Result};
 use crate::heap::{Heap, LoadOptions, Reach, Retention};
 use crate::input::Reading;
@@ -15,7 +15,7 @@ use crate::render::SCREENFUL;
 use crate::ruby::SourceRoots;
 use crate::units;
 
-/// Does it leak, where, and what holds it? With --gen: what did one generation leave behind?
+/// Does it leak, where, and what holds it? With --gen or another filter: where are those objects from?
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -52,9 +52,18 @@ impl Arguments {
         let (filter, output) = (Filter::from(self.filter), Output::from(self.output));
         if filter.is_empty() {
             let output = output.without_csv()?;
-            let (series, heap, readings) =
-                read_series(session, None, &self.dumps, &output, LoadOptions::default())?;
-            return output.report(&self.verdict.judge(&heap, series), &readings);
+            let inputs =
+                if self.dumps.is_empty() { vec![default_dump::find()?] } else { self.dumps };
+            let mut worst = self.verdict.judge_all(session, &inputs, &output)?;
+            let mut others = recordings::other_processes(&inputs)?;
+            while worst.0.verdict != Verdict::Leak
+                && let Some(process) = others.next()
+            {
+                let other = self.verdict.judge_all(session, &[process], &output)?;
+                worst = if other.0.verdict == Verdict::Leak { other } else { worst };
+            }
+            inputs.last().into_iter().for_each(|input| default_dump::remember(input));
+            return output.report(&worst.0, &worst.1);
         }
         if self.dumps.len() > 1 {
             return Err(Error::usage(
@@ -69,6 +78,17 @@ impl Arguments {
 }
 
 impl VerdictFlags {
+    pub fn judge_all(
+        &self,
+        session: Session,
+        inputs: &[PathBuf],
+        output: &Output,
+    ) -> Result<(Leaks, Vec<Reading>)> {
+        let (series, heap, readings) =
+            read_series(session, None, inputs, output, LoadOptions::default())?;
+        Ok((self.judge(&heap, series), readings))
+    }
+
     pub fn judge(&self, heap: &Heap, series: Series) -> Leaks {
         self.judge_with_graph(heap, series).0
     }
@@ -82,7 +102,9 @@ impl VerdictFlags {
             Leaks::of(heap, series, self.min_bytes.unwrap_or(DEFAULT_MIN_BYTES));
         let directory =
             Path::new(&heap.reading.path).parent().filter(|it| recording::is_recording(it));
-        leaks.recording = directory.map(|it| Path::new(".").join(it).display().to_string());
+        leaks.recording = directory.map(|it| {
+            if it.as_os_str().is_empty() { ".".to_owned() } else { it.display().to_string() }
+        });
         let roots = SourceRoots::from(&self.source);
         for suspect in leaks.leaks.iter_mut().chain(&mut leaks.undecided) {
             suspect.source_line =

@@ -94,6 +94,10 @@ impl Session {
 }
 
 impl Profiles {
+    pub fn is_heap_dump(&self) -> bool {
+        self.first.source.content() == Content::Dump
+    }
+
     /// All of them as one.
     pub fn merged(self, options: ReadOptions, focus: &Focus) -> Result<Profile> {
         let (is_many, full_paths) = (!self.others.is_empty(), self.session.full_paths);

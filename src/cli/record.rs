@@ -48,13 +48,13 @@ impl Arguments {
             trace: !self.no_trace,
             warn: messages::warning,
         };
-        let began =
-            std::time::SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as u64);
         let code = live::record(&options)?;
-        let mut processes = recording::processes(&options.directory).unwrap_or_default();
-        processes.retain(|process| process.description.run_ms >= began);
+        let processes = recording::processes(&options.directory).unwrap_or_default();
         let directory = shell::word(&options.directory.to_string_lossy());
         match processes.iter().map(|process| process.dumps.len() as u64).sum() {
+            0 if processes.is_empty() && code != 0 => messages::warning(&format!(
+                "the command ended with status {code} before any Ruby process was recorded"
+            )),
             0 if processes.is_empty() => messages::warning(
                 "no Ruby process was recorded; that takes Ruby 2.7 or later, RUBYOPT reaching it, and an exit other than `exit!` or a kill",
             ),

@@ -61,3 +61,15 @@ pub fn expand(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
     };
     Ok(paths.iter().map(dumps).collect::<Result<Vec<_>>>()?.concat())
 }
+
+/// The directories of the processes beside the main ones, each announced when its turn comes. One
+/// worker can leak alone, since each gets other requests.
+pub fn other_processes(paths: &[PathBuf]) -> Result<impl Iterator<Item = PathBuf> + use<>> {
+    let recordings = paths.iter().filter(|path| recording::is_recording(path));
+    let all = recordings.map(|path| recording::processes(path)).collect::<Result<Vec<_>>>()?;
+    let others = all.into_iter().flat_map(|processes| processes.into_iter().skip(1));
+    let announce = |path: &PathBuf| {
+        messages::note(&format!("no leak so far; reading {} too", path.display()));
+    };
+    Ok(others.filter(|it| !it.dumps.is_empty()).map(|it| it.path).inspect(announce))
+}

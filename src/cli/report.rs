@@ -121,8 +121,9 @@ fn of_profiles(profiles: Profiles, focus: &Focus, output: &Output) -> Result<()>
         None
     };
     let summary = ProfileSummary::of(&profile)?;
-    output.write_noted(
-        &profile_report(&profile.origin, &summary, flames.as_ref(), &tops),
-        &summary.notes,
-    )
+    let subject = match profile.readings.len() {
+        0 | 1 => profile.origin.clone(),
+        count => format!("{} and {} more", profile.origin, count - 1),
+    };
+    output.write_noted(&profile_report(&subject, &summary, flames.as_ref(), &tops), &summary.notes)
 }

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use crate::dump::Address;
 use crate::error::{Error, Result};
 use crate::heap::{Heap, ObjectId};
+use crate::shell;
 
 /// With one argument that starts with `0x` and is no file, the dump is the one left out.
 pub fn dump_and_target(
@@ -22,7 +23,11 @@ pub fn dump_and_target(
 }
 
 pub fn parse_address(text: &str) -> Result<Address> {
-    let advice = "expected one such as 0x7f1643ac24b0; `heapscope top --by object` lists some";
+    let advice = if text.starts_with(char::is_uppercase) {
+        format!("for the objects of a class, try `heapscope why --class {}`", shell::word(text))
+    } else {
+        "expected one such as 0x7f1643ac24b0; `heapscope top --by object` lists some".to_owned()
+    };
     Address::parse(text.as_bytes())
         .ok_or_else(|| Error::usage(format!("`{text}` is not an address: {advice}")))
 }

@@ -44,6 +44,9 @@ pub fn judge(rules: &Rules, leaks: &Leaks) -> Result<RuleResult> {
             if rules.on_unknown == OnUnknown::Fail { Status::Failed } else { Status::Unknown };
         remarks.extend(leaks.doubt.map(Doubt::in_words));
         remarks.push("a longer run, or three dumps of it, can tell".to_owned());
+        if rules.on_unknown != OnUnknown::Fail {
+            remarks.push("--on-unknown fail makes this a failure".to_owned());
+        }
     }
     if verdict != Verdict::None {
         result.contributors = suspects.iter().map(contributor).collect();

@@ -60,7 +60,9 @@ pub fn judge(rules: &Rules, base: Vec<Run>, runs: &[Run]) -> Result<RuleResult> 
     if !is_tested {
         result.remarks.push("with one run on a side only a gross change shows; five runs a side are tested for significance".to_owned());
     }
-    Ok(result.explained(format!("heapscope top {}", word(&runs[0].origin)), || slower))
+    let mut origins: Vec<String> = runs.iter().map(|run| word(&run.origin)).collect();
+    origins.dedup();
+    Ok(result.explained(format!("heapscope top {}", origins.join(" ")), || slower))
 }
 
 fn in_words(change: &Change) -> String {

@@ -8,7 +8,7 @@ mod tracer;
 use std::collections::BTreeMap;
 
 use crate::error::{Error, Result};
-use crate::input::{Content, Line, Reading, Source, for_each_line};
+use crate::input::{Content, Line, ProfileFormat, Reading, Source, for_each_line};
 
 #[derive(Debug, Default)]
 pub struct GcLog {
@@ -85,6 +85,9 @@ impl GcLog {
         let path = source.name.clone();
         let refusal = match source.content() {
             Content::Dump => Some("this is a heap dump, not a log; `heapscope leaks` judges one"),
+            Content::Profile(format) if format != ProfileFormat::Folded => {
+                Some("this is a profile, not a log; `heapscope top` reads one")
+            }
             Content::Empty => Some("it is empty; has the program written to it yet?"),
             Content::Unreadable(advice) => Some(advice),
             _ => None,

@@ -3,6 +3,7 @@
 
 mod agent;
 mod archive;
+mod pauses;
 mod process;
 mod recorder;
 pub mod recording;

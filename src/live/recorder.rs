@@ -47,7 +47,8 @@ pub fn record(options: &RecordOptions) -> Result<u8> {
             "cannot put the agent anywhere: {error}; set XDG_CACHE_HOME to a writable directory"
         ))
     })?;
-    recording::create(&options.directory)?;
+    let run_ms = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as u64);
+    recording::begin_run(&options.directory, run_ms)?;
     let spool = Spool::claim(&options.directory).map_err(unwritable)?;
     let _registration = Registration::new(&spool.path)
         .inspect_err(|error| (options.warn)(&format!("`snapshot` will not work: {error}")));
@@ -63,7 +64,8 @@ pub fn record(options: &RecordOptions) -> Result<u8> {
         .env("HEAPSCOPE_SPOOL", &spool.path)
         .env("HEAPSCOPE_TRACE", if options.trace { "1" } else { "0" });
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    let outcome = runtime.and_then(|runtime| runtime.block_on(supervise(command, &spool, options)));
+    let outcome =
+        runtime.and_then(|runtime| runtime.block_on(supervise(command, &spool, options, run_ms)));
     outcome.map_err(|error| {
         Error::usage(format!(
             "cannot run {}: {error}; check the command after `--`",
@@ -72,8 +74,12 @@ pub fn record(options: &RecordOptions) -> Result<u8> {
     })
 }
 
-async fn supervise(mut command: Command, spool: &Spool, options: &RecordOptions) -> io::Result<u8> {
-    let run_ms = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as u64);
+async fn supervise(
+    mut command: Command,
+    spool: &Spool,
+    options: &RecordOptions,
+    run_ms: u64,
+) -> io::Result<u8> {
     // Started first, so that it inherits any signal that was being ignored, as under nohup.
     let mut child = command.spawn()?;
     let mut signals = listen_for_signals()?;

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::pauses;
 use crate::atomic_file::{Access, write_file};
 use crate::error::{Error, Result};
 use crate::input::read_text;
@@ -43,14 +44,15 @@ pub fn is_recording(path: &Path) -> bool {
     [MARKER, PROCESS].iter().any(|name| path.join(name).is_file())
 }
 
-pub(super) fn create(directory: &Path) -> Result<()> {
+/// Notes the run, so that one which records nothing is not mistaken for the one before.
+pub(super) fn begin_run(directory: &Path, run_ms: u64) -> Result<()> {
     let refuse = |source| Error::Write { path: directory.display().to_string(), source };
     DirBuilder::new().recursive(true).mode(0o700).create(directory).map_err(refuse)?;
     if directory.join(MARKER).exists() {
-        return read_description(&directory.join(MARKER)).map(drop);
+        read_description(&directory.join(MARKER))?;
     }
     write_file(&directory.join(MARKER), Access::Private, |out| {
-        writeln!(out, "{{\"heapscope_recording\": {VERSION}}}")
+        writeln!(out, "{{\"heapscope_recording\": {VERSION}, \"run_ms\": {run_ms}}}")
     })
     .map_err(refuse)
 }
@@ -116,13 +118,17 @@ pub fn processes(path: &Path) -> Result<Vec<RecordedProcess>> {
     if path.join(PROCESS).is_file() {
         return Ok(vec![read(path.to_owned())?]);
     }
-    read_description(&path.join(MARKER))?;
+    let begun = read_description(&path.join(MARKER))?.run_ms;
     let entries =
         fs::read_dir(path).map_err(|error| Error::read(&path.to_string_lossy(), error))?;
     let directories =
         entries.flatten().map(|entry| entry.path()).filter(|path| path.join(PROCESS).is_file());
     let mut processes: Vec<RecordedProcess> = directories.map(read).collect::<Result<_>>()?;
     let latest = processes.iter().map(|it| it.description.run_ms).max();
+    if latest.is_some_and(|latest| latest < begun) {
+        let problem = "the latest run recorded no Ruby process; to read one of an earlier run, name its directory in here";
+        return Err(Error::input(&path.to_string_lossy(), problem));
+    }
     processes.retain(|it| Some(it.description.run_ms) == latest);
     processes.sort_by_cached_key(|it| {
         let bytes = it.dumps.last().and_then(|dump| dump.metadata().ok()).map(|dump| dump.len());
@@ -141,21 +147,10 @@ impl RecordedProcess {
     /// The dumps to compare: all but those at the end between which the process hardly worked,
     /// since a leak that pauses with the traffic would pass for one that has stopped.
     pub fn series(&self) -> &[PathBuf] {
-        const IDLE: u64 = 20;
         let log = fs::read_to_string(self.path.join(LOG)).unwrap_or_default();
-        let lines = log
-            .lines()
-            .filter(|line| line.contains("\"dump\":"))
-            .filter_map(|line| serde_json::from_str::<serde_json::Value>(line).ok());
-        let work: Vec<_> =
-            lines.map(|line| (line["dump"].as_u64(), line["work"].as_u64())).collect();
-        let work_at = |dump: &PathBuf| work.iter().find(|it| it.0 == dump_number(dump))?.1;
-        let Some(work) = self.dumps.iter().map(work_at).collect::<Option<Vec<u64>>>() else {
-            return &self.dumps;
-        };
-        let gaps: Vec<u64> = work.windows(2).map(|pair| pair[1].saturating_sub(pair[0])).collect();
-        let busiest = gaps.iter().copied().max().unwrap_or(0);
-        let idle = gaps.iter().rev().take_while(|&&gap| gap < busiest / IDLE).count();
-        &self.dumps[..self.dumps.len() - idle]
+        let idle = pauses::idle_dumps(&log);
+        let is_idle = |dump: &&PathBuf| dump_number(dump).is_some_and(|it| idle.contains(&it));
+        let count = self.dumps.iter().skip(1).rev().take_while(is_idle).count();
+        &self.dumps[..self.dumps.len() - count]
     }
 }

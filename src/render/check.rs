@@ -19,6 +19,7 @@ impl Amount {
             Self::Count(count) => units::count(count),
             Self::Share(share) => format!("{:.1}%", 100.0 * share),
             Self::Growth(growth) if growth >= 9.0 => format!("×{:.0}", growth + 1.0),
+            Self::Growth(growth) if growth.abs() < 0.0005 => "+0.0%".to_owned(),
             Self::Growth(growth) => format!("{:+.1}%", 100.0 * growth),
         }
     }

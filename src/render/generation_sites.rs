@@ -50,9 +50,12 @@ impl Report for GenerationSites {
         let mut page = Page::default();
         let garbage =
             garbage.map(|garbage| format!("; garbage among them: {}", objects_and_bytes(garbage)));
+        let subject = match self.generations.as_str() {
+            "" => "The filters choose".to_owned(),
+            generations => format!("Generation {generations} left"),
+        };
         page.heading(format!(
-            "Generation {} left {}{}",
-            self.generations,
+            "{subject} {}{}",
             objects_and_bytes(self.total),
             garbage.unwrap_or_default()
         ));

@@ -144,7 +144,7 @@ pub fn next_step(leaks: &Leaks) -> Option<(String, String)> {
             )
         }
         _ if let Some(recording) = &leaks.recording => (
-            "Record for longer, with an --every that gives three dumps or more, then run:",
+            "Record more of the same work, best with an --every that gives three dumps, then run:",
             format!("heapscope leaks {}", shell::word(recording)),
         ),
         _ if dumps.len() == 1 => (
@@ -175,8 +175,8 @@ pub fn left_out_in_words(leaks: &Leaks) -> Option<String> {
 
 /// `Hash in Phrases: 200 entries, 682 kB, about +15 kB per generation`
 pub fn suspect_heading(suspect: &Suspect) -> String {
-    let holders =
-        (suspect.holders > 1).then(|| format!(" in {} like it", units::count(suspect.holders)));
+    let holders = (suspect.holders > 1)
+        .then(|| format!(" in {} such holders", units::count(suspect.holders)));
     let entries =
         suspect.entries.map(|entries| counted(entries, "entry") + &holders.unwrap_or_default());
     let size = units::bytes(suspect.retained.bytes);

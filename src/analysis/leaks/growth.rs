@@ -131,13 +131,20 @@ impl Growth {
             2.0 * early / all < gained(middle) / gained(end)
                 || (self.extents[middle].slots > 0 && born_before(births, middle) == 0.0)
         };
+        // Without late arrivals an even size is no churn: the process may have been idle.
+        let has_late_births = |births: &Births| {
+            let then = series[middle].identity.generation().unwrap_or(0);
+            births.before(then.saturating_add(1)) < births.len()
+        };
         let mut judgement = match (by_age, pace) {
             (Some((ages, _)), _)
                 if matches!(ages.outlook, Outlook::Bounded(Bound::CodeLoading | Bound::Capped)) =>
             {
                 ages
             }
-            (Some((ages, _)), _) if late <= 0.0 && ages.outlook >= Outlook::Undecided => {
+            (Some((ages, births)), _)
+                if late <= 0.0 && ages.outlook >= Outlook::Undecided && has_late_births(births) =>
+            {
                 Judgement::bounded(Bound::Churning)
             }
             (Some((ages, _)), _) if late <= 0.0 || ages.outlook == Outlook::Leak => ages,

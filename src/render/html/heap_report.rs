@@ -78,7 +78,7 @@ fn generations(eras: &[Era], links: Links) -> Vec<Section> {
         label: Span::new(&title(era), Some(format!("#{}", id(index)))),
         share: units::ratio(era.tally.objects, full),
     };
-    let help = "Objects by when they were born. Bars that stay tall suggest a leak; those that fade are off the scale. Choose one for its sites.";
+    let help = "Objects by when they were born. Bars that stay tall suggest a leak. One too tall for the chart fades out at the top. Choose a bar for its sites.";
     let chart = vec![
         Part::remark(help),
         Part::Bars(eras.iter().enumerate().map(bar).collect(), [first, last]),

@@ -28,7 +28,7 @@ pub fn profile_report(
             section.map(|it| Section { title: title.to_owned(), ..it })
         };
         sections
-            .extend(titled("Flame graph", flame::section("flames", merged, "caller to callee")));
+            .extend(titled("Flame graph", flame::section("flames", merged, "caller to callee. A gem’s share is its own code and the C functions that it calls, which are grey")));
         sections.extend(titled(
             "Reversed",
             flame::section("reversed", reversed, "the running method, then its callers"),
