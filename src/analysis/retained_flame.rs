@@ -31,7 +31,7 @@ struct Merged {
 pub fn of(reach: &Reach<'_>, retention: &Retention, chosen: &Chosen, measure: Measure) -> Flame {
     let namer = Namer::new(reach.heap, &reach.roles);
     let tops = retention.outermost(chosen.objects.iter().copied());
-    let total: Tally = tops.iter().map(|&it| retention.retained(retention.top(it))).sum();
+    let total: Tally = tops.iter().map(|&top| retention.size(top)).sum();
     let merged = merge(retention, &namer, &tops, |object| {
         measure.of(retention.retained(object)) * OWN_FRAME_FRACTION >= measure.of(total)
     });

@@ -129,7 +129,7 @@ fn other_routes<'a>(
     }
 
     let mut uses: BTreeMap<NodeId, u64> = BTreeMap::new();
-    for holder in heap.objects().filter(|&holder| reach.is_live(holder)) {
+    for holder in reach.live_objects() {
         let mut targets: Vec<ObjectId> =
             heap.edges(holder).filter(|&target| is_watched[target]).collect();
         targets.sort_unstable();

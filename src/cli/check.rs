@@ -7,7 +7,7 @@ use super::leaks::{VerdictFlags, read_series};
 use super::output::Output;
 use super::profiles::{Opened, Profiles};
 use super::session::{Input, Session};
-use super::{default_dump, messages, recordings};
+use super::{messages, recordings};
 use crate::analysis::profile::comparison::{Run, check_alike};
 use crate::analysis::profile::focus::Focus;
 use crate::error::{Error, Result};
@@ -166,16 +166,16 @@ impl Arguments {
             self.verdict.judge(&heap, series)
         })?;
         drop(heap);
-        let mut others = recordings::other_processes(&self.inputs)?;
-        while rules.no_leaks
-            && check.passed()
-            && let Some(process) = others.next()
-        {
-            let (leaks, more) = self.verdict.judge_all(session, &[process], output)?;
-            check.add_other_process(rules, &leaks)?;
-            readings.extend(more);
+        if rules.no_leaks {
+            let mut others = recordings::other_processes(&self.inputs)?;
+            while check.passed()
+                && let Some(process) = others.next()
+            {
+                let (leaks, more) = self.verdict.judge_other(session, process, output)?;
+                check.add_other_process(rules, &leaks)?;
+                readings.extend(more);
+            }
         }
-        self.inputs.last().into_iter().for_each(|input| default_dump::remember(input));
         Ok((check, readings, figures.map(Baseline::of_heap)))
     }
 }

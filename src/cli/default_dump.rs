@@ -19,6 +19,11 @@ use crate::error::{Error, Result};
 const PIPE_PATIENCE: Duration = Duration::from_secs(5);
 const PIPE_QUIET_TIME: Duration = Duration::from_secs(1);
 
+/// `named`, or if that is empty the default.
+pub fn unless_named(named: Vec<PathBuf>) -> Result<Vec<PathBuf>> {
+    Ok(if named.is_empty() { vec![find()?] } else { named })
+}
+
 pub fn find() -> Result<PathBuf> {
     let remembered = recall();
     let on_disk = match &remembered {

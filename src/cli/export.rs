@@ -80,8 +80,7 @@ impl Arguments {
             let directory = self
                 .output
                 .ok_or_else(|| Error::usage("parquet is a directory of files; name it with -o"))?;
-            let inputs =
-                if self.inputs.is_empty() { vec![default_dump::find()?] } else { self.inputs };
+            let inputs = default_dump::unless_named(self.inputs)?;
             return tables::export(
                 session,
                 &inputs,

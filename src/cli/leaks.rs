@@ -52,18 +52,9 @@ impl Arguments {
         let (filter, output) = (Filter::from(self.filter), Output::from(self.output));
         if filter.is_empty() {
             let output = output.without_csv()?;
-            let inputs =
-                if self.dumps.is_empty() { vec![default_dump::find()?] } else { self.dumps };
-            let mut worst = self.verdict.judge_all(session, &inputs, &output)?;
-            let mut others = recordings::other_processes(&inputs)?;
-            while worst.0.verdict != Verdict::Leak
-                && let Some(process) = others.next()
-            {
-                let other = self.verdict.judge_all(session, &[process], &output)?;
-                worst = if other.0.verdict == Verdict::Leak { other } else { worst };
-            }
-            inputs.last().into_iter().for_each(|input| default_dump::remember(input));
-            return output.report(&worst.0, &worst.1);
+            let inputs = default_dump::unless_named(self.dumps)?;
+            let (leaks, readings) = self.verdict.judge_until_leak(session, &inputs, &output)?;
+            return output.report(&leaks, &readings);
         }
         if self.dumps.len() > 1 {
             return Err(Error::usage(
@@ -78,7 +69,8 @@ impl Arguments {
 }
 
 impl VerdictFlags {
-    pub fn judge_all(
+    /// The verdict on `inputs`, unless only another process of their recording leaks.
+    fn judge_until_leak(
         &self,
         session: Session,
         inputs: &[PathBuf],
@@ -86,6 +78,28 @@ impl VerdictFlags {
     ) -> Result<(Leaks, Vec<Reading>)> {
         let (series, heap, readings) =
             read_series(session, None, inputs, output, LoadOptions::default())?;
+        let leaks = self.judge(&heap, series);
+        drop(heap);
+        if leaks.verdict != Verdict::Leak {
+            for process in recordings::other_processes(inputs)? {
+                let (other, readings) = self.judge_other(session, process, output)?;
+                if other.verdict == Verdict::Leak {
+                    return Ok((other, readings));
+                }
+            }
+        }
+        Ok((leaks, readings))
+    }
+
+    /// For a process that the user did not name.
+    pub fn judge_other(
+        &self,
+        session: Session,
+        process: PathBuf,
+        output: &Output,
+    ) -> Result<(Leaks, Vec<Reading>)> {
+        let (series, heap, readings) =
+            read_unnamed(session, None, &[process], output, LoadOptions::default())?;
         Ok((self.judge(&heap, series), readings))
     }
 
@@ -114,20 +128,29 @@ impl VerdictFlags {
     }
 }
 
-/// The earlier dumps, the newest, and how reading each went. A recording stands for its series, and
-/// no input for the default one. `first` is the first input, if that is open already.
+/// The earlier dumps, the newest, and how reading each went. A recording stands for its series.
+/// `first` is the first input, if that is open already.
 pub fn read_series(
+    session: Session,
+    first: Option<Input>,
+    inputs: &[PathBuf],
+    output: &Output,
+    options: LoadOptions,
+) -> Result<(Series, Heap, Vec<Reading>)> {
+    let read = read_unnamed(session, first, inputs, output, options)?;
+    inputs.last().into_iter().for_each(|input| default_dump::remember(input));
+    Ok(read)
+}
+
+/// As [`read_series`], without making an input the default.
+fn read_unnamed(
     session: Session,
     mut first: Option<Input>,
     inputs: &[PathBuf],
     output: &Output,
     options: LoadOptions,
 ) -> Result<(Series, Heap, Vec<Reading>)> {
-    let dumps = recordings::expand(&if inputs.is_empty() {
-        vec![default_dump::find()?]
-    } else {
-        inputs.to_vec()
-    })?;
+    let dumps = recordings::expand(inputs)?;
     session.check_all(&dumps, output)?;
     let mut readings = Vec::new();
     let (series, heap) = Series::read(dumps.len(), |index| {
@@ -148,6 +171,5 @@ pub fn read_series(
         }
         Ok(heap)
     })?;
-    inputs.last().into_iter().for_each(|input| default_dump::remember(input));
     Ok((series, heap, readings))
 }

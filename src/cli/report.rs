@@ -83,7 +83,7 @@ impl Arguments {
         if output.path.is_none() && std::io::stdout().is_terminal() {
             return Err(Error::usage("a report is a page for a browser; add `-o report.html`"));
         }
-        let inputs = if self.inputs.is_empty() { vec![default_dump::find()?] } else { self.inputs };
+        let inputs = default_dump::unless_named(self.inputs)?;
         let first = match session.open_unless_recording(&inputs, &output)? {
             Some(Opened::Profiles(profiles)) => return of_profiles(profiles, &focus, &output),
             Some(Opened::Dump(first)) => Some(first),

@@ -42,7 +42,7 @@ impl Arguments {
         };
         let (server, output) =
             (Server::bind(self.port).map_err(failure)?, Output::new(None, Format::Text, None));
-        let dumps = if self.dumps.is_empty() { vec![default_dump::find()?] } else { self.dumps };
+        let dumps = default_dump::unless_named(self.dumps)?;
         let (heap, series, trend) = self.page.read(session, None, &dumps, &output)?;
         let heap = forever(heap);
         let (leaks, graph) = self.page.verdict.judge_with_graph(heap, series);

@@ -112,3 +112,24 @@ impl<'a> Cursor<'a> {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_byte_in_any_place_of_an_address_reads_as_std_reads_it() {
+        for place in 2..14 {
+            for byte in (0..=255).filter(|byte| !b"\"+".contains(byte)) {
+                let mut text = *b"0x7f09a5c3e1d8\",";
+                text[place] = byte;
+                let digits = std::str::from_utf8(&text[2..14]).ok();
+                let expected = digits.and_then(|digits| u64::from_str_radix(digits, 16).ok());
+                // Only with a byte after the quote is there room for the fast path.
+                for text in [&text[..15], &text] {
+                    assert_eq!(Cursor(text).address(), expected.map(Address), "{byte} at {place}");
+                }
+            }
+        }
+    }
+}

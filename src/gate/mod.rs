@@ -81,7 +81,7 @@ impl Check {
             results.extend(profile_budget::judge(budget, profile)?);
         }
         if let Some(baseline) = baseline {
-            results.push(profile_growth::judge(rules, baseline.runs()?, runs)?);
+            results.push(profile_growth::judge(rules, baseline.runs()?, runs, profile)?);
         }
         Ok(Self { rules: results, notes: profile.notes.clone(), ..Self::default() })
     }

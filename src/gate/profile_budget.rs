@@ -12,6 +12,11 @@ use crate::profile::{Frame, FrameId, Profile};
 use crate::shell::word;
 use crate::units::ratio;
 
+pub fn top_command(profile: &Profile) -> String {
+    let inputs: Vec<String> = profile.readings.iter().map(|it| word(&it.path)).collect();
+    format!("heapscope top {}", inputs.join(" "))
+}
+
 pub fn judge(budget: &ProfileBudget, profile: &Profile) -> Result<Vec<RuleResult>> {
     let (is_chosen, miss) = choose(&budget.subject, profile);
     let counts = profile.counts_by(1, |frame| is_chosen[frame as usize].then_some(0))[0];
@@ -27,12 +32,11 @@ pub fn judge(budget: &ProfileBudget, profile: &Profile) -> Result<Vec<RuleResult
         ),
     };
     let name = name + if budget.is_self { ", self" } else { "" };
-    let inputs: Vec<String> = profile.readings.iter().map(|it| word(&it.path)).collect();
     let focus = focus
         .filter(|_| profile.has_all_stacks)
         .map(|it| format!(" --focus {}", word(&it)))
         .unwrap_or_default();
-    let command = format!("heapscope top {}{focus}", inputs.join(" "));
+    let command = top_command(profile) + &focus;
     let explain = |mut result: RuleResult, amount: &dyn Fn(u64) -> Amount| {
         result.remarks.extend(miss.clone());
         result.explained(command.clone(), || {

@@ -1,11 +1,12 @@
 //! Whether a method got slower, or allocates more, than in a baseline.
 
 use super::outcome::{Amount, Contributor, RuleResult, Status};
+use super::profile_budget::top_command;
 use super::rules::Rules;
 use crate::analysis::profile::comparison::{Change, MethodChange, ProfileComparison, Run, Trend};
 use crate::error::Result;
 use crate::heap::Site;
-use crate::shell::word;
+use crate::profile::Profile;
 use crate::units::count;
 
 /// Gains under this share of a run's samples fail nothing.
@@ -14,7 +15,8 @@ const FLOOR: f64 = 0.01;
 /// for three, but runs on a real host differ by more than that.
 const ONE_RUN_MARGIN: f64 = 5.0;
 
-pub fn judge(rules: &Rules, base: Vec<Run>, runs: &[Run]) -> Result<RuleResult> {
+/// `profile` is all of `runs` together.
+pub fn judge(rules: &Rules, base: Vec<Run>, runs: &[Run], profile: &Profile) -> Result<RuleResult> {
     let comparison = ProfileComparison::of([&base, runs])?;
     let (whole, is_counted) = (comparison.whole, runs[0].is_counted());
     let is_tested =
@@ -60,9 +62,7 @@ pub fn judge(rules: &Rules, base: Vec<Run>, runs: &[Run]) -> Result<RuleResult> 
     if !is_tested {
         result.remarks.push("with one run on a side only a gross change shows; five runs a side are tested for significance".to_owned());
     }
-    let mut origins: Vec<String> = runs.iter().map(|run| word(&run.origin)).collect();
-    origins.dedup();
-    Ok(result.explained(format!("heapscope top {}", origins.join(" ")), || slower))
+    Ok(result.explained(top_command(profile), || slower))
 }
 
 fn in_words(change: &Change) -> String {

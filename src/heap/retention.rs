@@ -157,7 +157,7 @@ impl Retention {
 
     /// What `members` retain between them, each byte counted once.
     pub fn retained_together(&self, members: impl Iterator<Item = ObjectId>) -> Tally {
-        self.outermost(members).iter().map(|it| self.tally(self.run_at(it.0 as usize))).sum()
+        self.outermost(members).into_iter().map(|subtree| self.size(subtree)).sum()
     }
 
     /// Those of the live `members` that no other member retains, each once.
@@ -175,8 +175,8 @@ impl Retention {
         places.into_iter().map(Subtree).collect()
     }
 
-    pub fn top(&self, subtree: Subtree) -> ObjectId {
-        self.objects[subtree.0 as usize]
+    pub fn size(&self, subtree: Subtree) -> Tally {
+        self.tally(self.run_at(subtree.0 as usize))
     }
 }
 

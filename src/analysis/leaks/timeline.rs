@@ -37,11 +37,12 @@ impl Timeline {
     /// `None` if no live object is traced.
     pub fn of(reach: &Reach<'_>, namer: &Namer<'_>) -> Option<Self> {
         let heap = reach.heap;
-        let live = || reach.live_objects();
         let mut lives: PerId<_, (u32, u32)> = heap.catalog.origins.map(|_| (u32::MAX, 0));
         let mut survivors: FxHashMap<Option<u32>, Tally> = FxHashMap::default();
         let mut first_calls: FxHashMap<usize, u32> = FxHashMap::default();
-        for object in live().filter(|&object| !heap.kind(object).is_allocation_tracer()) {
+        for object in
+            reach.live_objects().filter(|&object| !heap.kind(object).is_allocation_tracer())
+        {
             let generation = heap.generation(object);
             *survivors.entry(generation).or_default() += Tally::one(heap.bytes(object));
             let Some(generation) = generation else { continue };
@@ -69,7 +70,8 @@ impl Timeline {
         }
         let new_files = count_each(file_births.into_values());
         let finished_by = first + (FINISHED_BY * f64::from(end - first)) as u32;
-        let finished = live().filter(|&object| lives[heap.origin_id(object)].1 <= finished_by);
+        let finished =
+            reach.live_objects().filter(|&object| lives[heap.origin_id(object)].1 <= finished_by);
         let one_off = count_each(finished.filter_map(|object| heap.generation(object)));
         let boot_end = knee(&new_files, first, end);
         let mut older = 0;
