@@ -106,14 +106,10 @@ impl GcLog {
             ..Self::default()
         };
         let (stream, cut) = source.into_stream();
-        let visit = |Line { number, text, is_whole }: Line<'_>| match reader.line(
-            &String::from_utf8_lossy(text),
-            is_whole,
-            &mut log,
-        ) {
-            true => {}
-            false if is_whole => log.reading.skip_line(number),
-            false => log.reading.cut = true,
+        let visit = |line: Line<'_>| {
+            if !reader.line(&String::from_utf8_lossy(line.text), line.is_whole, &mut log) {
+                log.reading.reject(&line);
+            }
         };
         for_each_line(stream, visit).map_err(|error| Error::read(&path, error))?;
         reader.finish(&mut log);

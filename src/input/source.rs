@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use super::attachment;
 use super::decode::{self, CutFlag, UTF8_BOM};
+use super::lines::Line;
 use super::sniff::{self, Content};
 use crate::error::{Error, Result};
 
@@ -61,9 +62,16 @@ impl Reading {
     /// How many skipped lines are named.
     pub const NAMED_LINES: usize = 3;
 
-    pub fn skip_line(&mut self, number: u64) {
+    /// A line that could not be read is skipped, or without its end is where the input was cut.
+    pub fn reject(&mut self, line: &Line<'_>) {
+        if !line.is_whole {
+            self.cut = true;
+            return;
+        }
         self.skipped_lines += 1;
-        self.first_skipped.extend((self.first_skipped.len() < Self::NAMED_LINES).then_some(number));
+        if self.first_skipped.len() < Self::NAMED_LINES {
+            self.first_skipped.push(line.number);
+        }
     }
 
     pub fn is_damaged(&self) -> bool {

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use super::model::{C_FILE, Frame, FrameId, Lines, Profile};
 use super::read::ReadOptions;
 use super::stacks::Stacks;
-use crate::input::{Line, Reading, for_each_line, split_folded};
+use crate::input::{Reading, for_each_line, split_folded};
 
 pub fn read(
     stream: &mut dyn Read,
@@ -16,8 +16,8 @@ pub fn read(
 ) -> io::Result<Profile> {
     let (mut frames, mut lines, mut records) = (Frames::default(), Lines::default(), Vec::new());
     let mut is_summed = true;
-    for_each_line(stream, |Line { number, text, is_whole }| match split_folded(text) {
-        _ if text.starts_with(b"# ") => {}
+    for_each_line(stream, |line| match split_folded(line.text) {
+        _ if line.text.starts_with(b"# ") => {}
         Some((stack, samples)) => {
             let steps = stack.split(|&byte| byte == b';');
             let node = steps.fold(Lines::EMPTY, |node, step| lines.child(node, frames.step(step)));
@@ -25,8 +25,7 @@ pub fn read(
             lines.add(node, samples);
             records.extend(options.timeline.then_some((node, samples)));
         }
-        None if is_whole => reading.skip_line(number),
-        None => reading.cut = true,
+        None => reading.reject(&line),
     })?;
     let mut stacks = Stacks::default();
     let nodes = stacks.absorb(&lines, |(frame, _)| Some(frame));
