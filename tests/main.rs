@@ -1,5 +1,6 @@
 //! Runs the binary as a user would. One test binary, so that everything links once.
 
+mod cases;
 mod chromium;
 mod support;
 
@@ -8,6 +9,7 @@ mod conventions;
 mod diff;
 mod flame;
 mod generations;
+mod golden;
 mod graph;
 mod leaks;
 mod live;
@@ -16,6 +18,7 @@ mod profiles;
 #[cfg(feature = "sql")]
 mod query;
 mod redact;
+mod released;
 mod saved_forms;
 mod summary;
 mod top;

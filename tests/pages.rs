@@ -16,10 +16,10 @@ fn hostile_shop() -> Scratch {
     scratch
 }
 
-struct Server(Child, String);
+pub struct Server(Child, String);
 
 impl Server {
-    fn start(scratch: &Scratch, flags: &[&str]) -> Self {
+    pub fn start(scratch: &Scratch, flags: &[&str]) -> Self {
         let mut child = scratch
             .command(&[&["serve", "dump.json"], flags].concat())
             .stdout(Stdio::piped())
@@ -31,7 +31,7 @@ impl Server {
     }
 
     /// In `path`, `TOKEN` stands for the token.
-    fn get(&self, host: &str, path: &str) -> String {
+    pub fn get(&self, host: &str, path: &str) -> String {
         let (address, token) =
             self.1.strip_prefix("http://").unwrap().trim_end_matches('/').split_once('/').unwrap();
         let (mut connection, mut response) =
