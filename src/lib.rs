@@ -4,22 +4,22 @@
 //! `docs/architecture.md` describes the modules, and the order in which they may import each other.
 
 mod analysis;
-mod atomic_file;
 mod cli;
 mod dump;
-mod error;
 mod gate;
-mod gc_log;
+mod graph;
 mod heap;
 mod input;
-mod live;
+mod memory_log;
 mod profile;
 mod query;
+mod record;
+mod recording;
 mod render;
 mod ruby;
-mod shell;
-mod stable_hash;
-mod units;
+mod select;
+mod serve;
+mod util;
 
 #[cfg(any(fuzzing, test))]
 pub mod fuzzing;

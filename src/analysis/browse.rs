@@ -4,13 +4,14 @@ use std::cmp::Reverse;
 
 use rayon::prelude::*;
 
-use super::filter::Filter;
-use super::holder::Holder;
 use super::inspect::via;
-use super::naming::{Described, Namer};
-use super::path_tree::Path;
 use crate::dump::Address;
-use crate::heap::{Heap, ObjectId, PerId, Reach, Retention, Tally};
+use crate::graph::{Reach, Retention};
+use crate::heap::{Heap, ObjectId, PerId, Tally};
+use crate::select::filter::Filter;
+use crate::select::holder::Holder;
+use crate::select::naming::{Described, Namer};
+use crate::select::path_tree::Path;
 
 pub const PAGE_ROWS: usize = 50;
 const TREE_CHILDREN: usize = 15;

@@ -4,10 +4,11 @@ use std::cmp::Reverse;
 
 use serde_json::Value;
 
-use super::holder::Holder;
-use super::naming::{Described, Namer, SHARED_STORAGE};
 use crate::dump::RecordType;
-use crate::heap::{Heap, ObjectId, Reach, Retention, Tally};
+use crate::graph::{Reach, Retention};
+use crate::heap::{Heap, ObjectId, Tally};
+use crate::select::holder::Holder;
+use crate::select::naming::{Described, Namer, SHARED_STORAGE};
 
 #[derive(Debug)]
 pub struct Inspection {

@@ -1,29 +1,13 @@
-//! One file per question. Each takes what `heap` built and returns plain data for `render`.
+//! One file or folder for each question that a user can ask. Each returns plain data for `render`.
 
-pub mod accumulation;
 pub mod browse;
-pub mod filter;
-pub mod flame_tree;
-pub mod fragmentation;
-pub mod generation_sites;
+pub mod diff;
+pub mod flame;
 pub mod generations;
-pub mod grouping;
-pub mod heap_diff;
-pub mod heap_flame;
-pub mod holder;
-pub mod identity;
 pub mod inspect;
 pub mod leaks;
-pub mod matching;
-pub mod naming;
 pub mod overview;
-pub mod path_tree;
-pub mod population;
 pub mod profile;
-pub mod retained_flame;
-pub mod retained_top;
-pub mod shapes;
-pub mod strings;
 pub mod summary;
 pub mod top;
 pub mod trend;

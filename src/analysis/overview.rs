@@ -4,17 +4,17 @@ use std::cmp::Reverse;
 
 use rustc_hash::FxHashMap;
 
-use super::filter::{Filter, Generations};
-use super::flame_tree::Flame;
+use super::flame::{Flame, by_holder, by_site};
 use super::generations::GenerationCounts;
-use super::grouping::{Group, GroupKey, Grouping};
 use super::leaks::Leaks;
-use super::population::{Chosen, Population};
-use super::retained_top::{self, TopOptions};
 use super::summary::Summary;
+use super::top::retained::{self, TopOptions};
 use super::top::{Measure, Top, TopKey};
-use super::{heap_flame, retained_flame};
-use crate::heap::{Heap, Reach, Retention, Tally};
+use crate::graph::{Reach, Retention};
+use crate::heap::{Heap, Tally};
+use crate::select::filter::{Filter, Generations};
+use crate::select::grouping::{Group, GroupKey, Grouping};
+use crate::select::population::{Chosen, Population};
 
 const HOLDERS: usize = 25;
 const ERAS: usize = 120;
@@ -50,22 +50,19 @@ impl Overview {
         keys.extend(with_strings.then_some(TopKey::String));
         let top = |key: TopKey| {
             let options = TopOptions { key, sort: None, is_filtered: false, max_objects: 0 };
-            retained_top::top(heap, graph.filter(|_| key != TopKey::String), &chosen, &options)
+            retained::top(heap, graph.filter(|_| key != TopKey::String), &chosen, &options)
         };
         let ((summary, eras, by_holder), (tops, by_site)) = rayon::join(
             || {
                 let by_holder = graph.map(|(reach, retention)| {
-                    retained_flame::of(reach, retention, &chosen, Measure::Bytes)
+                    by_holder::of(reach, retention, &chosen, Measure::Bytes)
                 });
                 (Summary::of(heap, graph, None, HOLDERS), eras(heap), by_holder)
             },
             || {
                 (
                     keys.into_iter().map(top).collect(),
-                    heap_flame::by_allocation_site(
-                        &Population::of_objects(heap, &chosen),
-                        Measure::Bytes,
-                    ),
+                    by_site::of(&Population::of_objects(heap, &chosen), Measure::Bytes),
                 )
             },
         );

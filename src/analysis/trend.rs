@@ -1,8 +1,8 @@
 //! Does the process grow over time, and is that in Ruby's objects? `docs/capturing.md` has the rules.
 
-use super::grouping::ranked;
-use crate::gc_log::{GcLog, Sample};
-use crate::units::{self, counted};
+use crate::memory_log::{GcLog, Sample};
+use crate::select::grouping::ranked;
+use crate::util::units::{self, counted};
 
 const FEWEST_SAMPLES: usize = 8;
 /// This share of the log is warm-up, and is not judged.

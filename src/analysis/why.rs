@@ -3,10 +3,11 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use super::naming::Namer;
-use super::path_tree::{NodeId, Path, PathTree};
-use super::population::Chosen;
-use crate::heap::{ObjectId, PerId, Reach, Retention, Role, Tally};
+use crate::graph::{Reach, Retention, Role};
+use crate::heap::{ObjectId, PerId, Tally};
+use crate::select::naming::Namer;
+use crate::select::path_tree::{NodeId, Path, PathTree};
+use crate::select::population::Chosen;
 
 #[derive(Debug)]
 pub struct Why {

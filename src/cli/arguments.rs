@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 use clap::{Args, ValueEnum};
 
 use super::output::Output;
-use crate::analysis::filter::{Filter, Generations};
 use crate::analysis::profile::focus::{Focus, Pattern};
 use crate::analysis::top::Measure;
-use crate::error::{Error, Result};
 use crate::render::Format;
 use crate::ruby::{SourceRoot, SourceRoots};
+use crate::select::filter::{Filter, Generations};
+use crate::util::error::{Error, Result};
 
 pub const DUMP_HELP: &str = "Heap dump (plain, gzip or zstd), or - for stdin [default: piped data, the dump last named here, ./dump.json]";
 

@@ -12,8 +12,8 @@ use std::sync::mpsc;
 use std::time::Duration;
 
 use super::messages;
-use crate::atomic_file::{Access, write_file};
-use crate::error::{Error, Result};
+use crate::util::atomic_file::{Access, write_file};
+use crate::util::error::{Error, Result};
 
 /// CI runners and `ssh` leave stdin open and silent, so with another dump at hand the wait must end.
 const PIPE_PATIENCE: Duration = Duration::from_secs(5);
@@ -106,6 +106,6 @@ fn memory_file() -> Option<PathBuf> {
         |variable: &str| env::var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute());
     let state =
         absolute("XDG_STATE_HOME").or_else(|| Some(absolute("HOME")?.join(".local/state")))?;
-    let name = crate::stable_hash::hex(env::current_dir().ok()?.as_os_str().as_bytes());
+    let name = crate::util::stable_hash::hex(env::current_dir().ok()?.as_os_str().as_bytes());
     Some(state.join("heapscope/last-dump").join(name))
 }

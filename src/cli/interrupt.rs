@@ -7,7 +7,7 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 use signal_hook::iterator::Signals;
 use signal_hook::low_level::emulate_default_handler;
 
-use crate::atomic_file;
+use crate::util::atomic_file;
 
 /// From now on those signals first remove unfinished files. A write past `ulimit -f` fails as a
 /// full disk does, instead of ending the process.

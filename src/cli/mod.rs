@@ -1,38 +1,18 @@
 //! Arguments, and one short file per command that wires input, analysis and rendering together.
 
 mod arguments;
-mod check;
-mod check_rules;
+mod commands;
 mod default_dump;
-mod diff;
-mod export;
-mod flame;
-mod generations;
-mod heap_diff;
-mod inspect;
 mod interrupt;
-mod leaks;
-mod manual;
 mod messages;
 mod output;
-mod profile_diff;
 mod profiles;
 mod progress;
-mod query;
-mod record;
 mod recordings;
-mod redact;
-mod report;
-mod serve;
 mod session;
-mod snapshot;
-mod summary;
 #[cfg_attr(not(feature = "sql"), path = "no_tables.rs")]
 mod tables;
 mod target;
-mod top;
-mod trend;
-mod why;
 
 use std::ffi::OsString;
 use std::num::NonZeroUsize;
@@ -40,7 +20,11 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::error::{Error, Result};
+use crate::util::error::{Error, Result};
+use commands::{
+    check, diff, export, flame, generations, inspect, leaks, manual, query, record, redact, report,
+    serve, snapshot, summary, top, trend, why,
+};
 use session::Session;
 
 const COULD_NOT_RUN: u8 = 2;

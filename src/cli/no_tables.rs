@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use super::output::Output;
 use super::session::Session;
 use crate::analysis::profile::focus::Focus;
-use crate::error::{Error, Result};
 use crate::input::Reading;
 use crate::query::Answer;
 use crate::query::schema::Schema;
+use crate::util::error::{Error, Result};
 
 fn missing<T>() -> Result<T> {
     Err(Error::usage(

@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use same_file::Handle;
 
 use super::{interrupt, messages};
-use crate::atomic_file::{Access, directory_of, write_file};
-use crate::error::{Error, Result};
 use crate::input::Reading;
 use crate::render::{Format, Report, View};
+use crate::util::atomic_file::{Access, directory_of, write_file};
+use crate::util::error::{Error, Result};
 
 pub struct Output {
     /// `None` is stdout.

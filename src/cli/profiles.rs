@@ -9,10 +9,10 @@ use super::messages;
 use super::output::Output;
 use super::session::{Input, Session};
 use crate::analysis::profile::focus::Focus;
-use crate::error::{Error, Result};
 use crate::input::{Content, Source};
-use crate::live::recording;
 use crate::profile::{self, Profile, ReadOptions};
+use crate::recording;
+use crate::util::error::{Error, Result};
 
 pub const INPUTS_HELP: &str = "A heap dump, or profiles and directories of them; - is stdin [default: piped data, the input last named here, ./dump.json]";
 

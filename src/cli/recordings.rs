@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use super::messages;
-use crate::error::{Error, Result};
-use crate::live::recording::{self, RecordedProcess};
-use crate::units::counted;
+use crate::recording::{self, RecordedProcess};
+use crate::util::error::{Error, Result};
+use crate::util::units::counted;
 
 /// The process with the biggest last dump. The others are named on stderr.
 pub fn main_process(path: &Path) -> Result<RecordedProcess> {

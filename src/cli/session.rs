@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 use super::output::Output;
 use super::progress::ReadingBar;
 use super::{default_dump, messages, recordings};
-use crate::analysis::filter::Filter;
-use crate::error::{Error, Result};
 use crate::heap::{Census, CensusOptions, Heap, LoadOptions};
 use crate::input::{Reading, Source};
-use crate::live::recording;
-use crate::units;
+use crate::recording;
+use crate::select::filter::Filter;
+use crate::util::error::{Error, Result};
+use crate::util::units;
 
 #[derive(Clone, Copy)]
 pub struct Session {

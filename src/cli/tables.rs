@@ -7,16 +7,16 @@ use super::profiles::Opened;
 use super::session::Session;
 use super::{interrupt, messages, recordings};
 use crate::analysis::profile::focus::Focus;
-use crate::error::{Error, Result};
 use crate::heap::LoadOptions;
 use crate::input::Reading;
-use crate::live::recording;
 use crate::profile::ReadOptions;
 use crate::query::parquet::Store;
 use crate::query::schema::{self, Schema};
 use crate::query::sql::Query;
 use crate::query::{Answer, HeapTables, ProfileTables};
+use crate::recording;
 use crate::render::Format;
+use crate::util::error::{Error, Result};
 
 const SCREENFUL: usize = 50;
 

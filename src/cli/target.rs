@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 
 use crate::dump::Address;
-use crate::error::{Error, Result};
 use crate::heap::{Heap, ObjectId};
-use crate::shell;
+use crate::util::error::{Error, Result};
+use crate::util::shell;
 
 /// With one argument that starts with `0x` and is no file, the dump is the one left out.
 pub fn dump_and_target(

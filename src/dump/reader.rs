@@ -3,8 +3,8 @@
 use super::framing::Layout;
 use super::parser::{ChunkReport, Parser};
 use super::record::{Detail, Record};
-use crate::error::{Error, Result};
 use crate::input::{Content, Reading, Source};
+use crate::util::error::{Error, Result};
 
 /// One dump's roots stand together, so `vm` roots further apart than this belong to two dumps.
 const MAX_ROOT_LINES: u64 = 100;

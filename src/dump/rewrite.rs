@@ -6,8 +6,8 @@ use std::sync::{Mutex, PoisonError};
 
 use super::reader::{Visitor, read};
 use super::record::{Detail, Record};
-use crate::error::Result;
 use crate::input::{Reading, Source};
+use crate::util::error::Result;
 
 struct Sink<'a> {
     out: &'a mut (dyn Write + Send),

@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 use super::heap_growth::HeapBaseline;
 use crate::analysis::profile::comparison::Run;
 use crate::analysis::profile::top::ProfileRow;
-use crate::error::{Error, Result};
 use crate::input::read_text;
 use crate::profile::Counts;
+use crate::util::error::{Error, Result};
 
 const VERSION: u64 = 1;
 const HOW_TO_SAVE: &str = "`heapscope check INPUT --save-baseline FILE` writes one";

@@ -8,10 +8,10 @@ use toml::de::{DeTable, DeValue};
 use super::rules::{
     Accepted, HeapBudget, OnUnknown, ProfileBudget, Rules, Subject, parse_count, parse_percent,
 };
-use crate::analysis::filter::{Filter, nearest};
-use crate::error::{Error, Result};
 use crate::input::read_text;
-use crate::units::parse_bytes;
+use crate::select::filter::{Filter, nearest};
+use crate::util::error::{Error, Result};
+use crate::util::units::parse_bytes;
 
 const VERSION: u64 = 1;
 const TOP_KEYS: [&str; 14] = [

@@ -2,13 +2,14 @@
 
 use super::outcome::{Amount, Contributor, RuleResult};
 use super::rules::HeapBudget;
-use crate::analysis::grouping::GroupKey;
-use crate::analysis::population::{Chosen, HOW_TO_TRACE};
-use crate::analysis::retained_top::{self, TopOptions};
+use crate::analysis::top::retained::{self, TopOptions};
 use crate::analysis::top::{Measure, Row, TopKey};
-use crate::error::{Error, Result};
-use crate::heap::{Heap, Reach, Retention};
-use crate::shell::word;
+use crate::graph::{Reach, Retention};
+use crate::heap::Heap;
+use crate::select::grouping::GroupKey;
+use crate::select::population::{Chosen, HOW_TO_TRACE};
+use crate::util::error::{Error, Result};
+use crate::util::shell::word;
 
 pub fn judge(budgets: &[HeapBudget], heap: &Heap) -> Result<Vec<RuleResult>> {
     let needs_graph = budgets.iter().any(|budget| budget.retained);
@@ -39,7 +40,7 @@ pub fn judge(budgets: &[HeapBudget], heap: &Heap) -> Result<Vec<RuleResult>> {
                 is_filtered: !filter.is_empty(),
                 max_objects: 0,
             };
-            let top = retained_top::top(heap, graph, &chosen, &options);
+            let top = retained::top(heap, graph, &chosen, &options);
             let amount = if measure == Measure::Bytes { Amount::Bytes } else { Amount::Count };
             let actual = measure.of(top.retention.as_ref().map_or(top.total, |all| all.retained));
             let subject = format!("{subject}{}", if *retained { ", retained" } else { "" });

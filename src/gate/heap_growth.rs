@@ -8,12 +8,13 @@ use serde::{Deserialize, Serialize};
 
 use super::outcome::{Amount, Contributor, RuleResult, Status};
 use super::rules::Rules;
-use crate::analysis::grouping::{GroupKey, Grouping, ranked};
-use crate::analysis::population::{Chosen, Population};
-use crate::error::Result;
-use crate::heap::{Heap, Reach, Site};
-use crate::shell::word;
-use crate::units;
+use crate::graph::Reach;
+use crate::heap::{Heap, Site};
+use crate::select::grouping::{GroupKey, Grouping, ranked};
+use crate::select::population::{Chosen, Population};
+use crate::util::error::Result;
+use crate::util::shell::word;
+use crate::util::units;
 
 /// Smaller rows are not stored, which keeps the file short.
 const SMALLEST_ROW: u64 = 10_000;

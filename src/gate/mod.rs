@@ -18,9 +18,9 @@ pub use rules::{HeapBudget, OnUnknown, ProfileBudget, Rules, Subject, parse_coun
 
 use crate::analysis::leaks::Leaks;
 use crate::analysis::profile::comparison::Run;
-use crate::error::Result;
 use crate::heap::Heap;
 use crate::profile::Profile;
+use crate::util::error::Result;
 
 impl Check {
     /// `baseline` comes with the heap's own figures. `verdict` is asked for only if it is needed.

@@ -5,8 +5,8 @@ use wildmatch::WildMatch;
 use super::outcome::{Amount, Contributor, RuleResult, Status};
 use super::rules::{Accepted, OnUnknown, Rules};
 use crate::analysis::leaks::{Doubt, Leaks, Suspect, Verdict};
-use crate::error::{Error, Result};
-use crate::shell::word;
+use crate::util::error::{Error, Result};
+use crate::util::shell::word;
 
 pub fn judge(rules: &Rules, leaks: &Leaks) -> Result<RuleResult> {
     let dumps: Vec<String> = leaks.dumps.iter().map(|path| word(path)).collect();

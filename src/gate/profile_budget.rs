@@ -4,13 +4,13 @@ use wildmatch::WildMatch;
 
 use super::outcome::{Amount, Contributor, RuleResult};
 use super::rules::{ProfileBudget, Subject};
-use crate::analysis::filter::nearest;
-use crate::analysis::grouping::ranked;
-use crate::error::{Error, Result};
 use crate::heap::Site;
 use crate::profile::{Frame, FrameId, Profile};
-use crate::shell::word;
-use crate::units::ratio;
+use crate::select::filter::nearest;
+use crate::select::grouping::ranked;
+use crate::util::error::{Error, Result};
+use crate::util::shell::word;
+use crate::util::units::ratio;
 
 pub fn top_command(profile: &Profile) -> String {
     let inputs: Vec<String> = profile.readings.iter().map(|it| word(&it.path)).collect();

@@ -4,10 +4,10 @@ use super::outcome::{Amount, Contributor, RuleResult, Status};
 use super::profile_budget::top_command;
 use super::rules::Rules;
 use crate::analysis::profile::comparison::{Change, MethodChange, ProfileComparison, Run, Trend};
-use crate::error::Result;
 use crate::heap::Site;
 use crate::profile::Profile;
-use crate::units::count;
+use crate::util::error::Result;
+use crate::util::units::count;
 
 /// Gains under this share of a run's samples fail nothing.
 const FLOOR: f64 = 0.01;

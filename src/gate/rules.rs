@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use crate::analysis::filter::Filter;
 use crate::analysis::profile::focus::Pattern;
+use crate::select::filter::Filter;
 
 #[derive(Clone, Debug, Default)]
 pub struct Rules {

@@ -7,8 +7,8 @@ use super::catalog_builder::{CatalogBuilder, OriginKey};
 use super::ids::{KindId, OriginId};
 use super::tally::Tally;
 use crate::dump::{self, Detail, Record, Visitor};
-use crate::error::Result;
 use crate::input::{Reading, Source};
+use crate::util::error::Result;
 
 pub struct Census {
     /// Describes the whole dump, whatever was counted.

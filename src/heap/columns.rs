@@ -31,7 +31,7 @@ pub struct Heap {
     /// Object `i` points at `references[reference_ends[i - 1]..reference_ends[i]]`.
     pub(super) references: Vec<ObjectId>,
     pub(super) reference_ends: Vec<u32>,
-    pub(super) class_objects: PerId<KindId, ObjectId>,
+    pub class_objects: PerId<KindId, ObjectId>,
     pub(super) index: AddressIndex,
 }
 
@@ -140,7 +140,7 @@ impl Heap {
 
     /// In the dump's order, with [`ObjectId::NONE`] for each that dangles.
     #[inline(always)]
-    pub(super) fn reference_slots(&self, object: ObjectId) -> &[ObjectId] {
+    pub fn reference_slots(&self, object: ObjectId) -> &[ObjectId] {
         let ends = &self.reference_ends;
         let start = object.index().checked_sub(1).map_or(0, |previous| ends[previous]);
         &self.references[start as usize..ends[object.index()] as usize]

@@ -11,7 +11,7 @@ pub trait Id: Copy {
 macro_rules! ids {
     ($($name:ident),*) => {$(
         #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-        pub struct $name(pub(super) u32);
+        pub struct $name(pub u32);
 
         impl Id for $name {
             #[inline(always)]
@@ -31,10 +31,10 @@ ids!(ObjectId, OriginId, KindId, FileId);
 
 impl ObjectId {
     /// Stands in columns for no object, such as the target of a dangling reference.
-    pub(super) const NONE: Self = Self(u32::MAX);
+    pub const NONE: Self = Self(u32::MAX);
 
     #[inline(always)]
-    pub(super) fn some(self) -> Option<Self> {
+    pub fn some(self) -> Option<Self> {
         (self != Self::NONE).then_some(self)
     }
 }

@@ -16,9 +16,9 @@ use super::strings::Strings;
 use super::variables::Variables;
 use super::version::RubyVersion;
 use crate::dump::{self, Address, Detail, Record, RecordType, Visitor};
-use crate::error::{Error, Result};
 use crate::input::Source;
-use crate::units::counted;
+use crate::util::error::{Error, Result};
+use crate::util::units::counted;
 
 /// Leaves room in a `u32` for markers and for the roots of the dominator tree.
 const MAX_ROWS: usize = u32::MAX as usize - (1 << 16);

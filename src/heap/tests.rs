@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use proptest::prelude::*;
 
-use super::{Heap, LoadOptions, ObjectId, Reach, Retention};
+use super::{Heap, LoadOptions, ObjectId};
+use crate::graph::{Reach, Retention};
 use crate::testing::{DumpBuilder, Made, fixture_bytes, piped, seeded};
 
 #[derive(Debug, Clone)]

@@ -1,5 +1,5 @@
 //! The names that the recorder's agent saved with a dump: constants, globals, variables of classes
-//! and threads. `live/agent/names.rb` writes them.
+//! and threads. `record/agent/names.rb` writes them.
 
 use rustc_hash::FxHashMap;
 

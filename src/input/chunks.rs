@@ -10,7 +10,7 @@ use std::sync::{Mutex, PoisonError};
 use rayon::prelude::*;
 
 use super::source::{Body, Source};
-use crate::error::{Error, Result};
+use crate::util::error::{Error, Result};
 
 /// How far a [`Framing`] may look to either side of a boundary. Two threads that see different
 /// windows of a file must agree on where a record starts.

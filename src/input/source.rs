@@ -11,7 +11,7 @@ use super::attachment;
 use super::decode::{self, CutFlag, UTF8_BOM};
 use super::lines::Line;
 use super::sniff::{self, Content};
-use crate::error::{Error, Result};
+use crate::util::error::{Error, Result};
 
 /// Enough to see past a screenful of log lines to the first records.
 const HEAD_BYTES: usize = 256 * 1024;

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::source::Source;
-use crate::error::{Error, Result};
+use crate::util::error::{Error, Result};
 
 const MAX_BYTES: u64 = 64 << 20;
 

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::model::{Frame, FrameId, Lines, Profile};
-use crate::error::{Error, Result};
 use crate::heap::Interner;
 use crate::ruby::{SourceFile, without_addresses};
+use crate::util::error::{Error, Result};
 
 impl Profile {
     /// The first failure is returned. `hide_addresses` makes anonymous classes alike, since their

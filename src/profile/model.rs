@@ -113,7 +113,7 @@ impl Profile {
 
     /// `cpu mode, every 1,000 µs`
     pub fn mode_in_words(&self) -> String {
-        let interval = self.interval.map(crate::units::count);
+        let interval = self.interval.map(crate::util::units::count);
         match (self.mode.as_deref(), interval) {
             (None, _) => "unknown mode".to_owned(),
             (Some(mode @ ("wall" | "cpu")), Some(interval)) => {

@@ -8,8 +8,8 @@ use super::marshal::Marshal;
 use super::model::Profile;
 use super::tokens::Tokens;
 use super::{folded, stackprof, vernier};
-use crate::error::{Error, Result};
 use crate::input::{Content, ProfileFormat, Reading, Source};
+use crate::util::error::{Error, Result};
 
 /// What costs memory for each sample, and so is read only when needed.
 #[derive(Clone, Copy, Debug, Default)]

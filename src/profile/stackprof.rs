@@ -10,7 +10,7 @@ use super::raw::{DEEPEST_STACK, Raw, as_count, count};
 use super::read::ReadOptions;
 use super::stacks::Stacks;
 use super::tokens::{Open, Token, Tokens};
-use crate::units::{self, counted};
+use crate::util::units::{self, counted};
 
 const NO_NAME: &str = "(unknown)";
 

@@ -211,7 +211,7 @@ fn raw(records: &Records) -> Vec<i64> {
     records.iter().flat_map(record).collect()
 }
 
-fn load(bytes: impl Into<Vec<u8>>) -> crate::error::Result<Profile> {
+fn load(bytes: impl Into<Vec<u8>>) -> crate::util::error::Result<Profile> {
     let profiles = read(piped(bytes), ReadOptions { timeline: true, lines: true })?;
     Profile::merged(profiles.into_iter().map(Ok), false, false)
 }

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use super::model::{Frame, FrameId, Lines, Profile};
 use super::read::ReadOptions;
 use super::stacks::Stacks;
-use crate::units;
+use crate::util::units;
 
 /// The file is held in memory whole.
 const MAX_BYTES: u64 = 1 << 30;

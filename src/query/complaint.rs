@@ -4,8 +4,8 @@ use polars::prelude::PolarsError;
 
 use super::schema::TableSchema;
 use super::sql::Query;
-use crate::analysis::filter::nearest;
-use crate::error::Error;
+use crate::select::filter::nearest;
+use crate::util::error::Error;
 
 pub fn about(query: &Query, schema: &[&TableSchema], error: &PolarsError) -> Error {
     let whole = error.to_string();

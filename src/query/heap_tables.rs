@@ -7,7 +7,8 @@ use polars::prelude::*;
 
 use super::columns::{Tables, integers, no_such_column, shared_texts, texts};
 use super::schema::{self, TableSchema};
-use crate::heap::{Heap, Id, Kind, ObjectId, Origin, Reach, Retention, Site};
+use crate::graph::{Reach, Retention};
+use crate::heap::{Heap, Id, Kind, ObjectId, Origin, Site};
 
 pub struct HeapTables<'a> {
     heap: &'a Heap,

@@ -9,9 +9,9 @@ use super::Answer;
 use super::columns::Tables;
 use super::schema::{self, DUMP_COLUMN, TableSchema};
 use super::sql::{Query, without_panics};
-use crate::atomic_file::{Access, DraftDirectory, write_file};
-use crate::error::{Error, Result};
 use crate::input::read_text;
+use crate::util::atomic_file::{Access, DraftDirectory, write_file};
+use crate::util::error::{Error, Result};
 
 const VERSION: u64 = 1;
 /// Spark and DuckDB pass over names that begin with `_` or `.`.

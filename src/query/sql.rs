@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::columns::Tables;
 use super::schema::TableSchema;
 use super::{Answer, complaint};
-use crate::error::Result;
+use crate::util::error::Result;
 
 pub struct Query {
     pub(super) text: String,

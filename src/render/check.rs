@@ -8,7 +8,7 @@ use super::page::{Cell, Page, Table, Tone};
 use super::report::{Format, Report, View};
 use crate::analysis::leaks::Verdict;
 use crate::gate::{Amount, Check, Contributor, RuleResult, Status};
-use crate::units::{self, counted};
+use crate::util::units::{self, counted};
 
 const SUSPECTS: usize = 5;
 

@@ -7,7 +7,7 @@ use super::json::merged;
 use super::page::{Cell, Page, Table, Tone};
 use super::report::{Report, View};
 pub use super::svg::svg;
-use crate::analysis::flame_tree::{Flame, FlameTree, Frame, FrameIndex};
+use crate::analysis::flame::{Flame, FlameTree, Frame, FrameIndex};
 
 const SCREENFUL: usize = 40;
 

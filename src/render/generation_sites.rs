@@ -7,10 +7,10 @@ use super::page::{Cell, Page, Table, Tone, first_few, objects_and_bytes};
 use super::paths::{holder_json, one_line_with_site};
 use super::report::{Report, SCREENFUL, View};
 use super::top::{group_cell, more};
-use crate::analysis::generation_sites::{GenerationSites, SiteRow};
-use crate::analysis::holder::Holder;
+use crate::analysis::generations::sites::{GenerationSites, SiteRow};
 use crate::heap::Tally;
-use crate::units;
+use crate::select::holder::Holder;
+use crate::util::units;
 
 impl Report for GenerationSites {
     fn page(&self, view: &View) -> Page {

@@ -7,10 +7,10 @@ use serde_json::{Value, json};
 use super::json::{self, merged};
 use super::page::{Cell, Page, Table, Tone};
 use super::report::{Report, View};
-use crate::analysis::filter::Generations;
 use crate::analysis::generations::GenerationCounts;
 use crate::heap::Tally;
-use crate::units;
+use crate::select::filter::Generations;
+use crate::util::units;
 
 const SCREENFUL: usize = 100;
 

@@ -6,8 +6,8 @@ use super::json::{self, merged};
 use super::page::{Cell, Page, Table, Tone};
 use super::report::{Report, SCREENFUL, View};
 use super::top::{group_cell, group_place, more};
-use crate::analysis::heap_diff::{Change, HeapDiff};
-use crate::analysis::matching::Obstacle;
+use crate::analysis::diff::matching::Obstacle;
+use crate::analysis::diff::{Change, HeapDiff};
 use crate::analysis::top::Measure;
 
 const OTHER_ROWS: usize = 5;

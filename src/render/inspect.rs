@@ -9,8 +9,8 @@ use super::report::{Report, View};
 use super::summary::class_table;
 use super::terminal::without_end;
 use crate::analysis::inspect::{Inspection, Life, Neighbour, Neighbours};
-use crate::analysis::naming::root_label;
-use crate::units;
+use crate::select::naming::root_label;
+use crate::util::units;
 
 const CLASS_ROWS: usize = 5;
 const MAX_RECORD_WIDTH: usize = 1500;

@@ -8,8 +8,8 @@ use super::paths::{holder_json, one_line_with_site};
 use super::report::{Report, View};
 use super::summary::{accumulation_json, accumulation_table};
 use crate::analysis::leaks::{BoundedHolder, Doubt, Leaks, SiteShare, Suspect, Verdict};
-use crate::shell;
-use crate::units::{self, counted};
+use crate::util::shell;
+use crate::util::units::{self, counted};
 
 const SUSPECTS: usize = 5;
 const SITES_IN_JSON: usize = 20;

@@ -1,7 +1,7 @@
 //! A report as lines and tables, before it has a format.
 
 use crate::heap::Tally;
-use crate::units;
+use crate::util::units;
 
 #[derive(Default)]
 pub struct Page {

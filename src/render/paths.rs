@@ -4,11 +4,11 @@ use serde_json::{Value, json};
 
 use super::json::{self, merged};
 use super::page::{Page, Tone};
-use crate::analysis::holder::Holder;
-use crate::analysis::naming::{Described, root_label};
-use crate::analysis::path_tree::{Path, Step};
-use crate::heap::Role;
-use crate::units;
+use crate::graph::Role;
+use crate::select::holder::Holder;
+use crate::select::naming::{Described, root_label};
+use crate::select::path_tree::{Path, Step};
+use crate::util::units;
 
 /// `@items Array (2 elements)`, `500 × Order`, `chain of 6,000 Revision`.
 pub fn step_label(step: &Step) -> String {

@@ -6,7 +6,7 @@ use super::page::{Cell, Page, Table, Tone};
 use super::report::{Report, View};
 use crate::query::Answer;
 use crate::query::schema::{DUMP_COLUMN, Schema, TableSchema, Type};
-use crate::units::counted;
+use crate::util::units::counted;
 
 impl Report for Answer {
     fn page(&self, view: &View) -> Page {

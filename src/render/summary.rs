@@ -7,11 +7,11 @@ use super::page::{Cell, Page, Table, Tone, objects_and_bytes};
 use super::paths::{holder_json, one_line};
 use super::report::{Report, View};
 use super::top::more;
-use crate::analysis::accumulation::AccumulationPoint;
-use crate::analysis::fragmentation::{Fragmentation, Pool};
 use crate::analysis::summary::Summary;
+use crate::analysis::summary::accumulation::AccumulationPoint;
+use crate::analysis::summary::fragmentation::{Fragmentation, Pool};
 use crate::heap::Tally;
-use crate::units::{bytes, percent, ratio};
+use crate::util::units::{bytes, percent, ratio};
 
 pub const SUMMARY_ROWS: usize = 8;
 

@@ -12,11 +12,11 @@ use inferno::flamegraph::{Options, TextTruncateDirection, from_lines};
 
 use super::escape::{markup, printable};
 use super::flame::{stacks, stacks_in_sequence};
-use crate::analysis::flame_tree::{Flame, FlameTree, FrameIndex};
-use crate::analysis::grouping::ranked;
+use crate::analysis::flame::{Flame, FlameTree, FrameIndex};
 use crate::heap::Interner;
 use crate::profile::GC_LABEL;
-use crate::units;
+use crate::select::grouping::ranked;
+use crate::util::units;
 
 /// Chromium opens this many frames in well under a second.
 const MAX_FRAMES: usize = 5_000;

@@ -6,10 +6,10 @@ use super::json::{self, merged};
 use super::page::{Cell, Page, Table, Tone, objects_and_bytes};
 use super::report::{Report, SCREENFUL, View};
 use super::terminal::without_end;
-use crate::analysis::grouping::{Group, GroupKey};
 use crate::analysis::top::{Extra, Row, Top, TopKey};
 use crate::heap::Tally;
-use crate::units;
+use crate::select::grouping::{Group, GroupKey};
+use crate::util::units;
 
 const STRING_PREVIEW_WIDTH: usize = 60;
 

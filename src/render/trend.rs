@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 use super::page::{Page, Tone, first_few};
 use super::report::{Report, View};
 use crate::analysis::trend::{Point, Trend, TrendVerdict};
-use crate::gc_log::Sample;
-use crate::units::{self, count, counted};
+use crate::memory_log::Sample;
+use crate::util::units::{self, count, counted};
 
 const CHART_ROWS: usize = 6;
 const CHART_COLUMNS: usize = 64;

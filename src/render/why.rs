@@ -7,7 +7,7 @@ use super::page::{Page, Tone, objects_and_bytes};
 use super::paths::{one_line, path_json, write_steps};
 use super::report::{Report, View};
 use crate::analysis::why::{Route, Why};
-use crate::units;
+use crate::util::units;
 
 impl Report for Why {
     fn page(&self, _: &View) -> Page {

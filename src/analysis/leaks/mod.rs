@@ -4,45 +4,34 @@
 //! collects members, by their `ages` and, given several dumps, by its measured `growth`. `suspect`
 //! makes one suspect of each cause.
 
-mod ages;
-mod births;
-mod cohort;
-mod eviction;
-mod families;
-mod growth;
-mod holding;
-mod in_place;
-mod outlook;
-mod overlap;
-mod payload;
-mod scene;
-mod search;
+mod measure;
+mod rules;
 mod series;
-mod snapshot;
-mod suspect;
-mod timeline;
+mod suspects;
+mod verdict;
 
 use std::cmp::Reverse;
 
 use rustc_hash::FxHashSet;
 
-pub use outlook::Bound;
-pub use payload::SiteShare;
+pub use rules::outlook::Bound;
 pub use series::Series;
-pub use suspect::Suspect;
+pub use suspects::Suspect;
+pub use suspects::payload::SiteShare;
 
-use super::accumulation::{self, AccumulationPoint};
-use super::holder::Holder;
-use super::naming::Namer;
-use crate::heap::{Heap, Reach, Retention, Tally};
-use crate::units::counted;
-use families::Families;
-use holding::Structure;
-use outlook::Outlook;
-use scene::Scene;
-use search::Finding;
-use snapshot::Snapshot;
-use timeline::{MIN_GENERATIONS, Timeline};
+use super::summary::accumulation::{self, AccumulationPoint};
+use crate::graph::{Reach, Retention};
+use crate::heap::{Heap, Tally};
+use crate::select::holder::Holder;
+use crate::select::naming::Namer;
+use crate::util::units::counted;
+use measure::families::Families;
+use measure::holding::Structure;
+use measure::scene::Scene;
+use measure::snapshot::Snapshot;
+use measure::timeline::{MIN_GENERATIONS, Timeline};
+use rules::outlook::Outlook;
+use verdict::Finding;
 
 /// Below this, healthy Rails processes have caches of their own that still look like leaks.
 pub const DEFAULT_MIN_BYTES: u64 = 20_000;
@@ -162,7 +151,7 @@ impl Leaks {
                 let (families, timeline) =
                     (Families::of(&reach, &namer), Timeline::of(&reach, &namer));
                 let candidates =
-                    search::candidates(&reach, &families, timeline.as_ref(), &snapshots);
+                    verdict::candidates(&reach, &families, timeline.as_ref(), &snapshots);
                 (namer, families, timeline, candidates)
             },
         );
@@ -171,7 +160,7 @@ impl Leaks {
         }
         let (namer, families, timeline) = (&namer, &families, timeline.as_ref());
         let scene = Scene { heap, reach: &reach, retention: &retention, namer, families, timeline };
-        let findings = search::findings(&scene, candidates, &snapshots, min_bytes);
+        let findings = verdict::findings(&scene, candidates, &snapshots, min_bytes);
         let doubt = if is_damaged || heap.reading.cut {
             Some(Doubt::Damaged)
         } else {
@@ -188,8 +177,8 @@ impl Leaks {
         let [(leaks, leak_bytes), (undecided, undecided_bytes)] =
             [Outlook::Leak, Outlook::Undecided].map(|outlook| {
                 let findings: Vec<&Finding<'_>> = with(outlook).collect();
-                let suspects = suspect::from_findings(scene, &findings);
-                let bytes = suspect::total_bytes(scene, &findings, &suspects);
+                let suspects = suspects::from_findings(scene, &findings);
+                let bytes = suspects::total_bytes(scene, &findings, &suspects);
                 (suspects, bytes)
             });
         let loaded = with(Outlook::Bounded(Bound::CodeLoading)).flat_map(|it| &it.members);
@@ -265,7 +254,7 @@ fn bounded(scene: &Scene<'_>, findings: &[Finding<'_>]) -> Vec<BoundedHolder> {
     bounded.retain(|(finding, _)| !above_growth.contains(&finding.holding.family));
     bounded.sort_by_key(|(finding, _)| Reverse(finding.size.bytes));
     let describe = |(finding, bound): (&Finding<'_>, Bound)| {
-        let (_, holder, title) = suspect::name_holder(scene, finding);
+        let (_, holder, title) = suspects::name_holder(scene, finding);
         BoundedHolder { title, holder, retained: finding.size, bound }
     };
     bounded.into_iter().take(MOST_BOUNDED).map(describe).collect()

@@ -1,9 +1,9 @@
 //! Reads several dumps one at a time, and keeps those that form one process's history, in order.
 
-use super::snapshot::Snapshot;
-use crate::analysis::identity::Identity;
-use crate::error::{Error, Result};
+use super::measure::snapshot::Snapshot;
 use crate::heap::Heap;
+use crate::heap::identity::Identity;
+use crate::util::error::{Error, Result};
 
 /// The dumps before the newest, oldest first.
 #[derive(Default)]

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use super::top::ProfileRow;
 use super::welch::{Floor, Welch, mean};
-use crate::error::{Error, Result};
 use crate::profile::{Counts, Frame, Profile};
 use crate::ruby::without_addresses;
+use crate::util::error::{Error, Result};
 
 /// The chance that any unchanged method of a comparison is called slower or faster.
 const ALPHA: f64 = 0.05;

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use super::comparison::{Run, check_alike};
 use super::focus::require_stacks;
-use crate::analysis::flame_tree::{Flame, FlameTree, FrameIndex};
-use crate::analysis::grouping::ranked;
-use crate::error::{Error, Result};
+use crate::analysis::flame::{Flame, FlameTree, FrameIndex};
 use crate::profile::{Frame, FrameId, NodeId, Profile, Stacks};
-use crate::units;
+use crate::select::grouping::ranked;
+use crate::util::error::{Error, Result};
+use crate::util::units;
 
 /// One for each pixel.
 const TIMELINE_SLICES: u64 = 1_200;

@@ -5,9 +5,9 @@ use std::hash::Hash;
 
 use regex_lite::Regex;
 
-use crate::analysis::filter::nearest;
-use crate::error::{Error, Result};
 use crate::profile::{Frame, FrameId, Profile, Stacks};
+use crate::select::filter::nearest;
+use crate::util::error::{Error, Result};
 
 /// A regular expression, matched anywhere in a frame's name or path.
 #[derive(Clone, Debug)]

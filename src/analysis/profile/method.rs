@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 
 use super::focus::Pattern;
 use super::top::ProfileRow;
-use crate::error::{Error, Result};
 use crate::profile::{Counts, FrameId, Profile};
 use crate::ruby::SourceRoots;
-use crate::units::counted;
+use crate::util::error::{Error, Result};
+use crate::util::units::counted;
 
 const MOST_METHODS: usize = 5;
 /// Unsampled lines shown around sampled ones.

@@ -1,9 +1,9 @@
 //! What is in this profile?
 
 use super::top::{ProfileKey, ProfileTop, Rank};
-use crate::error::Result;
 use crate::profile::Profile;
-use crate::units;
+use crate::util::error::Result;
+use crate::util::units;
 
 #[derive(Debug)]
 pub struct ProfileSummary {

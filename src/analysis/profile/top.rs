@@ -4,10 +4,10 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::error::{Error, Result};
 use crate::heap::Interner;
 use crate::profile::{Counts, Frame, Profile};
 use crate::ruby::SourceFile;
+use crate::util::error::{Error, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ProfileKey {

@@ -4,7 +4,7 @@ use super::parts::{Document, Grid, Links, Part, Section, Span, url_encoded};
 use super::verdict;
 use crate::analysis::browse::{Entry, Listing, ObjectView, PAGE_ROWS, TreeRow};
 use crate::render::page::{Cell, Table, objects_and_bytes};
-use crate::units::{self, count, counted};
+use crate::util::units::{self, count, counted};
 
 const LINKS: Links = Links::ToServer;
 

@@ -1,9 +1,9 @@
 //! A flame graph as elements of the page, so that it follows the theme and the keyboard.
 
 use super::parts::{Part, Section, clipped};
-use crate::analysis::flame_tree::{Flame, FlameTree};
+use crate::analysis::flame::{Flame, FlameTree};
 use crate::render::svg::{GREY, family_colours};
-use crate::units::percent;
+use crate::util::units::percent;
 
 const MAX_FRAMES: usize = 1_500;
 const MAX_NAME_CHARS: usize = 120;

@@ -2,9 +2,8 @@
 
 use super::parts::{Bar, Document, Grid, Links, Part, Section, Span, url_encoded};
 use super::{flame, verdict};
-use crate::analysis::fragmentation::Fragmentation;
-use crate::analysis::grouping::GroupKey;
 use crate::analysis::overview::{Era, Overview};
+use crate::analysis::summary::fragmentation::Fragmentation;
 use crate::analysis::top::{Top, TopKey};
 use crate::analysis::trend::Trend;
 use crate::render::generations::full_scale;
@@ -13,7 +12,8 @@ use crate::render::report::{Format, Report, View};
 use crate::render::summary::{accumulation_table, fragmentation_table};
 use crate::render::top::group_cell;
 use crate::render::trend_svg;
-use crate::units::{self, counted};
+use crate::select::grouping::GroupKey;
+use crate::util::units::{self, counted};
 
 pub(super) const ROWS: usize = 200;
 

@@ -3,7 +3,7 @@
 use super::flame;
 use super::heap_report::ROWS;
 use super::parts::{Document, Grid, Part, Section, Span};
-use crate::analysis::flame_tree::Flame;
+use crate::analysis::flame::Flame;
 use crate::analysis::profile::summary::ProfileSummary;
 use crate::analysis::profile::top::ProfileTop;
 

@@ -2,14 +2,14 @@
 
 use super::parts::{Bar, Grid, Links, Part, Section, Span};
 use crate::analysis::leaks::{Leaks, Suspect, Verdict};
-use crate::analysis::naming::root_label;
-use crate::analysis::path_tree::Path;
 use crate::render::leaks::{
     headline, left_out_in_words, next_step, suspect_fields, suspect_heading,
 };
 use crate::render::page::{Cell, Table};
 use crate::render::paths::step_label;
-use crate::units::{self, counted};
+use crate::select::naming::root_label;
+use crate::select::path_tree::Path;
+use crate::util::units::{self, counted};
 
 const MOST_SUSPECTS: usize = 10;
 const MOST_SITES: usize = 8;

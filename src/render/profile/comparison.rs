@@ -8,7 +8,7 @@ use crate::render::json::merged;
 use crate::render::page::{Cell, Page, Table, Tone, first_few};
 use crate::render::report::{Report, View};
 use crate::render::top::more;
-use crate::units::counted;
+use crate::util::units::counted;
 
 const ROWS: usize = 15;
 const NAMED: usize = 5;

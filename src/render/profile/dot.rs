@@ -6,7 +6,7 @@ use std::io::{self, Write};
 
 use crate::profile::{FrameId, Profile};
 use crate::render::escape::printable;
-use crate::units::{count, percent, ratio};
+use crate::util::units::{count, percent, ratio};
 
 /// Graphviz lays out this many legibly.
 pub const NODES: usize = 80;

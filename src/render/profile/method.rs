@@ -9,7 +9,7 @@ use crate::render::json::merged;
 use crate::render::page::{Cell, Page, Table};
 use crate::render::report::{Report, View};
 use crate::render::top::more;
-use crate::units::{count, percent};
+use crate::util::units::{count, percent};
 
 const FEW_CALLS: usize = 10;
 

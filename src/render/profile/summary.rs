@@ -6,7 +6,7 @@ use crate::analysis::profile::summary::ProfileSummary;
 use crate::render::page::{Page, Tone};
 use crate::render::report::{Report, View};
 use crate::render::summary::SUMMARY_ROWS;
-use crate::units::{self, count, counted, percent};
+use crate::util::units::{self, count, counted, percent};
 
 impl ProfileSummary {
     /// Labels and their text.

@@ -7,7 +7,7 @@ use crate::render::json::merged;
 use crate::render::page::{Cell, Page, Table, Tone};
 use crate::render::report::{Report, SCREENFUL, View};
 use crate::render::top::more;
-use crate::units;
+use crate::util::units;
 
 impl ProfileTop {
     pub(in crate::render) fn table(&self, max_rows: usize) -> Table {

@@ -1,0 +1,185 @@
+//! What changed between two dumps, and what of it is still there in a third?
+
+pub mod matching;
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use super::top::Measure;
+use crate::graph::Reach;
+use crate::heap::identity::Identity;
+use crate::heap::{Heap, ObjectId, Tally};
+use crate::select::filter::Filter;
+use crate::select::grouping::{Group, GroupKey, Grouping};
+use crate::select::population::{Chosen, HOW_TO_TRACE};
+use crate::util::error::Result;
+use matching::{Matcher, Obstacle};
+
+#[derive(Debug)]
+pub struct HeapDiff {
+    pub key: GroupKey,
+    /// Groups with new objects, most first.
+    pub rows: Vec<Change>,
+    /// Groups that only lost objects or changed in size, by how much.
+    pub others: Vec<Change>,
+    pub total: Change,
+    pub obstacle: Option<Obstacle>,
+    pub has_third: bool,
+    pub notes: Vec<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Change {
+    pub group: Group,
+    pub new: Tally,
+    pub freed: Tally,
+    pub before: Tally,
+    pub after: Tally,
+    /// In the third dump.
+    last: Tally,
+}
+
+/// The second dump, and which of its objects are new.
+pub struct Comparison {
+    pub heap: Heap,
+    /// Meaningless if there is an obstacle.
+    pub new_objects: Chosen,
+    pub diff: HeapDiff,
+}
+
+impl Change {
+    fn of(group: Group) -> Self {
+        let [new, freed, before, after, last] = [Tally::default(); 5];
+        Self { group, new, freed, before, after, last }
+    }
+
+    pub fn sum<'a>(name: &str, changes: impl IntoIterator<Item = &'a Self>) -> Self {
+        let mut sum = Self::of(Group::named(name));
+        for change in changes {
+            sum.new += change.new;
+            sum.freed += change.freed;
+            sum.before += change.before;
+            sum.after += change.after;
+        }
+        sum
+    }
+
+    pub fn net(&self, measure: Measure) -> i64 {
+        measure.of(self.after).wrapping_sub(measure.of(self.before)) as i64
+    }
+
+    /// Where objects cannot be matched, only the difference in number is known to be new or freed.
+    fn estimate(&mut self, has_third: bool) {
+        let excess = |more: Tally, less: Tally| match more.objects.saturating_sub(less.objects) {
+            0 => Tally::default(),
+            objects => Tally { objects, bytes: more.bytes.saturating_sub(less.bytes) },
+        };
+        let is_fewer_later = has_third && self.last.objects < self.after.objects;
+        self.new = excess(if is_fewer_later { self.last } else { self.after }, self.before);
+        self.freed = excess(self.before, self.after);
+    }
+}
+
+struct Ledger {
+    key: GroupKey,
+    changes: BTreeMap<String, Change>,
+}
+
+impl Ledger {
+    fn enter<'a>(
+        &mut self,
+        heap: &Heap,
+        objects: impl Iterator<Item = &'a ObjectId>,
+        column: fn(&mut Change) -> &mut Tally,
+    ) {
+        let grouping = Grouping::new(&heap.catalog, self.key);
+        let mut tallies = vec![Tally::default(); grouping.groups.len()];
+        objects.for_each(|&it| {
+            tallies[grouping.group_of_object(heap, it)] += Tally::one(heap.bytes(it))
+        });
+        for (group, tally) in
+            grouping.groups.into_iter().zip(tallies).filter(|(_, tally)| !tally.is_empty())
+        {
+            *column(self.changes.entry(group.name.clone()).or_insert_with(|| Change::of(group))) +=
+                tally;
+        }
+    }
+}
+
+impl Comparison {
+    /// Asks `load` for each of the two or three dumps in turn, and holds two at most.
+    pub fn of(
+        count: usize,
+        mut load: impl FnMut(usize) -> Result<Heap>,
+        filter: &Filter,
+        key: GroupKey,
+        sort: Measure,
+    ) -> Result<Self> {
+        let (first, heap) = (load(0)?, load(1)?);
+        let mut ledger = Ledger { key, changes: BTreeMap::new() };
+        let (before, mut chosen) = (Chosen::by(&first, filter), Chosen::by(&heap, filter));
+        let mut notes = if before.objects.is_empty() { chosen.notes.clone() } else { Vec::new() };
+        let matcher = Matcher::new(&first, &heap);
+        ledger.enter(&heap, chosen.objects.iter(), |it| &mut it.after);
+        ledger.enter(&first, before.objects.iter(), |it| &mut it.before);
+        ledger.enter(
+            &first,
+            before.objects.iter().filter(|&&it| matcher.later(it).is_none()),
+            |it| &mut it.freed,
+        );
+        let new_objects = matcher.new_objects();
+        let mut obstacle = matcher.obstacle(&new_objects);
+        chosen.objects.retain(|object| new_objects.binary_search(object).is_ok());
+        notes
+            .extend(order_note(&first, &heap).filter(|_| obstacle != Some(Obstacle::OtherProcess)));
+        drop(first);
+        if count > 2 {
+            let third = load(2)?;
+            let (matcher, reach) = (Matcher::new(&heap, &third), Reach::new(&third));
+            let is_alive =
+                |object: ObjectId| reach.as_ref().is_none_or(|reach| reach.is_live(object));
+            obstacle = obstacle.or_else(|| matcher.obstacle(&matcher.new_objects()));
+            notes.extend(
+                order_note(&heap, &third).filter(|_| obstacle != Some(Obstacle::OtherProcess)),
+            );
+            chosen.objects.retain(|&object| matcher.later(object).is_some_and(is_alive));
+            let last = Chosen::by(&third, filter).objects;
+            ledger.enter(&third, last.iter().filter(|&&it| is_alive(it)), |it| &mut it.last);
+        }
+        ledger.enter(&heap, chosen.objects.iter(), |it| &mut it.new);
+        match obstacle {
+            Some(obstacle) => {
+                ledger.changes.values_mut().for_each(|change| change.estimate(count > 2));
+                notes.push(format!("{}, so objects cannot be matched one by one; these are differences between the counts of each {}", obstacle.in_words(), key.name()));
+            }
+            None if !heap.catalog.is_traced() => notes.push(
+                "without allocation tracing, a new object in the slot of a freed one of its class passes for the old one, so new and freed are too low; the net change is exact".to_owned(),
+            ),
+            None => {}
+        }
+        if key.needs_tracing() && !heap.catalog.is_traced() {
+            notes.push(format!("{HOW_TO_TRACE}\n  `--by class` and `--by type` work without it."));
+        }
+
+        let total = Change::sum("total", ledger.changes.values());
+        let (mut rows, mut others): (Vec<_>, Vec<_>) =
+            ledger.changes.into_values().partition(|it| !it.new.is_empty());
+        others.retain(|it| !it.freed.is_empty() || it.before != it.after);
+        rows.sort_by_key(|it| Reverse((sort.of(it.new), it.new.bytes, it.new.objects)));
+        others.sort_by_key(|it| Reverse(it.net(sort).unsigned_abs()));
+        chosen.notes.clone_from(&notes);
+        let diff = HeapDiff { key, rows, others, total, obstacle, has_third: count > 2, notes };
+        Ok(Self { heap, new_objects: chosen, diff })
+    }
+}
+
+fn order_note(earlier: &Heap, later: &Heap) -> Option<String> {
+    let (first, second) =
+        Identity::of(earlier).generation().zip(Identity::of(later).generation())?;
+    (first > second).then(|| {
+        format!(
+            "{} was taken after {}; name the older dump first",
+            earlier.reading.path, later.reading.path
+        )
+    })
+}

@@ -1,0 +1,113 @@
+//! When were the survivors born?
+
+pub mod sites;
+
+use std::collections::BTreeMap;
+
+use rustc_hash::FxHashMap;
+
+use crate::dump::{self, Detail, Record, Visitor};
+use crate::heap::Tally;
+use crate::input::{Reading, Source};
+use crate::select::filter::{Filter, Generations};
+use crate::select::population::{HOW_TO_TRACE, Population, explain_misses};
+use crate::util::error::Result;
+
+#[derive(Debug, Default, PartialEq)]
+pub struct GenerationCounts {
+    /// `None` holds the untraced objects.
+    pub tallies: BTreeMap<Option<u32>, Tally>,
+    /// The part of the total that is the allocation tracer's own table.
+    pub tracer_bytes: u64,
+    pub notes: Vec<String>,
+}
+
+#[derive(Default)]
+struct Counter {
+    /// Untraced objects are under `u32::MAX`, so that a key is one word. Beside each tally, the tracer's bytes.
+    tallies: FxHashMap<u32, (Tally, u64)>,
+}
+
+impl Visitor for Counter {
+    #[inline(always)]
+    fn visit(&mut self, record: &Record<'_>) {
+        if record.record_type.is_object() {
+            let (tally, tracer_bytes) =
+                self.tallies.entry(record.generation.unwrap_or(u32::MAX)).or_default();
+            *tally += Tally::one(record.memsize);
+            if record.is_allocation_tracer() {
+                *tracer_bytes += record.memsize;
+            }
+        }
+    }
+}
+
+impl GenerationCounts {
+    /// Reads only the two ends of each record, so `filter` may choose by generation alone.
+    pub fn stream(source: Source, filter: &Filter) -> Result<(Self, Reading)> {
+        let (counters, reading) = dump::read(source, Detail::Sizes, Counter::default)?;
+        let (mut counts, mut present) = (Self::default(), Vec::new());
+        for (generation, (tally, tracer_bytes)) in
+            counters.into_iter().flat_map(|counter| counter.tallies)
+        {
+            let generation = Some(generation).filter(|&generation| generation != u32::MAX);
+            present.push(generation);
+            if filter.admits_generation(generation) {
+                counts.add(generation, tally, tracer_bytes);
+            }
+        }
+        counts.notes =
+            explain_misses(filter, None, counts.tallies.is_empty(), present.iter().copied());
+        if counts.notes.is_empty() && present.iter().all(Option::is_none) {
+            counts.notes.push(HOW_TO_TRACE.to_owned());
+        }
+        Ok((counts, reading))
+    }
+
+    pub fn of(population: &Population<'_>) -> Self {
+        let mut counts = Self { notes: population.notes.clone(), ..Self::default() };
+        for entry in &population.entries {
+            let is_tracer = population.catalog.kinds[entry.kind].is_allocation_tracer();
+            counts.add(
+                entry.generation,
+                entry.tally,
+                if is_tracer { entry.tally.bytes } else { 0 },
+            );
+        }
+        if counts.notes.is_empty() && !population.catalog.is_traced() {
+            counts.notes.push(HOW_TO_TRACE.to_owned());
+        }
+        counts
+    }
+
+    fn add(&mut self, generation: Option<u32>, tally: Tally, tracer_bytes: u64) {
+        *self.tallies.entry(generation).or_default() += tally;
+        self.tracer_bytes += tracer_bytes;
+    }
+
+    /// Each traced generation if they fit, else ranges of one round width, so that bars compare.
+    pub fn ranges(&self, max_rows: usize) -> Vec<(Generations, Tally)> {
+        let traced: Vec<(u64, Tally)> = self
+            .tallies
+            .iter()
+            .filter_map(|(generation, &tally)| Some((u64::from((*generation)?), tally)))
+            .collect();
+        let (Some(&(first, _)), Some(&(last, _))) = (traced.first(), traced.last()) else {
+            return Vec::new();
+        };
+        let split = |width: u64| traced.chunk_by(move |a, b| a.0 / width == b.0 / width);
+        let mut widths = (0..=10).flat_map(|power| [1, 2, 5].map(|digit| digit * 10u64.pow(power)));
+        let width = widths.find(|&width| split(width).count() <= max_rows).unwrap_or(u64::MAX);
+        let range = |members: &[(u64, Tally)]| {
+            let start = members[0].0 / width * width;
+            let range =
+                Generations::Range(start.max(first) as u32, (start + width - 1).min(last) as u32);
+            (range, members.iter().map(|&(_, tally)| tally).sum())
+        };
+        split(width).map(range).collect()
+    }
+
+    pub fn total(&self) -> Tally {
+        self.tallies.values().copied().sum()
+    }
+}

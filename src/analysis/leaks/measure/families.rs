@@ -1,0 +1,229 @@
+//! Sorts live objects into families: those of one class and site whose paths from a root read the
+//! same. The lists of four threads are one family, and so are all the links of a chain.
+
+use std::hash::BuildHasher;
+
+use rustc_hash::{FxBuildHasher, FxHashMap};
+
+use crate::dump::RecordType;
+use crate::graph::{Reach, Role};
+use crate::heap::{ObjectId, PerId};
+use crate::select::grouping::Group;
+use crate::select::naming::Namer;
+
+/// How many steps back a repeat counts as a chain, as in `Proc > env > Node > Array > Proc`.
+pub const MAX_CHAIN_PERIOD: usize = 8;
+/// Deeper than this, an object joins the family of its holder.
+const MAX_DEPTH: u32 = 64;
+const NO_SITE: u32 = u32::MAX;
+
+/// An index into [`Families::all`]. A family comes after its parent.
+pub type FamilyId = usize;
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Key {
+    parent: u32,
+    class: u32,
+    site: u32,
+}
+
+pub struct Family<'a> {
+    pub parent: Option<FamilyId>,
+    /// Set for the family that stands for a root, which has no objects.
+    pub root: Option<&'a str>,
+    /// The same for the same path in another dump of the process.
+    pub identity: u64,
+    pub extent: Extent,
+    /// The objects that another of the family holds, directly or over a few steps.
+    pub links: u64,
+    /// The most slots that one of its objects has.
+    pub longest: u64,
+    /// Steps from its class, module or root.
+    pub depth: u32,
+    key: Key,
+}
+
+/// How much a family holds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Extent {
+    pub objects: u64,
+    /// See [`slots`].
+    pub slots: u64,
+    /// Without what the objects hold.
+    pub bytes: u64,
+}
+
+pub struct Families<'a> {
+    pub all: Vec<Family<'a>>,
+    /// One more than the family's number, and 0 for garbage.
+    numbers: PerId<ObjectId, u32>,
+}
+
+impl<'a> Families<'a> {
+    pub fn of(reach: &Reach<'a>, namer: &Namer<'_>) -> Self {
+        let hashes = |groups: &[Group]| -> Vec<u64> {
+            groups.iter().map(|group| FxBuildHasher.hash_one(&group.name)).collect()
+        };
+        let mut sorter = Sorter {
+            reach,
+            namer,
+            families: Self { all: Vec::new(), numbers: vec![0; reach.heap.len()].into() },
+            class_hashes: hashes(&namer.classes.groups),
+            site_hashes: hashes(&namer.sites.groups),
+            transitions: FxHashMap::default(),
+            roots: FxHashMap::default(),
+        };
+        reach.parents_first(|object, parent| sorter.sort(object, parent));
+        sorter.families
+    }
+
+    #[inline]
+    pub fn of_object(&self, object: ObjectId) -> Option<FamilyId> {
+        (self.numbers[object] as usize).checked_sub(1)
+    }
+}
+
+impl Family<'_> {
+    /// Whether most of its objects hang on one another, as in a linked list or a tree.
+    pub fn is_chain(&self) -> bool {
+        2 * self.links > self.extent.objects
+    }
+}
+
+struct Sorter<'a, 'b> {
+    reach: &'b Reach<'a>,
+    namer: &'b Namer<'b>,
+    families: Families<'a>,
+    class_hashes: Vec<u64>,
+    site_hashes: Vec<u64>,
+    /// Where a step leads, and whether it closes a chain.
+    transitions: FxHashMap<Key, (u32, bool)>,
+    roots: FxHashMap<&'a str, FamilyId>,
+}
+
+impl Sorter<'_, '_> {
+    #[inline]
+    fn sort(&mut self, object: ObjectId, parent: Option<ObjectId>) {
+        let (id, is_link) = match self.reach.roles.constant_name(object) {
+            // A class is itself however the VM happens to reach it.
+            Some(name) => (self.add_top(FxBuildHasher.hash_one(name)), false),
+            None => self.follow(object, parent),
+        };
+        self.families.numbers[object] = id as u32 + 1;
+        let (family, slots) = (&mut self.families.all[id], slots(self.reach, object));
+        family.extent.objects += 1;
+        family.extent.slots += slots;
+        family.extent.bytes += self.reach.heap.bytes(object);
+        family.links += u64::from(is_link);
+        family.longest = family.longest.max(slots);
+    }
+
+    #[inline]
+    fn follow(&mut self, object: ObjectId, parent: Option<ObjectId>) -> (FamilyId, bool) {
+        let parent = parent.and_then(|parent| self.families.of_object(parent));
+        let key = Key {
+            parent: parent.unwrap_or_else(|| self.root_of(object)) as u32,
+            class: self.namer.class_group(object) as u32,
+            site: self.namer.site_group(object).map_or(NO_SITE, |site| site as u32),
+        };
+        let (id, is_link) = match self.transitions.get(&key) {
+            Some(&known) => known,
+            None => self.add_transition(key, object),
+        };
+        (id as FamilyId, is_link)
+    }
+
+    fn root_of(&mut self, object: ObjectId) -> FamilyId {
+        let name = self.reach.root_name(object).unwrap_or_default();
+        let id = match self.roots.get(name) {
+            Some(&known) => known,
+            None => self.add_top(FxBuildHasher.hash_one(("root", name))),
+        };
+        self.roots.insert(name, id);
+        let family = &mut self.families.all[id];
+        family.root = Some(name);
+        family.extent = Extent { objects: 1, slots: family.extent.slots + 1, bytes: 0 };
+        family.longest = family.extent.slots;
+        id
+    }
+
+    #[cold]
+    fn add_transition(&mut self, key: Key, object: ObjectId) -> (u32, bool) {
+        let parent = &self.families.all[key.parent as usize];
+        let found = match self.repeated_ancestor(key, object) {
+            Some(ancestor) => (ancestor as u32, true),
+            None if parent.depth >= MAX_DEPTH => (key.parent, true),
+            None => {
+                let site = self.site_hashes.get(key.site as usize);
+                let path = (parent.identity, self.class_hashes[key.class as usize], site);
+                let depth = parent.depth + 1;
+                let id = self.add_top(FxBuildHasher.hash_one(path));
+                let family = &mut self.families.all[id];
+                (family.parent, family.key, family.depth) = (Some(key.parent as usize), key, depth);
+                (id as u32, false)
+            }
+        };
+        self.transitions.insert(key, found);
+        found
+    }
+
+    /// A Hash in a Hash is ordinary nesting, even from one line, so a chain takes two repeats.
+    fn repeated_ancestor(&self, key: Key, object: ObjectId) -> Option<FamilyId> {
+        let all = &self.families.all;
+        let is_hidden_table = self.reach.roles.of(object) == Role::Collection
+            && self.reach.heap.class_of(object).is_none();
+        let mut alike = std::iter::successors(Some(key.parent as usize), |&id| all[id].parent)
+            .take(2 * MAX_CHAIN_PERIOD)
+            .filter(|&id| (all[id].key.class, all[id].key.site) == (key.class, key.site));
+        alike.next().filter(|_| !is_hidden_table && alike.next().is_some())
+    }
+
+    fn add_top(&mut self, identity: u64) -> FamilyId {
+        self.families.all.push(Family {
+            parent: None,
+            root: None,
+            identity,
+            extent: Extent::default(),
+            links: 0,
+            longest: 0,
+            key: Key { parent: u32::MAX, class: u32::MAX, site: NO_SITE },
+            depth: 0,
+        });
+        self.families.all.len() - 1
+    }
+}
+
+/// The hidden Array that has the elements of a shared one, if `object` is what keeps it alive.
+pub fn array_storage(reach: &Reach<'_>, object: ObjectId) -> Option<ObjectId> {
+    let heap = reach.heap;
+    if !heap.kind(object).shared || heap.record_type(object) != RecordType::Array {
+        return None;
+    }
+    let storage = heap.references(object).last()?;
+    (reach.parent(storage) == Some(object)).then_some(storage)
+}
+
+/// What an object that can grow has taken in: a collection's entries, a string's bytes, or else its
+/// references. Objects with fixed fields, and the VM's code, have none.
+#[inline]
+pub fn slots(reach: &Reach<'_>, object: ObjectId) -> u64 {
+    /// More instance variables than anyone writes by hand.
+    const MOST_FIELDS: usize = 100;
+    let heap = reach.heap;
+    let references = || heap.references_in_place(object).len();
+    match (heap.record_type(object), reach.roles.of(object)) {
+        (RecordType::Array, _) if is_array_storage(reach, object) => 0,
+        (RecordType::String | RecordType::Array | RecordType::Hash, _) => {
+            heap.length(object).unwrap_or(0)
+        }
+        (_, Role::Cache | Role::Code | Role::Environment | Role::Closure | Role::Binding) => 0,
+        (RecordType::Object | RecordType::Struct, _) if references() <= MOST_FIELDS => 0,
+        _ => heap.references(object).filter(|&held| reach.roles.of(held) != Role::Cache).count()
+            as u64,
+    }
+}
+
+fn is_array_storage(reach: &Reach<'_>, object: ObjectId) -> bool {
+    reach.heap.class_of(object).is_none()
+        && reach.parent(object).is_some_and(|owner| array_storage(reach, owner) == Some(object))
+}

@@ -1,0 +1,181 @@
+//! What is judged: the objects of one family, and the members that they hold between them.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::families::{Families, FamilyId, MAX_CHAIN_PERIOD, array_storage, slots};
+use super::scene::Scene;
+use crate::dump::RecordType;
+use crate::graph::{Reach, Role};
+use crate::heap::{ObjectId, read_ahead};
+use crate::select::grouping::ranked;
+
+/// A holder with fewer members than this shows no trend.
+pub const MIN_MEMBERS: u64 = 6;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Structure<'a> {
+    Array,
+    Hash,
+    Text,
+    /// The objects are the members.
+    Chain,
+    /// A class with its constants and methods, a thread, or a C extension's table.
+    Table,
+    /// The objects are the members.
+    Root(&'a str),
+}
+
+pub struct Holding<'a> {
+    pub family: FamilyId,
+    pub structure: Structure<'a>,
+    /// Never empty.
+    pub objects: Vec<ObjectId>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Member {
+    pub object: ObjectId,
+    /// Which of the holding's objects holds it.
+    pub holder: usize,
+    /// Whether it is known to be a Hash's value.
+    pub is_value: bool,
+}
+
+impl<'a> Holding<'a> {
+    /// One for each family that `is_wanted`.
+    pub fn gather(reach: &Reach<'_>, families: &Families<'a>, is_wanted: &[bool]) -> Vec<Self> {
+        let heap = reach.heap;
+        let mut objects: FxHashMap<FamilyId, Vec<ObjectId>> = FxHashMap::default();
+        for object in heap.objects() {
+            let Some(id) = families.of_object(object) else { continue };
+            if is_wanted[id] {
+                objects.entry(id).or_default().push(object);
+            }
+            if reach.parent(object).is_none()
+                && let Some(root) = families.all[id].parent.filter(|&root| is_wanted[root])
+            {
+                objects.entry(root).or_default().push(object);
+            }
+        }
+        let holding = |(id, objects): (FamilyId, Vec<ObjectId>)| {
+            let structure = match (families.all[id].root, heap.record_type(objects[0])) {
+                (Some(name), _) => Structure::Root(name),
+                _ if families.all[id].is_chain() => Structure::Chain,
+                (_, RecordType::Array) => Structure::Array,
+                (_, RecordType::Hash) => Structure::Hash,
+                (_, RecordType::String) => Structure::Text,
+                _ => Structure::Table,
+            };
+            Self { family: id, structure, objects }
+        };
+        objects.into_iter().map(holding).collect()
+    }
+
+    /// Whether `objects` are the members, as opposed to their holders.
+    pub fn is_its_members(&self) -> bool {
+        matches!(self.structure, Structure::Chain | Structure::Root(_))
+    }
+
+    pub fn holders(&self) -> &[ObjectId] {
+        if self.is_its_members() { &[] } else { &self.objects }
+    }
+
+    /// Each once, in the holders' own order.
+    pub fn members(&self, scene: &Scene<'_>) -> Vec<Member> {
+        if self.is_its_members() {
+            let member = |&object| Member { object, holder: 0, is_value: false };
+            return self.objects.iter().map(member).collect();
+        }
+        let held = self.objects.iter().enumerate().flat_map(|(holder, &object)| {
+            let references = contents(scene.reach, object);
+            let is_paired = self.structure == Structure::Hash
+                && Some(references.len() as u64 / 2) == scene.heap.length(object);
+            references.enumerate().filter_map(move |(place, held)| {
+                Some(Member { object: held?, holder, is_value: is_paired && place % 2 == 1 })
+            })
+        });
+        let mut seen = FxHashSet::default();
+        read_ahead(held, |member| scene.heap.touch(member.object))
+            .filter(|it| scene.reach.roles.of(it.object) != Role::Cache && seen.insert(it.object))
+            .collect()
+    }
+
+    /// Whether these are trees that were each built at once, like parsed JSON, and so only the
+    /// contents of whatever holds them.
+    pub fn is_nested_data(&self, scene: &Scene<'_>) -> bool {
+        const SAMPLE: usize = 50;
+        const DEEPER_THAN_DATA: usize = 500;
+        let is_built_at_once = |&&link: &&ObjectId| {
+            let (mut since_link, born) = (0, scene.heap.generation(link).unwrap_or(0));
+            for step in scene.reach.path_upwards(link).take(DEEPER_THAN_DATA) {
+                let is_link = scene.families.of_object(step) == Some(self.family);
+                since_link = if is_link { 0 } else { since_link + 1 };
+                if since_link > MAX_CHAIN_PERIOD || scene.reach.parent(step).is_none() {
+                    return true;
+                } else if is_link && scene.heap.generation(step).unwrap_or(0).abs_diff(born) > 1 {
+                    break;
+                }
+            }
+            false
+        };
+        let sample = self.objects.iter().step_by(self.objects.len().div_ceil(SAMPLE));
+        self.structure == Structure::Chain
+            && 5 * sample.clone().filter(is_built_at_once).count() > 4 * sample.count()
+    }
+
+    /// The holders of `members`, which are sorted and among `all`: the one with most first.
+    pub fn holders_of(
+        &self,
+        scene: &Scene<'_>,
+        members: &[ObjectId],
+        all: &[Member],
+    ) -> Vec<ObjectId> {
+        if self.holders().len() <= 1 || members.is_empty() {
+            return vec![self.biggest(scene)];
+        }
+        let own = all.iter().filter(|member| members.binary_search(&member.object).is_ok());
+        let ranking = ranked(own.map(|member| (member.holder, 1)));
+        ranking.into_iter().map(|(holder, _)| self.objects[holder]).collect()
+    }
+
+    /// The object with most slots; of equals, the first.
+    pub fn biggest(&self, scene: &Scene<'_>) -> ObjectId {
+        let biggest = self.objects.iter().rev().max_by_key(|&&object| slots(scene.reach, object));
+        *biggest.unwrap_or(&self.objects[0])
+    }
+}
+
+/// The object's references, or those of the storage that it shares.
+pub fn contents<'a>(
+    reach: &Reach<'a>,
+    object: ObjectId,
+) -> impl ExactSizeIterator<Item = Option<ObjectId>> + use<'a> {
+    reach.heap.references_in_place(array_storage(reach, object).unwrap_or(object))
+}
+
+/// For each family, how many references lead to objects born after boot and at another time than
+/// their holder. What is born with its holder was built, not collected.
+pub fn arrivals(reach: &Reach<'_>, families: &Families<'_>, boot_end: u32) -> Vec<u64> {
+    let heap = reach.heap;
+    let mut arrivals = vec![0; families.all.len()];
+    let is_apart = |holder: Option<ObjectId>, held: ObjectId| {
+        let holders_birth = holder.and_then(|holder| heap.generation(holder));
+        heap.generation(held).is_some_and(|born| {
+            born > boot_end && holders_birth.is_none_or(|other| born.abs_diff(other) > 1)
+        })
+    };
+    for object in heap.objects() {
+        let Some(id) = families.of_object(object) else { continue };
+        let (family, parent) = (&families.all[id], reach.parent(object));
+        if let (None, Some(root)) = (parent, family.parent) {
+            arrivals[root] += u64::from(is_apart(None, object));
+        }
+        if family.is_chain() {
+            arrivals[id] += u64::from(is_apart(None, object));
+        } else if family.longest >= MIN_MEMBERS && heap.record_type(object) != RecordType::String {
+            let held = contents(reach, object).flatten();
+            arrivals[id] += held.filter(|&held| is_apart(Some(object), held)).count() as u64;
+        }
+    }
+    arrivals
+}

@@ -1,0 +1,176 @@
+//! What leaked members consist of, and which line to look at first.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use rayon::prelude::*;
+use rustc_hash::FxHashMap;
+
+use crate::analysis::leaks::measure::families::FamilyId;
+use crate::analysis::leaks::measure::holding::Structure;
+use crate::analysis::leaks::measure::scene::Scene;
+use crate::analysis::leaks::verdict::Finding;
+use crate::dump::Address;
+use crate::graph::Subtree;
+use crate::heap::{KindId, ObjectId, OriginId, Site, Tally, read_ahead};
+use crate::ruby::Package;
+use crate::select::grouping::ranked;
+
+#[derive(Clone, Debug)]
+pub struct SiteShare {
+    pub site: Site,
+    pub tally: Tally,
+    /// The one that was running for most of the objects.
+    pub method: Option<String>,
+}
+
+pub struct Payload {
+    /// The one to fix first leads; the others follow by bytes.
+    pub sites: Vec<SiteShare>,
+    /// Most bytes first, without the VM's own structures.
+    pub classes: Vec<(String, Tally)>,
+}
+
+#[derive(Clone, Copy)]
+struct Share {
+    tally: Tally,
+    /// The fewest steps from a member.
+    depth: u32,
+}
+
+/// Sums over some of the leaked objects.
+#[derive(Default)]
+struct Contents {
+    origins: FxHashMap<OriginId, Share>,
+    kinds: FxHashMap<KindId, Tally>,
+}
+
+impl Contents {
+    /// Of `subtrees`, whose tops are `depth` steps from a member.
+    fn of(scene: &Scene<'_>, subtrees: &[Subtree], depth: u32, chain: Option<FamilyId>) -> Self {
+        let (mut contents, mut above) = (Self::default(), Vec::<(usize, u32)>::new());
+        let objects = subtrees.iter().flat_map(|&subtree| scene.retention.walk(subtree));
+        for (place, (object, retained)) in
+            read_ahead(objects, |it| scene.heap.touch(it.0)).enumerate()
+        {
+            let entry = scene.heap.entry(object);
+            let is_link = chain.is_some() && scene.families.of_object(object) == chain;
+            while above.pop_if(|(end, _)| *end <= place).is_some() {}
+            let depth = if is_link { 0 } else { above.last().map_or(depth, |step| step.1 + 1) };
+            above.extend((retained > 1).then_some((place + retained, depth)));
+            contents.share(entry.origin, Share { tally: entry.tally, depth });
+            *contents.kinds.entry(entry.kind).or_default() += entry.tally;
+        }
+        contents
+    }
+
+    #[inline]
+    fn share(&mut self, origin: OriginId, more: Share) {
+        let share = self.origins.entry(origin).or_insert(Share { tally: Tally::default(), ..more });
+        share.tally += more.tally;
+        share.depth = share.depth.min(more.depth);
+    }
+
+    fn merge(mut self, other: Self) -> Self {
+        other.origins.into_iter().for_each(|(origin, share)| self.share(origin, share));
+        other
+            .kinds
+            .into_iter()
+            .for_each(|(kind, tally)| *self.kinds.entry(kind).or_default() += tally);
+        self
+    }
+}
+
+impl Payload {
+    pub fn of(scene: &Scene<'_>, finding: &Finding<'_>, holder: ObjectId) -> Self {
+        const CHUNK: usize = 20_000;
+        let (heap, holding) = (scene.heap, &finding.holding);
+        let members = if finding.members.is_empty() { &holding.objects } else { &finding.members };
+        let chain = (holding.structure == Structure::Chain).then_some(holding.family);
+        let sum = |tops: &[ObjectId], depth: u32| {
+            let subtrees = scene.retention.outermost(tops.iter().copied());
+            let sums = subtrees.par_chunks(CHUNK).map(|it| Contents::of(scene, it, depth, chain));
+            sums.reduce(Contents::default, Contents::merge)
+        };
+        let Contents { origins, kinds } =
+            sum(members, 0).merge(sum(&shared_parts(scene, finding), 1));
+        let mut classes: BTreeMap<&str, Tally> = BTreeMap::new();
+        for (kind, tally) in
+            kinds.into_iter().filter(|(kind, _)| heap.catalog.kinds[*kind].class != Address::NONE)
+        {
+            let class = scene.namer.classes.group_of(OriginId::default(), kind);
+            *classes.entry(&scene.namer.classes.groups[class].name).or_default() += tally;
+        }
+        let mut classes: Vec<_> =
+            classes.into_iter().map(|(name, tally)| (name.to_owned(), tally)).collect();
+        classes.sort_by_key(|(_, tally)| Reverse(tally.bytes));
+        Self {
+            sites: rank_sites(scene, &origins, heap.site(holder), members.len() as u64),
+            classes,
+        }
+    }
+}
+
+/// Objects as young as the members that several of them share, so that only the holder retains them.
+fn shared_parts(scene: &Scene<'_>, finding: &Finding<'_>) -> Vec<ObjectId> {
+    let heap = scene.heap;
+    if finding.members.is_empty()
+        || !matches!(finding.holding.structure, Structure::Array | Structure::Hash)
+    {
+        return Vec::new();
+    }
+    let oldest = finding.members.iter().map(|&member| heap.generation(member)).min().flatten();
+    let is_part = |holder: ObjectId, part: ObjectId| {
+        scene.reach.parent(part) != Some(holder)
+            && heap.generation(part) >= oldest
+            && finding.members.binary_search(&part).is_err()
+            && scene.reach.parent(part).is_some_and(|parent| heap.class_of(parent).is_some())
+    };
+    let parts = |&holder: &ObjectId| {
+        scene.retention.children(holder).filter(move |&part| is_part(holder, part))
+    };
+    finding.holding.objects.iter().flat_map(parts).collect()
+}
+
+/// First comes a line that has a part in many members: the application's before a library's, then
+/// the nearest to the holder.
+fn rank_sites(
+    scene: &Scene<'_>,
+    origins: &FxHashMap<OriginId, Share>,
+    holder: Option<Site>,
+    members: u64,
+) -> Vec<SiteShare> {
+    let catalog = &scene.heap.catalog;
+    let mut by_site: FxHashMap<Site, Vec<(Share, Option<&str>)>> = FxHashMap::default();
+    for (&id, share) in origins {
+        let origin = &catalog.origins[id];
+        if let Some(site) = catalog.site(origin) {
+            by_site.entry(site).or_default().push((*share, origin.method.as_deref()));
+        }
+    }
+    let merge = |(site, shares): (Site, Vec<(Share, Option<&str>)>)| {
+        let methods = ranked(shares.iter().map(|(share, method)| (*method, share.tally.objects)));
+        let method = steadiest(&methods).flatten().map(str::to_owned);
+        let tally = shares.iter().map(|(share, _)| share.tally).sum();
+        (SiteShare { site, tally, method }, shares.iter().map(|(share, _)| share.depth).min())
+    };
+    let mut sites: Vec<_> = by_site.into_iter().map(merge).collect();
+    sites.sort_by(|(a, _), (b, _)| {
+        b.tally.bytes.cmp(&a.tally.bytes).then_with(|| a.site.cmp(&b.site))
+    });
+    let promise = |(share, depth): &(SiteShare, Option<u32>)| {
+        let is_regular = 8 * share.tally.objects >= members;
+        let is_beside_holder = holder.as_ref().is_some_and(|holder| holder.file == share.site.file);
+        (is_regular, share.site.file.package == Package::App, Reverse(*depth), is_beside_holder)
+    };
+    if let Some(first) = (0..sites.len()).rev().max_by_key(|&index| promise(&sites[index])) {
+        sites[..=first].rotate_right(1);
+    }
+    sites.into_iter().map(|(share, _)| share).collect()
+}
+
+/// Of the common names in a ranking, the first in the alphabet, which chance does not change.
+pub fn steadiest<N: Ord + Copy>(ranking: &[(N, u64)]) -> Option<N> {
+    let most = ranking.first()?.1;
+    ranking.iter().filter(|(_, count)| 10 * count >= 3 * most).map(|(name, _)| *name).min()
+}

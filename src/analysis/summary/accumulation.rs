@@ -1,0 +1,96 @@
+//! Where does memory pile up? At objects that retain much, and not by way of one single child.
+
+use std::cmp::Reverse;
+
+use crate::graph::{Reach, Retention, Role};
+use crate::heap::{ObjectId, Tally};
+use crate::select::holder::Holder;
+use crate::select::naming::Namer;
+
+/// A child with more than this share of what its parent retains is the better answer.
+const PASS_ON_SHARE: f64 = 0.7;
+/// Points below this fraction of the heap are not looked for.
+const SMALLEST_FRACTION: u64 = 2_000;
+
+#[derive(Debug)]
+pub struct AccumulationPoint {
+    pub holder: Holder,
+    pub retained: Tally,
+}
+
+/// The `count` that retain most apart from other points inside them.
+pub fn biggest(
+    reach: &Reach<'_>,
+    retention: &Retention,
+    namer: &Namer<'_>,
+    count: usize,
+) -> Vec<AccumulationPoint> {
+    let smallest = retention.reachable().bytes / SMALLEST_FRACTION;
+    let bytes = |object: ObjectId| retention.retained(object).bytes;
+    let mut points: Vec<(ObjectId, u64)> = Vec::new();
+    let mut enclosing: Vec<usize> = Vec::new();
+    for &object in retention.live_objects().iter().filter(|&&object| bytes(object) > smallest) {
+        if !is_point(retention, namer, object) {
+            continue;
+        }
+        while enclosing.pop_if(|outer| !retention.retains(points[*outer].0, object)).is_some() {}
+        if let Some(&outer) = enclosing.last() {
+            // The entries of a collection are part of it, however big each is.
+            if namer.roles.of(points[outer].0) != Role::Module
+                && 4 * bytes(object) < bytes(points[outer].0)
+            {
+                continue;
+            }
+            points[outer].1 -= bytes(object);
+        }
+        enclosing.push(points.len());
+        points.push((object, bytes(object)));
+    }
+    points.sort_by_key(|&(_, own_bytes)| Reverse(own_bytes));
+    points.truncate(count);
+    points.sort_by_key(|&(object, _)| Reverse(bytes(object)));
+    let point = |(object, _)| AccumulationPoint {
+        holder: Holder::of(reach, namer, object),
+        retained: retention.retained(object),
+    };
+    points.into_iter().map(point).collect()
+}
+
+fn is_point(retention: &Retention, namer: &Namer<'_>, object: ObjectId) -> bool {
+    let (heap, role) = (namer.heap, namer.roles.of(object));
+    let is_storage = |object: ObjectId| {
+        namer.roles.of(object).is_plumbing()
+            || retention.dominator(object).is_some_and(|above| heap.kind(above).shared)
+    };
+    let is_hidden_table =
+        retention.dominator(object).is_none_or(|above| namer.roles.of(above) == Role::Vm)
+            && heap.class_of(object).is_none();
+    if is_storage(object) || is_hidden_table || namer.roles.constant_name(object) == Some("Object")
+    {
+        return false;
+    }
+    // A thread's own bytes are its stack, which nobody can do anything about.
+    let bytes = retention.retained(object).bytes;
+    if role == Role::Thread && 2 * heap.bytes(object) > bytes {
+        return false;
+    }
+    let continues =
+        |link: ObjectId| role != Role::Module && namer.likeness(link) == namer.likeness(object);
+    let is_heavy = |part: ObjectId, whole: ObjectId| {
+        retention.retained(part).bytes as f64
+            > PASS_ON_SHARE * retention.retained(whole).bytes as f64
+    };
+    let holders =
+        std::iter::successors(retention.dominator(object), |&above| retention.dominator(above));
+    if holders.take(2).any(|above| continues(above) && is_heavy(object, above)) {
+        return false;
+    }
+    let heavy_child = |of: ObjectId| retention.children(of).find(|&child| is_heavy(child, object));
+    match heavy_child(object) {
+        None => true,
+        Some(child) => {
+            continues(child)
+                || heavy_child(child).map_or(is_storage(child) && role != Role::Module, continues)
+        }
+    }
+}

@@ -1,0 +1,92 @@
+//! How full are the heap's pages? Ruby returns a page to the system only when every slot in it is free.
+
+use std::collections::BTreeMap;
+
+use rustc_hash::FxHashMap;
+
+use crate::graph::Reach;
+use crate::heap::Heap;
+
+/// Every slot before Ruby 3.2, which also brought larger pages.
+const CLASSIC_SLOT_BYTES: u32 = 40;
+const CLASSIC_PAGE_BYTES: u64 = 16 * 1024;
+const PAGE_BYTES: u64 = 64 * 1024;
+const PAGE_HEADER_BYTES: u64 = 8;
+
+#[derive(Debug)]
+pub struct Fragmentation {
+    pub page_bytes: u64,
+    /// Whether the dump lists free slots. If not, slots are estimated and empty pages unseen.
+    pub is_exact: bool,
+    /// Smallest slots first.
+    pub pools: Vec<Pool>,
+}
+
+#[derive(Debug, Default)]
+pub struct Pool {
+    pub slot_bytes: u32,
+    pub pages: u64,
+    pub slots: u64,
+    /// Garbage included.
+    pub used_slots: u64,
+    pub live_slots: u64,
+    /// The pages that would be empty if live objects were packed. Pinned objects make it less.
+    pub freeable_bytes: u64,
+    /// How many pages are up to 10% full of live objects, up to 20%, and so on.
+    pub pages_by_fullness: [u64; 10],
+}
+
+#[derive(Clone, Copy, Default)]
+struct Page {
+    used: u64,
+    live: u64,
+    free: u64,
+}
+
+impl Fragmentation {
+    pub fn of(reach: &Reach<'_>) -> Self {
+        let heap: &Heap = reach.heap;
+        let has_size_pools = heap.catalog.kinds.values().any(|kind| kind.slot_size.is_some());
+        let page_bytes = if has_size_pools { PAGE_BYTES } else { CLASSIC_PAGE_BYTES };
+        let key = |slot_size: Option<u32>, address: u64| {
+            (slot_size.unwrap_or(CLASSIC_SLOT_BYTES).max(1), address / page_bytes)
+        };
+        let mut pages: FxHashMap<(u32, u64), Page> = FxHashMap::default();
+        for object in heap.objects() {
+            let page =
+                pages.entry(key(heap.kind(object).slot_size, heap.address(object).0)).or_default();
+            page.used += 1;
+            page.live += u64::from(reach.is_live(object));
+        }
+        for (&(slot_size, block), &free) in &heap.free_slots {
+            pages.entry(key(slot_size, block.0)).or_default().free += free;
+        }
+
+        let is_exact = !heap.free_slots.is_empty();
+        let mut pools: BTreeMap<u32, Pool> = BTreeMap::new();
+        for ((slot_bytes, _), page) in pages {
+            let estimate =
+                ((page_bytes - PAGE_HEADER_BYTES) / u64::from(slot_bytes)).max(page.used);
+            let slots = if is_exact { page.used + page.free } else { estimate };
+            let pool =
+                pools.entry(slot_bytes).or_insert_with(|| Pool { slot_bytes, ..Pool::default() });
+            pool.pages += 1;
+            pool.slots += slots;
+            pool.used_slots += page.used;
+            pool.live_slots += page.live;
+            pool.pages_by_fullness[((page.live * 10).div_ceil(slots).max(1) - 1) as usize] += 1;
+        }
+        for pool in pools.values_mut() {
+            let pages_needed = (pool.live_slots * pool.pages).div_ceil(pool.slots);
+            pool.freeable_bytes = (pool.pages - pages_needed) * page_bytes;
+        }
+        Self { page_bytes, is_exact, pools: pools.into_values().collect() }
+    }
+
+    pub fn free_slot_bytes(&self) -> u64 {
+        self.pools
+            .iter()
+            .map(|pool| (pool.slots - pool.used_slots) * u64::from(pool.slot_bytes))
+            .sum()
+    }
+}

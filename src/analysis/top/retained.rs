@@ -1,0 +1,168 @@
+//! `top` on a loaded heap: single objects, and what each row retains.
+
+use std::cmp::Reverse;
+
+use rustc_hash::FxHashMap;
+
+use super::strings::Duplicates;
+use super::{Extra, Measure, Row, Top, TopKey, TopRetention, shapes};
+use crate::dump::RecordType;
+use crate::graph::{Reach, Retention, Roles};
+use crate::heap::{Heap, Interner, ObjectId, PerId, Tally};
+use crate::select::grouping::{Group, Grouping};
+use crate::select::naming::Namer;
+use crate::select::population::{Chosen, Population};
+
+pub struct TopOptions {
+    pub key: TopKey,
+    pub sort: Option<Measure>,
+    pub is_filtered: bool,
+    /// Only single objects are too many to make a row of each.
+    pub max_objects: usize,
+}
+
+/// With `graph`, rows are ranked by what they retain.
+pub fn top(
+    heap: &Heap,
+    graph: Option<(&Reach<'_>, &Retention)>,
+    chosen: &Chosen,
+    options: &TopOptions,
+) -> Top {
+    let retention = graph.map(|(_, retention)| retention);
+    let mut top = match options.key {
+        TopKey::Object => objects(heap, retention, chosen, options),
+        TopKey::String => {
+            let duplicates = Duplicates::find(heap, chosen);
+            let mut rows = duplicates.rows(heap);
+            let members =
+                duplicates.groups.iter().enumerate().flat_map(|(row, (_, members))| {
+                    members.iter().map(move |&member| (member, row))
+                });
+            if let Some(retention) = retention {
+                let retained = retained_by_row(heap, retention, rows.len(), members);
+                rows.iter_mut()
+                    .zip(retained)
+                    .for_each(|(row, retained)| row.retained = Some(retained));
+            }
+            Top::new(TopKey::String, rows, options.sort, chosen.notes.clone())
+        }
+        TopKey::Group(key) => {
+            let grouping = Grouping::new(&heap.catalog, key);
+            let rows = || Top::of(&Population::of_objects(heap, chosen), key, options.sort);
+            with_retained(rows, heap, retention, chosen, &grouping.groups, |object| {
+                grouping.group_of_object(heap, object)
+            })
+        }
+        TopKey::Shape => {
+            let mut names: Interner<Group> = Interner::default();
+            let by_kind = heap
+                .catalog
+                .kinds
+                .map(|kind| names.intern(&Group::named(shapes::newest_ivar(&heap.catalog, kind))));
+            let rows = || {
+                shapes::top(
+                    &Population::of_objects(heap, chosen),
+                    options.is_filtered,
+                    options.sort,
+                )
+            };
+            with_retained(rows, heap, retention, chosen, &names.into_values(), |object| {
+                by_kind[heap.kind_id(object)] as usize
+            })
+        }
+    };
+    if let Some((reach, retention)) = graph {
+        let is_listed = |&object: &ObjectId| {
+            options.key != TopKey::String || heap.record_type(object) == RecordType::String
+        };
+        let listed = || chosen.objects.iter().copied().filter(is_listed);
+        top.retention = Some(TopRetention {
+            retained: if options.is_filtered || options.key == TopKey::String {
+                retention.retained_together(listed())
+            } else {
+                retention.reachable()
+            },
+            reachable: retention.reachable(),
+            garbage: listed()
+                .filter(|&object| !reach.is_live(object))
+                .map(|object| Tally::one(heap.bytes(object)))
+                .sum(),
+        });
+        top.notes.extend(reach.doubt());
+        top.rank(options.sort);
+    }
+    top
+}
+
+fn retained_by_row(
+    heap: &Heap,
+    retention: &Retention,
+    rows: usize,
+    members: impl Iterator<Item = (ObjectId, usize)>,
+) -> Vec<Tally> {
+    // One more than the row, and 0 for an object in none.
+    let mut row_of: PerId<ObjectId, u32> = vec![0; heap.len()].into();
+    members.for_each(|(member, row)| row_of[member] = row as u32 + 1);
+    retention.by_group(rows, |object| (row_of[object] as usize).checked_sub(1))
+}
+
+fn with_retained(
+    rows: impl FnOnce() -> Top + Send,
+    heap: &Heap,
+    retention: Option<&Retention>,
+    chosen: &Chosen,
+    groups: &[Group],
+    group_of: impl Fn(ObjectId) -> usize + Sync,
+) -> Top {
+    let Some(retention) = retention else { return rows() };
+    let members = chosen.objects.iter().map(|&object| (object, group_of(object)));
+    let (mut top, retained) =
+        rayon::join(rows, || retained_by_row(heap, retention, groups.len(), members));
+    let retained: FxHashMap<&Group, Tally> = groups.iter().zip(retained).collect();
+    top.rows
+        .iter_mut()
+        .for_each(|row| row.retained = Some(retained.get(&row.group).copied().unwrap_or_default()));
+    top
+}
+
+fn objects(
+    heap: &Heap,
+    retention: Option<&Retention>,
+    chosen: &Chosen,
+    options: &TopOptions,
+) -> Top {
+    let weight = |object: ObjectId| {
+        retention.map_or(Tally::one(heap.bytes(object)), |retention| retention.retained(object))
+    };
+    let measure = options.sort.unwrap_or(Measure::Bytes);
+    let rank = |&object: &ObjectId| {
+        (Reverse((measure.of(weight(object)), weight(object).bytes)), heap.address(object))
+    };
+    let mut biggest = chosen.objects.clone();
+    if options.max_objects < biggest.len() {
+        biggest.select_nth_unstable_by_key(options.max_objects, rank);
+    }
+    let rest = biggest.split_off(options.max_objects.min(biggest.len()));
+    biggest.sort_unstable_by_key(rank);
+
+    let roles = Roles::new(heap);
+    let namer = Namer::new(heap, &roles);
+    let row = |&object: &ObjectId| {
+        let described = namer.describe(object);
+        Row {
+            group: Group { name: described.label, site: described.site },
+            tally: Tally::one(heap.bytes(object)),
+            retained: retention.map(|retention| retention.retained(object)),
+            extra: Extra::Object { address: described.address, class: described.class },
+        }
+    };
+    let mut top = Top::new(
+        TopKey::Object,
+        biggest.iter().map(row).collect(),
+        options.sort,
+        chosen.notes.clone(),
+    );
+    top.unlisted = rest.into_iter().map(|object| Tally::one(heap.bytes(object))).sum();
+    top.total += top.unlisted;
+    top
+}

@@ -1,0 +1,75 @@
+//! `heapscope record`.
+
+use std::ffi::OsString;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use crate::cli::messages;
+use crate::record::{self, RecordOptions};
+use crate::recording;
+use crate::util::error::Result;
+use crate::util::shell;
+use crate::util::units::{counted, parse_duration};
+
+/// Run a Ruby program, and take its dumps and its memory over time
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  heapscope record -o recording -- bundle exec rspec
+  heapscope record -o recording --every 30m --no-trace -- bundle exec puma")]
+pub struct Arguments {
+    /// The recording's directory; a later run is added to it
+    #[arg(short, long, value_name = "DIR", default_value = "heapscope-recording")]
+    output: PathBuf,
+
+    /// Between dumps, such as 30s, 10m or 2h; 0 for only on request and at exit
+    #[arg(long, value_name = "TIME", default_value = "10m", value_parser = parse_duration)]
+    every: Duration,
+
+    /// The newest dumps to keep of each process; 0 is all
+    #[arg(long, value_name = "N", default_value = "10")]
+    keep: usize,
+
+    /// Leave allocation tracing off, which costs time and memory; three dumps still find a leak
+    #[arg(long)]
+    no_trace: bool,
+
+    /// The program and its arguments
+    #[arg(required = true, trailing_var_arg = true)]
+    command: Vec<OsString>,
+}
+
+impl Arguments {
+    pub fn run(self) -> Result<ExitCode> {
+        let options = RecordOptions {
+            directory: self.output,
+            command: self.command,
+            every: Some(self.every).filter(|every| !every.is_zero()),
+            keep: NonZeroUsize::new(self.keep),
+            trace: !self.no_trace,
+            warn: messages::warning,
+        };
+        let code = record::record(&options)?;
+        let processes = recording::processes(&options.directory).unwrap_or_default();
+        let directory = shell::word(&options.directory.to_string_lossy());
+        match processes.iter().map(|process| process.dumps.len() as u64).sum() {
+            0 if processes.is_empty() && code != 0 => messages::warning(&format!(
+                "the command ended with status {code} before any Ruby process was recorded"
+            )),
+            0 if processes.is_empty() => messages::warning(
+                "no Ruby process was recorded; that takes Ruby 2.7 or later, RUBYOPT reaching it, and an exit other than `exit!` or a kill",
+            ),
+            0 => messages::note(&format!(
+                "no dump was taken; `heapscope trend {directory}` shows memory over time"
+            )),
+            dumps => messages::note(&format!(
+                "recorded {} of {}; next: `heapscope leaks {directory}` and `heapscope trend {directory}`",
+                counted(dumps, "dump"),
+                counted(processes.len() as u64, "process")
+            )),
+        }
+        Ok(ExitCode::from(code))
+    }
+}

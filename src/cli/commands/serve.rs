@@ -1,0 +1,67 @@
+//! `heapscope serve`.
+
+use std::path::PathBuf;
+
+use super::report::PageFlags;
+use crate::analysis::browse::Browser;
+use crate::analysis::overview::Overview;
+use crate::cli::output::Output;
+use crate::cli::session::Session;
+use crate::cli::{default_dump, messages};
+use crate::graph::Roles;
+use crate::render::Format;
+use crate::render::html::{Links, heap_report};
+use crate::select::naming::Namer;
+use crate::serve::Server;
+use crate::util::error::{Error, Result};
+
+/// Let me look around: load a heap once, and click through it in a browser
+#[derive(clap::Args)]
+#[command(after_help = "\
+It listens on 127.0.0.1 only, and prints a URL with a secret in it. Ctrl-C ends it.
+
+Example:
+  heapscope serve dump.json")]
+pub struct Arguments {
+    /// One heap dump, several of one process (oldest first), or a recording [default: piped data, the dump last named here, ./dump.json]
+    dumps: Vec<PathBuf>,
+
+    /// [default: any free one]
+    #[arg(long, default_value = "0", hide_default_value = true)]
+    port: u16,
+
+    #[command(flatten)]
+    page: PageFlags,
+}
+
+impl Arguments {
+    pub fn run(self, session: Session) -> Result<()> {
+        let failure = |error| {
+            Error::usage(format!(
+                "cannot serve on port {}: {error}; try another --port, or none",
+                self.port
+            ))
+        };
+        let (server, output) =
+            (Server::bind(self.port).map_err(failure)?, Output::new(None, Format::Text, None));
+        let dumps = default_dump::unless_named(self.dumps)?;
+        let (heap, series, trend) = self.page.read(session, None, &dumps, &output)?;
+        let heap = forever(heap);
+        let (leaks, graph) = self.page.verdict.judge_with_graph(heap, series);
+        let graph = graph.map(forever).map(|(reach, retention)| (reach, retention));
+        let overview = heap_report(
+            &Overview::of(heap, graph, leaks, self.page.show_strings),
+            trend.as_ref(),
+            Links::ToServer,
+        );
+        let browser = Browser::new(forever(Namer::new(heap, forever(Roles::new(heap)))), graph);
+        messages::note("open this URL; Ctrl-C ends the server");
+        output.write(format!("{}\n", server.url().map_err(failure)?).as_bytes())?;
+        server.run(overview, browser).map_err(failure)
+    }
+}
+
+/// What requests borrow is needed until the process ends.
+fn forever<T>(value: T) -> &'static T {
+    Box::leak(Box::new(value))
+}

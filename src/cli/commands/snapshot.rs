@@ -1,0 +1,47 @@
+//! `heapscope snapshot`.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use crate::cli::messages;
+use crate::cli::output::Output;
+use crate::record::{self, Taken};
+use crate::render::Format;
+use crate::util::error::{Error, Result};
+use crate::util::units::parse_duration;
+
+/// Take a dump now, of a process that is being recorded or has loaded rbtrace
+#[derive(clap::Args)]
+#[command(after_help = "\
+It prints the dump's path once the file is whole.
+
+Example:
+  heapscope snapshot 4711 -o dump.json.zst")]
+pub struct Arguments {
+    pid: u32,
+
+    /// Compressed if it ends in .zst or .gz; only .zst keeps variables' names [default: in the recording, else here]
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+
+    /// How long to wait for the dump
+    #[arg(long, value_name = "TIME", default_value = "10m", value_parser = parse_duration)]
+    timeout: Duration,
+}
+
+impl Arguments {
+    pub fn run(self) -> Result<()> {
+        if self.output.as_deref() == Some(Path::new("-")) {
+            return Err(Error::usage("stdout is for the dump's path; name a file with -o"));
+        }
+        Output::new(self.output.clone(), Format::Text, None).check_writable()?;
+        let Taken { path, is_recorded } =
+            record::snapshot(self.pid, self.output.as_deref(), self.timeout)?;
+        if !is_recorded {
+            messages::note(
+                "taken through rbtrace; it has allocation sites only if the process turned tracing on",
+            );
+        }
+        Output::new(None, Format::Text, None).write(format!("{}\n", path.display()).as_bytes())
+    }
+}

@@ -1,0 +1,58 @@
+//! `heapscope summary`.
+
+use std::path::PathBuf;
+
+use crate::analysis::profile::focus::Focus;
+use crate::analysis::profile::summary::ProfileSummary;
+use crate::analysis::summary::Summary;
+use crate::cli::arguments::{FOR_DUMPS, OutputFlags, refuse_flags};
+use crate::cli::output::Output;
+use crate::cli::profiles::{INPUTS_HELP, Opened};
+use crate::cli::session::Session;
+use crate::graph::{Reach, Retention};
+use crate::heap::LoadOptions;
+use crate::profile::ReadOptions;
+use crate::render::SUMMARY_ROWS;
+use crate::util::error::Result;
+use crate::util::units::parse_bytes;
+
+/// What is in here? Totals, garbage, biggest classes and holders, fragmentation; a profile's mode, GC share and busiest code
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  heapscope summary dump.json --rss 3GB
+  heapscope summary profile.dump")]
+pub struct Arguments {
+    #[arg(help = INPUTS_HELP, value_name = "INPUT")]
+    inputs: Vec<PathBuf>,
+
+    /// The process's resident size at the time, to see how much of it the dump explains
+    #[arg(long, value_name = "SIZE", value_parser = parse_bytes)]
+    rss: Option<u64>,
+
+    #[command(flatten)]
+    output: OutputFlags,
+}
+
+impl Arguments {
+    pub fn run(self, session: Session) -> Result<()> {
+        let output = Output::from(self.output).without_csv()?;
+        let heap = match session.open_one_or_profiles(&self.inputs, &output)? {
+            Opened::Dump(input) => input.heap(LoadOptions::default())?,
+            Opened::Profiles(profiles) => {
+                refuse_flags(FOR_DUMPS, &[(self.rss.is_some(), "--rss")])?;
+                let profile = profiles.merged(ReadOptions::default(), &Focus::default())?;
+                return output.report(&ProfileSummary::of(&profile)?, &profile.readings);
+            }
+        };
+        let reach = Reach::new(&heap);
+        let retention = reach.as_ref().map(Retention::new);
+        let summary = Summary::of(
+            &heap,
+            reach.as_ref().zip(retention.as_ref()),
+            self.rss,
+            output.view.max_of_many(SUMMARY_ROWS),
+        );
+        output.report(&summary, std::slice::from_ref(&heap.reading))
+    }
+}

@@ -1,0 +1,67 @@
+//! A set of objects as one bit each, which stays in the cache where a column would not.
+
+use crate::heap::{Id, ObjectId};
+
+#[derive(Clone)]
+pub struct ObjectSet {
+    words: Vec<u64>,
+}
+
+impl ObjectSet {
+    pub fn with_room(objects: usize) -> Self {
+        Self { words: vec![0; objects.div_ceil(64)] }
+    }
+
+    #[inline(always)]
+    pub fn contains(&self, object: ObjectId) -> bool {
+        self.words[object.index() / 64] & bit(object) != 0
+    }
+
+    /// Says whether it is new.
+    #[inline(always)]
+    pub fn insert(&mut self, object: ObjectId) -> bool {
+        let word = &mut self.words[object.index() / 64];
+        std::mem::replace(word, *word | bit(object)) & bit(object) == 0
+    }
+
+    /// In the order of the file.
+    pub fn iter(&self) -> impl Iterator<Item = ObjectId> + '_ {
+        let (mut next_word, mut rest) = (0, 0u64);
+        std::iter::from_fn(move || {
+            while rest == 0 {
+                rest = *self.words.get(next_word)?;
+                next_word += 1;
+            }
+            let index = 64 * (next_word - 1) + rest.trailing_zeros() as usize;
+            rest &= rest - 1;
+            Some(ObjectId::from_index(index))
+        })
+    }
+}
+
+/// A finished set, whose members are numbered from 0 in the order of the file.
+pub struct NumberedSet {
+    pub set: ObjectSet,
+    members_before_word: Vec<u32>,
+}
+
+impl NumberedSet {
+    pub fn new(set: ObjectSet) -> Self {
+        let count =
+            |sum: &mut u32, word: &u64| Some(std::mem::replace(sum, *sum + word.count_ones()));
+        Self { members_before_word: set.words.iter().scan(0, count).collect(), set }
+    }
+
+    #[inline(always)]
+    pub fn number(&self, object: ObjectId) -> Option<u32> {
+        let word = self.set.words[object.index() / 64];
+        (word & bit(object) != 0).then(|| {
+            self.members_before_word[object.index() / 64] + (word & (bit(object) - 1)).count_ones()
+        })
+    }
+}
+
+#[inline(always)]
+fn bit(object: ObjectId) -> u64 {
+    1 << (object.index() % 64)
+}

@@ -1,0 +1,225 @@
+//! What each live object retains: the objects that would be freed with it.
+//!
+//! The dominator tree is laid out in preorder, so what an object retains is one run of places.
+
+use std::ops::Range;
+
+use rayon::prelude::*;
+
+use super::dominators::Dominators;
+use super::reach::Reach;
+use crate::heap::Tally;
+use crate::heap::{ObjectId, PerId};
+
+/// Place 0 stands for all the roots together; garbage has no place.
+pub struct Retention {
+    dominators: Dominators,
+    places: PerId<ObjectId, u32>,
+    objects: Vec<ObjectId>,
+    /// One longer than `objects`.
+    steps: Vec<Step>,
+    /// The places at which the upper half of the bytes before them changes, and to what.
+    carries: Vec<(usize, u64)>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Step {
+    /// Of the run that begins here.
+    end: u32,
+    /// The lower half of the bytes of all earlier places.
+    bytes_before: u32,
+}
+
+/// An object and all it retains.
+#[derive(Clone, Copy)]
+pub struct Subtree(u32);
+
+impl Retention {
+    pub fn new(reach: &Reach<'_>) -> Self {
+        let (heap, dominators) = (reach.heap, Dominators::new(reach));
+        let (mut places, counts, end) = measure(reach, &dominators);
+        reach.top_down(
+            |object| dominators.of(object),
+            |object, dominator| places[object] += dominator.map_or(0, |above| places[above]),
+        );
+        let mut steps = vec![Step::default(); end as usize + 1];
+        fill_places(&mut steps, reach, &places, |object| Step {
+            end: places[object] + counts[object],
+            // Its own bytes for now, or the most that fit.
+            bytes_before: heap.bytes(object).try_into().unwrap_or(u32::MAX),
+        });
+        drop(counts);
+        steps[0].end = end;
+
+        let mut objects = vec![ObjectId::NONE; end as usize];
+        fill_places(&mut objects, reach, &places, |object| object);
+        let (mut sum, mut carries) = (0u64, Vec::new());
+        for (place, step) in steps.iter_mut().enumerate() {
+            let bytes = match std::mem::replace(&mut step.bytes_before, sum as u32) {
+                u32::MAX => heap.bytes(objects[place]),
+                bytes => bytes.into(),
+            };
+            let next = sum.saturating_add(bytes);
+            carries.extend((next >> 32 != sum >> 32).then_some((place + 1, next >> 32 << 32)));
+            sum = next;
+        }
+        Self { dominators, places, objects, steps, carries }
+    }
+
+    #[inline]
+    fn run(&self, object: ObjectId) -> Range<usize> {
+        match self.places[object] as usize {
+            0 => 0..0,
+            place => self.run_at(place),
+        }
+    }
+
+    #[inline]
+    fn run_at(&self, place: usize) -> Range<usize> {
+        place..self.steps[place].end as usize
+    }
+
+    #[inline]
+    fn tally(&self, run: Range<usize>) -> Tally {
+        let before = |place: usize| {
+            let carries = &self.carries[..self.carries.partition_point(|it| it.0 <= place)];
+            carries.last().map_or(0, |it| it.1) | u64::from(self.steps[place].bytes_before)
+        };
+        Tally { objects: run.len() as u64, bytes: before(run.end) - before(run.start) }
+    }
+
+    pub fn reachable(&self) -> Tally {
+        self.tally(1..self.objects.len())
+    }
+
+    /// The object itself included. Garbage retains nothing.
+    #[inline]
+    pub fn retained(&self, object: ObjectId) -> Tally {
+        self.tally(self.run(object))
+    }
+
+    /// The object and all it retains, each after its dominator.
+    pub fn retained_objects(&self, object: ObjectId) -> &[ObjectId] {
+        &self.objects[self.run(object)]
+    }
+
+    /// The objects of `subtree`, each after its dominator, with how many from it on it retains.
+    pub fn walk(&self, subtree: Subtree) -> impl Iterator<Item = (ObjectId, usize)> + '_ {
+        self.run_at(subtree.0 as usize).map(|place| (self.objects[place], self.run_at(place).len()))
+    }
+
+    /// All live objects, each after its dominator and before the dominator's next child.
+    pub fn live_objects(&self) -> &[ObjectId] {
+        &self.objects[1..]
+    }
+
+    /// The nearest object that every path from a root passes through.
+    #[inline]
+    pub fn dominator(&self, object: ObjectId) -> Option<ObjectId> {
+        self.dominators.of(object)
+    }
+
+    #[inline]
+    pub fn retains(&self, holder: ObjectId, object: ObjectId) -> bool {
+        self.run(holder).contains(&(self.places[object] as usize))
+    }
+
+    /// The objects whose dominator is `object`; for `None`, those that have none.
+    pub fn children(
+        &self,
+        object: impl Into<Option<ObjectId>>,
+    ) -> impl Iterator<Item = ObjectId> + '_ {
+        let run = object.into().map_or(0..self.objects.len(), |object| self.run(object));
+        let within = move |place: usize| (place < run.end).then_some(place);
+        std::iter::successors(within(run.start + 1), move |&place| within(self.run_at(place).end))
+            .map(|place| self.objects[place])
+    }
+
+    /// What the members of each of `groups` groups retain between them, each byte counted once.
+    pub fn by_group(
+        &self,
+        groups: usize,
+        group_of: impl Fn(ObjectId) -> Option<usize>,
+    ) -> Vec<Tally> {
+        let mut sums = vec![(Tally::default(), 0); groups];
+        let objects =
+            crate::heap::read_ahead(self.live_objects().iter(), |&it| group_of(it).unwrap_or(0));
+        for (place, &object) in (1..).zip(objects) {
+            if let Some((sum, covered_until)) = group_of(object).map(|group| &mut sums[group])
+                && place >= *covered_until
+            {
+                *covered_until = self.run_at(place).end;
+                *sum += self.tally(self.run_at(place));
+            }
+        }
+        sums.into_iter().map(|(sum, _)| sum).collect()
+    }
+
+    /// What `members` retain between them, each byte counted once.
+    pub fn retained_together(&self, members: impl Iterator<Item = ObjectId>) -> Tally {
+        self.outermost(members).into_iter().map(|subtree| self.size(subtree)).sum()
+    }
+
+    /// Those of the live `members` that no other member retains, each once.
+    pub fn outermost(&self, members: impl Iterator<Item = ObjectId>) -> Vec<Subtree> {
+        let mut places: Vec<u32> = members.map(|object| self.places[object]).collect();
+        places.par_sort_unstable();
+        let mut covered_until = 1;
+        places.retain(|&place| {
+            let is_outermost = place >= covered_until;
+            if is_outermost {
+                covered_until = self.steps[place as usize].end;
+            }
+            is_outermost
+        });
+        places.into_iter().map(Subtree).collect()
+    }
+
+    pub fn size(&self, subtree: Subtree) -> Tally {
+        self.tally(self.run_at(subtree.0 as usize))
+    }
+}
+
+/// Writes a value at each live object's place. The writes are what takes time, so each thread goes
+/// through all objects and fills its own part.
+fn fill_places<T: Send>(
+    column: &mut [T],
+    reach: &Reach<'_>,
+    places: &PerId<ObjectId, u32>,
+    value: impl Fn(ObjectId) -> T + Sync,
+) {
+    let length = column.len().div_ceil(rayon::current_num_threads());
+    column.par_chunks_mut(length).enumerate().for_each(|(index, part)| {
+        for object in reach.live_objects() {
+            let within = (places[object] as usize).wrapping_sub(index * length);
+            if let Some(slot) = part.get_mut(within) {
+                *slot = value(object);
+            }
+        }
+    });
+}
+
+/// Each live object's place counted from its dominator's, how many objects it retains, and the
+/// number of places. An object is finished once all its children are, which the first column counts
+/// down until then.
+fn measure(
+    reach: &Reach<'_>,
+    dominators: &Dominators,
+) -> (PerId<ObjectId, u32>, PerId<ObjectId, u32>, u32) {
+    let mut offsets: PerId<ObjectId, u32> = vec![0; reach.heap.len()].into();
+    let mut counts: PerId<ObjectId, u32> = vec![1; reach.heap.len()].into();
+    let mut places = 1;
+    reach.live_objects().filter_map(|it| dominators.of(it)).for_each(|above| offsets[above] += 1);
+    for object in reach.live_objects() {
+        let mut step = object;
+        while step <= object && offsets[step] == 0 {
+            let (dominator, own) = (dominators.of(step), counts[step]);
+            let count = dominator.map_or(&mut places, |dominator| &mut counts[dominator]);
+            offsets[step] = std::mem::replace(count, *count + own);
+            let Some(dominator) = dominator else { break };
+            offsets[dominator] -= 1;
+            step = dominator;
+        }
+    }
+    (offsets, counts, places)
+}

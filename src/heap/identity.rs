@@ -1,0 +1,61 @@
+//! Which process a dump is of, and at what point of its life.
+
+use std::collections::BTreeMap;
+
+use rustc_hash::FxHashMap;
+
+use super::Heap;
+use crate::dump::{Address, RecordType};
+
+/// Made first and never moved, at addresses that differ from one start to the next.
+const LANDMARKS: [&str; 2] = ["BasicObject", "Kernel"];
+/// Objects that a dump can miss because other threads run while it is written.
+const MISSED_OBJECTS: u64 = 100;
+
+#[derive(Clone, Debug)]
+pub struct Identity {
+    landmarks: [Option<Address>; 2],
+    /// Traced objects by generation, garbage included.
+    births: BTreeMap<u32, u64>,
+}
+
+impl Identity {
+    pub fn of(heap: &Heap) -> Self {
+        let mut landmarks = [None; 2];
+        let mut births: FxHashMap<u32, u64> = FxHashMap::default();
+        for object in heap.objects() {
+            if let Some(generation) = heap.generation(object) {
+                *births.entry(generation).or_default() += 1;
+            } else if matches!(heap.record_type(object), RecordType::Class | RecordType::Module) {
+                let address = heap.address(object);
+                let name = heap.catalog.classes.own_name(address);
+                if let Some(index) = LANDMARKS.iter().position(|&known| name == Some(known)) {
+                    landmarks[index] = landmarks[index].max(Some(address));
+                }
+            }
+        }
+        Self { landmarks, births: births.into_iter().collect() }
+    }
+
+    /// `None` without tracing.
+    pub fn generation(&self) -> Option<u32> {
+        self.births.keys().next_back().copied()
+    }
+
+    /// Forked workers share their landmarks, but a past generation can only lose objects.
+    pub fn is_same_process(&self, other: &Self) -> bool {
+        let differ = |pair: (&Option<Address>, &Option<Address>)| {
+            pair.0.zip(*pair.1).is_some_and(|(own, others)| own != others)
+        };
+        if self.landmarks.iter().zip(&other.landmarks).any(differ) {
+            return false;
+        }
+        let (earlier, later) =
+            if self.generation() <= other.generation() { (self, other) } else { (other, self) };
+        let Some(moment) = earlier.generation() else { return true };
+        let gained = later.births.range(..moment).map(|(generation, &objects)| {
+            objects.saturating_sub(earlier.births.get(generation).copied().unwrap_or(0))
+        });
+        gained.sum::<u64>() <= MISSED_OBJECTS
+    }
+}

@@ -1,0 +1,68 @@
+# frozen_string_literal: true
+
+module HeapscopeAgent
+  # One process's directory in the spool; `record/spool.rs` describes the files. No descriptor stays
+  # open between calls, so forks and daemons that close theirs are unaffected.
+  class Mailbox
+    def initialize(spool)
+      @spool = spool
+      @directory = File.join(spool, "#{Process.pid}-#{Process.clock_gettime(Process::CLOCK_REALTIME, :microsecond)}")
+      @request = path("request")
+      @posted = 0
+      Dir.mkdir(@directory, 0o700)
+    end
+
+    def path(name)
+      File.join(@directory, name)
+    end
+
+    # Values are integers, true, false, nil or text.
+    def post(fields)
+      json = fields.map { |key, value| "\"#{key}\":#{to_json_value(value)}" }.join(",")
+      File.open(path("draft"), "wb", 0o600) { |file| file.write("{#{json}}") }
+      File.rename(path("draft"), path("#{@posted + 1}.message"))
+      @posted += 1
+    end
+
+    def take_request
+      File.exist?(@request) && File.unlink(@request)
+    end
+
+    def room?
+      !File.exist?(path("no-room"))
+    end
+
+    def abandoned?
+      File.open(File.join(@spool, "lock")) { |lock| lock.flock(File::LOCK_SH | File::LOCK_NB) } || !File.directory?(@directory)
+    rescue Errno::ENOENT, Errno::EACCES
+      true
+    end
+
+    def discard(*names)
+      names.each do |name|
+        File.unlink(path(name))
+      rescue SystemCallError
+        next
+      end
+    end
+
+    def remove
+      discard(*Dir.children(@directory))
+      Dir.rmdir(@directory)
+    end
+
+    private
+
+    def to_json_value(value)
+      case value
+      when nil then "null"
+      when Integer, true, false then value.to_s
+      else "\"#{escaped(value.to_s)}\""
+      end
+    end
+
+    def escaped(text)
+      text.dup.force_encoding("UTF-8").scrub.gsub(/["\\\x00-\x1f]/) { |special| format("\\u%04x", special.ord) }
+    end
+  end
+end

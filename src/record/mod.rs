@@ -1,0 +1,16 @@
+//! Runs a Ruby program with an agent in it, and takes its dumps and its log.
+//! The only code that differs between operating systems is in `system`.
+
+mod agent;
+mod process;
+mod recorder;
+mod registry;
+mod snapshot;
+mod spool;
+mod system;
+
+pub use recorder::{RecordOptions, record};
+pub use snapshot::{Taken, snapshot};
+
+/// Tells the user of something that does not stop the work.
+pub type Announce = fn(&str);

@@ -1,0 +1,148 @@
+//! Asks a running process for a dump: through its recorder, or else through rbtrace.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant, SystemTime};
+
+use super::spool::{Mailbox, mailboxes};
+use super::{agent, registry, system};
+use crate::recording::archive;
+use crate::util::error::{Error, Result};
+
+const POLL: Duration = Duration::from_millis(50);
+
+pub struct Taken {
+    pub path: PathBuf,
+    pub is_recorded: bool,
+}
+
+/// Returns when the dump is whole.
+pub fn snapshot(process: u32, target: Option<&Path>, patience: Duration) -> Result<Taken> {
+    let refuse = |problem: String| Error::input(&format!("process {process}"), problem);
+    if !system::is_running(process) {
+        return Err(refuse("there is no such process; `pgrep -fl ruby` lists some".to_owned()));
+    }
+    let wait = Wait { process, until: Instant::now() + patience };
+    for (recorder, spool) in registry::recorders() {
+        let mailboxes = mailboxes(&spool);
+        if let Some(mailbox) = mailboxes.iter().rfind(|mailbox| mailbox.process == process) {
+            let packed = from_recorder(mailbox, recorder, &wait).map_err(refuse)?;
+            return Ok(Taken {
+                path: target.map_or(Ok(packed.clone()), |target| deliver(&packed, target))?,
+                is_recorded: true,
+            });
+        }
+        if recorder == process {
+            let ids: Vec<String> = mailboxes.iter().map(|it| it.process.to_string()).collect();
+            return Err(refuse(format!(
+                "that is the recorder; name one of its Ruby processes: {}",
+                ids.join(", ")
+            )));
+        }
+    }
+    match system::has_library(process, "rbtrace.") {
+        Some(true) => {}
+        None => {
+            return Err(refuse(
+                "it cannot be looked at; run this as the user who owns it".to_owned(),
+            ));
+        }
+        Some(false) => {
+            let advice = "it is not under `heapscope record` and has not loaded rbtrace, so it was left alone. Start it again with\n  \
+                heapscope record -- COMMAND\n  or with `gem \"rbtrace\"` in its Gemfile and `require \"rbtrace\"` at boot";
+            return Err(refuse(advice.to_owned()));
+        }
+    }
+    let seconds = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_secs());
+    let target =
+        target.map_or_else(|| format!("heap-{process}-{seconds}.json.zst").into(), Path::to_owned);
+    let unwritable = |source| Error::Write { path: target.display().to_string(), source };
+    let beside = std::path::absolute(&target).map_err(unwritable)?;
+    let beside = beside
+        .parent()
+        .filter(|_| !target.starts_with("/dev"))
+        .map_or_else(std::env::temp_dir, Path::to_owned);
+    let scratch =
+        tempfile::Builder::new().prefix(".heapscope-").tempdir_in(beside).map_err(unwritable)?;
+    let (raw, packed) = (scratch.path().join("dump.json"), scratch.path().join("dump.json.zst"));
+    from_rbtrace(&raw, &wait).map_err(refuse)?;
+    archive::pack(&raw, &packed).map_err(unwritable)?;
+    Ok(Taken { path: deliver(&packed, &target)?, is_recorded: false })
+}
+
+fn deliver(packed: &Path, target: &Path) -> Result<PathBuf> {
+    let copied = archive::copy(packed, target).map(|()| target.to_owned());
+    copied.map_err(|source| Error::Write { path: target.display().to_string(), source })
+}
+
+struct Wait {
+    process: u32,
+    until: Instant,
+}
+
+impl Wait {
+    /// For a file that says `ok TEXT` or `no REASON`, from the process `writer`.
+    fn for_answer(&self, path: &Path, writer: u32) -> std::result::Result<String, String> {
+        loop {
+            let has_ended = !system::is_running(writer);
+            if let Ok(answer) = fs::read_to_string(path) {
+                let _ = fs::remove_file(path);
+                let reason = || {
+                    format!(
+                        "the dump failed: {}; is there room on the disk?",
+                        answer.trim_start_matches("no ")
+                    )
+                };
+                return answer
+                    .strip_prefix("ok")
+                    .map(|text| text.trim_start().to_owned())
+                    .ok_or_else(reason);
+            } else if has_ended || !system::is_running(self.process) {
+                return Err("it ended before the dump was whole".to_owned());
+            } else if Instant::now() > self.until {
+                return Err("no dump came in time; the process may be stopped or stuck in C code. --timeout waits longer".to_owned());
+            }
+            std::thread::sleep(POLL);
+        }
+    }
+}
+
+fn from_recorder(
+    mailbox: &Mailbox,
+    recorder: u32,
+    wait: &Wait,
+) -> std::result::Result<PathBuf, String> {
+    let id = std::process::id().to_string();
+    mailbox.set(&format!("ask-{id}"), true);
+    wait.for_answer(&mailbox.answer_path(&id), recorder).map(PathBuf::from)
+}
+
+fn from_rbtrace(raw: &Path, wait: &Wait) -> std::result::Result<(), String> {
+    let agent = agent::install().map_err(|error| error.to_string())?;
+    // rbtrace takes only short code, and runs it where locks are not allowed: so a thread loads a file.
+    let script = tempfile::Builder::new()
+        .suffix(".rb")
+        .tempfile_in(registry::directory().map_err(|error| error.to_string())?);
+    let script = script.map_err(|error| error.to_string())?;
+    let literal = |path: &Path| {
+        format!("'{}'", path.to_string_lossy().replace('\\', "\\\\").replace('\'', "\\'"))
+    };
+    let code = format!(
+        "%w[dump names].each {{ |name| require File.join({}, name) }}\nHeapscopeAgent::Dump.answer({})\n",
+        literal(&agent),
+        literal(raw)
+    );
+    fs::write(script.path(), code).map_err(|error| error.to_string())?;
+    let code = format!("Thread.new{{load({}) rescue 0}};0", literal(script.path()));
+    let run = Command::new("rbtrace")
+        .args(["-p", &wait.process.to_string(), "--timeout", "60", "-e", &code])
+        .stdin(Stdio::null())
+        .output();
+    let run = run.map_err(|error| format!("it has loaded rbtrace, but the `rbtrace` command cannot be run ({error}); `gem install rbtrace`, or use `bundle exec`"))?;
+    let said = String::from_utf8_lossy(&[run.stdout, run.stderr].concat()).into_owned();
+    if !run.status.success() || !said.contains("=> 0") {
+        return Err(format!("rbtrace did not reach it: {}", said.trim().replace('\n', "; ")));
+    }
+    wait.for_answer(&raw.with_extension("answer"), wait.process).map(drop)
+}

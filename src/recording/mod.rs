@@ -1,0 +1,158 @@
+//! A recording on disk. `docs/capturing.md` describes the layout.
+
+pub mod archive;
+pub mod pauses;
+
+use std::fs::{self, DirBuilder};
+use std::io;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::input::read_text;
+use crate::util::atomic_file::{Access, write_file};
+use crate::util::error::{Error, Result};
+
+const VERSION: u64 = 1;
+const MARKER: &str = "recording.json";
+const PROCESS: &str = "process.json";
+pub const LOG: &str = "gc.jsonl";
+const DUMP_ENDING: &str = ".json.zst";
+
+/// The field names are the keys of `process.json`.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default)]
+pub struct Description {
+    pub heapscope_recording: u64,
+    pub pid: u32,
+    pub parent: u32,
+    pub title: String,
+    pub ruby: String,
+    /// When the `record` that it ran under began, in Unix milliseconds.
+    pub run_ms: u64,
+}
+
+#[derive(Clone, Debug)]
+pub struct RecordedProcess {
+    pub path: PathBuf,
+    pub description: Description,
+    /// Oldest first.
+    pub dumps: Vec<PathBuf>,
+}
+
+/// Whether `path` is a recording, or one process of one.
+pub fn is_recording(path: &Path) -> bool {
+    [MARKER, PROCESS].iter().any(|name| path.join(name).is_file())
+}
+
+/// Notes the run, so that one which records nothing is not mistaken for the one before.
+pub fn begin_run(directory: &Path, run_ms: u64) -> Result<()> {
+    let refuse = |source| Error::Write { path: directory.display().to_string(), source };
+    DirBuilder::new().recursive(true).mode(0o700).create(directory).map_err(refuse)?;
+    if directory.join(MARKER).exists() {
+        read_description(&directory.join(MARKER))?;
+    }
+    write_file(&directory.join(MARKER), Access::Private, |out| {
+        writeln!(out, "{{\"heapscope_recording\": {VERSION}, \"run_ms\": {run_ms}}}")
+    })
+    .map_err(refuse)
+}
+
+/// Makes the directory of a process, which a later one with the same id does not get again.
+pub fn add_process(recording: &Path, description: &Description) -> io::Result<PathBuf> {
+    let name = |turn: u32| {
+        if turn == 1 { description.pid.to_string() } else { format!("{}-{turn}", description.pid) }
+    };
+    let path = (1..)
+        .map(|turn| recording.join(name(turn)))
+        .find(|path| !path.exists())
+        .unwrap_or_default();
+    DirBuilder::new().mode(0o700).create(&path)?;
+    describe(&path, description).map(|()| path)
+}
+
+pub fn describe(process: &Path, description: &Description) -> io::Result<()> {
+    let description = Description { heapscope_recording: VERSION, ..description.clone() };
+    write_file(&process.join(PROCESS), Access::Private, |out| {
+        writeln!(out, "{:#}", serde_json::json!(description))
+    })
+}
+
+pub fn dump_path(process: &Path, number: u64) -> PathBuf {
+    process.join(format!("{number:04}{DUMP_ENDING}"))
+}
+
+pub fn dump_number(dump: &Path) -> Option<u64> {
+    dump.file_name()?.to_str()?.strip_suffix(DUMP_ENDING)?.parse().ok()
+}
+
+/// Oldest first.
+pub fn dumps_in(process: &Path) -> Vec<PathBuf> {
+    let files = fs::read_dir(process).into_iter().flatten().flatten().map(|entry| entry.path());
+    let mut dumps: Vec<PathBuf> = files.filter(|path| dump_number(path).is_some()).collect();
+    dumps.sort_by_key(|path| dump_number(path));
+    dumps
+}
+
+fn read_description(path: &Path) -> Result<Description> {
+    let refuse = |problem: String| Error::input(&path.to_string_lossy(), problem);
+    let description: Description = serde_json::from_str(&read_text(path)?).map_err(|error| {
+        refuse(format!("it is damaged ({error}); name the dumps by their files"))
+    })?;
+    if description.heapscope_recording != VERSION {
+        return Err(refuse(format!(
+            "this heapscope reads version {VERSION} of recordings only; upgrade it"
+        )));
+    }
+    Ok(description)
+}
+
+/// The processes of the latest run in a recording, the one with the biggest last dump first.
+pub fn processes(path: &Path) -> Result<Vec<RecordedProcess>> {
+    let read = |path: PathBuf| {
+        Ok(RecordedProcess {
+            description: read_description(&path.join(PROCESS))?,
+            dumps: dumps_in(&path),
+            path,
+        })
+    };
+    if path.join(PROCESS).is_file() {
+        return Ok(vec![read(path.to_owned())?]);
+    }
+    let begun = read_description(&path.join(MARKER))?.run_ms;
+    let entries =
+        fs::read_dir(path).map_err(|error| Error::read(&path.to_string_lossy(), error))?;
+    let directories =
+        entries.flatten().map(|entry| entry.path()).filter(|path| path.join(PROCESS).is_file());
+    let mut processes: Vec<RecordedProcess> = directories.map(read).collect::<Result<_>>()?;
+    let latest = processes.iter().map(|it| it.description.run_ms).max();
+    if latest.is_some_and(|latest| latest < begun) {
+        let problem = "the latest run recorded no Ruby process; to read one of an earlier run, name its directory in here";
+        return Err(Error::input(&path.to_string_lossy(), problem));
+    }
+    processes.retain(|it| Some(it.description.run_ms) == latest);
+    processes.sort_by_cached_key(|it| {
+        let bytes = it.dumps.last().and_then(|dump| dump.metadata().ok()).map(|dump| dump.len());
+        (std::cmp::Reverse(bytes), it.path.clone())
+    });
+    if processes.is_empty() {
+        return Err(Error::input(
+            &path.to_string_lossy(),
+            "no Ruby process has been recorded here; `record` needs Ruby 2.7 or later, and RUBYOPT to reach it",
+        ));
+    }
+    Ok(processes)
+}
+
+impl RecordedProcess {
+    /// The dumps to compare: all but those at the end between which the process hardly worked,
+    /// since a leak that pauses with the traffic would pass for one that has stopped.
+    pub fn series(&self) -> &[PathBuf] {
+        let log = fs::read_to_string(self.path.join(LOG)).unwrap_or_default();
+        let idle = pauses::idle_dumps(&log);
+        let is_idle = |dump: &&PathBuf| dump_number(dump).is_some_and(|it| idle.contains(&it));
+        let count = self.dumps.iter().skip(1).rev().take_while(is_idle).count();
+        &self.dumps[..self.dumps.len() - count]
+    }
+}

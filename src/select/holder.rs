@@ -1,0 +1,80 @@
+//! An object that holds others, with the name of whose it is.
+
+use super::naming::{Described, Namer, root_label};
+use super::path_tree::{Path, PathTree};
+use crate::graph::{Reach, Role};
+use crate::heap::ObjectId;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Holder {
+    pub object: Described,
+    /// The nearest class or module that holds it, else the class of the nearest instance that is
+    /// no core collection, else the root's name. `Object`, which holds everything, comes last.
+    pub owner: String,
+    /// The same, but whichever of instance and module is nearer.
+    pub place: String,
+    /// Such as `Hash in Phrases`.
+    pub title: String,
+    /// Such as `Mailer::SENT` or `Cart#@items`, if the recorder saved it.
+    pub variable: Option<String>,
+    pub path: Path,
+}
+
+impl Holder {
+    /// `object` must be alive.
+    pub fn of(reach: &Reach<'_>, namer: &Namer<'_>, object: ObjectId) -> Self {
+        let mut tree = PathTree::new(reach, namer, false);
+        let node = tree.add(object);
+        let path = tree.path(node);
+        let (mut module, mut instance) = (None, None);
+        for step in reach.path_upwards(object) {
+            let role = namer.roles.of(step);
+            module =
+                namer.roles.constant_name(namer.roles.singleton_of(step).flatten().unwrap_or(step));
+            if instance.is_none() && step != object && matches!(role, Role::Instance | Role::Thread)
+            {
+                // A thread keeps its locals in the fiber that it is running.
+                let is_thread =
+                    |above: &ObjectId| role == Role::Thread && namer.roles.of(*above) == role;
+                instance = Some(namer.class(reach.parent(step).filter(is_thread).unwrap_or(step)));
+            }
+            // Whoever started a thread does not own its locals.
+            if module.is_some() || (role == Role::Thread && step != object) {
+                break;
+            }
+        }
+        let own_class = (namer.roles.of(object) == Role::Instance).then(|| namer.class(object));
+        let owner = module.filter(|&name| name != "Object").or(instance).or(own_class).or(module);
+        let name = namer.name(object);
+        let variable = variable(reach, namer, object);
+        let title = match instance.or(module) {
+            _ if variable.is_some() => {
+                format!("{name} in {}", variable.as_deref().unwrap_or_default())
+            }
+            Some(place) if place == name && module == Some(place) => name,
+            Some("Object") => format!("{name} in a top-level constant"),
+            Some(place) if place != name => format!("{name} in {place}"),
+            _ => match module.filter(|&module| module != "Object") {
+                Some(module) => format!("{name} in {module}"),
+                None => format!("{name} held by {}", root_label(&path.root)),
+            },
+        };
+        Self {
+            object: namer.describe(object),
+            owner: owner.unwrap_or(&path.root).to_owned(),
+            place: instance.or(module).unwrap_or(&path.root).to_owned(),
+            title,
+            variable,
+            path,
+        }
+    }
+}
+
+fn variable(reach: &Reach<'_>, namer: &Namer<'_>, object: ObjectId) -> Option<String> {
+    let variables = reach.heap.variables.holding(object);
+    let on_path = reach.variable(reach.parent(object), object);
+    let variable =
+        variables.iter().find(|it| Some(it.name.as_str()) == on_path).or(variables.first())?;
+    let instance = variable.owner.filter(|_| variable.name.starts_with('@'));
+    Some(instance.map(|it| format!("{}#", namer.class(it))).unwrap_or_default() + &variable.name)
+}
