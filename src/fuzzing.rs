@@ -10,6 +10,7 @@ use crate::analysis::profile::flame::{self, FlameOptions, Layout};
 use crate::analysis::profile::summary::ProfileSummary;
 use crate::analysis::profile::top::{ProfileKey, ProfileTop, Rank};
 use crate::analysis::trend::Trend;
+use crate::graph::Graph;
 use crate::heap::{Census, CensusOptions, Heap, LoadOptions, Tally};
 use crate::input::{Content, ProfileFormat, Source};
 use crate::memory_log::GcLog;
@@ -55,10 +56,10 @@ fn dump(bytes: &[u8]) -> Option<()> {
     let loaded: Tally = heap.objects().map(|object| heap.entry(object).tally).sum();
     assert_eq!(loaded, census.entries.iter().map(|entry| entry.tally).sum());
 
-    let (leaks, graph) = Leaks::of(&heap, Series::default(), 1);
+    let graph = Graph::new(heap);
+    let leaks = Leaks::of(&graph, Series::default(), 1);
     render(&leaks);
-    let graph = graph.as_ref().map(|(reach, retention)| (reach, retention));
-    let overview = Overview::of(&heap, graph, leaks, true);
+    let overview = Overview::of(&graph, leaks, true);
     heap_report(&overview, None, Links::None);
     Some(())
 }

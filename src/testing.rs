@@ -111,6 +111,6 @@ impl DumpBuilder {
                 "{{\"address\":\"{address}\", \"type\":\"{record_type}\"{before}, \"references\":[{references}]{after}}}\n"
             );
         }
-        Heap::load(piped(dump), LoadOptions::default()).unwrap()
+        Heap::load(piped(dump), LoadOptions { strings: true, ..LoadOptions::default() }).unwrap()
     }
 }

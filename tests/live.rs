@@ -100,6 +100,23 @@ fn record(scratch: &Scratch, flags: &[&str], code: &str) -> Running {
 }
 
 #[test]
+fn every_command_finds_the_leak_of_the_smaller_worker() {
+    let Some(scratch) = with_ruby(&[]) else { return };
+    let workers = program("two_workers.rb");
+    scratch.run(&["record", "-o", "out", "--every", "1s", "--", "ruby", &workers]).text();
+    let leaks = scratch.json(&["leaks", "out"]);
+    assert_eq!(
+        (&leaks["verdict"], &leaks["suspects"][0]["holder"]["owner"]),
+        (&"leak".into(), &"Audit".into())
+    );
+    assert_eq!(scratch.json(&["trend", "out"])["verdict"], "leak");
+    assert_has(&scratch.run(&["report", "out"]).text(), "Audit::TRAIL");
+    assert_eq!(scratch.run(&["check", "out", "--no-leaks"]).code, 1);
+    let summary = scratch.json(&["summary", "out"]);
+    assert!(summary["bytes"].as_u64() > Some(80_000_000), "the biggest process is the heavy one");
+}
+
+#[test]
 fn three_programs_get_the_three_verdicts() {
     for (name, trend, leaks) in [
         ("object_leak.rb", "leak", "leak"),

@@ -4,9 +4,9 @@ use std::cmp::Reverse;
 
 use rayon::prelude::*;
 
-use super::inspect::via;
+use super::inspect::{places, via};
 use crate::dump::Address;
-use crate::graph::{Reach, Retention};
+use crate::graph::{Graph, Retention};
 use crate::heap::{Heap, ObjectId, PerId, Tally};
 use crate::select::filter::Filter;
 use crate::select::holder::Holder;
@@ -18,8 +18,9 @@ const TREE_CHILDREN: usize = 15;
 
 pub struct Browser<'a> {
     pub heap: &'a Heap,
-    pub namer: &'a Namer<'a>,
-    pub graph: Option<(&'a Reach<'a>, &'a Retention)>,
+    namer: Namer<'a>,
+    /// `None` for a dump without roots.
+    pub retention: Option<&'a Retention>,
     /// All objects, those that retain most first.
     ranking: Vec<ObjectId>,
 }
@@ -68,10 +69,10 @@ pub enum TreeRow {
 }
 
 impl<'a> Browser<'a> {
-    pub fn new(namer: &'a Namer<'a>, graph: Option<(&'a Reach<'a>, &'a Retention)>) -> Self {
-        let browser = Self { heap: namer.heap, namer, graph, ranking: Vec::new() };
-        let mut ranked: Vec<_> =
-            namer.heap.par_objects().map(|object| browser.rank(object)).collect();
+    pub fn new(graph: &'a Graph) -> Self {
+        let (heap, retention) = (&graph.heap, graph.rooted().map(Graph::retention));
+        let browser = Self { heap, namer: Namer::new(graph), retention, ranking: Vec::new() };
+        let mut ranked: Vec<_> = heap.par_objects().map(|object| browser.rank(object)).collect();
         ranked.par_sort_unstable();
         Self { ranking: ranked.iter().map(|&(_, object)| object).collect(), ..browser }
     }
@@ -81,38 +82,31 @@ impl<'a> Browser<'a> {
             object: self.namer.describe(object),
             bytes: self.heap.bytes(object),
             generation: self.heap.generation(object),
-            retained: self.graph.map(|(_, retention)| retention.retained(object)),
+            retained: self.retention.map(|retention| retention.retained(object)),
             via: None,
         }
     }
 
     /// `pages` are those of its references and of its referrers.
     pub fn object(&self, object: ObjectId, pages: [usize; 2]) -> ObjectView {
-        let heap = self.heap;
+        let (heap, graph) = (self.heap, self.namer.graph);
         let edge = |holder: ObjectId, place: Option<usize>, other: ObjectId| Entry {
-            via: via(self.namer, holder, place),
+            via: via(&self.namer, holder, place),
             ..self.entry(other)
         };
-        let places = heap
-            .references_in_place(object)
-            .enumerate()
-            .filter_map(|(place, target)| Some((Some(place), target?)));
-        let references: Vec<_> =
-            places.chain(heap.class_of(object).map(|class| (None, class))).collect();
-        let referrers = heap.referrers(object);
+        let (references, referrers) =
+            (Vec::from_iter(places(heap, object)), graph.referrers(object));
         let place_in = |holder: ObjectId| {
             heap.references_in_place(holder).position(|target| target == Some(object))
         };
-        let alive = self.graph.filter(|(reach, _)| reach.is_live(object));
+        let alive = self.retention.filter(|_| graph.is_live(object));
         ObjectView {
             entry: self.entry(object),
             type_name: heap.kind(object).type_name(),
             method: heap.origin(object).method.as_deref().map(str::to_owned),
             value: heap.string(object).map(|value| value.text()),
-            dominator: alive
-                .and_then(|(_, retention)| retention.dominator(object))
-                .map(|it| self.namer.describe(it)),
-            path: alive.map(|(reach, _)| Holder::of(reach, self.namer, object).path),
+            dominator: alive.and_then(|it| it.dominator(object)).map(|it| self.namer.describe(it)),
+            path: alive.map(|_| Holder::of(&self.namer, object).path),
             references: listing(references.len(), pages[0], |rows| {
                 references[rows].iter().map(|&(place, it)| edge(object, place, it)).collect()
             }),
@@ -127,8 +121,8 @@ impl<'a> Browser<'a> {
         let selection = filter.select(&self.heap.catalog);
         let is_chosen = |object: ObjectId| selection.includes(&self.heap.entry(object));
         let mut chosen: PerId<ObjectId, bool> = vec![false; self.heap.len()].into();
-        match under.zip(self.graph) {
-            Some((parent, (_, retention))) => {
+        match under.zip(self.retention) {
+            Some((parent, retention)) => {
                 retention.children(parent).for_each(|child| chosen[child] = is_chosen(child))
             }
             None => chosen = self.heap.par_objects().map(is_chosen).collect::<Vec<_>>().into(),
@@ -141,60 +135,47 @@ impl<'a> Browser<'a> {
 
     /// The children of `top`, or of the roots, and those of each that is in `open`.
     pub fn tree(&self, top: Option<ObjectId>, open: &[ObjectId]) -> Vec<TreeRow> {
-        let Some((_, retention)) = self.graph else { return Vec::new() };
-        // Last first, as the stack takes them.
-        let children = |parent: Option<ObjectId>, depth: usize| {
-            let mut all: Vec<_> =
-                retention.children(parent).map(|child| self.rank(child)).collect();
-            let count = all.len();
-            if count > TREE_CHILDREN {
-                all.select_nth_unstable(TREE_CHILDREN);
-            }
-            all[..count.min(TREE_CHILDREN)].sort_unstable();
-            let shown: Vec<ObjectId> = all.iter().take(TREE_CHILDREN).map(|it| it.1).collect();
-            let rest = all[shown.len()..].iter().map(|it| retention.retained(it.1)).sum();
-            let rest = TreeRow::Rest {
-                parent: parent.map(|it| self.heap.address(it)),
-                depth,
-                children: count - shown.len(),
-                retained: rest,
-            };
-            let row = |&child: &ObjectId| {
-                (
-                    Some(child),
-                    TreeRow::Object {
-                        entry: self.entry(child),
-                        depth,
-                        is_open: open.contains(&child),
-                    },
-                )
-            };
-            Vec::from_iter(
-                (count > shown.len())
-                    .then_some((None, rest))
-                    .into_iter()
-                    .chain(shown.iter().rev().map(row)),
-            )
-        };
-        let (mut rows, mut pending) = (Vec::new(), children(top, 0));
+        let Some(retention) = self.retention else { return Vec::new() };
+        let (mut rows, mut pending) = (Vec::new(), self.child_rows(retention, top, 0, open));
         while let Some((object, row)) = pending.pop() {
             if let TreeRow::Object { depth, is_open: true, .. } = row {
-                pending.extend(children(object, depth + 1));
+                pending.extend(self.child_rows(retention, object, depth + 1, open));
             }
             rows.push(row);
         }
         rows
     }
 
+    /// The biggest children of `parent` and a row for the rest: last first, as a stack takes them.
+    fn child_rows(
+        &self,
+        retention: &Retention,
+        parent: Option<ObjectId>,
+        depth: usize,
+        open: &[ObjectId],
+    ) -> Vec<(Option<ObjectId>, TreeRow)> {
+        let mut all: Vec<_> = retention.children(parent).map(|child| self.rank(child)).collect();
+        let mut rows = Vec::new();
+        if all.len() > TREE_CHILDREN {
+            all.select_nth_unstable(TREE_CHILDREN);
+            let rest = all.split_off(TREE_CHILDREN);
+            let retained = rest.iter().map(|it| retention.retained(it.1)).sum();
+            let parent = parent.map(|it| self.heap.address(it));
+            rows.push((None, TreeRow::Rest { parent, depth, children: rest.len(), retained }));
+        }
+        all.sort_unstable();
+        for &(_, child) in all.iter().rev() {
+            let (entry, is_open) = (self.entry(child), open.contains(&child));
+            rows.push((Some(child), TreeRow::Object { entry, depth, is_open }));
+        }
+        rows
+    }
+
     #[inline]
     fn rank(&self, object: ObjectId) -> (Reverse<u64>, ObjectId) {
-        (
-            Reverse(
-                self.graph
-                    .map_or_else(|| self.heap.bytes(object), |(_, it)| it.retained(object).bytes),
-            ),
-            object,
-        )
+        let bytes =
+            self.retention.map_or_else(|| self.heap.bytes(object), |it| it.retained(object).bytes);
+        (Reverse(bytes), object)
     }
 }
 

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use serde_json::Value;
 
 use crate::dump::RecordType;
-use crate::graph::{Reach, Retention};
+use crate::graph::Graph;
 use crate::heap::{Heap, ObjectId, Tally};
 use crate::select::holder::Holder;
 use crate::select::naming::{Described, Namer, SHARED_STORAGE};
@@ -63,15 +63,9 @@ pub struct Neighbour {
 }
 
 impl Inspection {
-    pub fn of(
-        namer: &Namer<'_>,
-        graph: Option<(&Reach<'_>, &Retention)>,
-        object: ObjectId,
-        max_rows: usize,
-    ) -> Self {
-        let heap = namer.heap;
-        let retained =
-            |object: ObjectId| graph.map(|(_, retention)| retention.retained(object).bytes);
+    pub fn of(graph: &Graph, object: ObjectId, max_rows: usize) -> Self {
+        let (heap, namer, rooted) = (&graph.heap, &Namer::new(graph), graph.rooted());
+        let retained = |object: ObjectId| Some(rooted?.retention().retained(object).bytes);
         let neighbours = |mut edges: Vec<Edge>| {
             let count = edges.len();
             if count > max_rows {
@@ -89,12 +83,12 @@ impl Inspection {
         };
         let outgoing =
             places(heap, object).map(|(place, other)| Edge { holder: object, place, other });
-        let incoming = heap.referrers(object).into_iter().filter_map(|holder| {
+        let incoming = graph.referrers(object).into_iter().filter_map(|holder| {
             let (place, _) = places(heap, holder).find(|&(_, target)| target == object)?;
             Some(Edge { holder, place, other: holder })
         });
-        let mut notes = Vec::from_iter(graph.and_then(|(reach, _)| reach.doubt()));
-        if graph.is_none() {
+        let mut notes = Vec::from_iter(rooted.and_then(Graph::doubt));
+        if rooted.is_none() {
             notes.push("this dump has no roots, so it cannot tell whether the object is alive or what it retains".to_owned());
         }
         Self {
@@ -105,8 +99,7 @@ impl Inspection {
             method: heap.origin(object).method.as_deref().map(str::to_owned),
             value: heap.string(object).map(|value| value.text()),
             record: record_without_references(heap, object),
-            life: graph
-                .map_or(Life::Unknown, |(reach, retention)| life(namer, reach, retention, object)),
+            life: rooted.map_or(Life::Unknown, |_| life(namer, object)),
             references: neighbours(outgoing.collect()),
             dangling: heap.references_in_place(object).filter(Option::is_none).count(),
             referrers: neighbours(incoming.collect()),
@@ -128,7 +121,11 @@ struct Edge {
     other: ObjectId,
 }
 
-fn places(heap: &Heap, holder: ObjectId) -> impl Iterator<Item = (Option<usize>, ObjectId)> + '_ {
+/// The object's edges, each with its place among the references; the class has none.
+pub fn places(
+    heap: &Heap,
+    holder: ObjectId,
+) -> impl Iterator<Item = (Option<usize>, ObjectId)> + '_ {
     let references = heap
         .references_in_place(holder)
         .enumerate()
@@ -157,12 +154,13 @@ pub fn via(namer: &Namer<'_>, holder: ObjectId, place: Option<usize>) -> Option<
     }
 }
 
-fn life(namer: &Namer<'_>, reach: &Reach<'_>, retention: &Retention, object: ObjectId) -> Life {
-    if !reach.is_live(object) {
+fn life(namer: &Namer<'_>, object: ObjectId) -> Life {
+    let (graph, retention) = (namer.graph, namer.graph.retention());
+    if !graph.is_live(object) {
         return Life::Garbage;
     }
     Life::Alive(Box::new(Alive {
-        holder: Holder::of(reach, namer, object),
+        holder: Holder::of(namer, object),
         dominator: retention.dominator(object).map(|dominator| namer.describe(dominator)),
         retained: retention.retained(object),
         retained_by_class: namer.by_class(retention.retained_objects(object).iter().copied()),

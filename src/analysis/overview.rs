@@ -10,7 +10,7 @@ use super::leaks::Leaks;
 use super::summary::Summary;
 use super::top::retained::{self, TopOptions};
 use super::top::{Measure, Top, TopKey};
-use crate::graph::{Reach, Retention};
+use crate::graph::Graph;
 use crate::heap::{Heap, Tally};
 use crate::select::filter::{Filter, Generations};
 use crate::select::grouping::{Group, GroupKey, Grouping};
@@ -38,33 +38,23 @@ pub struct Era {
 }
 
 impl Overview {
-    pub fn of(
-        heap: &Heap,
-        graph: Option<(&Reach<'_>, &Retention)>,
-        leaks: Leaks,
-        with_strings: bool,
-    ) -> Self {
+    pub fn of(graph: &Graph, leaks: Leaks, with_strings: bool) -> Self {
+        let (heap, rooted) = (&graph.heap, graph.rooted());
         let chosen = Chosen::by(heap, &Filter::default());
         let mut keys = [GroupKey::Class, GroupKey::Site, GroupKey::Gem].map(TopKey::Group).to_vec();
         keys.truncate(if heap.catalog.is_traced() { keys.len() } else { 1 });
         keys.extend(with_strings.then_some(TopKey::String));
         let top = |key: TopKey| {
-            let options = TopOptions { key, sort: None, is_filtered: false, max_objects: 0 };
-            retained::top(heap, graph.filter(|_| key != TopKey::String), &chosen, &options)
+            let retained = rooted.is_some() && key != TopKey::String;
+            let options =
+                TopOptions { key, sort: None, is_filtered: false, retained, max_objects: 0 };
+            retained::top(graph, &chosen, &options)
         };
+        let by_site = || by_site::of(&Population::of_objects(heap, &chosen), Measure::Bytes);
+        let by_holder = || rooted.map(|graph| by_holder::of(graph, &chosen, Measure::Bytes));
         let ((summary, eras, by_holder), (tops, by_site)) = rayon::join(
-            || {
-                let by_holder = graph.map(|(reach, retention)| {
-                    by_holder::of(reach, retention, &chosen, Measure::Bytes)
-                });
-                (Summary::of(heap, graph, None, HOLDERS), eras(heap), by_holder)
-            },
-            || {
-                (
-                    keys.into_iter().map(top).collect(),
-                    by_site::of(&Population::of_objects(heap, &chosen), Measure::Bytes),
-                )
-            },
+            || (Summary::of(graph, None, HOLDERS), eras(heap), by_holder()),
+            || (keys.into_iter().map(top).collect(), by_site()),
         );
         Self { leaks, summary, eras, tops, by_site, by_holder }
     }

@@ -1,7 +1,12 @@
 //! Does the process grow over time, and is that in Ruby's objects? `docs/capturing.md` has the rules.
 
+use std::path::Path;
+
+use super::leaks::{Judged, Verdict};
 use crate::memory_log::{GcLog, Sample};
+use crate::recording;
 use crate::select::grouping::ranked;
+use crate::util::shell;
 use crate::util::units::{self, counted};
 
 const FEWEST_SAMPLES: usize = 8;
@@ -24,6 +29,10 @@ pub enum TrendVerdict {
 }
 
 impl TrendVerdict {
+    pub fn is_growth(self) -> bool {
+        matches!(self, Self::Leak | Self::Native)
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Leak => "leak",
@@ -166,8 +175,34 @@ impl Trend {
         }
     }
 
+    /// Adds what the dumps of the same process show, so that `trend` never clears what `leaks` does not.
+    pub fn with_dumps(mut self, Judged { subject, leaks, .. }: &Judged) -> Self {
+        let numbers = leaks.dumps.iter().filter_map(|it| recording::dump_number(Path::new(it)));
+        let sizes = Vec::from_iter(numbers.zip(leaks.live_bytes.iter().copied()));
+        if let (TrendVerdict::Native, &[first, .., last]) = (self.verdict, &sizes[..]) {
+            self.explain_native_growth(first, last);
+        }
+        let said = match (leaks.verdict, self.verdict, leaks.suspects().first()) {
+            (Verdict::Leak, own, Some(suspect)) if own != TrendVerdict::Leak => {
+                Some((TrendVerdict::Leak, "a leak", suspect))
+            }
+            (Verdict::Unknown, TrendVerdict::Plateau, Some(suspect)) => {
+                Some((TrendVerdict::Unknown, "what may be a leak", suspect))
+            }
+            _ => None,
+        };
+        if let Some((verdict, what, suspect)) = said {
+            self.verdict = verdict;
+            self.evidence.push(format!("but the dumps show {what}: {}", suspect.title));
+        }
+        let process = subject.process.as_ref().filter(|_| self.verdict != TrendVerdict::Plateau);
+        self.next_command = process
+            .map(|it| format!("heapscope leaks {}", shell::word(&it.path.to_string_lossy())));
+        self
+    }
+
     /// Says whether the dumps, given as their numbers and bytes, account for native growth.
-    pub fn check_against_dumps(&mut self, first: (u64, u64), last: (u64, u64)) {
+    fn explain_native_growth(&mut self, first: (u64, u64), last: (u64, u64)) {
         let rss =
             |number: u64| self.samples.iter().find(|(_, it)| it.dump == Some(number))?.1.rss_bytes;
         let Some((before, after)) = rss(first.0).zip(rss(last.0)) else { return };

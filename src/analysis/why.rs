@@ -3,10 +3,10 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use crate::graph::{Reach, Retention, Role};
+use crate::graph::{Graph, NodeId, Role};
 use crate::heap::{ObjectId, PerId, Tally};
 use crate::select::naming::Namer;
-use crate::select::path_tree::{NodeId, Path, PathTree};
+use crate::select::path_tree::{Path, PathTree};
 use crate::select::population::Chosen;
 
 #[derive(Debug)]
@@ -39,16 +39,9 @@ pub struct WhyOptions {
 }
 
 impl Why {
-    pub fn of(
-        reach: &Reach<'_>,
-        retention: &Retention,
-        chosen: &Chosen,
-        subject: String,
-        options: &WhyOptions,
-    ) -> Self {
-        let heap = reach.heap;
-        let namer = Namer::new(heap, &reach.roles);
-        let mut tree = PathTree::new(reach, &namer, options.show_internals);
+    pub fn of(graph: &Graph, chosen: &Chosen, subject: String, options: &WhyOptions) -> Self {
+        let (heap, namer, retention) = (&graph.heap, Namer::new(graph), graph.retention());
+        let mut tree = PathTree::new(&namer, options.show_internals);
         let (mut total, mut garbage) = (Tally::default(), Tally::default());
         let mut route_numbers: BTreeMap<NodeId, usize> = BTreeMap::new();
         let mut ends: Vec<(NodeId, Tally)> = Vec::new();
@@ -57,7 +50,7 @@ impl Why {
         for &object in &chosen.objects {
             let own = Tally::one(heap.bytes(object));
             total += own;
-            if !reach.is_live(object) {
+            if !graph.is_live(object) {
                 garbage += own;
                 continue;
             }
@@ -86,7 +79,7 @@ impl Why {
         shown.iter().for_each(|&number| is_shown[number + 1] = true);
         let shown_objects =
             chosen.objects.iter().copied().filter(|&object| is_shown[route_of[object] as usize]);
-        let others = other_routes(reach, retention, &mut tree, shown_objects);
+        let others = other_routes(graph, &mut tree, shown_objects);
         Self {
             subject,
             total,
@@ -100,28 +93,27 @@ impl Why {
                 .map(|&node| tree.path(node))
                 .collect(),
             more_other_paths: others.len().saturating_sub(options.max_paths),
-            notes: chosen.notes.iter().cloned().chain(reach.doubt()).collect(),
+            notes: chosen.notes.iter().cloned().chain(graph.doubt()).collect(),
         }
     }
 }
 
 /// Paths over the references that the objects' own paths do not use, the most used first.
 fn other_routes<'a>(
-    reach: &Reach<'a>,
-    retention: &Retention,
+    graph: &'a Graph,
     tree: &mut PathTree<'a>,
     objects: impl Iterator<Item = ObjectId>,
 ) -> Vec<NodeId> {
-    let (heap, roles) = (reach.heap, &reach.roles);
+    let (heap, retention) = (&graph.heap, graph.retention());
     // Everything refers to a class or a thread, and cutting that is not the way to free anything.
     let is_landmark = |step: ObjectId| {
-        roles.constant_name(step).is_some()
-            || matches!(roles.of(step), Role::Thread | Role::Vm | Role::Code)
+        graph.constant_name(step).is_some()
+            || matches!(graph.role(step), Role::Thread | Role::Vm | Role::Code)
     };
     let mut is_watched: PerId<ObjectId, bool> = vec![false; heap.len()].into();
     for object in objects {
         for step in
-            reach.path_upwards(object).take_while(|&step| step == object || !is_landmark(step))
+            graph.path_upwards(object).take_while(|&step| step == object || !is_landmark(step))
         {
             if std::mem::replace(&mut is_watched[step], true) {
                 break;
@@ -130,14 +122,14 @@ fn other_routes<'a>(
     }
 
     let mut uses: BTreeMap<NodeId, u64> = BTreeMap::new();
-    for holder in reach.live_objects() {
+    for holder in graph.live_objects() {
         let mut targets: Vec<ObjectId> =
             heap.edges(holder).filter(|&target| is_watched[target]).collect();
         targets.sort_unstable();
         targets.dedup();
         for target in targets {
-            if reach.parent(target) != Some(holder)
-                && reach.counts(holder, target)
+            if graph.parent(target) != Some(holder)
+                && graph.counts(holder, target)
                 && !retention.retains(target, holder)
             {
                 let node = tree.add_through(holder, target);
@@ -147,8 +139,8 @@ fn other_routes<'a>(
             }
         }
     }
-    for &(root, target) in &reach.root_edges {
-        if is_watched[target] && reach.root_name(target) != Some(root) {
+    for (root, target) in graph.root_edges() {
+        if is_watched[target] && graph.root_name(target) != Some(root) {
             *uses.entry(tree.add_from_root(root, target)).or_default() += 1;
         }
     }

@@ -102,7 +102,7 @@ impl From<MeasureFlag> for Measure {
     }
 }
 
-#[derive(Args)]
+#[derive(Args, Default)]
 pub struct SourceFlags {
     /// Where the source files are: DIR, or PREFIX=DIR to replace the start of their paths
     #[arg(long = "source-root", value_name = "DIR")]

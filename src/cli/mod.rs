@@ -13,6 +13,7 @@ mod session;
 #[cfg_attr(not(feature = "sql"), path = "no_tables.rs")]
 mod tables;
 mod target;
+mod verdicts;
 
 use std::ffi::OsString;
 use std::num::NonZeroUsize;

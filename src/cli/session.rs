@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use super::output::Output;
 use super::progress::ReadingBar;
 use super::{default_dump, messages, recordings};
+use crate::graph::Graph;
 use crate::heap::{Census, CensusOptions, Heap, LoadOptions};
 use crate::input::{Reading, Source};
 use crate::recording;
@@ -117,6 +118,10 @@ impl Input {
             admits_generation: &|generation| filter.admits_generation(generation),
         };
         self.read_dump(|source| Census::take(source, &options), |census| &census.reading)
+    }
+
+    pub fn graph(self, options: LoadOptions) -> Result<Graph> {
+        self.heap(options).map(Graph::new)
     }
 
     pub fn heap(self, options: LoadOptions) -> Result<Heap> {

@@ -57,8 +57,8 @@ pub fn query(
                 names_only: !query.needs_whole_records(),
                 ..LoadOptions::default()
             };
-            let heap = input.heap(options)?;
-            Ok((query.run(&HeapTables::new(&heap), max_rows)?, vec![heap.reading.clone()]))
+            let graph = input.graph(options)?;
+            Ok((query.run(&HeapTables::new(&graph), max_rows)?, vec![graph.heap.reading]))
         }
         Opened::Profiles(profiles) => {
             let profile = profiles.merged(ReadOptions::default(), &Focus::default())?;
@@ -103,7 +103,8 @@ pub fn export(
             Opened::Dump(input) => store.add(
                 name,
                 &HeapTables::new(
-                    &input.heap(LoadOptions { strings: with_strings, ..LoadOptions::default() })?,
+                    &input
+                        .graph(LoadOptions { strings: with_strings, ..LoadOptions::default() })?,
                 ),
             ),
             Opened::Profiles(profiles) => store

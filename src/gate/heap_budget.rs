@@ -4,17 +4,18 @@ use super::outcome::{Amount, Contributor, RuleResult};
 use super::rules::HeapBudget;
 use crate::analysis::top::retained::{self, TopOptions};
 use crate::analysis::top::{Measure, Row, TopKey};
-use crate::graph::{Reach, Retention};
-use crate::heap::Heap;
+use crate::graph::Graph;
+
 use crate::select::grouping::GroupKey;
 use crate::select::population::{Chosen, HOW_TO_TRACE};
 use crate::util::error::{Error, Result};
 use crate::util::shell::word;
 
-pub fn judge(budgets: &[HeapBudget], heap: &Heap) -> Result<Vec<RuleResult>> {
-    let needs_graph = budgets.iter().any(|budget| budget.retained);
-    let reach = needs_graph.then(|| Reach::require(heap, "what objects retain")).transpose()?;
-    let retention = reach.as_ref().map(Retention::new);
+pub fn judge(budgets: &[HeapBudget], graph: &Graph) -> Result<Vec<RuleResult>> {
+    if budgets.iter().any(|budget| budget.retained) {
+        graph.require_roots("what objects retain")?;
+    }
+    let heap = &graph.heap;
     let key = if heap.catalog.is_traced() { GroupKey::Site } else { GroupKey::Class };
     let mut results = Vec::new();
     for HeapBudget { filter, retained, max_bytes, max_objects } in budgets {
@@ -24,10 +25,7 @@ pub fn judge(budgets: &[HeapBudget], heap: &Heap) -> Result<Vec<RuleResult>> {
                 format!("the budget for {filter} cannot be judged: {HOW_TO_TRACE}"),
             ));
         }
-        let (chosen, graph) = (
-            Chosen::by(heap, filter),
-            reach.as_ref().zip(retention.as_ref()).filter(|_| *retained),
-        );
+        let chosen = Chosen::by(heap, filter);
         let subject = if filter.is_empty() { "the heap".to_owned() } else { filter.to_string() };
         for (rule, measure, limit) in [
             ("max-bytes", Measure::Bytes, max_bytes),
@@ -38,9 +36,10 @@ pub fn judge(budgets: &[HeapBudget], heap: &Heap) -> Result<Vec<RuleResult>> {
                 key: TopKey::Group(key),
                 sort: Some(measure),
                 is_filtered: !filter.is_empty(),
+                retained: *retained,
                 max_objects: 0,
             };
-            let top = retained::top(heap, graph, &chosen, &options);
+            let top = retained::top(graph, &chosen, &options);
             let amount = if measure == Measure::Bytes { Amount::Bytes } else { Amount::Count };
             let actual = measure.of(top.retention.as_ref().map_or(top.total, |all| all.retained));
             let subject = format!("{subject}{}", if *retained { ", retained" } else { "" });

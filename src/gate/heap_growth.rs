@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::outcome::{Amount, Contributor, RuleResult, Status};
 use super::rules::Rules;
-use crate::graph::Reach;
+use crate::graph::Graph;
 use crate::heap::{Heap, Site};
 use crate::select::grouping::{GroupKey, Grouping, ranked};
 use crate::select::population::{Chosen, Population};
@@ -37,11 +37,10 @@ pub struct HeapBaseline {
 }
 
 impl HeapBaseline {
-    pub fn of(heap: &Heap) -> Self {
-        let reach = Reach::new(heap);
+    pub fn of(graph: &Graph) -> Self {
+        let (heap, rooted) = (&graph.heap, graph.rooted());
         let is_counted = |&object: &_| {
-            reach.as_ref().is_none_or(|it| it.is_live(object))
-                && !heap.kind(object).is_allocation_tracer()
+            rooted.is_none_or(|it| it.is_live(object)) && !heap.kind(object).is_allocation_tracer()
         };
         let population = Population::of_objects(
             heap,

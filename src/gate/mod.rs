@@ -18,55 +18,44 @@ pub use rules::{HeapBudget, OnUnknown, ProfileBudget, Rules, Subject, parse_coun
 
 use crate::analysis::leaks::Leaks;
 use crate::analysis::profile::comparison::Run;
-use crate::heap::Heap;
+use crate::graph::Graph;
+
 use crate::profile::Profile;
-use crate::util::error::Result;
+use crate::util::error::{Error, Result};
 
 impl Check {
-    /// `baseline` comes with the heap's own figures. `verdict` is asked for only if it is needed.
+    /// `graph` is of the main process, and `baseline` comes with its figures. `all` has the verdict
+    /// on each process, worst first, if `no-leaks` or a baseline is asked for.
     pub fn of_heap(
         rules: &Rules,
-        heap: &Heap,
+        graph: &Graph,
+        all: &[Leaks],
         baseline: Option<(&Baseline, &HeapBaseline)>,
-        verdict: impl FnOnce() -> Leaks,
     ) -> Result<Self> {
-        let mut check = Self::default();
+        let (mut check, heap) = (Self::default(), &graph.heap);
+        if heap.len() == 0 {
+            let problem =
+                "the dump has no objects, so there is nothing to check; was it written to the end?";
+            return Err(Error::input(&heap.reading.path, problem));
+        }
         let growth = baseline
             .map(|(base, now)| heap_growth::judge(rules, base.heap()?, now, heap))
             .transpose()?;
-        let has_grown = growth.as_ref().is_some_and(|growth| !growth.passed());
-        let leaks = (rules.no_leaks || has_grown).then(verdict);
-        if let Some(leaks) = leaks.as_ref().filter(|_| rules.no_leaks) {
-            check.rules.push(no_leaks::judge(rules, leaks)?);
-            check.unused_accepts = no_leaks::unused_accepts(rules, leaks);
-            check.notes.extend(leaks.notes.iter().cloned());
+        if rules.no_leaks {
+            let (result, worst) = no_leaks::judge_all(rules, all)?;
+            check.rules.push(result);
+            check.unused_accepts = no_leaks::unused_accepts(rules, all);
+            check.notes.clone_from(&worst.notes);
         }
-        check.rules.extend(heap_budget::judge(&rules.heap_budgets, heap)?);
+        check.rules.extend(heap_budget::judge(&rules.heap_budgets, graph)?);
         if let Some(mut growth) = growth {
             // A leak's own line says more than the files that its objects come from.
-            let suspects = leaks
-                .iter()
-                .flat_map(|leaks| &leaks.leaks)
-                .filter(|_| has_grown && !rules.no_leaks);
-            growth
-                .contributors
-                .splice(..0, suspects.take(outcome::CONTRIBUTORS).map(no_leaks::contributor));
+            let is_wanted = !growth.passed() && !rules.no_leaks;
+            let suspects = all[0].leaks.iter().filter(|_| is_wanted).take(outcome::CONTRIBUTORS);
+            growth.contributors.splice(..0, suspects.map(no_leaks::contributor));
             check.rules.push(growth);
         }
         Ok(check)
-    }
-
-    /// Fails the check if another process of the same recording has a leak.
-    pub fn add_other_process(&mut self, rules: &Rules, leaks: &Leaks) -> Result<()> {
-        if !leaks.leaks.is_empty() {
-            let (result, unused) =
-                (no_leaks::judge(rules, leaks)?, no_leaks::unused_accepts(rules, leaks));
-            self.unused_accepts.retain(|entry| unused.contains(entry));
-            if result.actual > result.limit {
-                self.rules[0] = result;
-            }
-        }
-        Ok(())
     }
 
     /// `profile` is all of `runs` together.

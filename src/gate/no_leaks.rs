@@ -8,7 +8,23 @@ use crate::analysis::leaks::{Doubt, Leaks, Suspect, Verdict};
 use crate::util::error::{Error, Result};
 use crate::util::shell::word;
 
-pub fn judge(rules: &Rules, leaks: &Leaks) -> Result<RuleResult> {
+/// The result for the process that is worst once the accepted leaks are set aside, and that process.
+pub fn judge_all<'a>(rules: &Rules, all: &'a [Leaks]) -> Result<(RuleResult, &'a Leaks)> {
+    let verdict = |result: &RuleResult| result.verdict.as_ref().map(|(verdict, _)| *verdict);
+    let mut worst = (judge(rules, &all[0])?, &all[0]);
+    for leaks in &all[1..] {
+        if verdict(&worst.0) == Some(Verdict::Leak) {
+            break;
+        }
+        let result = judge(rules, leaks)?;
+        if verdict(&result) > verdict(&worst.0) {
+            worst = (result, leaks);
+        }
+    }
+    Ok(worst)
+}
+
+fn judge(rules: &Rules, leaks: &Leaks) -> Result<RuleResult> {
     let dumps: Vec<String> = leaks.dumps.iter().map(|path| word(path)).collect();
     if let Some(doubt @ (Doubt::Untraced | Doubt::NoRoots | Doubt::NoInterval)) = leaks.doubt {
         let problem = format!(
@@ -66,9 +82,11 @@ pub fn contributor(suspect: &Suspect) -> Contributor {
     }
 }
 
-pub fn unused_accepts(rules: &Rules, leaks: &Leaks) -> Vec<(String, String)> {
+pub fn unused_accepts(rules: &Rules, all: &[Leaks]) -> Vec<(String, String)> {
     let is_unused = |accepted: &&Accepted| {
-        !leaks.leaks.iter().chain(&leaks.undecided).any(|it| accepted.covers(it))
+        !all.iter()
+            .flat_map(|it| it.leaks.iter().chain(&it.undecided))
+            .any(|it| accepted.covers(it))
     };
     rules.accepted.iter().filter(is_unused).map(|it| (it.key.clone(), it.reason.clone())).collect()
 }

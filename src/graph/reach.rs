@@ -9,107 +9,84 @@ use std::sync::Arc;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
-use super::finalizers;
 use super::object_set::ObjectSet;
-use super::roles::{Role, Roles};
-use crate::heap::Heap;
-use crate::heap::Tally;
-use crate::heap::{ObjectId, PerId};
-use crate::util::error::{Error, Result};
+use super::{Graph, Role, finalizers};
+use crate::heap::{Heap, ObjectId, PerId, Tally};
 
 const ACCIDENTAL_ROOT: &str = "machine_context";
 /// More than any whole dump has been seen to have.
 const USUAL_DANGLING_ROOTS: usize = 20;
 
-pub struct Reach<'a> {
-    pub heap: &'a Heap,
-    pub roles: Roles<'a>,
+pub struct Reach {
     live: ObjectSet,
     /// The live objects that are reached without the C stack or a VM cache.
     firm: ObjectSet,
     /// Includes every live object that has two holders, unless it is their class.
-    pub(super) met_again: ObjectSet,
-    pub(super) parents: Arc<PerId<ObjectId, ObjectId>>,
+    pub met_again: ObjectSet,
+    pub parents: Arc<PerId<ObjectId, ObjectId>>,
     /// For each object whose path has no earlier step.
-    root_names: FxHashMap<ObjectId, &'a str>,
-    /// Every reference from a root that counts, with the root's name.
-    pub root_edges: Vec<(&'a str, ObjectId)>,
+    roots: FxHashMap<ObjectId, RootId>,
+    /// Every reference from a root that counts.
+    root_edges: Vec<(RootId, ObjectId)>,
 }
 
-impl Heap {
-    /// Whether reachability means anything here. `since: 0` keeps the roots but not what they point at.
-    pub fn has_roots(&self) -> bool {
-        let (found, dangling) = self
-            .roots
-            .iter()
-            .fold((0, 0), |sum, root| (sum.0 + root.objects.len(), sum.1 + root.dangling));
-        let has_boot_objects = self.catalog.origins.values().any(|origin| !origin.traced);
-        found > 0 && (dangling < USUAL_DANGLING_ROOTS || (has_boot_objects && dangling < 4 * found))
-    }
+/// An index into [`Heap::roots`], or one past them for the finalizers that a dump does not list.
+type RootId = usize;
+
+/// `since: 0` keeps the roots but not what they point at, which counts as having none.
+pub fn has_roots(heap: &Heap) -> bool {
+    let found: usize = heap.roots.iter().map(|root| root.objects.len()).sum();
+    let dangling: usize = heap.roots.iter().map(|root| root.dangling).sum();
+    let has_boot_objects = || heap.catalog.origins.values().any(|origin| !origin.traced);
+    found > 0 && (dangling < USUAL_DANGLING_ROOTS || (has_boot_objects() && dangling < 4 * found))
 }
 
-impl<'a> Reach<'a> {
-    /// `question` is what needs the roots, for the error if there are none.
-    pub fn require(heap: &'a Heap, question: &str) -> Result<Self> {
-        let problem = format!(
-            "this dump has no roots (was it taken with `since:`?), so it cannot tell {question}; \
-             take a whole dump, or use `generations`, `top` and `inspect`, which need none"
-        );
-        Self::new(heap).ok_or_else(|| Error::input(&heap.reading.path, problem))
-    }
-
-    /// `None` for a dump without roots.
-    pub fn new(heap: &'a Heap) -> Option<Self> {
-        if !heap.has_roots() {
-            return None;
-        }
+impl Reach {
+    #[cold]
+    fn new(graph: &Graph) -> Self {
+        let heap = &graph.heap;
         let mut search = Search {
-            heap,
-            roles: Roles::new(heap),
+            graph,
             live: ObjectSet::with_room(heap.len()),
             met_again: ObjectSet::with_room(heap.len()),
             parents: vec![ObjectId::NONE; heap.len()].into(),
-            root_names: FxHashMap::default(),
+            roots: FxHashMap::default(),
             root_edges: Vec::new(),
             caches: Some(Vec::new()),
         };
-        let edges_of = |wanted: bool| {
-            let roots =
-                heap.roots.iter().filter(move |root| (root.name == ACCIDENTAL_ROOT) == wanted);
-            roots.flat_map(|root| root.objects.iter().map(|&object| (root.name.as_str(), object)))
-        };
-        let (late, early): (Vec<_>, Vec<_>) =
-            edges_of(false).partition(|&(name, _)| name == finalizers::ROOT_NAME);
-        search.run(early, Vec::new());
-        search.run(late, Vec::new());
+        let is_ordinary = |name: &str| name != ACCIDENTAL_ROOT && name != finalizers::ROOT_NAME;
+        search.run(edges_from(heap, is_ordinary), Vec::new());
+        search.run(edges_from(heap, |name| name == finalizers::ROOT_NAME), Vec::new());
         let unlisted = finalizers::unlisted(heap, |object| search.live.contains(object));
-        search.run(
-            unlisted.into_iter().map(|table| (finalizers::ROOT_NAME, table)).collect(),
-            Vec::new(),
-        );
+        search.run(unlisted.into_iter().map(|it| (heap.roots.len(), it)).collect(), Vec::new());
         let (firm, caches) = (search.live.clone(), search.caches.take().unwrap_or_default());
-        search.run(edges_of(true).filter(|&(_, object)| !firm.contains(object)).collect(), caches);
-        let Search { roles, live, met_again, parents, root_names, root_edges, .. } = search;
-        Some(Self {
-            heap,
-            roles,
-            live,
-            firm,
-            met_again,
-            parents: Arc::new(parents),
-            root_names,
-            root_edges,
-        })
+        let mut accidental = edges_from(heap, |name| name == ACCIDENTAL_ROOT);
+        accidental.retain(|&(_, object)| !firm.contains(object));
+        search.run(accidental, caches);
+        let Search { live, met_again, parents, roots, root_edges, .. } = search;
+        Self { live, firm, met_again, parents: Arc::new(parents), roots, root_edges }
+    }
+}
+
+fn edges_from(heap: &Heap, is_wanted: impl Fn(&str) -> bool) -> Vec<(RootId, ObjectId)> {
+    let roots = heap.roots.iter().enumerate().filter(|(_, root)| is_wanted(&root.name));
+    roots.flat_map(|(id, root)| root.objects.iter().map(move |&object| (id, object))).collect()
+}
+
+impl Graph {
+    #[inline(always)]
+    pub(super) fn reach(&self) -> &Reach {
+        self.reach.get_or_init(|| Reach::new(self))
     }
 
     #[inline]
     pub fn is_live(&self, object: ObjectId) -> bool {
-        self.live.contains(object)
+        self.reach().live.contains(object)
     }
 
     /// In the order of the file.
     pub fn live_objects(&self) -> impl Iterator<Item = ObjectId> + '_ {
-        self.live.iter()
+        self.reach().live.iter()
     }
 
     /// Visits each live object with its parent, after that parent and otherwise in file order.
@@ -146,19 +123,19 @@ impl<'a> Reach<'a> {
     /// Whether the edges of a live object explain only what nothing else does.
     #[inline]
     pub(super) fn holds_weakly(&self, object: ObjectId) -> bool {
-        !self.firm.contains(object) || self.roles.of(object) == Role::Cache
+        !self.reach().firm.contains(object) || self.role(object) == Role::Cache
     }
 
     /// Whether the edge from a live `holder` is a reason for `target` to be alive.
     #[inline]
     pub fn counts(&self, holder: ObjectId, target: ObjectId) -> bool {
-        !self.firm.contains(target) || !self.holds_weakly(holder)
+        !self.reach().firm.contains(target) || !self.holds_weakly(holder)
     }
 
     /// The step before `object` on its path.
     #[inline]
     pub fn parent(&self, object: ObjectId) -> Option<ObjectId> {
-        self.parents[object].some()
+        self.reach().parents[object].some()
     }
 
     /// The object and the steps before it, back to the one that a root holds.
@@ -168,7 +145,7 @@ impl<'a> Reach<'a> {
 
     /// The recorded variable through which `holder` has `object`; the VM may put a step or two between.
     #[inline]
-    pub fn variable(&self, holder: Option<ObjectId>, object: ObjectId) -> Option<&'a str> {
+    pub fn variable(&self, holder: Option<ObjectId>, object: ObjectId) -> Option<&str> {
         let is_on_path = |owner: Option<ObjectId>| match owner.zip(holder) {
             Some((owner, holder)) => self.path_upwards(holder).take(3).any(|step| step == owner),
             None => owner == holder,
@@ -182,8 +159,17 @@ impl<'a> Reach<'a> {
     }
 
     /// The root that holds `object`, if its path begins with it.
-    pub fn root_name(&self, object: ObjectId) -> Option<&'a str> {
-        self.root_names.get(&object).copied()
+    pub fn root_name(&self, object: ObjectId) -> Option<&str> {
+        self.reach().roots.get(&object).map(|&root| self.name_of_root(root))
+    }
+
+    /// Every reference from a root that counts, with the root's name.
+    pub fn root_edges(&self) -> impl Iterator<Item = (&str, ObjectId)> + Clone {
+        self.reach().root_edges.iter().map(|&(root, object)| (self.name_of_root(root), object))
+    }
+
+    fn name_of_root(&self, root: RootId) -> &str {
+        self.heap.roots.get(root).map_or(finalizers::ROOT_NAME, |root| &root.name)
     }
 
     pub fn garbage(&self) -> Tally {
@@ -199,25 +185,24 @@ impl<'a> Reach<'a> {
 }
 
 struct Search<'a> {
-    heap: &'a Heap,
-    roles: Roles<'a>,
+    graph: &'a Graph,
     live: ObjectSet,
     met_again: ObjectSet,
     parents: PerId<ObjectId, ObjectId>,
-    root_names: FxHashMap<ObjectId, &'a str>,
-    root_edges: Vec<(&'a str, ObjectId)>,
+    roots: FxHashMap<ObjectId, RootId>,
+    root_edges: Vec<(RootId, ObjectId)>,
     /// Those left unopened so far; `None` once it is their turn.
     caches: Option<Vec<ObjectId>>,
 }
 
-impl<'a> Search<'a> {
+impl Search<'_> {
     /// Marks all that `roots` and the edges of `waiting` lead to.
-    fn run(&mut self, roots: Vec<(&'a str, ObjectId)>, mut waiting: Vec<ObjectId>) {
-        let heap = self.heap;
+    fn run(&mut self, roots: Vec<(RootId, ObjectId)>, mut waiting: Vec<ObjectId>) {
+        let heap = &self.graph.heap;
         let (mut level, mut next) = (Vec::new(), Vec::new());
-        for &(name, object) in &roots {
+        for &(root, object) in &roots {
             if self.mark(object, ObjectId::NONE) {
-                self.root_names.insert(object, name);
+                self.roots.insert(object, root);
                 level.push(object);
             }
         }
@@ -231,7 +216,7 @@ impl<'a> Search<'a> {
             }
             put_in_file_order(&mut level, heap.len());
             for object in level.drain(..) {
-                match (self.roles.of(object), &mut self.caches) {
+                match (self.graph.role(object), &mut self.caches) {
                     (Role::Cache, Some(caches)) => caches.push(object),
                     (Role::Code | Role::Thread | Role::Binding | Role::Cache, _) => {
                         waiting.push(object)

@@ -6,8 +6,8 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
+use super::Graph;
 use super::dominators::Dominators;
-use super::reach::Reach;
 use crate::heap::Tally;
 use crate::heap::{ObjectId, PerId};
 
@@ -35,15 +35,15 @@ struct Step {
 pub struct Subtree(u32);
 
 impl Retention {
-    pub fn new(reach: &Reach<'_>) -> Self {
-        let (heap, dominators) = (reach.heap, Dominators::new(reach));
-        let (mut places, counts, end) = measure(reach, &dominators);
-        reach.top_down(
+    pub(super) fn new(graph: &Graph) -> Self {
+        let (heap, dominators) = (&graph.heap, Dominators::new(graph));
+        let (mut places, counts, end) = measure(graph, &dominators);
+        graph.top_down(
             |object| dominators.of(object),
             |object, dominator| places[object] += dominator.map_or(0, |above| places[above]),
         );
         let mut steps = vec![Step::default(); end as usize + 1];
-        fill_places(&mut steps, reach, &places, |object| Step {
+        fill_places(&mut steps, graph, &places, |object| Step {
             end: places[object] + counts[object],
             // Its own bytes for now, or the most that fit.
             bytes_before: heap.bytes(object).try_into().unwrap_or(u32::MAX),
@@ -52,7 +52,7 @@ impl Retention {
         steps[0].end = end;
 
         let mut objects = vec![ObjectId::NONE; end as usize];
-        fill_places(&mut objects, reach, &places, |object| object);
+        fill_places(&mut objects, graph, &places, |object| object);
         let (mut sum, mut carries) = (0u64, Vec::new());
         for (place, step) in steps.iter_mut().enumerate() {
             let bytes = match std::mem::replace(&mut step.bytes_before, sum as u32) {
@@ -184,13 +184,13 @@ impl Retention {
 /// through all objects and fills its own part.
 fn fill_places<T: Send>(
     column: &mut [T],
-    reach: &Reach<'_>,
+    graph: &Graph,
     places: &PerId<ObjectId, u32>,
     value: impl Fn(ObjectId) -> T + Sync,
 ) {
     let length = column.len().div_ceil(rayon::current_num_threads());
     column.par_chunks_mut(length).enumerate().for_each(|(index, part)| {
-        for object in reach.live_objects() {
+        for object in graph.live_objects() {
             let within = (places[object] as usize).wrapping_sub(index * length);
             if let Some(slot) = part.get_mut(within) {
                 *slot = value(object);
@@ -203,14 +203,14 @@ fn fill_places<T: Send>(
 /// number of places. An object is finished once all its children are, which the first column counts
 /// down until then.
 fn measure(
-    reach: &Reach<'_>,
+    graph: &Graph,
     dominators: &Dominators,
 ) -> (PerId<ObjectId, u32>, PerId<ObjectId, u32>, u32) {
-    let mut offsets: PerId<ObjectId, u32> = vec![0; reach.heap.len()].into();
-    let mut counts: PerId<ObjectId, u32> = vec![1; reach.heap.len()].into();
+    let mut offsets: PerId<ObjectId, u32> = vec![0; graph.heap.len()].into();
+    let mut counts: PerId<ObjectId, u32> = vec![1; graph.heap.len()].into();
     let mut places = 1;
-    reach.live_objects().filter_map(|it| dominators.of(it)).for_each(|above| offsets[above] += 1);
-    for object in reach.live_objects() {
+    graph.live_objects().filter_map(|it| dominators.of(it)).for_each(|above| offsets[above] += 1);
+    for object in graph.live_objects() {
         let mut step = object;
         while step <= object && offsets[step] == 0 {
             let (dominator, own) = (dominators.of(step), counts[step]);

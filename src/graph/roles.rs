@@ -2,10 +2,9 @@
 
 use rustc_hash::FxHashMap;
 
+use super::Graph;
 use crate::dump::{Address, RecordType};
-use crate::heap::Heap;
-use crate::heap::Kind;
-use crate::heap::{KindId, ObjectId, PerId};
+use crate::heap::{Heap, Kind, KindId, ObjectId, PerId};
 
 /// Containers that are objects of their own, yet say nothing about who uses them.
 const COLLECTION_CLASSES: [&str; 8] = [
@@ -50,38 +49,34 @@ impl Role {
     }
 }
 
-pub struct Roles<'a> {
-    heap: &'a Heap,
-    by_kind: PerId<KindId, Role>,
-    /// Each singleton class, and its one instance if that is in the dump.
-    attached: FxHashMap<ObjectId, Option<ObjectId>>,
+/// Each singleton class, and its one instance if that is in the dump.
+pub type Singletons = FxHashMap<ObjectId, Option<ObjectId>>;
+
+pub fn by_kind(heap: &Heap) -> PerId<KindId, Role> {
+    heap.catalog.kinds.map(|kind| role(kind, heap.catalog.classes.own_name(kind.class)))
 }
 
-impl<'a> Roles<'a> {
-    pub fn new(heap: &'a Heap) -> Self {
-        let by_kind =
-            heap.catalog.kinds.map(|kind| role(kind, heap.catalog.classes.own_name(kind.class)));
-        let is_class = heap.catalog.kinds.map(|kind| kind.record_type == RecordType::Class);
-        let classes = heap.objects().filter(|&object| is_class[heap.kind_id(object)]);
-        let attached =
-            classes.filter_map(|class| Some((class, attached_object(heap, class)?))).collect();
-        Self { heap, by_kind, attached }
-    }
+fn singletons(heap: &Heap) -> Singletons {
+    let is_class = heap.catalog.kinds.map(|kind| kind.record_type == RecordType::Class);
+    let classes = heap.objects().filter(|&object| is_class[heap.kind_id(object)]);
+    classes.filter_map(|class| Some((class, attached_object(heap, class)?))).collect()
+}
 
+impl Graph {
     #[inline]
-    pub fn of(&self, object: ObjectId) -> Role {
-        self.by_kind[self.heap.kind_id(object)]
+    pub fn role(&self, object: ObjectId) -> Role {
+        self.roles[self.heap.kind_id(object)]
     }
 
     /// `Some` for a singleton class, with its one instance if that is in the dump.
     pub fn singleton_of(&self, object: ObjectId) -> Option<Option<ObjectId>> {
-        self.attached.get(&object).copied()
+        self.singletons.get_or_init(|| singletons(&self.heap)).get(&object).copied()
     }
 
     /// The name of a class or module that has one.
     #[inline]
-    pub fn constant_name(&self, object: ObjectId) -> Option<&'a str> {
-        if self.of(object) != Role::Module || self.attached.contains_key(&object) {
+    pub fn constant_name(&self, object: ObjectId) -> Option<&str> {
+        if self.role(object) != Role::Module || self.singleton_of(object).is_some() {
             return None;
         }
         self.heap.catalog.classes.own_name(self.heap.address(object))

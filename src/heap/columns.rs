@@ -55,14 +55,6 @@ impl Heap {
         (0..self.len()).into_par_iter().map(ObjectId::from_index)
     }
 
-    /// The objects that have an edge to `object`. There is no index of these, so it is a search.
-    pub fn referrers(&self, object: ObjectId) -> Vec<ObjectId> {
-        let refers = |&holder: &ObjectId| {
-            self.reference_slots(holder).contains(&object) || self.class_of(holder) == Some(object)
-        };
-        self.par_objects().filter(refers).collect()
-    }
-
     pub fn find(&self, address: Address) -> Option<ObjectId> {
         self.index.find(address)
     }

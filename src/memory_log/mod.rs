@@ -40,6 +40,8 @@ pub struct Sample {
     pub gc_ms: Option<f64>,
     /// The number of the recording's dump that was taken then.
     pub dump: Option<u64>,
+    /// Objects that the application has allocated: a clock that stops when it is idle.
+    pub work: Option<u64>,
 }
 
 type Setter = fn(&mut Sample, u64);
@@ -63,6 +65,7 @@ fn setter(key: &str) -> Option<Setter> {
         "time_ms" => |sample, value| sample.seconds = Some(value as f64 / 1e3),
         "timestamp" => |sample, value| sample.seconds = Some(value as f64),
         "dump" => |sample, value| sample.dump = Some(value),
+        "work" => |sample, value| sample.work = Some(value),
         "rss" | "rss_bytes" => |sample, value| sample.rss_bytes = Some(value),
         "rss_kb" | "ru_maxrss" => {
             |sample, value| sample.rss_bytes = Some(value.saturating_mul(1 << 10))

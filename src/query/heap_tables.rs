@@ -1,24 +1,23 @@
 //! `objects`, `refs` and `roots`.
 
-use std::cell::OnceCell;
 use std::ops::Range;
 
 use polars::prelude::*;
 
 use super::columns::{Tables, integers, no_such_column, shared_texts, texts};
 use super::schema::{self, TableSchema};
-use crate::graph::{Reach, Retention};
+use crate::graph::Graph;
 use crate::heap::{Heap, Id, Kind, ObjectId, Origin, Site};
 
 pub struct HeapTables<'a> {
     heap: &'a Heap,
-    /// Worked out only if a column needs it.
-    retention: OnceCell<Option<Retention>>,
+    /// `None` for a dump without roots.
+    rooted: Option<&'a Graph>,
 }
 
 impl<'a> HeapTables<'a> {
-    pub fn new(heap: &'a Heap) -> Self {
-        Self { heap, retention: OnceCell::new() }
+    pub fn new(graph: &'a Graph) -> Self {
+        Self { heap: &graph.heap, rooted: graph.rooted() }
     }
 
     fn address(&self, object: Option<ObjectId>) -> Option<String> {
@@ -42,9 +41,7 @@ impl<'a> HeapTables<'a> {
         };
         let by_site =
             |text: fn(Site) -> String| by_origin(&|origin| catalog.site(origin).map(text));
-        let retention = || {
-            self.retention.get_or_init(|| Reach::new(heap).as_ref().map(Retention::new)).as_ref()
-        };
+        let retention = || self.rooted.map(Graph::retention);
         let retained = || objects().map(|object| Some(retention()?.retained(object)));
         match column {
             "address" => Ok(texts(objects().map(|it| self.address(Some(it))))),

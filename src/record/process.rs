@@ -1,10 +1,8 @@
 //! The recorder's side of one Ruby process: its messages, its log and its dumps.
 
-use std::fs::{self, OpenOptions};
-use std::io::{self, Write};
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
+use std::{fs, io};
 
 use serde_json::{Map, Value};
 use tokio::task::JoinHandle;
@@ -173,32 +171,24 @@ impl Process {
         let Some(directory) = self.directory.as_ref().filter(|_| !self.unlogged.is_empty()) else {
             return Ok(());
         };
-        let lines = std::mem::take(&mut self.unlogged);
-        let mut log = OpenOptions::new()
-            .append(true)
-            .create(true)
-            .mode(0o600)
-            .open(directory.join(recording::LOG))?;
-        let length = log.metadata()?.len();
-        log.write_all(lines.as_bytes()).inspect_err(|_| _ = log.set_len(length))
+        recording::append_to_log(directory, &std::mem::take(&mut self.unlogged))
     }
 
     fn finish_dump(&mut self, outcome: Result<PathBuf, String>, options: &RecordOptions) {
         (self.requested, self.last_dump) = (None, Instant::now());
-        let answer = match outcome
-            .and_then(|path| path.canonicalize().map_err(|error| error.to_string()))
-        {
-            Ok(path) => {
-                let dumps = path.parent().map(recording::dumps_in).unwrap_or_default();
-                let surplus = options.keep.map_or(0, |keep| dumps.len().saturating_sub(keep.get()));
-                dumps[..surplus].iter().for_each(|old| _ = fs::remove_file(old));
-                format!("ok {}", path.display())
-            }
-            Err(problem) => {
-                self.complain(format!("cannot save a dump: {problem}"), options);
-                format!("no {problem}")
-            }
-        };
+        let answer =
+            match outcome.and_then(|path| path.canonicalize().map_err(|error| error.to_string())) {
+                Ok(path) => {
+                    if let Some((process, keep)) = path.parent().zip(options.keep) {
+                        recording::keep_newest_dumps(process, keep.get());
+                    }
+                    format!("ok {}", path.display())
+                }
+                Err(problem) => {
+                    self.complain(format!("cannot save a dump: {problem}"), options);
+                    format!("no {problem}")
+                }
+            };
         for path in self.asks.drain(..) {
             let _ = write_file(&path, Access::Private, |out| out.write_all(answer.as_bytes()));
         }

@@ -1,23 +1,27 @@
-//! A recording on disk. `docs/capturing.md` describes the layout.
+//! A recording on disk: the only code that knows the directory's layout, to write it or to read it.
+//! `docs/capturing.md` describes the layout.
 
 pub mod archive;
-pub mod pauses;
+mod pauses;
 
-use std::fs::{self, DirBuilder};
-use std::io;
-use std::os::unix::fs::DirBuilderExt;
+use std::cmp::Reverse;
+use std::fs::{self, DirBuilder, OpenOptions};
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::input::read_text;
+use crate::input::{Source, read_text};
+use crate::memory_log::{GcLog, Sample};
 use crate::util::atomic_file::{Access, write_file};
 use crate::util::error::{Error, Result};
 
 const VERSION: u64 = 1;
 const MARKER: &str = "recording.json";
 const PROCESS: &str = "process.json";
-pub const LOG: &str = "gc.jsonl";
+const LOG: &str = "gc.jsonl";
 const DUMP_ENDING: &str = ".json.zst";
 
 /// The field names are the keys of `process.json`.
@@ -39,11 +43,19 @@ pub struct RecordedProcess {
     pub description: Description,
     /// Oldest first.
     pub dumps: Vec<PathBuf>,
+    /// Empty if the log cannot be read, since the dumps are of use without it.
+    pub samples: Vec<Sample>,
 }
 
 /// Whether `path` is a recording, or one process of one.
 pub fn is_recording(path: &Path) -> bool {
     [MARKER, PROCESS].iter().any(|name| path.join(name).is_file())
+}
+
+/// The directory of the recorded process that `dump` lies in.
+pub fn process_of(dump: &Path) -> Option<String> {
+    let directory = dump.parent().filter(|it| is_recording(it))?.display().to_string();
+    Some(if directory.is_empty() { ".".to_owned() } else { directory })
 }
 
 /// Notes the run, so that one which records nothing is not mistaken for the one before.
@@ -79,6 +91,18 @@ pub fn describe(process: &Path, description: &Description) -> io::Result<()> {
     })
 }
 
+/// Adds whole lines to the log of a process, or nothing.
+pub fn append_to_log(process: &Path, lines: &str) -> io::Result<()> {
+    let mut log =
+        OpenOptions::new().append(true).create(true).mode(0o600).open(process.join(LOG))?;
+    let length = log.metadata()?.len();
+    log.write_all(lines.as_bytes()).inspect_err(|_| _ = log.set_len(length))
+}
+
+pub fn keep_newest_dumps(process: &Path, count: usize) {
+    dumps_in(process).iter().rev().skip(count).for_each(|old| _ = fs::remove_file(old));
+}
+
 pub fn dump_path(process: &Path, number: u64) -> PathBuf {
     process.join(format!("{number:04}{DUMP_ENDING}"))
 }
@@ -108,24 +132,19 @@ fn read_description(path: &Path) -> Result<Description> {
     Ok(description)
 }
 
-/// The processes of the latest run in a recording, the one with the biggest last dump first.
+/// The processes of the latest run in a recording: those with dumps first, and then those that took
+/// most memory. Never empty.
 pub fn processes(path: &Path) -> Result<Vec<RecordedProcess>> {
-    let read = |path: PathBuf| {
-        Ok(RecordedProcess {
-            description: read_description(&path.join(PROCESS))?,
-            dumps: dumps_in(&path),
-            path,
-        })
-    };
     if path.join(PROCESS).is_file() {
-        return Ok(vec![read(path.to_owned())?]);
+        return Ok(vec![RecordedProcess::read(path.to_owned())?]);
     }
     let begun = read_description(&path.join(MARKER))?.run_ms;
     let entries =
         fs::read_dir(path).map_err(|error| Error::read(&path.to_string_lossy(), error))?;
     let directories =
         entries.flatten().map(|entry| entry.path()).filter(|path| path.join(PROCESS).is_file());
-    let mut processes: Vec<RecordedProcess> = directories.map(read).collect::<Result<_>>()?;
+    let mut processes: Vec<RecordedProcess> =
+        directories.map(RecordedProcess::read).collect::<Result<_>>()?;
     let latest = processes.iter().map(|it| it.description.run_ms).max();
     if latest.is_some_and(|latest| latest < begun) {
         let problem = "the latest run recorded no Ruby process; to read one of an earlier run, name its directory in here";
@@ -133,8 +152,8 @@ pub fn processes(path: &Path) -> Result<Vec<RecordedProcess>> {
     }
     processes.retain(|it| Some(it.description.run_ms) == latest);
     processes.sort_by_cached_key(|it| {
-        let bytes = it.dumps.last().and_then(|dump| dump.metadata().ok()).map(|dump| dump.len());
-        (std::cmp::Reverse(bytes), it.path.clone())
+        let memory = it.samples.iter().map(|it| (it.rss_bytes, it.live_slots)).max();
+        (it.dumps.is_empty(), Reverse(memory), it.path.clone())
     });
     if processes.is_empty() {
         return Err(Error::input(
@@ -146,11 +165,26 @@ pub fn processes(path: &Path) -> Result<Vec<RecordedProcess>> {
 }
 
 impl RecordedProcess {
+    fn read(path: PathBuf) -> Result<Self> {
+        let description = read_description(&path.join(PROCESS))?;
+        let log = Source::open(&path.join(LOG), Arc::new(|_| {})).and_then(GcLog::read);
+        let samples = log.map(|log| log.samples).unwrap_or_default();
+        Ok(Self { description, dumps: dumps_in(&path), samples, path })
+    }
+
+    pub fn log_path(&self) -> PathBuf {
+        self.path.join(LOG)
+    }
+
+    pub fn last_dump(&self) -> Result<&PathBuf> {
+        let problem = "this recording has no dump yet; `heapscope snapshot PID` takes one, and `heapscope trend` needs none";
+        self.dumps.last().ok_or_else(|| Error::input(&self.path.to_string_lossy(), problem))
+    }
+
     /// The dumps to compare: all but those at the end between which the process hardly worked,
     /// since a leak that pauses with the traffic would pass for one that has stopped.
     pub fn series(&self) -> &[PathBuf] {
-        let log = fs::read_to_string(self.path.join(LOG)).unwrap_or_default();
-        let idle = pauses::idle_dumps(&log);
+        let idle = pauses::idle_dumps(&self.samples);
         let is_idle = |dump: &&PathBuf| dump_number(dump).is_some_and(|it| idle.contains(&it));
         let count = self.dumps.iter().skip(1).rev().take_while(is_idle).count();
         &self.dumps[..self.dumps.len() - count]

@@ -1,33 +1,25 @@
 //! Finds, in a recording's log, the dumps before which the process hardly worked.
 
-use serde::Deserialize;
+use crate::memory_log::Sample;
 
 /// An interval is idle with this many times less work than the busiest.
 const BELOW_BUSIEST: f64 = 20.0;
 /// Or than before the first dump, which includes boot, both in all and for each second.
 const BELOW_START: f64 = 200.0;
 
-#[derive(Deserialize)]
-struct Moment {
-    time_ms: f64,
-    work: f64,
-    dump: Option<u64>,
-}
-
 /// Their numbers.
-pub fn idle_dumps(log: &str) -> Vec<u64> {
-    let lines = log.lines().enumerate().filter(|(at, line)| *at == 0 || line.contains("\"dump\":"));
-    let moments: Vec<Moment> =
-        lines.filter_map(|(_, line)| serde_json::from_str(line).ok()).collect();
-    let dumps: Vec<&Moment> = moments.iter().filter(|moment| moment.dump.is_some()).collect();
-    let Some(first) = dumps.first() else { return Vec::new() };
-    let work = |pair: &[&Moment]| pair[1].work - pair[0].work;
-    let busiest = dumps.windows(2).map(work).fold(0.0, f64::max);
-    let is_idle = |pair: &&[&Moment]| {
-        let length = (pair[1].time_ms - pair[0].time_ms) / (first.time_ms - moments[0].time_ms);
-        work(pair) < (busiest / BELOW_BUSIEST).max(first.work * length.min(1.0) / BELOW_START)
+pub fn idle_dumps(log: &[Sample]) -> Vec<u64> {
+    // The number of each dump, the seconds since the log began, and the work so far.
+    let moment = |it: &Sample| Some((it.dump?, it.seconds? - log[0].seconds?, it.work? as f64));
+    let dumps: Vec<(u64, f64, f64)> = log.iter().filter_map(moment).collect();
+    let Some(&(_, first_seconds, first_work)) = dumps.first() else { return Vec::new() };
+    let intervals = dumps.windows(2).map(|it| (it[1].0, it[1].1 - it[0].1, it[1].2 - it[0].2));
+    let busiest = intervals.clone().map(|(_, _, work)| work).fold(0.0, f64::max);
+    let is_idle = |&(_, seconds, work): &(u64, f64, f64)| {
+        let length = (seconds / first_seconds).min(1.0);
+        work < (busiest / BELOW_BUSIEST).max(first_work * length / BELOW_START)
     };
-    dumps.windows(2).filter(is_idle).filter_map(|pair| pair[1].dump).collect()
+    intervals.filter(is_idle).map(|(dump, ..)| dump).collect()
 }
 
 #[cfg(test)]
@@ -35,11 +27,13 @@ mod tests {
     use super::*;
 
     fn idle(dumps: &[(u64, u64)]) -> Vec<u64> {
-        let line = |(dump, (seconds, work)): (u64, &(u64, u64))| {
-            format!("\n{{\"time_ms\":{seconds}000,\"work\":{work},\"dump\":{dump}}}")
+        let sample = |(dump, &(seconds, work)): (u64, &(u64, u64))| Sample {
+            seconds: Some(seconds as f64),
+            work: Some(work),
+            dump: Some(dump).filter(|&dump| dump > 0),
+            ..Sample::default()
         };
-        let lines: String = (1..).zip(dumps).map(line).collect();
-        idle_dumps(&format!("{{\"time_ms\":0,\"work\":0}}{lines}"))
+        idle_dumps(&Vec::from_iter((0..).zip([&(0, 0)].into_iter().chain(dumps)).map(sample)))
     }
 
     #[test]

@@ -2,7 +2,7 @@
 
 use super::naming::{Described, Namer, root_label};
 use super::path_tree::{Path, PathTree};
-use crate::graph::{Reach, Role};
+use crate::graph::Role;
 use crate::heap::ObjectId;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -22,31 +22,30 @@ pub struct Holder {
 
 impl Holder {
     /// `object` must be alive.
-    pub fn of(reach: &Reach<'_>, namer: &Namer<'_>, object: ObjectId) -> Self {
-        let mut tree = PathTree::new(reach, namer, false);
+    pub fn of(namer: &Namer<'_>, object: ObjectId) -> Self {
+        let (graph, mut tree) = (namer.graph, PathTree::new(namer, false));
         let node = tree.add(object);
         let path = tree.path(node);
         let (mut module, mut instance) = (None, None);
-        for step in reach.path_upwards(object) {
-            let role = namer.roles.of(step);
-            module =
-                namer.roles.constant_name(namer.roles.singleton_of(step).flatten().unwrap_or(step));
+        for step in graph.path_upwards(object) {
+            let role = graph.role(step);
+            module = graph.constant_name(graph.singleton_of(step).flatten().unwrap_or(step));
             if instance.is_none() && step != object && matches!(role, Role::Instance | Role::Thread)
             {
                 // A thread keeps its locals in the fiber that it is running.
                 let is_thread =
-                    |above: &ObjectId| role == Role::Thread && namer.roles.of(*above) == role;
-                instance = Some(namer.class(reach.parent(step).filter(is_thread).unwrap_or(step)));
+                    |above: &ObjectId| role == Role::Thread && graph.role(*above) == role;
+                instance = Some(namer.class(graph.parent(step).filter(is_thread).unwrap_or(step)));
             }
             // Whoever started a thread does not own its locals.
             if module.is_some() || (role == Role::Thread && step != object) {
                 break;
             }
         }
-        let own_class = (namer.roles.of(object) == Role::Instance).then(|| namer.class(object));
+        let own_class = (graph.role(object) == Role::Instance).then(|| namer.class(object));
         let owner = module.filter(|&name| name != "Object").or(instance).or(own_class).or(module);
         let name = namer.name(object);
-        let variable = variable(reach, namer, object);
+        let variable = variable(namer, object);
         let title = match instance.or(module) {
             _ if variable.is_some() => {
                 format!("{name} in {}", variable.as_deref().unwrap_or_default())
@@ -70,9 +69,10 @@ impl Holder {
     }
 }
 
-fn variable(reach: &Reach<'_>, namer: &Namer<'_>, object: ObjectId) -> Option<String> {
-    let variables = reach.heap.variables.holding(object);
-    let on_path = reach.variable(reach.parent(object), object);
+fn variable(namer: &Namer<'_>, object: ObjectId) -> Option<String> {
+    let graph = namer.graph;
+    let variables = graph.heap.variables.holding(object);
+    let on_path = graph.variable(graph.parent(object), object);
     let variable =
         variables.iter().find(|it| Some(it.name.as_str()) == on_path).or(variables.first())?;
     let instance = variable.owner.filter(|_| variable.name.starts_with('@'));

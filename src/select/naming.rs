@@ -2,7 +2,7 @@
 
 use super::grouping::{GroupKey, Grouping};
 use crate::dump::{Address, RecordType};
-use crate::graph::{Role, Roles};
+use crate::graph::{Graph, Role};
 use crate::heap::{Heap, ObjectId, OriginId, PerId, Site, Tally};
 use crate::util::units::counted;
 
@@ -30,7 +30,7 @@ pub enum Likeness {
 
 pub struct Namer<'a> {
     pub heap: &'a Heap,
-    pub roles: &'a Roles<'a>,
+    pub graph: &'a Graph,
     pub classes: Grouping,
     pub sites: Grouping,
     has_site: PerId<OriginId, bool>,
@@ -42,16 +42,12 @@ pub const SHARED_STORAGE: &str = "shared storage";
 const STRING_PREVIEW_CHARS: usize = 60;
 
 impl<'a> Namer<'a> {
-    pub fn new(heap: &'a Heap, roles: &'a Roles<'a>) -> Self {
+    pub fn new(graph: &'a Graph) -> Self {
+        let heap = &graph.heap;
         let [classes, sites] =
             [GroupKey::Class, GroupKey::Site].map(|key| Grouping::new(&heap.catalog, key));
-        Self {
-            heap,
-            roles,
-            classes,
-            sites,
-            has_site: heap.catalog.origins.map(|origin| origin.file.is_some()),
-        }
+        let has_site = heap.catalog.origins.map(|origin| origin.file.is_some());
+        Self { heap, graph, classes, sites, has_site }
     }
 
     #[inline]
@@ -85,11 +81,11 @@ impl<'a> Namer<'a> {
 
     #[inline]
     pub fn likeness(&self, object: ObjectId) -> Likeness {
-        if self.roles.constant_name(object).is_some() {
+        if self.graph.constant_name(object).is_some() {
             return Likeness::Unique(object);
         }
         let is_generic =
-            matches!(self.roles.of(object), Role::Collection | Role::Closure | Role::Module);
+            matches!(self.graph.role(object), Role::Collection | Role::Closure | Role::Module);
         let site = if is_generic { self.site_group(object) } else { None };
         Likeness::Alike {
             class: self.class_group(object) as u32,
@@ -98,18 +94,19 @@ impl<'a> Namer<'a> {
     }
 
     pub fn describe(&self, object: ObjectId) -> Described {
+        let unit = match self.heap.record_type(object) {
+            RecordType::Hash => Some("entry"),
+            RecordType::Array => Some("element"),
+            RecordType::String => Some("byte"),
+            _ => None,
+        };
         let mut label = self.name(object);
-        match (self.heap.record_type(object), self.heap.length(object)) {
-            (RecordType::Hash, Some(length)) => {
-                label += &format!(" ({})", counted(length, "entry"))
-            }
-            (RecordType::Array, Some(length)) => {
-                label += &format!(" ({})", counted(length, "element"))
-            }
-            (RecordType::String, Some(length)) => {
-                label += &format!(" ({})", counted(length, "byte"))
-            }
-            _ => {}
+        if let Some((length, unit)) = self.heap.length(object).zip(unit) {
+            // A name such as `Array (hidden)` has its bracket already.
+            label = match label.strip_suffix(')') {
+                Some(open) => format!("{open}, {})", counted(length, unit)),
+                None => format!("{label} ({})", counted(length, unit)),
+            };
         }
         if let Some(text) = self.heap.string(object).map(|value| value.text()) {
             let more = if text.chars().count() > STRING_PREVIEW_CHARS { "…" } else { "" };
@@ -119,7 +116,7 @@ impl<'a> Namer<'a> {
                 text.chars().take(STRING_PREVIEW_CHARS).collect::<String>()
             );
         }
-        Described { label: label.replace(") (", ", "), ..self.describe_kind(object) }
+        Described { label, ..self.describe_kind(object) }
     }
 
     /// Without what sets the object apart from others like it.
@@ -129,16 +126,16 @@ impl<'a> Namer<'a> {
             label: self.name(object),
             class: self.class(object).to_owned(),
             site: self.heap.site(object),
-            role: self.roles.of(object),
+            role: self.graph.role(object),
         }
     }
 
     pub fn name(&self, object: ObjectId) -> String {
-        match (self.roles.of(object), self.heap.site(object)) {
-            (Role::Module, _) => match self.roles.singleton_of(object) {
+        match (self.graph.role(object), self.heap.site(object)) {
+            (Role::Module, _) => match self.graph.singleton_of(object) {
                 None => self.module_name(object),
                 Some(None) => "singleton class".to_owned(),
-                Some(Some(of)) if self.roles.of(of) == Role::Module => {
+                Some(Some(of)) if self.graph.role(of) == Role::Module => {
                     format!("singleton class of {}", self.module_name(of))
                 }
                 Some(Some(of)) => format!("singleton class of one {}", self.class(of)),
@@ -170,7 +167,7 @@ impl<'a> Namer<'a> {
 
     /// What a holder's role alone says about its references.
     pub fn manner(&self, holder: ObjectId) -> Option<&'static str> {
-        match self.roles.of(holder) {
+        match self.graph.role(holder) {
             Role::Thread => Some("thread-local or stack variable"),
             Role::Environment => Some("local variable"),
             Role::Code => Some("code"),
@@ -192,4 +189,13 @@ pub fn root_label(name: &str) -> &str {
         "finalizers" => "a finalizer",
         other => other,
     }
+}
+
+#[test]
+fn brackets_in_a_string_stay_as_they_are() {
+    let mut dump = crate::testing::DumpBuilder::default();
+    let text = dump.add("STRING", r#""bytesize":7, "value":"(a) (b)""#, 40, &[]);
+    let graph = Graph::new(dump.load());
+    let label = Namer::new(&graph).describe(text.id(&graph.heap)).label;
+    assert!(label.ends_with(r#"7 bytes) "(a) (b)""#), "{label}");
 }

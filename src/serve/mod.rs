@@ -183,7 +183,7 @@ impl Site {
     }
 
     fn tree(&self, parameters: &Parameters) -> Result<String, Refusal> {
-        self.browser.graph.ok_or_else(|| {
+        self.browser.retention.ok_or_else(|| {
             ("No dominator tree", "This dump has no roots; was it taken with since:?".to_owned())
         })?;
         let top = parameters.at.as_deref().map(|address| self.find(address)).transpose()?;

@@ -6,6 +6,7 @@ use rayon::prelude::*;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::dump::RecordType;
+use crate::graph::has_roots;
 use crate::heap::identity::Identity;
 use crate::heap::{Heap, KindId, ObjectId, OriginId, PerId};
 
@@ -47,7 +48,7 @@ impl<'a> Matcher<'a> {
         let classes = heaps.map(|Heap { catalog, .. }| {
             catalog.kinds.map(|kind| match kind.class {
                 // A `since:` dump has no names for most classes.
-                _ if !heaps.iter().all(|heap| heap.has_roots()) => kind.class.0,
+                _ if !heaps.iter().all(|heap| has_roots(heap)) => kind.class.0,
                 _ => FxBuildHasher.hash_one(catalog.class_name(kind)),
             })
         });
@@ -92,7 +93,7 @@ impl<'a> Matcher<'a> {
         let is_too_old =
             |&&object: &&ObjectId| self.heaps[1].generation(object) < earlier.generation();
         let is_in_order = earlier.generation() <= later.generation();
-        let is_whole = self.heaps[0].has_roots() && !self.heaps[0].reading.cut;
+        let is_whole = has_roots(self.heaps[0]) && !self.heaps[0].reading.cut;
         let misplaced =
             is_in_order && is_whole && new_objects.iter().filter(is_too_old).count() > STRAYS;
         (misplaced || self.have_classes_moved()).then_some(Obstacle::Compaction)

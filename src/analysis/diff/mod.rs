@@ -6,7 +6,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use super::top::Measure;
-use crate::graph::Reach;
+use crate::graph::Graph;
 use crate::heap::identity::Identity;
 use crate::heap::{Heap, ObjectId, Tally};
 use crate::select::filter::Filter;
@@ -134,17 +134,17 @@ impl Comparison {
             .extend(order_note(&first, &heap).filter(|_| obstacle != Some(Obstacle::OtherProcess)));
         drop(first);
         if count > 2 {
-            let third = load(2)?;
-            let (matcher, reach) = (Matcher::new(&heap, &third), Reach::new(&third));
-            let is_alive =
-                |object: ObjectId| reach.as_ref().is_none_or(|reach| reach.is_live(object));
+            let graph = Graph::new(load(2)?);
+            let (third, rooted) = (&graph.heap, graph.rooted());
+            let matcher = Matcher::new(&heap, third);
+            let is_alive = |object: ObjectId| rooted.is_none_or(|graph| graph.is_live(object));
             obstacle = obstacle.or_else(|| matcher.obstacle(&matcher.new_objects()));
             notes.extend(
-                order_note(&heap, &third).filter(|_| obstacle != Some(Obstacle::OtherProcess)),
+                order_note(&heap, third).filter(|_| obstacle != Some(Obstacle::OtherProcess)),
             );
             chosen.objects.retain(|&object| matcher.later(object).is_some_and(is_alive));
-            let last = Chosen::by(&third, filter).objects;
-            ledger.enter(&third, last.iter().filter(|&&it| is_alive(it)), |it| &mut it.last);
+            let last = Chosen::by(third, filter).objects;
+            ledger.enter(third, last.iter().filter(|&&it| is_alive(it)), |it| &mut it.last);
         }
         ledger.enter(&heap, chosen.objects.iter(), |it| &mut it.new);
         match obstacle {

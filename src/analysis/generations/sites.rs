@@ -5,13 +5,13 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
-use crate::graph::{Reach, Role, Roles};
-use crate::heap::{Heap, ObjectId, PerId, Tally};
+use crate::graph::{Graph, NodeId, Role};
+use crate::heap::{ObjectId, PerId, Tally};
 use crate::select::filter::Filter;
 use crate::select::grouping::{Group, ranked};
 use crate::select::holder::Holder;
 use crate::select::naming::Namer;
-use crate::select::path_tree::{NodeId, PathTree};
+use crate::select::path_tree::PathTree;
 use crate::select::population::Chosen;
 
 #[derive(Debug)]
@@ -43,23 +43,23 @@ pub struct SiteRow {
 const MAIN_HOLDERS: usize = 3;
 
 impl GenerationSites {
-    pub fn of(heap: &Heap, filter: &Filter, max_sites: usize) -> Self {
-        let (chosen, reach, roles) = (Chosen::by(heap, filter), Reach::new(heap), Roles::new(heap));
-        let namer = Namer::new(heap, &roles);
+    pub fn of(graph: &Graph, filter: &Filter, max_sites: usize) -> Self {
+        let (heap, namer, rooted) = (&graph.heap, Namer::new(graph), graph.rooted());
+        let chosen = Chosen::by(heap, filter);
         let mut members: BTreeMap<usize, Vec<ObjectId>> = BTreeMap::new();
         for &object in &chosen.objects {
             members.entry(namer.sites.group_of_object(heap, object)).or_default().push(object);
         }
         let mut sites: Vec<(SiteRow, Vec<ObjectId>)> = members
             .into_iter()
-            .map(|(site, objects)| (site_row(&namer, reach.as_ref(), site, &objects), objects))
+            .map(|(site, objects)| (site_row(&namer, rooted, site, &objects), objects))
             .collect();
         sites.sort_by_key(|(site, _)| Reverse((site.tally.objects, site.tally.bytes)));
 
         let (mut holders, mut notes) = (Vec::new(), chosen.notes);
-        if let Some(reach) = &reach {
-            holders = name_holders(reach, &namer, filter, &mut sites, max_sites);
-            notes.extend(reach.doubt());
+        if let Some(graph) = rooted {
+            holders = name_holders(&namer, filter, &mut sites, max_sites);
+            notes.extend(graph.doubt());
         } else {
             notes.push("this dump has no roots (was it taken with `since:`?), so it cannot tell holders or garbage".to_owned());
         }
@@ -72,7 +72,7 @@ impl GenerationSites {
                 .collect::<Vec<_>>()
                 .join(", "),
             total: sites.iter().map(|site| site.tally).sum(),
-            garbage: reach.is_some().then(|| sites.iter().filter_map(|site| site.garbage).sum()),
+            garbage: rooted.is_some().then(|| sites.iter().filter_map(|site| site.garbage).sum()),
             sites,
             holders,
             notes,
@@ -82,7 +82,7 @@ impl GenerationSites {
 
 fn site_row(
     namer: &Namer<'_>,
-    reach: Option<&Reach<'_>>,
+    graph: Option<&Graph>,
     site: usize,
     objects: &[ObjectId],
 ) -> SiteRow {
@@ -94,8 +94,8 @@ fn site_row(
     SiteRow {
         group: namer.sites.groups[site].clone(),
         tally: objects.iter().map(tally).sum(),
-        garbage: reach
-            .map(|reach| objects.iter().filter(|&&object| !reach.is_live(object)).map(tally).sum()),
+        garbage: graph
+            .map(|graph| objects.iter().filter(|&&object| !graph.is_live(object)).map(tally).sum()),
         classes: owned(ranked(objects.iter().map(|&object| (namer.class(object), 1)))),
         methods: owned(ranked(
             objects.iter().filter_map(|&object| Some((heap.origin(object).method.as_deref()?, 1))),
@@ -106,30 +106,24 @@ fn site_row(
 
 /// Gives the first `max_sites` sites their holder, and returns the main holders of all.
 fn name_holders(
-    reach: &Reach<'_>,
     namer: &Namer<'_>,
     filter: &Filter,
     sites: &mut [(SiteRow, Vec<ObjectId>)],
     max_sites: usize,
 ) -> Vec<(Holder, u64)> {
-    let mut tree = PathTree::new(reach, namer, false);
-    let mut finder = HolderFinder { reach, filter, found: vec![None; reach.heap.len()].into() };
+    let (graph, mut tree) = (namer.graph, PathTree::new(namer, false));
+    let mut finder = HolderFinder { graph, filter, found: vec![None; graph.heap.len()].into() };
     let mut all: FxHashMap<NodeId, u64> = FxHashMap::default();
     let mut described: FxHashMap<NodeId, Holder> = FxHashMap::default();
     let mut describe = |tree: &PathTree<'_>, (node, objects): (NodeId, u64)| {
-        (
-            described
-                .entry(node)
-                .or_insert_with(|| Holder::of(reach, namer, tree.example(node)))
-                .clone(),
-            objects,
-        )
+        let holder = described.entry(node).or_insert_with(|| Holder::of(namer, tree.example(node)));
+        (holder.clone(), objects)
     };
     for (index, (site, objects)) in sites.iter_mut().enumerate() {
         let direct = ranked(
             objects
                 .iter()
-                .filter(|&&object| reach.is_live(object))
+                .filter(|&&object| graph.is_live(object))
                 .map(|&object| (finder.holder(object), 1)),
         );
         let merged =
@@ -142,7 +136,7 @@ fn name_holders(
 }
 
 struct HolderFinder<'a> {
-    reach: &'a Reach<'a>,
+    graph: &'a Graph,
     filter: &'a Filter,
     found: PerId<ObjectId, Option<ObjectId>>,
 }
@@ -151,25 +145,26 @@ impl HolderFinder<'_> {
     /// Objects of one generation mostly hold each other, so the holder is the first step up the
     /// path that is from another, or that a class or a root holds directly.
     fn holder(&mut self, object: ObjectId) -> ObjectId {
-        let (reach, roles) = (self.reach, &self.reach.roles);
+        let graph = self.graph;
         let is_storage = |step: ObjectId| {
-            roles.of(step).is_plumbing()
-                || reach.parent(step).is_some_and(|above| reach.heap.kind(above).shared)
+            graph.role(step).is_plumbing()
+                || graph.parent(step).is_some_and(|above| graph.heap.kind(above).shared)
         };
         let (mut passed, mut holder) = (Vec::new(), object);
-        for step in reach.path_upwards(object) {
+        for step in graph.path_upwards(object) {
             if let Some(known) = self.found[step] {
                 holder = known;
                 break;
             }
-            let is_landmark = roles.constant_name(step).is_some() || roles.of(step) == Role::Thread;
+            let is_landmark =
+                graph.constant_name(step).is_some() || graph.role(step) == Role::Thread;
             if step != object && is_landmark {
-                let is_container = holder != object && roles.of(holder) == Role::Collection;
+                let is_container = holder != object && graph.role(holder) == Role::Collection;
                 holder = if is_container { holder } else { step };
                 break;
             }
             holder = if is_storage(step) { holder } else { step };
-            if !self.filter.admits_generation(reach.heap.generation(step)) && !is_storage(step) {
+            if !self.filter.admits_generation(graph.heap.generation(step)) && !is_storage(step) {
                 break;
             }
             passed.push(step);

@@ -5,6 +5,7 @@
 //! makes one suspect of each cause.
 
 mod measure;
+mod processes;
 mod rules;
 mod series;
 mod suspects;
@@ -14,14 +15,16 @@ use std::cmp::Reverse;
 
 use rustc_hash::FxHashSet;
 
+pub use processes::{Judged, Subject, Verdicts};
 pub use rules::outlook::Bound;
 pub use series::Series;
 pub use suspects::Suspect;
 pub use suspects::payload::SiteShare;
 
 use super::summary::accumulation::{self, AccumulationPoint};
-use crate::graph::{Reach, Retention};
-use crate::heap::{Heap, Tally};
+use crate::graph::Graph;
+use crate::heap::Tally;
+use crate::ruby::SourceRoots;
 use crate::select::holder::Holder;
 use crate::select::naming::Namer;
 use crate::util::units::counted;
@@ -38,12 +41,13 @@ pub const DEFAULT_MIN_BYTES: u64 = 20_000;
 const MOST_BOUNDED: usize = 20;
 const ACCUMULATION_POINTS: usize = 8;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+/// From best to worst.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Verdict {
-    Leak,
     None,
     #[default]
     Unknown,
+    Leak,
 }
 
 impl Verdict {
@@ -97,6 +101,8 @@ pub struct Leaks {
     pub verdict: Verdict,
     /// The dumps that were compared, oldest first; one, if it was judged alone.
     pub dumps: Vec<String>,
+    /// The live heap in each of them, if there are several.
+    pub live_bytes: Vec<u64>,
     /// The directory of the recorded process that they are of, if the caller knows one.
     pub recording: Option<String>,
     /// Worst first.
@@ -133,45 +139,41 @@ pub struct LeftOut {
 }
 
 impl Leaks {
-    /// `heap` is the newest dump, and `series` the ones before it. The graph is a by-product.
-    pub fn of(
-        heap: &Heap,
-        series: Series,
-        min_bytes: u64,
-    ) -> (Self, Option<(Reach<'_>, Retention)>) {
+    /// `graph` is of the newest dump, and `series` has the ones before it.
+    pub fn of(graph: &Graph, series: Series, min_bytes: u64) -> Self {
         let Series { mut snapshots, paths: mut dumps, notes, is_damaged } = series;
+        let heap = &graph.heap;
         dumps.push(heap.reading.path.clone());
-        let Some(reach) = Reach::new(heap) else {
-            return (Self { dumps, notes, doubt: Some(Doubt::NoRoots), ..Self::default() }, None);
-        };
-        let (retention, (namer, families, timeline, candidates)) = rayon::join(
-            || Retention::new(&reach),
+        if graph.rooted().is_none() {
+            return Self { dumps, notes, doubt: Some(Doubt::NoRoots), ..Self::default() };
+        }
+        let namer = Namer::new(graph);
+        let (retention, (families, timeline, candidates)) = rayon::join(
+            || graph.retention(),
             || {
-                let namer = Namer::new(heap, &reach.roles);
-                let (families, timeline) =
-                    (Families::of(&reach, &namer), Timeline::of(&reach, &namer));
+                let (families, timeline) = (Families::of(&namer), Timeline::of(&namer));
                 let candidates =
-                    verdict::candidates(&reach, &families, timeline.as_ref(), &snapshots);
-                (namer, families, timeline, candidates)
+                    verdict::candidates(graph, &families, timeline.as_ref(), &snapshots);
+                (families, timeline, candidates)
             },
         );
         if !snapshots.is_empty() {
-            snapshots.push(Snapshot::of(&reach, &families));
+            snapshots.push(Snapshot::of(graph, &families));
         }
         let (namer, families, timeline) = (&namer, &families, timeline.as_ref());
-        let scene = Scene { heap, reach: &reach, retention: &retention, namer, families, timeline };
+        let scene = Scene { heap, graph, retention, namer, families, timeline };
         let findings = verdict::findings(&scene, candidates, &snapshots, min_bytes);
         let doubt = if is_damaged || heap.reading.cut {
             Some(Doubt::Damaged)
         } else {
             doubt(timeline, &snapshots)
         };
-        let leaks = Self { dumps, notes, ..Self::from_findings(&scene, &findings, doubt) };
-        (leaks, Some((reach, retention)))
+        let live_bytes = snapshots.iter().map(|snapshot| snapshot.live_bytes).collect();
+        Self { dumps, notes, live_bytes, ..Self::from_findings(&scene, &findings, doubt) }
     }
 
     fn from_findings(scene: &Scene<'_>, findings: &[Finding<'_>], doubt: Option<Doubt>) -> Self {
-        let Scene { heap, reach, retention, namer, timeline, .. } = *scene;
+        let Scene { heap, graph, retention, namer, timeline, .. } = *scene;
         let with =
             |outlook: Outlook| findings.iter().filter(move |it| it.judgement.outlook == outlook);
         let [(leaks, leak_bytes), (undecided, undecided_bytes)] =
@@ -192,7 +194,7 @@ impl Leaks {
             suspect_bytes: if leaks.is_empty() { undecided_bytes } else { leak_bytes },
             bounded: bounded(scene, findings),
             accumulation: if has_nothing_else {
-                accumulation::biggest(reach, retention, namer, ACCUMULATION_POINTS)
+                accumulation::biggest(namer, ACCUMULATION_POINTS)
             } else {
                 Vec::new()
             },
@@ -201,12 +203,20 @@ impl Leaks {
                 boot: timeline.map_or(0, |timeline| timeline.boot().bytes),
                 code_loading: retention.retained_together(loaded.copied()).bytes,
                 tracer: heap.tracer_bytes(),
-                garbage: reach.garbage().bytes,
+                garbage: graph.garbage().bytes,
             },
             leaks,
             undecided,
             doubt,
             ..Self::default()
+        }
+    }
+
+    /// Gives each suspect the text of its first site, where the file is at hand.
+    pub fn quote_sources(&mut self, roots: &SourceRoots) {
+        for suspect in self.leaks.iter_mut().chain(&mut self.undecided) {
+            let site = suspect.sites.first().map(|first| &first.site);
+            suspect.source_line = site.and_then(|site| roots.line(&site.file, site.line));
         }
     }
 

@@ -1,7 +1,7 @@
 //! Reads several dumps one at a time, and keeps those that form one process's history, in order.
 
 use super::measure::snapshot::Snapshot;
-use crate::heap::Heap;
+use crate::graph::Graph;
 use crate::heap::identity::Identity;
 use crate::util::error::{Error, Result};
 
@@ -24,22 +24,25 @@ struct Earlier {
 impl Series {
     /// Returns the newest of `count` dumps too. `load` is asked for each in turn, and once more
     /// for the newest if that was not the last.
-    pub fn read(count: usize, mut load: impl FnMut(usize) -> Result<Heap>) -> Result<(Self, Heap)> {
+    pub fn read(
+        count: usize,
+        mut load: impl FnMut(usize) -> Result<Graph>,
+    ) -> Result<(Self, Graph)> {
         let mut earlier = Vec::new();
         for index in 0..count - 1 {
             earlier.push(Earlier::of(index, &load(index)?)?);
         }
-        let (mut heap, mut series) = (load(count - 1)?, Self::default());
+        let (mut graph, mut series) = (load(count - 1)?, Self::default());
         if earlier.is_empty() {
-            return Ok((series, heap));
+            return Ok((series, graph));
         }
-        let identity = Identity::of(&heap);
+        let identity = Identity::of(&graph.heap);
         earlier.retain(|dump| {
             let is_same = dump.snapshot.identity.is_same_process(&identity);
             if !is_same {
                 series.notes.push(format!(
                     "{} is not of the same process as {}, so it was left out; `heapscope diff` compares different processes",
-                    dump.path, heap.reading.path
+                    dump.path, graph.heap.reading.path
                 ));
             }
             is_same
@@ -48,7 +51,7 @@ impl Series {
         let generations: Option<Vec<u32>> =
             earlier.iter().map(generation).chain([identity.generation()]).collect();
         if generations.is_some_and(|generations| !generations.is_sorted()) {
-            earlier.push(Earlier::of(count - 1, &heap)?);
+            earlier.push(Earlier::of(count - 1, &graph)?);
             earlier.sort_by_key(generation);
             let order: Vec<&str> = earlier.iter().map(|dump| dump.path.as_str()).collect();
             series.notes.push(format!(
@@ -56,12 +59,12 @@ impl Series {
                 order.join(", ")
             ));
             if let Some(newest) = earlier.pop().filter(|newest| newest.index != count - 1) {
-                drop(heap);
-                heap = load(newest.index)?;
+                drop(graph);
+                graph = load(newest.index)?;
             }
         }
         // A dump of the same moment as the next shows no growth, and would pass for a pause in it.
-        let mut next = Identity::of(&heap).generation();
+        let mut next = Identity::of(&graph.heap).generation();
         for dump in earlier.into_iter().rev() {
             if next.is_some() && generation(&dump) == next {
                 series.notes.push(format!(
@@ -82,16 +85,16 @@ impl Series {
             series.paths.insert(0, dump.path);
             series.snapshots.insert(0, dump.snapshot);
         }
-        Ok((series, heap))
+        Ok((series, graph))
     }
 }
 
 impl Earlier {
-    fn of(index: usize, heap: &Heap) -> Result<Self> {
-        let path = heap.reading.path.clone();
-        let snapshot = Snapshot::take(heap).ok_or_else(|| {
+    fn of(index: usize, graph: &Graph) -> Result<Self> {
+        let path = graph.heap.reading.path.clone();
+        let snapshot = Snapshot::take(graph).ok_or_else(|| {
             Error::input(&path, "this dump has no roots (was it taken with `since:`?), so what holds its objects is unknown; compare whole dumps")
         })?;
-        Ok(Self { index, path, is_cut: heap.reading.cut, snapshot })
+        Ok(Self { index, path, is_cut: graph.heap.reading.cut, snapshot })
     }
 }

@@ -15,7 +15,7 @@ use super::rules::ages::{Ages, ENOUGH_BIRTHS};
 use super::rules::growth::{self, Growth};
 use super::rules::in_place;
 use super::rules::outlook::{Bound, Judgement, Outlook};
-use crate::graph::Reach;
+use crate::graph::Graph;
 use crate::heap::{ObjectId, Tally};
 use crate::util::units::ratio;
 
@@ -37,18 +37,18 @@ pub struct Finding<'a> {
 
 /// The families that are worth judging.
 pub fn candidates<'a>(
-    reach: &Reach<'_>,
+    graph: &Graph,
     families: &Families<'a>,
     timeline: Option<&Timeline>,
     earlier: &[Snapshot],
 ) -> Vec<Holding<'a>> {
-    let arrivals = timeline.map(|timeline| holding::arrivals(reach, families, timeline.boot_end));
+    let arrivals = timeline.map(|timeline| holding::arrivals(graph, families, timeline.boot_end));
     let is_wanted = families.all.iter().enumerate().map(|(id, family)| {
         arrivals.as_ref().is_some_and(|arrivals| arrivals[id] >= MIN_MEMBERS)
             || Growth::is_possible(family, earlier)
             || (earlier.is_empty() && in_place::is_possible(family))
     });
-    Holding::gather(reach, families, &Vec::from_iter(is_wanted))
+    Holding::gather(graph, families, &Vec::from_iter(is_wanted))
 }
 
 /// `series` ends with the scene's own snapshot, or is empty.

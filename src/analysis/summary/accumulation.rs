@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use crate::graph::{Reach, Retention, Role};
+use crate::graph::Role;
 use crate::heap::{ObjectId, Tally};
 use crate::select::holder::Holder;
 use crate::select::naming::Namer;
@@ -19,24 +19,20 @@ pub struct AccumulationPoint {
 }
 
 /// The `count` that retain most apart from other points inside them.
-pub fn biggest(
-    reach: &Reach<'_>,
-    retention: &Retention,
-    namer: &Namer<'_>,
-    count: usize,
-) -> Vec<AccumulationPoint> {
+pub fn biggest(namer: &Namer<'_>, count: usize) -> Vec<AccumulationPoint> {
+    let (graph, retention) = (namer.graph, namer.graph.retention());
     let smallest = retention.reachable().bytes / SMALLEST_FRACTION;
     let bytes = |object: ObjectId| retention.retained(object).bytes;
     let mut points: Vec<(ObjectId, u64)> = Vec::new();
     let mut enclosing: Vec<usize> = Vec::new();
     for &object in retention.live_objects().iter().filter(|&&object| bytes(object) > smallest) {
-        if !is_point(retention, namer, object) {
+        if !is_point(namer, object) {
             continue;
         }
         while enclosing.pop_if(|outer| !retention.retains(points[*outer].0, object)).is_some() {}
         if let Some(&outer) = enclosing.last() {
             // The entries of a collection are part of it, however big each is.
-            if namer.roles.of(points[outer].0) != Role::Module
+            if graph.role(points[outer].0) != Role::Module
                 && 4 * bytes(object) < bytes(points[outer].0)
             {
                 continue;
@@ -50,23 +46,23 @@ pub fn biggest(
     points.truncate(count);
     points.sort_by_key(|&(object, _)| Reverse(bytes(object)));
     let point = |(object, _)| AccumulationPoint {
-        holder: Holder::of(reach, namer, object),
+        holder: Holder::of(namer, object),
         retained: retention.retained(object),
     };
     points.into_iter().map(point).collect()
 }
 
-fn is_point(retention: &Retention, namer: &Namer<'_>, object: ObjectId) -> bool {
-    let (heap, role) = (namer.heap, namer.roles.of(object));
+fn is_point(namer: &Namer<'_>, object: ObjectId) -> bool {
+    let (graph, retention) = (namer.graph, namer.graph.retention());
+    let (heap, role) = (namer.heap, graph.role(object));
     let is_storage = |object: ObjectId| {
-        namer.roles.of(object).is_plumbing()
+        graph.role(object).is_plumbing()
             || retention.dominator(object).is_some_and(|above| heap.kind(above).shared)
     };
     let is_hidden_table =
-        retention.dominator(object).is_none_or(|above| namer.roles.of(above) == Role::Vm)
+        retention.dominator(object).is_none_or(|above| graph.role(above) == Role::Vm)
             && heap.class_of(object).is_none();
-    if is_storage(object) || is_hidden_table || namer.roles.constant_name(object) == Some("Object")
-    {
+    if is_storage(object) || is_hidden_table || graph.constant_name(object) == Some("Object") {
         return false;
     }
     // A thread's own bytes are its stack, which nobody can do anything about.

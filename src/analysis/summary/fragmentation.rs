@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
-use crate::graph::Reach;
-use crate::heap::Heap;
+use crate::graph::Graph;
 
 /// Every slot before Ruby 3.2, which also brought larger pages.
 const CLASSIC_SLOT_BYTES: u32 = 40;
@@ -44,8 +43,8 @@ struct Page {
 }
 
 impl Fragmentation {
-    pub fn of(reach: &Reach<'_>) -> Self {
-        let heap: &Heap = reach.heap;
+    pub fn of(graph: &Graph) -> Self {
+        let heap = &graph.heap;
         let has_size_pools = heap.catalog.kinds.values().any(|kind| kind.slot_size.is_some());
         let page_bytes = if has_size_pools { PAGE_BYTES } else { CLASSIC_PAGE_BYTES };
         let key = |slot_size: Option<u32>, address: u64| {
@@ -56,7 +55,7 @@ impl Fragmentation {
             let page =
                 pages.entry(key(heap.kind(object).slot_size, heap.address(object).0)).or_default();
             page.used += 1;
-            page.live += u64::from(reach.is_live(object));
+            page.live += u64::from(graph.is_live(object));
         }
         for (&(slot_size, block), &free) in &heap.free_slots {
             pages.entry(key(slot_size, block.0)).or_default().free += free;

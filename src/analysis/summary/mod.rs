@@ -3,8 +3,8 @@
 pub mod accumulation;
 pub mod fragmentation;
 
-use crate::graph::{Reach, Retention, Roles};
-use crate::heap::{Heap, RubyVersion, Tally};
+use crate::graph::Graph;
+use crate::heap::{RubyVersion, Tally};
 use crate::select::naming::Namer;
 use accumulation::AccumulationPoint;
 use fragmentation::Fragmentation;
@@ -35,21 +35,15 @@ pub struct GraphSummary {
 }
 
 impl Summary {
-    pub fn of(
-        heap: &Heap,
-        graph: Option<(&Reach<'_>, &Retention)>,
-        rss_bytes: Option<u64>,
-        max_holders: usize,
-    ) -> Self {
-        let roles = Roles::new(heap);
-        let namer = Namer::new(heap, &roles);
+    pub fn of(graph: &Graph, rss_bytes: Option<u64>, max_holders: usize) -> Self {
+        let (heap, namer, rooted) = (&graph.heap, Namer::new(graph), graph.rooted());
         let traced = || {
             heap.objects().filter_map(|object| Some((heap.generation(object)?, heap.bytes(object))))
         };
         let generations = || traced().map(|(generation, _)| generation);
         let classes = namer.by_class(heap.objects());
-        let mut notes = Vec::from_iter(graph.and_then(|(reach, _)| reach.doubt()));
-        if graph.is_none() {
+        let mut notes = Vec::from_iter(rooted.and_then(Graph::doubt));
+        if rooted.is_none() {
             notes.push("this dump has no roots (was it taken with `since:`?), so it cannot tell garbage, holders or fragmentation".to_owned());
         }
         Self {
@@ -59,11 +53,11 @@ impl Summary {
             generations: generations().min().zip(generations().max()),
             tracer_bytes: heap.tracer_bytes(),
             classes,
-            graph: graph.map(|(reach, retention)| GraphSummary {
-                reachable: retention.reachable(),
-                garbage: reach.garbage(),
-                holders: accumulation::biggest(reach, retention, &namer, max_holders),
-                fragmentation: Fragmentation::of(reach),
+            graph: rooted.map(|graph| GraphSummary {
+                reachable: graph.retention().reachable(),
+                garbage: graph.garbage(),
+                holders: accumulation::biggest(&namer, max_holders),
+                fragmentation: Fragmentation::of(graph),
             }),
             rss_bytes,
             notes,

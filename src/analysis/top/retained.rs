@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use super::strings::Duplicates;
 use super::{Extra, Measure, Row, Top, TopKey, TopRetention, shapes};
 use crate::dump::RecordType;
-use crate::graph::{Reach, Retention, Roles};
+use crate::graph::{Graph, Retention};
 use crate::heap::{Heap, Interner, ObjectId, PerId, Tally};
 use crate::select::grouping::{Group, Grouping};
 use crate::select::naming::Namer;
@@ -17,20 +17,16 @@ pub struct TopOptions {
     pub key: TopKey,
     pub sort: Option<Measure>,
     pub is_filtered: bool,
+    /// Whether rows are ranked by what they retain, which needs roots.
+    pub retained: bool,
     /// Only single objects are too many to make a row of each.
     pub max_objects: usize,
 }
 
-/// With `graph`, rows are ranked by what they retain.
-pub fn top(
-    heap: &Heap,
-    graph: Option<(&Reach<'_>, &Retention)>,
-    chosen: &Chosen,
-    options: &TopOptions,
-) -> Top {
-    let retention = graph.map(|(_, retention)| retention);
+pub fn top(graph: &Graph, chosen: &Chosen, options: &TopOptions) -> Top {
+    let (heap, retention) = (&graph.heap, options.retained.then(|| graph.retention()));
     let mut top = match options.key {
-        TopKey::Object => objects(heap, retention, chosen, options),
+        TopKey::Object => objects(graph, retention, chosen, options),
         TopKey::String => {
             let duplicates = Duplicates::find(heap, chosen);
             let mut rows = duplicates.rows(heap);
@@ -71,7 +67,7 @@ pub fn top(
             })
         }
     };
-    if let Some((reach, retention)) = graph {
+    if let Some(retention) = retention {
         let is_listed = |&object: &ObjectId| {
             options.key != TopKey::String || heap.record_type(object) == RecordType::String
         };
@@ -84,11 +80,11 @@ pub fn top(
             },
             reachable: retention.reachable(),
             garbage: listed()
-                .filter(|&object| !reach.is_live(object))
+                .filter(|&object| !graph.is_live(object))
                 .map(|object| Tally::one(heap.bytes(object)))
                 .sum(),
         });
-        top.notes.extend(reach.doubt());
+        top.notes.extend(graph.doubt());
         top.rank(options.sort);
     }
     top
@@ -126,11 +122,12 @@ fn with_retained(
 }
 
 fn objects(
-    heap: &Heap,
+    graph: &Graph,
     retention: Option<&Retention>,
     chosen: &Chosen,
     options: &TopOptions,
 ) -> Top {
+    let (heap, namer) = (&graph.heap, Namer::new(graph));
     let weight = |object: ObjectId| {
         retention.map_or(Tally::one(heap.bytes(object)), |retention| retention.retained(object))
     };
@@ -145,8 +142,6 @@ fn objects(
     let rest = biggest.split_off(options.max_objects.min(biggest.len()));
     biggest.sort_unstable_by_key(rank);
 
-    let roles = Roles::new(heap);
-    let namer = Namer::new(heap, &roles);
     let row = |&object: &ObjectId| {
         let described = namer.describe(object);
         Row {

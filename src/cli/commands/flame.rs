@@ -15,7 +15,6 @@ use crate::cli::messages;
 use crate::cli::output::Output;
 use crate::cli::profiles::{INPUTS_HELP, Opened, Profiles};
 use crate::cli::session::{Input, Session};
-use crate::graph::{Reach, Retention};
 use crate::heap::LoadOptions;
 use crate::input::Reading;
 use crate::profile::ReadOptions;
@@ -202,10 +201,12 @@ fn of_heap(
     retained: bool,
 ) -> Result<(Flame, Reading)> {
     let (mut flame, reading) = if retained {
-        let heap = input.heap(LoadOptions::default())?;
-        let reach = Reach::require(&heap, "what objects retain")?;
-        let chosen = Chosen::by(&heap, filter);
-        (by_holder::of(&reach, &Retention::new(&reach), &chosen, measure), heap.reading.clone())
+        let graph = input.graph(LoadOptions::default())?;
+        let chosen = Chosen::by(&graph.heap, filter);
+        (
+            by_holder::of(graph.require_roots("what objects retain")?, &chosen, measure),
+            graph.heap.reading,
+        )
     } else {
         let census = input.census(filter, true, false)?;
         (by_site::of(&Population::of_census(&census, filter), measure), census.reading)

@@ -12,10 +12,8 @@ use crate::cli::output::Output;
 use crate::cli::profiles::Opened;
 use crate::cli::session::Session;
 use crate::cli::target::{find_object, parse_address};
-use crate::graph::{Reach, Retention, Roles};
 use crate::heap::LoadOptions;
 use crate::profile::ReadOptions;
-use crate::select::naming::Namer;
 use crate::util::error::{Error, Result};
 
 const FEW_NEIGHBOURS: usize = 10;
@@ -69,17 +67,9 @@ impl Arguments {
         let address = parse_address(&target)?;
         let options =
             LoadOptions { strings: true, keep_record: Some(address), ..LoadOptions::default() };
-        let heap = input.heap(options)?;
-        let object = find_object(&heap, address)?;
-        let (reach, roles) = (Reach::new(&heap), Roles::new(&heap));
-        let retention = reach.as_ref().map(Retention::new);
-        let graph = reach.as_ref().zip(retention.as_ref());
-        let inspection = Inspection::of(
-            &Namer::new(&heap, &roles),
-            graph,
-            object,
-            output.view.max_of_many(FEW_NEIGHBOURS),
-        );
-        output.report(&inspection, std::slice::from_ref(&heap.reading))
+        let graph = input.graph(options)?;
+        let object = find_object(&graph.heap, address)?;
+        let inspection = Inspection::of(&graph, object, output.view.max_of_many(FEW_NEIGHBOURS));
+        output.report(&inspection, std::slice::from_ref(&graph.heap.reading))
     }
 }

@@ -3,24 +3,18 @@
 use std::io::IsTerminal;
 use std::path::PathBuf;
 
-use super::leaks::{VerdictFlags, read_series};
-use super::trend;
 use crate::analysis::flame::Flame;
-use crate::analysis::leaks::Series;
-use crate::analysis::overview::Overview;
 use crate::analysis::profile::flame::{self, FlameOptions, Layout};
 use crate::analysis::profile::focus::Focus;
 use crate::analysis::profile::summary::ProfileSummary;
 use crate::analysis::profile::top::{ProfileKey, ProfileTop, Rank};
-use crate::analysis::trend::Trend;
 use crate::cli::arguments::{FOR_PROFILES, FocusFlags, PROFILE_FILTER, refuse_flags};
 use crate::cli::default_dump;
 use crate::cli::output::Output;
 use crate::cli::profiles::{Opened, Profiles};
-use crate::cli::session::{Input, Session};
-use crate::heap::{Heap, LoadOptions};
+use crate::cli::session::Session;
+use crate::cli::verdicts::{Dumps, PageFlags};
 use crate::profile::ReadOptions;
-use crate::recording;
 use crate::render::Format;
 use crate::render::html::{Links, heap_report, profile_report};
 use crate::util::error::{Error, Result};
@@ -47,38 +41,6 @@ pub struct Arguments {
     focus: FocusFlags,
 }
 
-/// What `report` and `serve` both take.
-#[derive(clap::Args)]
-pub struct PageFlags {
-    /// Show the contents of strings, which can be secrets
-    #[arg(long)]
-    pub show_strings: bool,
-
-    #[command(flatten)]
-    pub verdict: VerdictFlags,
-}
-
-impl PageFlags {
-    /// The newest heap, those before it, and for a recording its trend.
-    pub fn read(
-        &self,
-        session: Session,
-        first: Option<Input>,
-        inputs: &[PathBuf],
-        output: &Output,
-    ) -> Result<(Heap, Series, Option<Trend>)> {
-        let options = LoadOptions { strings: self.show_strings, ..LoadOptions::default() };
-        let (series, heap, _) = read_series(session, first, inputs, output, options)?;
-        let process = inputs
-            .last()
-            .filter(|input| recording::is_recording(input))
-            .map(|input| recording::processes(input))
-            .transpose()?;
-        let trend = process.map(|all| trend::of_process(session, &all[0], output)).transpose()?;
-        Ok((heap, series, trend.map(|(trend, _)| trend)))
-    }
-}
-
 impl Arguments {
     pub fn run(self, session: Session) -> Result<()> {
         let (output, focus) =
@@ -87,20 +49,16 @@ impl Arguments {
             return Err(Error::usage("a report is a page for a browser; add `-o report.html`"));
         }
         let inputs = default_dump::unless_named(self.inputs)?;
-        let first = match session.open_unless_recording(&inputs, &output)? {
+        let mut dumps = Dumps::new(session, &inputs, &output);
+        match session.open_unless_recording(&inputs, &output)? {
             Some(Opened::Profiles(profiles)) => return of_profiles(profiles, &focus, &output),
-            Some(Opened::Dump(first)) => Some(first),
-            None => None,
-        };
+            Some(Opened::Dump(first)) => dumps.first = Some(first),
+            None => {}
+        }
         refuse_flags(FOR_PROFILES, &[(!focus.is_empty(), PROFILE_FILTER)])?;
-        let (heap, series, trend) = self.page.read(session, first, &inputs, &output)?;
-        let (leaks, graph) = self.page.verdict.judge_with_graph(&heap, series);
-        let graph = graph.as_ref().map(|(reach, retention)| (reach, retention));
-        let overview = Overview::of(&heap, graph, leaks, self.page.show_strings);
-        output.write_noted(
-            &heap_report(&overview, trend.as_ref(), Links::None),
-            &overview.leaks.notes,
-        )
+        let (_, overview, trend) = dumps.overview(&self.page)?;
+        let page = heap_report(&overview, trend.as_ref(), Links::None);
+        output.write_noted(&page, &overview.leaks.notes)
     }
 }
 

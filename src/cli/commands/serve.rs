@@ -2,16 +2,13 @@
 
 use std::path::PathBuf;
 
-use super::report::PageFlags;
 use crate::analysis::browse::Browser;
-use crate::analysis::overview::Overview;
 use crate::cli::output::Output;
 use crate::cli::session::Session;
+use crate::cli::verdicts::{Dumps, PageFlags};
 use crate::cli::{default_dump, messages};
-use crate::graph::Roles;
 use crate::render::Format;
 use crate::render::html::{Links, heap_report};
-use crate::select::naming::Namer;
 use crate::serve::Server;
 use crate::util::error::{Error, Result};
 
@@ -45,23 +42,12 @@ impl Arguments {
         let (server, output) =
             (Server::bind(self.port).map_err(failure)?, Output::new(None, Format::Text, None));
         let dumps = default_dump::unless_named(self.dumps)?;
-        let (heap, series, trend) = self.page.read(session, None, &dumps, &output)?;
-        let heap = forever(heap);
-        let (leaks, graph) = self.page.verdict.judge_with_graph(heap, series);
-        let graph = graph.map(forever).map(|(reach, retention)| (reach, retention));
-        let overview = heap_report(
-            &Overview::of(heap, graph, leaks, self.page.show_strings),
-            trend.as_ref(),
-            Links::ToServer,
-        );
-        let browser = Browser::new(forever(Namer::new(heap, forever(Roles::new(heap)))), graph);
+        let (graph, overview, trend) = Dumps::new(session, &dumps, &output).overview(&self.page)?;
+        let overview = heap_report(&overview, trend.as_ref(), Links::ToServer);
+        // Requests borrow the graph until the process ends.
+        let browser = Browser::new(Box::leak(Box::new(graph)));
         messages::note("open this URL; Ctrl-C ends the server");
         output.write(format!("{}\n", server.url().map_err(failure)?).as_bytes())?;
         server.run(overview, browser).map_err(failure)
     }
-}
-
-/// What requests borrow is needed until the process ends.
-fn forever<T>(value: T) -> &'static T {
-    Box::leak(Box::new(value))
 }

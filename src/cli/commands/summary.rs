@@ -9,7 +9,6 @@ use crate::cli::arguments::{FOR_DUMPS, OutputFlags, refuse_flags};
 use crate::cli::output::Output;
 use crate::cli::profiles::{INPUTS_HELP, Opened};
 use crate::cli::session::Session;
-use crate::graph::{Reach, Retention};
 use crate::heap::LoadOptions;
 use crate::profile::ReadOptions;
 use crate::render::SUMMARY_ROWS;
@@ -37,22 +36,15 @@ pub struct Arguments {
 impl Arguments {
     pub fn run(self, session: Session) -> Result<()> {
         let output = Output::from(self.output).without_csv()?;
-        let heap = match session.open_one_or_profiles(&self.inputs, &output)? {
-            Opened::Dump(input) => input.heap(LoadOptions::default())?,
+        let graph = match session.open_one_or_profiles(&self.inputs, &output)? {
+            Opened::Dump(input) => input.graph(LoadOptions::default())?,
             Opened::Profiles(profiles) => {
                 refuse_flags(FOR_DUMPS, &[(self.rss.is_some(), "--rss")])?;
                 let profile = profiles.merged(ReadOptions::default(), &Focus::default())?;
                 return output.report(&ProfileSummary::of(&profile)?, &profile.readings);
             }
         };
-        let reach = Reach::new(&heap);
-        let retention = reach.as_ref().map(Retention::new);
-        let summary = Summary::of(
-            &heap,
-            reach.as_ref().zip(retention.as_ref()),
-            self.rss,
-            output.view.max_of_many(SUMMARY_ROWS),
-        );
-        output.report(&summary, std::slice::from_ref(&heap.reading))
+        let summary = Summary::of(&graph, self.rss, output.view.max_of_many(SUMMARY_ROWS));
+        output.report(&summary, std::slice::from_ref(&graph.heap.reading))
     }
 }

@@ -13,7 +13,6 @@ use crate::cli::arguments::{
 use crate::cli::output::Output;
 use crate::cli::profiles::{INPUTS_HELP, Opened, Profiles};
 use crate::cli::session::Session;
-use crate::graph::{Reach, Retention};
 use crate::heap::LoadOptions;
 use crate::profile::ReadOptions;
 use crate::render::SCREENFUL;
@@ -155,20 +154,13 @@ impl Arguments {
             }
             _ => {
                 let strings = key == TopKey::String || self.show_strings;
-                let heap = input.heap(LoadOptions { strings, ..LoadOptions::default() })?;
-                let reach = self
-                    .retained
-                    .then(|| Reach::require(&heap, "what objects retain"))
-                    .transpose()?;
-                let retention = reach.as_ref().map(Retention::new);
+                let graph = input.graph(LoadOptions { strings, ..LoadOptions::default() })?;
+                let (retained, is_filtered) = (self.retained, !filter.is_empty());
+                retained.then(|| graph.require_roots("what objects retain")).transpose()?;
                 let max_objects = output.view.max_of_many(SCREENFUL);
-                let options =
-                    TopOptions { key, sort, is_filtered: !filter.is_empty(), max_objects };
-                let graph = reach.as_ref().zip(retention.as_ref());
-                (
-                    retained::top(&heap, graph, &Chosen::by(&heap, &filter), &options),
-                    heap.reading.clone(),
-                )
+                let options = TopOptions { key, sort, is_filtered, retained, max_objects };
+                let chosen = Chosen::by(&graph.heap, &filter);
+                (retained::top(&graph, &chosen, &options), graph.heap.reading)
             }
         };
         output.report(&top, &[reading])

@@ -1,19 +1,17 @@
 //! `heapscope trend`.
 
+use std::cmp::Reverse;
 use std::path::{Path, PathBuf};
 
-use crate::analysis::trend::{Trend, TrendVerdict};
+use crate::analysis::trend::Trend;
 use crate::cli::arguments::format_by_extension;
 use crate::cli::output::Output;
-use crate::cli::recordings;
 use crate::cli::session::Session;
+use crate::cli::verdicts::{Dumps, VerdictFlags, trend_of};
 use crate::input::Reading;
-use crate::memory_log::GcLog;
-use crate::recording::{self, RecordedProcess};
+use crate::recording;
 use crate::render::{Format, trend_svg};
-use crate::select::filter::Filter;
 use crate::util::error::Result;
-use crate::util::shell;
 
 /// Does the process grow over time, and is that in Ruby's objects?
 #[derive(clap::Args)]
@@ -58,8 +56,8 @@ impl Arguments {
         };
         let output = Output::new(self.output, format, self.limit);
         let (trend, reading) = match recording::is_recording(&self.input) {
-            true => of_process(session, &recordings::main_process(&self.input)?, &output)?,
-            false => of_log(session, &self.input, &output)?,
+            true => of_recording(session, &self.input, &output)?,
+            false => trend_of(session, &self.input, &output)?,
         };
         match flag {
             Some(FormatFlag::Svg) => output.write_noted(&trend_svg::svg(&trend), &trend.notes),
@@ -68,36 +66,22 @@ impl Arguments {
     }
 }
 
-fn of_log(session: Session, path: &Path, output: &Output) -> Result<(Trend, Reading)> {
-    let log =
-        session.open(Some(path), output)?.unnamed().read_dump(GcLog::read, |log| &log.reading)?;
-    Ok((Trend::of(&log), log.reading))
-}
-
-pub fn of_process(
-    session: Session,
-    process: &RecordedProcess,
-    output: &Output,
-) -> Result<(Trend, Reading)> {
-    let (mut trend, reading) = of_log(session, &process.path.join(recording::LOG), output)?;
-    if let (TrendVerdict::Native, [first, .., last]) = (trend.verdict, &process.dumps[..]) {
-        let size = |dump: &PathBuf| -> Result<(u64, u64)> {
-            let census = session.open(Some(dump), output)?.unnamed().census(
-                &Filter::default(),
-                false,
-                false,
-            )?;
-            let own = census
-                .entries
-                .iter()
-                .filter(|it| !census.catalog.kinds[it.kind].is_allocation_tracer());
-            Ok((recording::dump_number(dump).unwrap_or(0), own.map(|it| it.tally.bytes).sum()))
-        };
-        trend.check_against_dumps(size(first)?, size(last)?);
+/// The trend of the worst process: by the verdict on its dumps, and then by its log.
+fn of_recording(session: Session, path: &Path, output: &Output) -> Result<(Trend, Reading)> {
+    let (processes, mut trends) = (recording::processes(path)?, Vec::new());
+    if processes[0].dumps.is_empty() {
+        for process in processes.iter().filter(|it| !it.samples.is_empty()) {
+            trends.push(trend_of(session, &process.log_path(), output)?);
+        }
+    } else {
+        let verdicts =
+            Dumps::new(session, &[path.to_owned()], output).judge(&VerdictFlags::default())?;
+        for judged in &verdicts.processes {
+            let Some(process) = &judged.subject.process else { continue };
+            let (trend, reading) = trend_of(session, &process.log_path(), output)?;
+            trends.push((trend.with_dumps(judged), reading));
+        }
     }
-    if trend.verdict != TrendVerdict::Plateau && !process.dumps.is_empty() {
-        trend.next_command =
-            Some(format!("heapscope leaks {}", shell::word(&process.path.to_string_lossy())));
-    }
-    Ok((trend, reading))
+    let worst = trends.into_iter().min_by_key(|(trend, _)| Reverse(trend.verdict.is_growth()));
+    worst.map_or_else(|| trend_of(session, &processes[0].log_path(), output), Ok)
 }

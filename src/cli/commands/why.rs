@@ -7,7 +7,6 @@ use crate::cli::arguments::{DUMP_HELP, FilterFlags, OutputFlags};
 use crate::cli::output::Output;
 use crate::cli::session::Session;
 use crate::cli::target::{dump_and_target, find_object, parse_address};
-use crate::graph::{Reach, Retention};
 use crate::heap::LoadOptions;
 use crate::select::filter::Filter;
 use crate::select::population::Chosen;
@@ -54,24 +53,24 @@ impl Arguments {
                 "say which objects, by either an address or filters such as --class, --site or --gen",
             ));
         }
-        let heap = session
+        let graph = session
             .open(dump.as_deref(), &output)?
-            .heap(LoadOptions { strings: self.show_strings, ..LoadOptions::default() })?;
+            .graph(LoadOptions { strings: self.show_strings, ..LoadOptions::default() })?;
         let (chosen, subject) = match address {
             Some(address) => (
-                Chosen { objects: vec![find_object(&heap, address)?], notes: Vec::new() },
+                Chosen { objects: vec![find_object(&graph.heap, address)?], notes: Vec::new() },
                 address.to_string(),
             ),
-            None => (Chosen::by(&heap, &filter), filter.to_string()),
+            None => (Chosen::by(&graph.heap, &filter), filter.to_string()),
         };
-        let reach = Reach::require(&heap, "why an object is alive")?;
+        graph.require_roots("why an object is alive")?;
         let options = WhyOptions {
             max_paths: output.view.max_of_many(FEW_PATHS),
             show_internals: self.internals,
         };
         output.report(
-            &Why::of(&reach, &Retention::new(&reach), &chosen, subject, &options),
-            std::slice::from_ref(&heap.reading),
+            &Why::of(&graph, &chosen, subject, &options),
+            std::slice::from_ref(&graph.heap.reading),
         )
     }
 }

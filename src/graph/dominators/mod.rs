@@ -10,8 +10,8 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
+use super::Graph;
 use super::object_set::NumberedSet;
-use super::reach::Reach;
 use crate::heap::{ObjectId, PerId};
 use semi_nca::{ROOT, Tree};
 use skeleton::Skeleton;
@@ -27,8 +27,8 @@ pub struct Dominators {
 }
 
 impl Dominators {
-    pub fn new(reach: &Reach<'_>) -> Self {
-        let mut skeleton = Skeleton::of(reach);
+    pub fn new(graph: &Graph) -> Self {
+        let mut skeleton = Skeleton::of(graph);
         let tree = Tree::of(skeleton.edges(), skeleton.len());
 
         // By node, the dominator's number. An end's is what all its holders have above them.
@@ -51,7 +51,7 @@ impl Dominators {
             NO_HOLDER => objects[tree.dominator(tree.number(node)) as usize],
             number => objects[number as usize],
         });
-        Self { of_nodes: of_nodes.collect(), nodes, parents: Arc::clone(&reach.parents) }
+        Self { of_nodes: of_nodes.collect(), nodes, parents: Arc::clone(&graph.reach().parents) }
     }
 
     #[inline(always)]

@@ -10,12 +10,12 @@
 use rayon::prelude::*;
 
 use super::semi_nca::ROOT;
+use crate::graph::Graph;
 use crate::graph::object_set::{NumberedSet, ObjectSet};
-use crate::graph::reach::Reach;
 use crate::heap::{KindId, ObjectId, PerId};
 
 pub struct Skeleton<'a> {
-    reach: &'a Reach<'a>,
+    graph: &'a Graph,
     members: NumberedSet,
     /// The nearest node at or above each live object.
     heads: PerId<ObjectId, u32>,
@@ -34,22 +34,22 @@ struct Node {
 }
 
 impl<'a> Skeleton<'a> {
-    pub fn of(reach: &'a Reach<'a>) -> Self {
-        let heap = reach.heap;
+    pub fn of(graph: &'a Graph) -> Self {
+        let heap = &graph.heap;
         let mut classes = ObjectSet::with_room(heap.len());
         for class in heap.class_objects.values().filter_map(|class| class.some()) {
             classes.insert(class);
         }
         let mut members = ObjectSet::with_room(heap.len());
-        let roots = reach.root_edges.iter().map(|&(_, object)| object);
-        let live_classes = classes.iter().filter(|&class| reach.is_live(class));
-        for object in reach.met_again.iter().chain(live_classes).chain(roots.clone()) {
-            _ = reach.path_upwards(object).all(|step| members.insert(step));
+        let roots = graph.root_edges().map(|(_, object)| object);
+        let live_classes = classes.iter().filter(|&class| graph.is_live(class));
+        for object in graph.reach().met_again.iter().chain(live_classes).chain(roots.clone()) {
+            _ = graph.path_upwards(object).all(|step| members.insert(step));
         }
         let members = NumberedSet::new(members);
         let node_of = |object: ObjectId| node_of(&members, object);
         let mut skeleton = Self {
-            reach,
+            graph,
             heads: vec![ROOT; heap.len()].into(),
             nodes: vec![Node::default(); members.set.iter().count() + 1],
             classes: heap.class_objects.map(|class| class.some().and_then(node_of).unwrap_or(ROOT)),
@@ -64,16 +64,16 @@ impl<'a> Skeleton<'a> {
     }
 
     fn describe_nodes(&mut self, classes: &ObjectSet) {
-        let (reach, heap) = (self.reach, self.reach.heap);
-        reach.parents_first(|object, parent| {
+        let (graph, heap) = (self.graph, &self.graph.heap);
+        graph.parents_first(|object, parent| {
             let above = parent.map(|parent| self.heads[parent]);
             let Some(node) = node_of(&self.members, object) else {
                 return self.heads[object] = above.unwrap_or(ROOT);
             };
             let is_end = heap.reference_slots(object).is_empty()
                 && !classes.contains(object)
-                && !reach.holds_weakly(object)
-                && heap.class_of(object).is_none_or(|class| reach.parent(class) != Some(object));
+                && !graph.holds_weakly(object)
+                && heap.class_of(object).is_none_or(|class| graph.parent(class) != Some(object));
             self.heads[object] = node;
             self.nodes[node as usize] = Node {
                 top: above.map_or(node, |above| self.nodes[above as usize].top),
@@ -107,7 +107,7 @@ impl<'a> Skeleton<'a> {
                 edges.push((source, target));
             }
         };
-        self.reach.live_objects().for_each(|holder| self.for_each_edge(holder, &mut add));
+        self.graph.live_objects().for_each(|holder| self.for_each_edge(holder, &mut add));
         let free = (0..).zip(&nodes).skip(1).filter(|(_, it)| it.stand_in == ROOT && !it.is_end);
         edges.extend(free.map(|(node, _)| (ROOT, node)));
         self.nodes = nodes;
@@ -116,7 +116,7 @@ impl<'a> Skeleton<'a> {
 
     /// From all threads.
     pub fn for_each_edge_to_an_end(&self, visit: impl Fn(u32, u32) + Sync) {
-        let holders = self.reach.heap.par_objects().filter(|&holder| self.reach.is_live(holder));
+        let holders = self.graph.heap.par_objects().filter(|&holder| self.graph.is_live(holder));
         holders.for_each(|holder| {
             self.for_each_edge(holder, |source, target| {
                 if self.nodes[target as usize].is_end {
@@ -129,10 +129,10 @@ impl<'a> Skeleton<'a> {
     /// Those of `holder` that lead to a node and count, each from the holder's head.
     #[inline(always)]
     fn for_each_edge(&self, holder: ObjectId, mut visit: impl FnMut(u32, u32)) {
-        let (reach, heap, source) = (self.reach, self.reach.heap, self.heads[holder]);
+        let (graph, heap, source) = (self.graph, &self.graph.heap, self.heads[holder]);
         let node_of = |target: ObjectId| node_of(&self.members, target);
-        if reach.holds_weakly(holder) {
-            let counted = heap.edges(holder).filter(|&target| reach.counts(holder, target));
+        if graph.holds_weakly(holder) {
+            let counted = heap.edges(holder).filter(|&target| graph.counts(holder, target));
             return counted.filter_map(node_of).for_each(|target| visit(source, target));
         }
         for target in heap.references(holder).filter_map(node_of) {

@@ -6,7 +6,7 @@ use std::hash::BuildHasher;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::dump::RecordType;
-use crate::graph::{Reach, Role};
+use crate::graph::{Graph, Landing, Role, Trie};
 use crate::heap::{ObjectId, PerId};
 use crate::select::grouping::Group;
 use crate::select::naming::Namer;
@@ -22,11 +22,14 @@ pub type FamilyId = usize;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Key {
-    parent: u32,
     class: u32,
     site: u32,
 }
 
+/// The key of a class, a module or a root, with which paths begin.
+const TOP: Key = Key { class: u32::MAX, site: NO_SITE };
+
+#[derive(Default)]
 pub struct Family<'a> {
     pub parent: Option<FamilyId>,
     /// Set for the family that stands for a root, which has no objects.
@@ -40,7 +43,6 @@ pub struct Family<'a> {
     pub longest: u64,
     /// Steps from its class, module or root.
     pub depth: u32,
-    key: Key,
 }
 
 /// How much a family holds.
@@ -60,20 +62,21 @@ pub struct Families<'a> {
 }
 
 impl<'a> Families<'a> {
-    pub fn of(reach: &Reach<'a>, namer: &Namer<'_>) -> Self {
+    pub fn of(namer: &Namer<'a>) -> Self {
+        let graph = namer.graph;
         let hashes = |groups: &[Group]| -> Vec<u64> {
             groups.iter().map(|group| FxBuildHasher.hash_one(&group.name)).collect()
         };
         let mut sorter = Sorter {
-            reach,
+            graph,
             namer,
-            families: Self { all: Vec::new(), numbers: vec![0; reach.heap.len()].into() },
+            families: Self { all: Vec::new(), numbers: vec![0; graph.heap.len()].into() },
             class_hashes: hashes(&namer.classes.groups),
             site_hashes: hashes(&namer.sites.groups),
-            transitions: FxHashMap::default(),
+            trie: Trie::new(),
             roots: FxHashMap::default(),
         };
-        reach.parents_first(|object, parent| sorter.sort(object, parent));
+        graph.parents_first(|object, parent| sorter.sort(object, parent));
         sorter.families
     }
 
@@ -91,29 +94,29 @@ impl Family<'_> {
 }
 
 struct Sorter<'a, 'b> {
-    reach: &'b Reach<'a>,
+    graph: &'a Graph,
     namer: &'b Namer<'b>,
     families: Families<'a>,
     class_hashes: Vec<u64>,
     site_hashes: Vec<u64>,
-    /// Where a step leads, and whether it closes a chain.
-    transitions: FxHashMap<Key, (u32, bool)>,
+    /// Has a node for each family, under the same number.
+    trie: Trie<Key>,
     roots: FxHashMap<&'a str, FamilyId>,
 }
 
 impl Sorter<'_, '_> {
     #[inline]
     fn sort(&mut self, object: ObjectId, parent: Option<ObjectId>) {
-        let (id, is_link) = match self.reach.roles.constant_name(object) {
+        let (id, is_link) = match self.graph.constant_name(object) {
             // A class is itself however the VM happens to reach it.
             Some(name) => (self.add_top(FxBuildHasher.hash_one(name)), false),
             None => self.follow(object, parent),
         };
         self.families.numbers[object] = id as u32 + 1;
-        let (family, slots) = (&mut self.families.all[id], slots(self.reach, object));
+        let (family, slots) = (&mut self.families.all[id], slots(self.graph, object));
         family.extent.objects += 1;
         family.extent.slots += slots;
-        family.extent.bytes += self.reach.heap.bytes(object);
+        family.extent.bytes += self.graph.heap.bytes(object);
         family.links += u64::from(is_link);
         family.longest = family.longest.max(slots);
     }
@@ -121,20 +124,31 @@ impl Sorter<'_, '_> {
     #[inline]
     fn follow(&mut self, object: ObjectId, parent: Option<ObjectId>) -> (FamilyId, bool) {
         let parent = parent.and_then(|parent| self.families.of_object(parent));
+        let parent = parent.unwrap_or_else(|| self.root_of(object));
         let key = Key {
-            parent: parent.unwrap_or_else(|| self.root_of(object)) as u32,
             class: self.namer.class_group(object) as u32,
             site: self.namer.site_group(object).map_or(NO_SITE, |site| site as u32),
         };
-        let (id, is_link) = match self.transitions.get(&key) {
-            Some(&known) => known,
-            None => self.add_transition(key, object),
-        };
-        (id as FamilyId, is_link)
+        let (id, is_link) = self
+            .trie
+            .find((Some(parent), key), object, |trie| land(self.graph, trie, parent, key, object));
+        if id == self.families.all.len() {
+            let site = self.site_hashes.get(key.site as usize);
+            let path =
+                (self.families.all[parent].identity, self.class_hashes[key.class as usize], site);
+            let (identity, depth) = (FxBuildHasher.hash_one(path), self.trie.nodes[id].depth);
+            self.families.all.push(Family {
+                parent: Some(parent),
+                identity,
+                depth,
+                ..Family::default()
+            });
+        }
+        (id, is_link)
     }
 
     fn root_of(&mut self, object: ObjectId) -> FamilyId {
-        let name = self.reach.root_name(object).unwrap_or_default();
+        let name = self.graph.root_name(object).unwrap_or_default();
         let id = match self.roots.get(name) {
             Some(&known) => known,
             None => self.add_top(FxBuildHasher.hash_one(("root", name))),
@@ -147,83 +161,56 @@ impl Sorter<'_, '_> {
         id
     }
 
-    #[cold]
-    fn add_transition(&mut self, key: Key, object: ObjectId) -> (u32, bool) {
-        let parent = &self.families.all[key.parent as usize];
-        let found = match self.repeated_ancestor(key, object) {
-            Some(ancestor) => (ancestor as u32, true),
-            None if parent.depth >= MAX_DEPTH => (key.parent, true),
-            None => {
-                let site = self.site_hashes.get(key.site as usize);
-                let path = (parent.identity, self.class_hashes[key.class as usize], site);
-                let depth = parent.depth + 1;
-                let id = self.add_top(FxBuildHasher.hash_one(path));
-                let family = &mut self.families.all[id];
-                (family.parent, family.key, family.depth) = (Some(key.parent as usize), key, depth);
-                (id as u32, false)
-            }
-        };
-        self.transitions.insert(key, found);
-        found
-    }
-
-    /// A Hash in a Hash is ordinary nesting, even from one line, so a chain takes two repeats.
-    fn repeated_ancestor(&self, key: Key, object: ObjectId) -> Option<FamilyId> {
-        let all = &self.families.all;
-        let is_hidden_table = self.reach.roles.of(object) == Role::Collection
-            && self.reach.heap.class_of(object).is_none();
-        let mut alike = std::iter::successors(Some(key.parent as usize), |&id| all[id].parent)
-            .take(2 * MAX_CHAIN_PERIOD)
-            .filter(|&id| (all[id].key.class, all[id].key.site) == (key.class, key.site));
-        alike.next().filter(|_| !is_hidden_table && alike.next().is_some())
-    }
-
     fn add_top(&mut self, identity: u64) -> FamilyId {
-        self.families.all.push(Family {
-            parent: None,
-            root: None,
-            identity,
-            extent: Extent::default(),
-            links: 0,
-            longest: 0,
-            key: Key { parent: u32::MAX, class: u32::MAX, site: NO_SITE },
-            depth: 0,
-        });
-        self.families.all.len() - 1
+        self.families.all.push(Family { identity, ..Family::default() });
+        self.trie.add(None, TOP, ObjectId::NONE)
+    }
+}
+
+/// A Hash in a Hash is ordinary nesting, even from one line, so a chain takes two repeats.
+#[cold]
+fn land(graph: &Graph, trie: &Trie<Key>, parent: FamilyId, key: Key, object: ObjectId) -> Landing {
+    let is_hidden_table =
+        graph.role(object) == Role::Collection && graph.heap.class_of(object).is_none();
+    let above = trie.upwards(Some(parent)).take(2 * MAX_CHAIN_PERIOD);
+    let mut alike = above.filter(|&id| trie.nodes[id].key == key);
+    match alike.next().filter(|_| !is_hidden_table && alike.next().is_some()) {
+        Some(ancestor) => Landing::Repeat(ancestor),
+        None if trie.nodes[parent].depth >= MAX_DEPTH => Landing::Repeat(parent),
+        None => Landing::New,
     }
 }
 
 /// The hidden Array that has the elements of a shared one, if `object` is what keeps it alive.
-pub fn array_storage(reach: &Reach<'_>, object: ObjectId) -> Option<ObjectId> {
-    let heap = reach.heap;
+pub fn array_storage(graph: &Graph, object: ObjectId) -> Option<ObjectId> {
+    let heap = &graph.heap;
     if !heap.kind(object).shared || heap.record_type(object) != RecordType::Array {
         return None;
     }
     let storage = heap.references(object).last()?;
-    (reach.parent(storage) == Some(object)).then_some(storage)
+    (graph.parent(storage) == Some(object)).then_some(storage)
 }
 
 /// What an object that can grow has taken in: a collection's entries, a string's bytes, or else its
 /// references. Objects with fixed fields, and the VM's code, have none.
 #[inline]
-pub fn slots(reach: &Reach<'_>, object: ObjectId) -> u64 {
+pub fn slots(graph: &Graph, object: ObjectId) -> u64 {
     /// More instance variables than anyone writes by hand.
     const MOST_FIELDS: usize = 100;
-    let heap = reach.heap;
+    let heap = &graph.heap;
     let references = || heap.references_in_place(object).len();
-    match (heap.record_type(object), reach.roles.of(object)) {
-        (RecordType::Array, _) if is_array_storage(reach, object) => 0,
+    match (heap.record_type(object), graph.role(object)) {
+        (RecordType::Array, _) if is_array_storage(graph, object) => 0,
         (RecordType::String | RecordType::Array | RecordType::Hash, _) => {
             heap.length(object).unwrap_or(0)
         }
         (_, Role::Cache | Role::Code | Role::Environment | Role::Closure | Role::Binding) => 0,
         (RecordType::Object | RecordType::Struct, _) if references() <= MOST_FIELDS => 0,
-        _ => heap.references(object).filter(|&held| reach.roles.of(held) != Role::Cache).count()
-            as u64,
+        _ => heap.references(object).filter(|&held| graph.role(held) != Role::Cache).count() as u64,
     }
 }
 
-fn is_array_storage(reach: &Reach<'_>, object: ObjectId) -> bool {
-    reach.heap.class_of(object).is_none()
-        && reach.parent(object).is_some_and(|owner| array_storage(reach, owner) == Some(object))
+fn is_array_storage(graph: &Graph, object: ObjectId) -> bool {
+    graph.heap.class_of(object).is_none()
+        && graph.parent(object).is_some_and(|owner| array_storage(graph, owner) == Some(object))
 }

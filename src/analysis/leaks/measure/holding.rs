@@ -5,7 +5,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::families::{Families, FamilyId, MAX_CHAIN_PERIOD, array_storage, slots};
 use super::scene::Scene;
 use crate::dump::RecordType;
-use crate::graph::{Reach, Role};
+use crate::graph::{Graph, Role};
 use crate::heap::{ObjectId, read_ahead};
 use crate::select::grouping::ranked;
 
@@ -43,15 +43,15 @@ pub struct Member {
 
 impl<'a> Holding<'a> {
     /// One for each family that `is_wanted`.
-    pub fn gather(reach: &Reach<'_>, families: &Families<'a>, is_wanted: &[bool]) -> Vec<Self> {
-        let heap = reach.heap;
+    pub fn gather(graph: &Graph, families: &Families<'a>, is_wanted: &[bool]) -> Vec<Self> {
+        let heap = &graph.heap;
         let mut objects: FxHashMap<FamilyId, Vec<ObjectId>> = FxHashMap::default();
         for object in heap.objects() {
             let Some(id) = families.of_object(object) else { continue };
             if is_wanted[id] {
                 objects.entry(id).or_default().push(object);
             }
-            if reach.parent(object).is_none()
+            if graph.parent(object).is_none()
                 && let Some(root) = families.all[id].parent.filter(|&root| is_wanted[root])
             {
                 objects.entry(root).or_default().push(object);
@@ -87,7 +87,7 @@ impl<'a> Holding<'a> {
             return self.objects.iter().map(member).collect();
         }
         let held = self.objects.iter().enumerate().flat_map(|(holder, &object)| {
-            let references = contents(scene.reach, object);
+            let references = contents(scene.graph, object);
             let is_paired = self.structure == Structure::Hash
                 && Some(references.len() as u64 / 2) == scene.heap.length(object);
             references.enumerate().filter_map(move |(place, held)| {
@@ -96,7 +96,7 @@ impl<'a> Holding<'a> {
         });
         let mut seen = FxHashSet::default();
         read_ahead(held, |member| scene.heap.touch(member.object))
-            .filter(|it| scene.reach.roles.of(it.object) != Role::Cache && seen.insert(it.object))
+            .filter(|it| scene.graph.role(it.object) != Role::Cache && seen.insert(it.object))
             .collect()
     }
 
@@ -107,10 +107,10 @@ impl<'a> Holding<'a> {
         const DEEPER_THAN_DATA: usize = 500;
         let is_built_at_once = |&&link: &&ObjectId| {
             let (mut since_link, born) = (0, scene.heap.generation(link).unwrap_or(0));
-            for step in scene.reach.path_upwards(link).take(DEEPER_THAN_DATA) {
+            for step in scene.graph.path_upwards(link).take(DEEPER_THAN_DATA) {
                 let is_link = scene.families.of_object(step) == Some(self.family);
                 since_link = if is_link { 0 } else { since_link + 1 };
-                if since_link > MAX_CHAIN_PERIOD || scene.reach.parent(step).is_none() {
+                if since_link > MAX_CHAIN_PERIOD || scene.graph.parent(step).is_none() {
                     return true;
                 } else if is_link && scene.heap.generation(step).unwrap_or(0).abs_diff(born) > 1 {
                     break;
@@ -140,23 +140,23 @@ impl<'a> Holding<'a> {
 
     /// The object with most slots; of equals, the first.
     pub fn biggest(&self, scene: &Scene<'_>) -> ObjectId {
-        let biggest = self.objects.iter().rev().max_by_key(|&&object| slots(scene.reach, object));
+        let biggest = self.objects.iter().rev().max_by_key(|&&object| slots(scene.graph, object));
         *biggest.unwrap_or(&self.objects[0])
     }
 }
 
 /// The object's references, or those of the storage that it shares.
 pub fn contents<'a>(
-    reach: &Reach<'a>,
+    graph: &'a Graph,
     object: ObjectId,
 ) -> impl ExactSizeIterator<Item = Option<ObjectId>> + use<'a> {
-    reach.heap.references_in_place(array_storage(reach, object).unwrap_or(object))
+    graph.heap.references_in_place(array_storage(graph, object).unwrap_or(object))
 }
 
 /// For each family, how many references lead to objects born after boot and at another time than
 /// their holder. What is born with its holder was built, not collected.
-pub fn arrivals(reach: &Reach<'_>, families: &Families<'_>, boot_end: u32) -> Vec<u64> {
-    let heap = reach.heap;
+pub fn arrivals(graph: &Graph, families: &Families<'_>, boot_end: u32) -> Vec<u64> {
+    let heap = &graph.heap;
     let mut arrivals = vec![0; families.all.len()];
     let is_apart = |holder: Option<ObjectId>, held: ObjectId| {
         let holders_birth = holder.and_then(|holder| heap.generation(holder));
@@ -166,14 +166,14 @@ pub fn arrivals(reach: &Reach<'_>, families: &Families<'_>, boot_end: u32) -> Ve
     };
     for object in heap.objects() {
         let Some(id) = families.of_object(object) else { continue };
-        let (family, parent) = (&families.all[id], reach.parent(object));
+        let (family, parent) = (&families.all[id], graph.parent(object));
         if let (None, Some(root)) = (parent, family.parent) {
             arrivals[root] += u64::from(is_apart(None, object));
         }
         if family.is_chain() {
             arrivals[id] += u64::from(is_apart(None, object));
         } else if family.longest >= MIN_MEMBERS && heap.record_type(object) != RecordType::String {
-            let held = contents(reach, object).flatten();
+            let held = contents(graph, object).flatten();
             arrivals[id] += held.filter(|&held| is_apart(Some(object), held)).count() as u64;
         }
     }

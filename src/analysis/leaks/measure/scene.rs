@@ -2,13 +2,13 @@
 
 use super::families::Families;
 use super::timeline::Timeline;
-use crate::graph::{Reach, Retention};
+use crate::graph::{Graph, Retention};
 use crate::heap::Heap;
 use crate::select::naming::Namer;
 
 pub struct Scene<'a> {
     pub heap: &'a Heap,
-    pub reach: &'a Reach<'a>,
+    pub graph: &'a Graph,
     pub retention: &'a Retention,
     pub namer: &'a Namer<'a>,
     pub families: &'a Families<'a>,

@@ -7,8 +7,8 @@ use rustc_hash::FxHashMap;
 use super::families::{Extent, Families, Family, slots};
 use super::holding::{MIN_MEMBERS, contents};
 use crate::dump::{Address, RecordType};
-use crate::graph::Reach;
-use crate::heap::Heap;
+use crate::graph::Graph;
+
 use crate::heap::identity::Identity;
 use crate::select::naming::Namer;
 
@@ -20,6 +20,8 @@ pub struct Snapshot {
     /// See [`crate::heap::Heap::variables`].
     pub work: Option<u64>,
     pub live_objects: u64,
+    /// Without the tracer's table.
+    pub live_bytes: u64,
     pub named_modules: u64,
     pub families: FxHashMap<u64, Extent>,
     pub holders: BTreeMap<Address, HolderState>,
@@ -35,18 +37,16 @@ pub struct HolderState {
 
 impl Snapshot {
     /// `None` for a dump without roots.
-    pub fn take(heap: &Heap) -> Option<Self> {
-        let reach = Reach::new(heap)?;
-        let families = Families::of(&reach, &Namer::new(heap, &reach.roles));
-        Some(Self::of(&reach, &families))
+    pub fn take(graph: &Graph) -> Option<Self> {
+        Some(Self::of(graph, &Families::of(&Namer::new(graph.rooted()?))))
     }
 
     pub fn is_unchanged_in(&self, other: &Self) -> bool {
         self.live_objects == other.live_objects && self.families == other.families
     }
 
-    pub fn of(reach: &Reach<'_>, families: &Families<'_>) -> Self {
-        let heap = reach.heap;
+    pub fn of(graph: &Graph, families: &Families<'_>) -> Self {
+        let heap = &graph.heap;
         let mut extents: FxHashMap<u64, Extent> = FxHashMap::default();
         for family in &families.all {
             if let Extent { objects, slots: slots @ 1.., bytes } = measure(family) {
@@ -57,22 +57,25 @@ impl Snapshot {
             }
         }
         let (mut holders, mut live_objects, mut named_modules) = (BTreeMap::new(), 0, 0);
+        let mut live_bytes = 0;
         for object in heap.objects() {
             let Some(family) = families.of_object(object).map(|id| &families.all[id]) else {
                 continue;
             };
             live_objects += 1;
-            named_modules += u64::from(reach.roles.constant_name(object).is_some());
+            live_bytes +=
+                if heap.kind(object).is_allocation_tracer() { 0 } else { heap.bytes(object) };
+            named_modules += u64::from(graph.constant_name(object).is_some());
             if is_followed_by_address(family) {
                 let state = HolderState {
                     record_type: heap.record_type(object),
                     generation: heap.generation(object),
                     extent: Extent {
                         objects: 1,
-                        slots: slots(reach, object),
+                        slots: slots(graph, object),
                         bytes: heap.bytes(object),
                     },
-                    first_member: contents(reach, object)
+                    first_member: contents(graph, object)
                         .flatten()
                         .next()
                         .map(|it| heap.address(it)),
@@ -84,6 +87,7 @@ impl Snapshot {
             identity: Identity::of(heap),
             work: heap.variables.work,
             live_objects,
+            live_bytes,
             named_modules,
             families: extents,
             holders,

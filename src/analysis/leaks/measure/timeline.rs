@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashMap;
 
 use super::births::Births;
-use crate::graph::{Reach, Role};
+use crate::graph::{Graph, Role};
 use crate::heap::{ObjectId, PerId, Tally};
 use crate::select::naming::Namer;
 
@@ -36,20 +36,20 @@ pub struct Timeline {
 
 impl Timeline {
     /// `None` if no live object is traced.
-    pub fn of(reach: &Reach<'_>, namer: &Namer<'_>) -> Option<Self> {
-        let heap = reach.heap;
+    pub fn of(namer: &Namer<'_>) -> Option<Self> {
+        let (heap, graph) = (namer.heap, namer.graph);
         let mut lives: PerId<_, (u32, u32)> = heap.catalog.origins.map(|_| (u32::MAX, 0));
         let mut survivors: FxHashMap<Option<u32>, Tally> = FxHashMap::default();
         let mut first_calls: FxHashMap<usize, u32> = FxHashMap::default();
         for object in
-            reach.live_objects().filter(|&object| !heap.kind(object).is_allocation_tracer())
+            graph.live_objects().filter(|&object| !heap.kind(object).is_allocation_tracer())
         {
             let generation = heap.generation(object);
             *survivors.entry(generation).or_default() += Tally::one(heap.bytes(object));
             let Some(generation) = generation else { continue };
             let (first, last) = &mut lives[heap.origin_id(object)];
             (*first, *last) = (generation.min(*first), generation.max(*last));
-            if let Some(site) = call_site(reach, namer, object) {
+            if let Some(site) = call_site(graph, namer, object) {
                 let oldest = first_calls.entry(site).or_insert(generation);
                 *oldest = generation.min(*oldest);
             }
@@ -72,7 +72,7 @@ impl Timeline {
         let new_files = count_each(file_births.into_values());
         let finished_by = first + (FINISHED_BY * f64::from(end - first)) as u32;
         let finished =
-            reach.live_objects().filter(|&object| lives[heap.origin_id(object)].1 <= finished_by);
+            graph.live_objects().filter(|&object| lives[heap.origin_id(object)].1 <= finished_by);
         let one_off = count_each(finished.filter_map(|object| heap.generation(object)));
         let boot_end = knee(&new_files, first, end);
         let mut older = 0;
@@ -143,9 +143,9 @@ impl Timeline {
     }
 }
 
-fn call_site(reach: &Reach<'_>, namer: &Namer<'_>, object: ObjectId) -> Option<usize> {
+fn call_site(graph: &Graph, namer: &Namer<'_>, object: ObjectId) -> Option<usize> {
     let is_call_cache =
-        reach.roles.of(object) == Role::Cache && &*reach.heap.kind(object).subtype == "callcache";
+        graph.role(object) == Role::Cache && &*graph.heap.kind(object).subtype == "callcache";
     is_call_cache.then(|| namer.site_group(object)).flatten()
 }
 

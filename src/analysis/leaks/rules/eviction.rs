@@ -60,7 +60,7 @@ pub fn spare_rows(scene: &Scene<'_>, holding: &Holding<'_>) -> Option<(u64, u64)
 fn is_capped(scene: &Scene<'_>, holding: &Holding<'_>) -> bool {
     let longest = scene.families.all[holding.family].longest;
     let count = |length: u64| {
-        holding.holders().iter().filter(|&&holder| slots(scene.reach, holder) == length).count()
+        holding.holders().iter().filter(|&&holder| slots(scene.graph, holder) == length).count()
     };
     let (full, all) = (count(longest), holding.holders().len());
     let is_in_step = full + count(longest.saturating_sub(1)) == all;

@@ -82,7 +82,7 @@ impl Growth {
             }
         }
         extents.push(measure(family));
-        let name = |object: ObjectId| scene.reach.roles.constant_name(object);
+        let name = |object: ObjectId| scene.graph.constant_name(object);
         let is_namespace = name(holding.objects[0]).is_some_and(|name| name != "Object");
         let modules = members.iter().filter(|it| is_namespace && name(it.object).is_some()).count();
         Some(Self { extents, is_text, lost_its_first, modules: modules as u64 })

@@ -37,7 +37,7 @@ pub fn judge(scene: &Scene<'_>, holding: &Holding<'_>, members: usize) -> Option
     }
     // What was appended to has room to spare; what was made at its size has none.
     let has_room = |bytes_per_slot: u64| {
-        heap.bytes(object) > bytes_per_slot * slots(scene.reach, object) + EXACT_FIT_BYTES
+        heap.bytes(object) > bytes_per_slot * slots(scene.graph, object) + EXACT_FIT_BYTES
     };
     let is_bare = 4 * (members as u64) < family.extent.slots;
     let contents = match holding.structure {
@@ -58,5 +58,5 @@ fn is_most_of(scene: &Scene<'_>, object: ObjectId, family: &Family<'_>) -> bool 
 }
 
 fn contents_are_bare(scene: &Scene<'_>, hash: ObjectId) -> bool {
-    contents(scene.reach, hash).len() as u64 <= slots(scene.reach, hash)
+    contents(scene.graph, hash).len() as u64 <= slots(scene.graph, hash)
 }

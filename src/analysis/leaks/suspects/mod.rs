@@ -116,11 +116,10 @@ fn is_twin(one: &Suspect, other: &Suspect) -> bool {
 
 /// Tables of the VM, such as that of symbols, grow along with many leaks.
 fn is_internal(scene: &Scene<'_>, finding: &Finding<'_>) -> bool {
-    let is_hidden = |object| {
-        scene.heap.class_of(object).is_none() && scene.reach.roles.of(object) != Role::Thread
-    };
+    let is_hidden =
+        |object| scene.heap.class_of(object).is_none() && scene.graph.role(object) != Role::Thread;
     matches!(finding.holding.structure, Structure::Root(_))
-        || scene.reach.path_upwards(finding.holding.objects[0]).take(8).all(is_hidden)
+        || scene.graph.path_upwards(finding.holding.objects[0]).take(8).all(is_hidden)
 }
 
 fn describe(scene: &Scene<'_>, finding: &Finding<'_>) -> Suspect {
@@ -131,10 +130,10 @@ fn describe(scene: &Scene<'_>, finding: &Finding<'_>) -> Suspect {
         (1, holding.objects.len() as u64)
     } else {
         let holders = if finding.members.is_empty() { &holding.objects } else { &finding.holders };
-        (holders.len() as u64, holders.iter().map(|&it| slots(scene.reach, it)).sum())
+        (holders.len() as u64, holders.iter().map(|&it| slots(scene.graph, it)).sum())
     };
     // In a Hash whose keys and values are both objects, two members make an entry.
-    let references: usize = finding.holders.iter().map(|&it| contents(scene.reach, it).len()).sum();
+    let references: usize = finding.holders.iter().map(|&it| contents(scene.graph, it).len()).sum();
     let is_paired = holding.structure == Structure::Hash && 2 * references as u64 > 3 * entries;
     let by_members = (finding.members.len() as u64).div_ceil(1 + u64::from(is_paired));
     let gained = finding.growth.as_ref().map_or(0, |growth| growth.gained_slots());
@@ -169,12 +168,12 @@ fn describe(scene: &Scene<'_>, finding: &Finding<'_>) -> Suspect {
 
 /// The holder that Ruby code can name: the Set rather than its Hash, the owner of a chain.
 pub fn name_holder(scene: &Scene<'_>, finding: &Finding<'_>) -> (ObjectId, Holder, String) {
-    let (heap, reach, holding) = (scene.heap, scene.reach, &finding.holding);
+    let (heap, graph, holding) = (scene.heap, scene.graph, &finding.holding);
     let mut object = finding.holders[0];
     let member = scene.namer.class(object);
     if holding.structure == Structure::Chain {
         let mut since_link = 0;
-        for step in reach.path_upwards(object) {
+        for step in graph.path_upwards(object) {
             since_link = if scene.namer.class(step) == member { 0 } else { since_link + 1 };
             match since_link {
                 0 | 1 => object = step,
@@ -184,19 +183,19 @@ pub fn name_holder(scene: &Scene<'_>, finding: &Finding<'_>) -> (ObjectId, Holde
         }
     }
     let is_wrapper = |above: ObjectId| {
-        reach.roles.of(above) == Role::Collection
+        graph.role(above) == Role::Collection
             && !matches!(heap.record_type(above), RecordType::Array | RecordType::Hash)
     };
     let is_hidden =
-        |object: ObjectId| reach.roles.of(object).is_plumbing() || heap.class_of(object).is_none();
-    let lifted = reach.path_upwards(object).take(16).find(|&step| {
+        |object: ObjectId| graph.role(object).is_plumbing() || heap.class_of(object).is_none();
+    let lifted = graph.path_upwards(object).take(16).find(|&step| {
         !is_hidden(step)
-            && !reach
+            && !graph
                 .parent(step)
-                .is_some_and(|above| is_wrapper(above) && reach.roles.of(step) == Role::Collection)
+                .is_some_and(|above| is_wrapper(above) && graph.role(step) == Role::Collection)
     });
     let object = lifted.unwrap_or(object);
-    let holder = Holder::of(reach, scene.namer, object);
+    let holder = Holder::of(scene.namer, object);
     let title = match holding.structure {
         Structure::Root("finalizers") => "finalizers".to_owned(),
         Structure::Root("end_proc") => "at_exit blocks".to_owned(),
@@ -234,7 +233,7 @@ fn fingerprint(
     let file = |site: &Site| site.file.without_version();
     let member_class = commonest_class(scene, &finding.members);
     let module = std::iter::successors(Some(object), |&step| scene.retention.dominator(step))
-        .find_map(|step| scene.reach.roles.constant_name(step));
+        .find_map(|step| scene.graph.constant_name(step));
     let parts = [
         // A class's own collection is known by the class; one in an instance, by both.
         module.filter(|&module| module != "Object" && module != holder.place).map(str::to_owned),

@@ -65,5 +65,5 @@ fn surroundings<'a>(scene: &'a Scene<'_>, member: ObjectId) -> impl Iterator<Ite
         _ => scene.timeline.is_none(),
     };
     let parts = heap.references(member).take(MOST_PARTS).filter(is_own).chain([member]);
-    parts.flat_map(|part| scene.reach.path_upwards(part).take(3))
+    parts.flat_map(|part| scene.graph.path_upwards(part).take(3))
 }

@@ -121,10 +121,10 @@ fn shared_parts(scene: &Scene<'_>, finding: &Finding<'_>) -> Vec<ObjectId> {
     }
     let oldest = finding.members.iter().map(|&member| heap.generation(member)).min().flatten();
     let is_part = |holder: ObjectId, part: ObjectId| {
-        scene.reach.parent(part) != Some(holder)
+        scene.graph.parent(part) != Some(holder)
             && heap.generation(part) >= oldest
             && finding.members.binary_search(&part).is_err()
-            && scene.reach.parent(part).is_some_and(|parent| heap.class_of(parent).is_some())
+            && scene.graph.parent(part).is_some_and(|parent| heap.class_of(parent).is_some())
     };
     let parts = |&holder: &ObjectId| {
         scene.retention.children(holder).filter(move |&part| is_part(holder, part))

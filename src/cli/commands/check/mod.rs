@@ -5,16 +5,17 @@ mod rules;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use super::leaks::{VerdictFlags, read_series};
+use crate::analysis::leaks::Verdicts;
 use crate::analysis::profile::comparison::{Run, check_alike};
 use crate::analysis::profile::focus::Focus;
 use crate::cli::arguments::format_by_extension;
+use crate::cli::messages;
 use crate::cli::output::Output;
 use crate::cli::profiles::{Opened, Profiles};
-use crate::cli::session::{Input, Session};
-use crate::cli::{messages, recordings};
+use crate::cli::session::Session;
+use crate::cli::verdicts::{Dumps, VerdictFlags};
 use crate::gate::{Baseline, Check, HeapBaseline, Rules};
-use crate::heap::LoadOptions;
+
 use crate::input::Reading;
 use crate::profile::Profile;
 use crate::render::{Format, ci};
@@ -107,20 +108,16 @@ impl Arguments {
             .as_deref()
             .map(|path: &Path| output.check_against(path).and_then(|()| Baseline::read(path)))
             .transpose()?;
+        let mut dumps = Dumps::new(session, &self.inputs, &output);
         let (check, readings, new_baseline) = match opened {
             Some(Opened::Profiles(profiles)) => {
                 of_profiles(profiles, &rules, baseline.as_ref(), session.full_paths)?
             }
-            Some(Opened::Dump(first)) => self.of_dumps(
-                session,
-                Some(first),
-                &rules,
-                baseline.as_ref(),
-                saved.is_some(),
-                &output,
-            )?,
-            None => {
-                self.of_dumps(session, None, &rules, baseline.as_ref(), saved.is_some(), &output)?
+            opened => {
+                if let Some(Opened::Dump(first)) = opened {
+                    dumps.first = Some(first);
+                }
+                self.of_dumps(dumps, &rules, baseline.as_ref(), saved.is_some())?
             }
         };
         if let Some((saved, baseline)) = saved.zip(new_baseline) {
@@ -150,36 +147,20 @@ impl Arguments {
 
     fn of_dumps(
         &self,
-        session: Session,
-        first: Option<Input>,
+        mut dumps: Dumps<'_>,
         rules: &Rules,
         baseline: Option<&Baseline>,
         is_saving: bool,
-        output: &Output,
     ) -> Result<Judged> {
-        let (series, heap, mut readings) =
-            read_series(session, first, &self.inputs, output, LoadOptions::default())?;
-        if heap.len() == 0 {
-            return Err(Error::input(
-                &heap.reading.path,
-                "the dump has no objects, so there is nothing to check; was it written to the end?",
-            ));
-        }
-        let figures = (is_saving || baseline.is_some()).then(|| HeapBaseline::of(&heap));
-        let mut check = Check::of_heap(rules, &heap, baseline.zip(figures.as_ref()), || {
-            self.verdict.judge(&heap, series)
-        })?;
-        drop(heap);
-        if rules.no_leaks {
-            let mut others = recordings::other_processes(&self.inputs)?;
-            while check.passed()
-                && let Some(process) = others.next()
-            {
-                let (leaks, more) = self.verdict.judge_other(session, process, output)?;
-                check.add_other_process(rules, &leaks)?;
-                readings.extend(more);
-            }
-        }
+        let (graph, readings, leaks) = if rules.no_leaks || baseline.is_some() {
+            let Verdicts { processes, main } = dumps.judge(&self.verdict)?;
+            let readings = processes.iter().flat_map(|it| it.readings.clone()).collect();
+            (main, readings, processes.into_iter().map(|it| it.leaks).collect())
+        } else {
+            dumps.newest().map(|(graph, readings)| (graph, readings, Vec::new()))?
+        };
+        let figures = (is_saving || baseline.is_some()).then(|| HeapBaseline::of(&graph));
+        let check = Check::of_heap(rules, &graph, &leaks, baseline.zip(figures.as_ref()))?;
         Ok((check, readings, figures.map(Baseline::of_heap)))
     }
 }

@@ -12,6 +12,7 @@ use crate::cli::messages;
 use crate::cli::output::Output;
 use crate::cli::session::{Input, Session};
 use crate::dump::{self, Address, Detail};
+use crate::graph::Graph;
 use crate::heap::LoadOptions;
 use crate::render::SCREENFUL;
 use crate::select::filter::Filter;
@@ -60,9 +61,15 @@ impl HeapDiff {
         }
         if !self.as_records {
             let max_objects = output.view.max_of_many(SCREENFUL);
-            let options =
-                TopOptions { key: self.key, sort: self.sort, is_filtered: true, max_objects };
-            return output.report(&retained::top(&heap, None, &new_objects, &options), &readings);
+            let options = TopOptions {
+                key: self.key,
+                sort: self.sort,
+                is_filtered: true,
+                retained: false,
+                max_objects,
+            };
+            let top = retained::top(&Graph::new(heap), &new_objects, &options);
+            return output.report(&top, &readings);
         }
         diff.notes.iter().for_each(|note| messages::note(note));
         let wanted: FxHashSet<Address> =

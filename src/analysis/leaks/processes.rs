@@ -1,0 +1,122 @@
+//! Judges every process that the inputs stand for. All commands get their verdict from here.
+
+use std::path::{Path, PathBuf};
+
+use super::{Leaks, Series, Verdict};
+use crate::graph::Graph;
+use crate::input::Reading;
+use crate::recording::{self, RecordedProcess};
+use crate::util::error::Result;
+use crate::util::units::counted;
+
+/// The dumps of one process.
+pub struct Subject {
+    /// `None` for dumps that were named as files.
+    pub process: Option<RecordedProcess>,
+    pub dumps: Vec<PathBuf>,
+}
+
+pub struct Judged {
+    pub subject: Subject,
+    pub leaks: Leaks,
+    pub readings: Vec<Reading>,
+}
+
+pub struct Verdicts {
+    /// Never empty. The worst comes first, and of equals the biggest.
+    pub processes: Vec<Judged>,
+    /// The newest dump of the main process.
+    pub main: Graph,
+}
+
+impl Subject {
+    /// One for each process that has a dump, the biggest first. Dumps that are named as files count
+    /// as that one's.
+    pub fn all(inputs: &[PathBuf]) -> Result<Vec<Self>> {
+        let mut subjects = vec![Self { process: None, dumps: Vec::new() }];
+        for input in inputs {
+            if !recording::is_recording(input) {
+                subjects[0].dumps.push(input.clone());
+                continue;
+            }
+            let processes = recording::processes(input)?;
+            processes[0].last_dump()?;
+            for process in processes.into_iter().filter(|it| !it.dumps.is_empty()) {
+                let dumps = process.series().to_vec();
+                if subjects[0].process.is_some() {
+                    subjects.push(Self { process: Some(process), dumps });
+                } else {
+                    subjects[0].dumps.extend(dumps);
+                    subjects[0].process = Some(process);
+                }
+            }
+        }
+        Ok(subjects)
+    }
+
+    /// The earlier dumps, the newest, and how reading each went. `load` is told whether it has been
+    /// asked for the dump before.
+    pub fn read(
+        &self,
+        load: &mut impl FnMut(&Path, bool) -> Result<Graph>,
+    ) -> Result<(Series, Graph, Vec<Reading>)> {
+        let mut readings = Vec::new();
+        let (series, graph) = Series::read(self.dumps.len(), |index| {
+            let graph = load(&self.dumps[index], index < readings.len())?;
+            readings.extend((index == readings.len()).then(|| graph.heap.reading.clone()));
+            Ok(graph)
+        })?;
+        Ok((series, graph, readings))
+    }
+}
+
+impl Verdicts {
+    /// Only one heap is in memory at a time, so the main process, whose heap is kept, comes last.
+    pub fn of(
+        mut subjects: Vec<Subject>,
+        min_bytes: u64,
+        mut load: impl FnMut(&Path, bool) -> Result<Graph>,
+    ) -> Result<Self> {
+        let mut processes = Vec::new();
+        for subject in subjects.split_off(1) {
+            processes.push(Judged::of(subject, min_bytes, &mut load)?.0);
+        }
+        let (first, main) = Judged::of(subjects.remove(0), min_bytes, &mut load)?;
+        processes.insert(0, first);
+        let described = processes.iter().filter_map(|it| it.subject.process.as_ref());
+        let parents: Vec<u32> = described.map(|it| it.description.parent).collect();
+        if processes.iter().any(|it| !it.only_supervises(&parents)) {
+            processes.retain(|it| !it.only_supervises(&parents));
+        }
+        processes.sort_by_key(|it| std::cmp::Reverse(it.leaks.verdict));
+        Ok(Self { processes, main })
+    }
+}
+
+impl Judged {
+    fn of(
+        subject: Subject,
+        min_bytes: u64,
+        load: &mut impl FnMut(&Path, bool) -> Result<Graph>,
+    ) -> Result<(Self, Graph)> {
+        let (series, graph, readings) = subject.read(load)?;
+        let mut leaks = Leaks::of(&graph, series, min_bytes);
+        leaks.recording = recording::process_of(Path::new(&graph.heap.reading.path));
+        if let Some(idle @ 1..) =
+            subject.process.as_ref().map(|it| it.dumps.len() - it.series().len())
+        {
+            let dumps = counted(idle as u64, "dump");
+            leaks
+                .notes
+                .push(format!("left out the last {dumps}, before which the process hardly worked"));
+        }
+        Ok((Self { subject, leaks, readings }, graph))
+    }
+
+    /// A server's master does too little for a verdict of its own, which is no doubt about its workers.
+    fn only_supervises(&self, parents: &[u32]) -> bool {
+        let is_parent =
+            self.subject.process.as_ref().is_some_and(|it| parents.contains(&it.description.pid));
+        is_parent && self.leaks.verdict == Verdict::Unknown && self.leaks.undecided.is_empty()
+    }
+}

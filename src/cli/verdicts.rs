@@ -1,0 +1,122 @@
+//! How the commands that give a verdict read their inputs for [`Verdicts::of`].
+
+use std::path::{Path, PathBuf};
+
+use super::arguments::SourceFlags;
+use super::output::Output;
+use super::session::{Input, Session};
+use super::{default_dump, messages};
+use crate::analysis::leaks::{DEFAULT_MIN_BYTES, Judged, Subject, Verdicts};
+use crate::analysis::overview::Overview;
+use crate::analysis::trend::Trend;
+use crate::graph::Graph;
+use crate::heap::LoadOptions;
+use crate::input::Reading;
+use crate::memory_log::GcLog;
+use crate::ruby::SourceRoots;
+use crate::util::error::{Error, Result};
+use crate::util::units;
+
+#[derive(clap::Args, Default)]
+pub struct VerdictFlags {
+    /// The smallest suspect to report [default: 20kB]
+    #[arg(long, value_name = "SIZE", value_parser = units::parse_bytes)]
+    pub min_bytes: Option<u64>,
+
+    #[command(flatten)]
+    source: SourceFlags,
+}
+
+/// What `report` and `serve` both take.
+#[derive(clap::Args)]
+pub struct PageFlags {
+    /// Show the contents of strings, which can be secrets
+    #[arg(long)]
+    show_strings: bool,
+
+    #[command(flatten)]
+    verdict: VerdictFlags,
+}
+
+/// Dumps and recordings that the user named.
+pub struct Dumps<'a> {
+    session: Session,
+    inputs: &'a [PathBuf],
+    output: &'a Output,
+    /// The first of `inputs`, if it had to be opened to see what it is.
+    pub first: Option<Input>,
+    options: LoadOptions,
+}
+
+impl<'a> Dumps<'a> {
+    pub fn new(session: Session, inputs: &'a [PathBuf], output: &'a Output) -> Self {
+        Self { session, inputs, output, first: None, options: LoadOptions::default() }
+    }
+
+    fn load(&mut self, path: &Path, is_again: bool) -> Result<Graph> {
+        if is_again && !path.is_file() {
+            let problem = "this is the newest dump, and a pipe cannot be read again; name it last";
+            return Err(Error::input(&path.to_string_lossy(), problem));
+        }
+        let opened = self.first.take_if(|_| path == self.inputs[0]);
+        let input = opened.map_or_else(|| self.session.open(Some(path), self.output), Ok)?;
+        input.unnamed().graph(self.options)
+    }
+
+    /// The newest dump of the main process, for a command that needs no verdict.
+    pub fn newest(&mut self) -> Result<(Graph, Vec<Reading>)> {
+        let subject = Subject::all(self.inputs)?.swap_remove(0);
+        self.session.check_all(&subject.dumps, self.output)?;
+        let (_, graph, readings) = subject.read(&mut |path, again| self.load(path, again))?;
+        self.inputs.last().into_iter().for_each(|input| default_dump::remember(input));
+        Ok((graph, readings))
+    }
+
+    pub fn judge(&mut self, flags: &VerdictFlags) -> Result<Verdicts> {
+        let subjects = Subject::all(self.inputs)?;
+        subjects.iter().try_for_each(|it| self.session.check_all(&it.dumps, self.output))?;
+        let min_bytes = flags.min_bytes.unwrap_or(DEFAULT_MIN_BYTES);
+        let mut verdicts = Verdicts::of(subjects, min_bytes, |path, again| self.load(path, again))?;
+        self.inputs.last().into_iter().for_each(|input| default_dump::remember(input));
+        let roots = SourceRoots::from(&flags.source);
+        verdicts.processes.iter_mut().for_each(|it| it.leaks.quote_sources(&roots));
+        if let processes @ [_, _, ..] = &verdicts.processes[..] {
+            let lines: Vec<String> = processes.iter().take(10).filter_map(in_a_line).collect();
+            let (count, lines) = (processes.len(), lines.join("\n  "));
+            messages::note(&format!(
+                "of {count} processes, the verdict is on the first, which is the worst; name another's directory to read that\n  {lines}"
+            ));
+        }
+        Ok(verdicts)
+    }
+
+    /// All that a page shows of the worst process: its heap, its verdict and its trend.
+    pub fn overview(mut self, flags: &PageFlags) -> Result<(Graph, Overview, Option<Trend>)> {
+        self.options.strings = flags.show_strings;
+        let Verdicts { mut processes, main: mut graph } = self.judge(&flags.verdict)?;
+        let worst = processes.swap_remove(0);
+        let mut trend = None;
+        if let Some(process) = &worst.subject.process {
+            let (of_log, _) = trend_of(self.session, &process.log_path(), self.output)?;
+            trend = Some(of_log.with_dumps(&worst));
+        }
+        if let Some(newest) = worst.leaks.dumps.last().filter(|&it| *it != graph.heap.reading.path)
+        {
+            drop(graph);
+            graph = self.load(Path::new(newest), true)?;
+        }
+        let overview = Overview::of(&graph, worst.leaks, flags.show_strings);
+        Ok((graph, overview, trend))
+    }
+}
+
+fn in_a_line(judged: &Judged) -> Option<String> {
+    let (process, verdict) = (judged.subject.process.as_ref()?, judged.leaks.verdict.name());
+    Some(format!("{}  {}: {verdict}", process.path.display(), process.description.title))
+}
+
+pub fn trend_of(session: Session, log: &Path, output: &Output) -> Result<(Trend, Reading)> {
+    let log =
+        session.open(Some(log), output)?.unnamed().read_dump(GcLog::read, |log| &log.reading)?;
+    Ok((Trend::of(&log), log.reading))
+}
