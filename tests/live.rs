@@ -183,7 +183,7 @@ fn a_leak_in_a_smaller_process_is_found() {
     );
     record(&scratch, &[], &code).code();
     let outcome = scratch.run(&["leaks", "out"]);
-    assert_has(&outcome.stderr, "no leak so far");
+    assert_has(&outcome.stderr, "of 2 processes");
     assert_has(&outcome.text(), "1. Hash in SEEN");
     assert_eq!(scratch.run(&["check", "out", "--no-leaks"]).code, 1);
 }
