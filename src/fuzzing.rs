@@ -15,9 +15,10 @@ use crate::heap::{Census, CensusOptions, Heap, LoadOptions, Tally};
 use crate::input::{Content, ProfileFormat, Source};
 use crate::memory_log::GcLog;
 use crate::profile::{self, Profile, ReadOptions};
-use crate::render::html::{Links, heap_report};
-use crate::render::profile::{callgrind, dot, folded, pprof, speedscope};
-use crate::render::{Format, Report, View, trend_svg};
+use crate::render::export::trend_svg;
+use crate::render::export::{callgrind, dot, folded, pprof, speedscope};
+use crate::render::reports::browser::{Links, heap_report};
+use crate::render::{Format, Report, View};
 
 /// `None` if the input was refused before the last report.
 pub type Parser = fn(&[u8]) -> Option<()>;
@@ -80,7 +81,7 @@ fn profile(bytes: &[u8], formats: &[ProfileFormat]) -> Option<()> {
     dot::write(&profile, dot::NODES, &mut sink()).ok()?;
     for layout in [Layout::Merged, Layout::Reversed, Layout::Timeline] {
         let options = FlameOptions { layout, fold_middleware: true, smallest_fraction: None };
-        crate::render::flame::folded(&flame::of(profile.clone(), options).ok()?);
+        crate::render::reports::flame::folded(&flame::of(profile.clone(), options).ok()?);
     }
     folded::write(&profile, &mut sink()).ok()?;
     speedscope::write(&profile, &mut sink()).ok()?;

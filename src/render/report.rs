@@ -2,8 +2,9 @@
 
 use serde_json::Value;
 
+use super::json;
 use super::page::Page;
-use super::{csv, json, markdown, terminal};
+use super::write::{csv, markdown, terminal};
 use crate::input::Reading;
 
 /// Rows of a report that is one table.

@@ -13,7 +13,7 @@ use serde::Deserialize;
 use crate::analysis::browse::{Browser, Entry};
 use crate::dump::Address;
 use crate::heap::ObjectId;
-use crate::render::html::explorer;
+use crate::render::reports::browser::explorer;
 use crate::select::filter::Filter;
 
 const TOKEN_BYTES: usize = 16;

@@ -10,7 +10,7 @@ use crate::cli::session::Session;
 use crate::cli::{default_dump, messages, tables};
 use crate::profile::ReadOptions;
 use crate::render::Format;
-use crate::render::profile::{callgrind, dot, folded, pprof, speedscope};
+use crate::render::export::{callgrind, dot, folded, pprof, speedscope};
 use crate::util::error::{Error, Result};
 
 /// Give it to another tool

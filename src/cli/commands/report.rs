@@ -16,7 +16,7 @@ use crate::cli::session::Session;
 use crate::cli::verdicts::{Dumps, PageFlags};
 use crate::profile::ReadOptions;
 use crate::render::Format;
-use crate::render::html::{Links, heap_report, profile_report};
+use crate::render::reports::browser::{Links, heap_report, profile_report};
 use crate::util::error::{Error, Result};
 
 /// Let me look around: one HTML file to open or to attach to a ticket

@@ -8,7 +8,7 @@ use crate::cli::session::Session;
 use crate::cli::verdicts::{Dumps, PageFlags};
 use crate::cli::{default_dump, messages};
 use crate::render::Format;
-use crate::render::html::{Links, heap_report};
+use crate::render::reports::browser::{Links, heap_report};
 use crate::serve::Server;
 use crate::util::error::{Error, Result};
 

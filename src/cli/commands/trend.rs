@@ -10,7 +10,8 @@ use crate::cli::session::Session;
 use crate::cli::verdicts::{Dumps, VerdictFlags, trend_of};
 use crate::input::Reading;
 use crate::recording;
-use crate::render::{Format, trend_svg};
+use crate::render::Format;
+use crate::render::export::trend_svg;
 use crate::util::error::Result;
 
 /// Does the process grow over time, and is that in Ruby's objects?

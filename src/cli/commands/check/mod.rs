@@ -18,7 +18,8 @@ use crate::gate::{Baseline, Check, HeapBaseline, Rules};
 
 use crate::input::Reading;
 use crate::profile::Profile;
-use crate::render::{Format, ci};
+use crate::render::Format;
+use crate::render::export::ci;
 use crate::util::error::{Error, Result};
 use rules::RuleFlags;
 

@@ -1,0 +1,99 @@
+//! A check's outcome as CI services take it: JUnit XML, and GitHub's annotations.
+
+use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
+
+use crate::gate::{Check, RuleResult, Status};
+use crate::heap::Site;
+use crate::render::escape::printable;
+use crate::ruby::Package;
+
+/// One test case for each rule. An unknown verdict is a skipped one.
+pub fn junit(check: &Check) -> Result<String, String> {
+    let case = |rule: &RuleResult| {
+        let details: Vec<String> =
+            rule.details().iter().map(|line| printable(line).into_owned()).collect();
+        let mut status = match rule.status {
+            Status::Passed => TestCaseStatus::success(),
+            Status::Failed => TestCaseStatus::non_success(NonSuccessKind::Failure),
+            Status::Unknown => TestCaseStatus::skipped(),
+        };
+        status
+            .set_message(printable(&rule.in_words()).into_owned())
+            .set_description(details.join("\n"));
+        // The name stays the same from build to build, so that a service can follow it.
+        let name = if matches!(rule.rule, "no-leaks" | "max-growth") {
+            rule.rule.to_owned()
+        } else {
+            format!("{} {}", rule.rule, printable(&rule.subject))
+        };
+        let mut case = TestCase::new(name, status);
+        case.set_classname("heapscope");
+        if rule.status == Status::Passed {
+            case.set_system_out(
+                [printable(&rule.in_words()).into_owned(), details.join("\n")]
+                    .join("\n")
+                    .trim_end(),
+            );
+        }
+        case
+    };
+    let (mut report, mut suite) = (Report::new("heapscope"), TestSuite::new("heapscope check"));
+    suite.add_test_cases(check.rules.iter().map(case));
+    if !check.unused_accepts.is_empty() {
+        suite.set_system_out(
+            check
+                .unused_accepts_in_words()
+                .map(|it| printable(&it).into_owned())
+                .collect::<Vec<_>>()
+                .join("\n"),
+        );
+    }
+    report.add_test_suite(suite);
+    report.to_string().map_err(|error| error.to_string())
+}
+
+/// Nothing but workflow commands, so that no text from the input can be taken for one.
+pub fn github(check: &Check) -> String {
+    let mut lines = Vec::new();
+    for rule in &check.rules {
+        let level = match rule.status {
+            Status::Failed => "error",
+            Status::Unknown => "warning",
+            Status::Passed if rule.remarks.iter().any(|it| it.contains("matches nothing")) => {
+                "warning"
+            }
+            Status::Passed => continue,
+        };
+        let title = format!("heapscope {}", rule.rule);
+        let in_app = rule.contributors.iter().filter_map(|it| {
+            Some((it, it.site.as_ref().filter(|site| site.file.package == Package::App)?))
+        });
+        let mut in_app = in_app.take(if rule.verdict.is_some() { usize::MAX } else { 1 });
+        let message = [vec![rule.in_words()], rule.details()].concat();
+        lines.push(annotation(level, &title, in_app.next().map(|(_, site)| site), &message));
+        lines.extend(in_app.map(|(contributor, site)| {
+            annotation(level, &title, Some(site), &[contributor.in_words()])
+        }));
+    }
+    lines.extend(
+        check
+            .unused_accepts_in_words()
+            .map(|text| annotation("warning", "heapscope no-leaks", None, &[text])),
+    );
+    lines.push(annotation("notice", "heapscope", None, &[check.headline()]));
+    lines.concat()
+}
+
+fn annotation(level: &str, title: &str, site: Option<&Site>, message: &[String]) -> String {
+    let data = |text: &str| printable(text).replace('%', "%25");
+    let property = |text: &str| data(text).replace(':', "%3A").replace(',', "%2C");
+    let place =
+        site.map(|site| format!("file={},line={},", property(&site.file.short), site.line.max(1)));
+    let message: Vec<String> = message.iter().map(|line| data(line)).collect();
+    format!(
+        "::{level} {}title={}::{}\n",
+        place.unwrap_or_default(),
+        property(title),
+        message.join("%0A")
+    )
+}

@@ -1,0 +1,10 @@
+//! Writes the file formats of other tools, with one file for each.
+
+pub mod callgrind;
+pub mod ci;
+pub mod dot;
+pub mod flame_svg;
+pub mod folded;
+pub mod pprof;
+pub mod speedscope;
+pub mod trend_svg;

@@ -1,0 +1,209 @@
+//! A check's outcome for a build log, a job summary and a script.
+
+use serde_json::{Value, json};
+
+use super::leaks::{suspect_json, write_suspect};
+use crate::analysis::leaks::Verdict;
+use crate::gate::{Amount, Check, Contributor, RuleResult, Status};
+use crate::render::json::{self, merged};
+use crate::render::page::{Cell, Page, Table, Tone};
+use crate::render::report::{Format, Report, View};
+use crate::util::units::{self, counted};
+
+const SUSPECTS: usize = 5;
+
+impl Amount {
+    pub(in crate::render) fn in_words(self) -> String {
+        match self {
+            Self::Bytes(bytes) => units::bytes(bytes),
+            Self::Count(count) => units::count(count),
+            Self::Share(share) => format!("{:.1}%", 100.0 * share),
+            Self::Growth(growth) if growth >= 9.0 => format!("×{:.0}", growth + 1.0),
+            Self::Growth(growth) if growth.abs() < 0.0005 => "+0.0%".to_owned(),
+            Self::Growth(growth) => format!("{:+.1}%", 100.0 * growth),
+        }
+    }
+
+    fn json(self) -> Value {
+        match self {
+            Self::Bytes(number) | Self::Count(number) => json!(number),
+            Self::Share(fraction) | Self::Growth(fraction) => json!((fraction * 1e6).round() / 1e6),
+        }
+    }
+
+    fn unit(self) -> &'static str {
+        match self {
+            Self::Bytes(_) => "bytes",
+            Self::Count(_) => "count",
+            Self::Share(_) | Self::Growth(_) => "fraction",
+        }
+    }
+}
+
+impl Status {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Passed => "passed",
+            Self::Failed => "failed",
+            Self::Unknown => "unknown",
+        }
+    }
+}
+
+impl RuleResult {
+    /// `--class Order: 3.2 MB, over the limit of 2.0 MB`
+    pub(in crate::render) fn in_words(&self) -> String {
+        let [mut actual, mut limit] = [self.actual, self.limit].map(Amount::in_words);
+        if let (Amount::Bytes(exact), Amount::Bytes(allowed)) = (self.actual, self.limit)
+            && actual == limit
+        {
+            [actual, limit] = [exact, allowed].map(|bytes| counted(bytes, "byte"));
+        }
+        match &self.verdict {
+            Some((Verdict::Leak, suspects)) => {
+                format!("{}, and the limit is 0", counted(suspects.len() as u64, "leak"))
+            }
+            Some((Verdict::None, _)) if self.remarks.is_empty() => "no leak".to_owned(),
+            Some((Verdict::None, _)) => "only accepted leaks".to_owned(),
+            Some((Verdict::Unknown, _)) => "the verdict is unknown".to_owned(),
+            None if self.passed() => {
+                format!("{}: {actual}, and the limit is {limit}", self.subject)
+            }
+            None => format!("{}: {actual}, over the limit of {limit}", self.subject),
+        }
+    }
+
+    /// All that there is to say after [`Self::in_words`].
+    pub(in crate::render) fn details(&self) -> Vec<String> {
+        let contributors = self.contributors.iter().map(Contributor::in_words);
+        let command = self.command.iter().map(|command| format!("look further: {command}"));
+        self.remarks.iter().cloned().chain(contributors).chain(command).collect()
+    }
+}
+
+impl Contributor {
+    pub(in crate::render) fn in_words(&self) -> String {
+        let detail = self.detail.as_ref().map(|detail| format!(" ({detail})")).unwrap_or_default();
+        format!("{}: {}{detail}", self.name, self.amount.in_words())
+    }
+}
+
+impl Check {
+    pub(in crate::render) fn headline(&self) -> String {
+        let with = |status: Status| self.rules.iter().filter(|rule| rule.status == status).count();
+        let rules = counted(self.rules.len() as u64, "rule");
+        match (with(Status::Failed), with(Status::Unknown)) {
+            (0, 0) => format!("Passed: {rules}"),
+            (0, unknown) => format!("Passed: {rules}, {unknown} of them unknown"),
+            (failed, _) => format!("Failed: {failed} of {rules}"),
+        }
+    }
+
+    pub(in crate::render) fn unused_accepts_in_words(&self) -> impl Iterator<Item = String> {
+        let words = |(key, reason): &(String, String)| {
+            format!(
+                "the accepted leak {key} ({reason}) is no longer found; remove it from the configuration"
+            )
+        };
+        self.unused_accepts.iter().map(words)
+    }
+}
+
+impl Report for Check {
+    fn page(&self, view: &View) -> Page {
+        let mut page = Page::default();
+        page.line(Tone::Strong, self.headline());
+        page.gap();
+        if view.format == Format::Markdown {
+            page.table(overview(self));
+        }
+        for rule in &self.rules {
+            let is_brief = rule.status == Status::Passed;
+            if !(is_brief && rule.remarks.is_empty() && view.format == Format::Markdown) {
+                write_rule(&mut page, rule, view);
+            }
+        }
+        page.gap();
+        self.unused_accepts_in_words()
+            .for_each(|text| page.line(Tone::Plain, format!("Note: {text}")));
+        page
+    }
+
+    fn json(&self, _: &View) -> Value {
+        let contributor = |it: &Contributor| {
+            merged([
+                json!({"name": it.name, "amount": it.amount.json(), "unit": it.amount.unit(), "detail": it.detail}),
+                json::site(it.site.as_ref()),
+            ])
+        };
+        let rule = |rule: &RuleResult| {
+            let verdict = rule.verdict.as_ref().map(|(verdict, suspects)| json!({"verdict": verdict.name(), "suspects": suspects.iter().map(suspect_json).collect::<Value>()}));
+            let common = json!({
+                "rule": rule.rule,
+                "passed": rule.passed(),
+                "limit": rule.limit.json(),
+                "actual": rule.actual.json(),
+                "unit": rule.limit.unit(),
+                "status": rule.status.name(),
+                "subject": rule.subject,
+                "remarks": rule.remarks,
+                "contributors": rule.contributors.iter().map(contributor).collect::<Value>(),
+                "command": rule.command,
+            });
+            merged([common, verdict.unwrap_or_default()])
+        };
+        let unused = |(key, reason): &(String, String)| json!({"entry": key, "reason": reason});
+        json!({
+            "passed": self.passed(),
+            "rules": self.rules.iter().map(rule).collect::<Value>(),
+            "unused_accepts": self.unused_accepts.iter().map(unused).collect::<Value>(),
+        })
+    }
+
+    fn notes(&self) -> &[String] {
+        &self.notes
+    }
+}
+
+fn overview(check: &Check) -> Table {
+    let mut table = Table::new(&["result", "rule", "for", "actual", "limit"]);
+    let row = |rule: &RuleResult| {
+        let words =
+            [rule.status.name(), rule.rule, &rule.subject].map(|text| Cell::Text(text.to_owned()));
+        words
+            .into_iter()
+            .chain([rule.actual, rule.limit].map(|it| Cell::Figure(it.in_words())))
+            .collect()
+    };
+    table.rows = check.rules.iter().map(row).collect();
+    table
+}
+
+fn write_rule(page: &mut Page, rule: &RuleResult, view: &View) {
+    const INDENT: &str = "         ";
+    let (mark, tone) = match rule.status {
+        Status::Passed => ("ok", Tone::Plain),
+        Status::Failed => ("FAILED", Tone::Strong),
+        Status::Unknown => ("unknown", Tone::Plain),
+    };
+    page.line(tone, format!("{mark:<7}  {}  {}", rule.rule, rule.in_words()));
+    rule.remarks.iter().for_each(|remark| page.line(Tone::Faint, format!("{INDENT}{remark}")));
+    match &rule.verdict {
+        Some((_, suspects)) => {
+            view.split(suspects, SUSPECTS)
+                .0
+                .iter()
+                .enumerate()
+                .for_each(|(index, it)| write_suspect(page, index + 1, it));
+            suspects.first().into_iter().for_each(|_| page.gap());
+        }
+        None => rule
+            .contributors
+            .iter()
+            .for_each(|it| page.line(Tone::Plain, format!("{INDENT}{}", it.in_words()))),
+    }
+    if let Some(command) = &rule.command {
+        page.line(Tone::Plain, format!("{INDENT}look further: {command}"));
+        page.gap();
+    }
+}

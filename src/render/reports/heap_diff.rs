@@ -1,0 +1,84 @@
+//! The table of what is new, freed and changed between heap dumps.
+
+use serde_json::{Value, json};
+
+use super::top::{group_cell, group_place, more};
+use crate::analysis::diff::matching::Obstacle;
+use crate::analysis::diff::{Change, HeapDiff};
+use crate::analysis::top::Measure;
+use crate::render::json::{self, merged};
+use crate::render::page::{Cell, Page, Table, Tone};
+use crate::render::report::{Report, SCREENFUL, View};
+
+const OTHER_ROWS: usize = 5;
+
+impl Report for HeapDiff {
+    fn page(&self, view: &View) -> Page {
+        let cells = |change: &Change, name: Cell| {
+            vec![
+                Cell::Bytes(change.new.bytes),
+                Cell::Count(change.new.objects),
+                Cell::Bytes(change.freed.bytes),
+                Cell::Count(change.freed.objects),
+                Cell::BytesChange(change.net(Measure::Bytes)),
+                Cell::CountChange(change.net(Measure::Objects)),
+                name,
+            ]
+        };
+        let (rows, more_rows) = view.split(&self.rows, SCREENFUL - OTHER_ROWS);
+        let room = view.max_rows(rows.len() + OTHER_ROWS) - rows.len();
+        let (others, more_others) = self.others.split_at(room.min(self.others.len()));
+        let mut table = Table::new(&[
+            "new bytes",
+            "new",
+            "freed bytes",
+            "freed",
+            "net bytes",
+            "net",
+            self.key.name(),
+        ]);
+        table.rows = rows.iter().chain(others).map(|it| cells(it, group_cell(&it.group))).collect();
+        if let left_out @ 1.. = more_rows.len() + more_others.len() {
+            let sum = Change::sum("", more_rows.iter().chain(more_others));
+            table.footer.push(cells(&sum, more(left_out, self.key.name())));
+        }
+        table.footer.push(cells(&self.total, Cell::Text("total".to_owned())));
+        let mut page = Page::default();
+        page.table(table);
+        if self.has_third {
+            page.gap();
+            page.line(Tone::Faint, "New: made between the first two dumps, and alive in the third. Freed and net: between the first two.");
+        }
+        page
+    }
+
+    fn json(&self, view: &View) -> Value {
+        let figures = |change: &Change| {
+            let net = json!({"objects": change.net(Measure::Objects), "bytes": change.net(Measure::Bytes)});
+            let rest = json!({"freed": json::tally(change.freed), "net": net, "before": json::tally(change.before), "after": json::tally(change.after)});
+            merged([json::tally(change.new), rest])
+        };
+        let row = |it: &Change| {
+            merged([json!({"name": it.group.name}), group_place(&it.group, self.key), figures(it)])
+        };
+        let (rows, left_out) = view.split(&self.rows, SCREENFUL);
+        let matched_by = if self.obstacle.is_some() { "counts" } else { "objects" };
+        let obstacle = self.obstacle.map(|obstacle| match obstacle {
+            Obstacle::Compaction => "compaction",
+            Obstacle::OtherProcess => "other process",
+        });
+        merged([
+            json!({"by": self.key.name(), "compared": matched_by, "obstacle": obstacle}),
+            figures(&self.total),
+            json!({
+                "rows": rows.iter().map(row).collect::<Value>(),
+                "other_changes": view.split(&self.others, SCREENFUL).0.iter().map(row).collect::<Value>(),
+            }),
+            json::omitted(left_out.iter().map(|it| it.new)),
+        ])
+    }
+
+    fn notes(&self) -> &[String] {
+        &self.notes
+    }
+}

@@ -1,0 +1,105 @@
+//! Paths and holders, the same in every report.
+
+use serde_json::{Value, json};
+
+use crate::graph::Role;
+use crate::render::json::{self, merged};
+use crate::render::page::{Page, Tone};
+use crate::select::holder::Holder;
+use crate::select::naming::{Described, root_label};
+use crate::select::path_tree::{Path, Step};
+use crate::util::units;
+
+/// `@items Array (2 elements)`, `500 × Order`, `chain of 6,000 Revision`.
+pub fn step_label(step: &Step) -> String {
+    let (label, count) = (&step.object.label, units::count(step.objects));
+    let label = match step.objects {
+        // As Ruby would print it, to tell an instance from its class.
+        1 if step.object.role == Role::Instance && *label == step.object.class => {
+            format!("#<{label}>")
+        }
+        1 => label.clone(),
+        _ if step.is_chain => format!("chain of {count} {label}"),
+        _ => format!("{count} × {label}"),
+    };
+    match &step.via {
+        Some(name) if name.contains(' ') || name == "code" => format!("[{name}] {label}"),
+        Some(name) => format!("{name} {label}"),
+        None => label,
+    }
+}
+
+/// Where the object was made, unless its label says so or nobody would ask.
+fn made_at(object: &Described) -> Option<String> {
+    let is_named_module = object.role == Role::Module && !object.label.starts_with('(');
+    object
+        .site
+        .as_ref()
+        .filter(|_| object.role != Role::Closure && !is_named_module)
+        .map(|site| format!("made at {site}"))
+}
+
+/// `Object > Phrases > Hash (200 entries)`. The VM is named only if no class or thread follows.
+pub fn one_line(path: &Path) -> String {
+    let is_plain = path.root == "vm"
+        && path
+            .steps
+            .first()
+            .is_some_and(|step| matches!(step.object.role, Role::Module | Role::Thread));
+    let root = (!is_plain).then(|| root_label(&path.root).to_owned());
+    root.into_iter().chain(path.steps.iter().map(step_label)).collect::<Vec<_>>().join(" > ")
+}
+
+/// The path on one line, and where its last step was made.
+pub fn one_line_with_site(path: &Path) -> String {
+    let place = path.steps.last().and_then(|step| made_at(&step.object));
+    one_line(path) + &place.map(|place| format!(", {place}")).unwrap_or_default()
+}
+
+/// One step a line, each with where it was made and its address.
+pub fn write_steps(page: &mut Page, path: &Path) {
+    const MAX_LABEL_COLUMN: usize = 48;
+    page.line(Tone::Plain, format!("   {}", root_label(&path.root)));
+    let labels: Vec<String> = path.steps.iter().map(step_label).collect();
+    let width = labels
+        .iter()
+        .map(|label| label.chars().count())
+        .filter(|&width| width <= MAX_LABEL_COLUMN)
+        .max()
+        .unwrap_or(0);
+    for (step, label) in path.steps.iter().zip(labels) {
+        let example = if step.objects > 1 { "e.g. " } else { "" };
+        let place = made_at(&step.object).map(|place| format!("  {place}")).unwrap_or_default();
+        page.line(
+            Tone::Plain,
+            format!("   > {label:<width$}  {example}{}{place}", step.object.address),
+        );
+    }
+}
+
+pub fn object_json(object: &Described) -> Value {
+    merged([
+        json!({"address": object.address.to_string(), "label": object.label, "class": object.class}),
+        json::site(object.site.as_ref()),
+    ])
+}
+
+/// `root` and `path`.
+pub fn path_json(path: &Path) -> Value {
+    let step = |step: &Step| {
+        merged([
+            object_json(&step.object),
+            json!({"via": step.via, "objects": step.objects, "chain": step.is_chain}),
+        ])
+    };
+    json!({"root": path.root, "path": path.steps.iter().map(step).collect::<Value>()})
+}
+
+/// `holder`, `root` and `path`.
+pub fn holder_json(holder: &Holder) -> Value {
+    let object = merged([
+        object_json(&holder.object),
+        json!({"owner": holder.owner, "title": holder.title, "variable": holder.variable}),
+    ]);
+    merged([json!({"holder": object}), path_json(&holder.path)])
+}

@@ -1,0 +1,6 @@
+//! Reports on profiles.
+
+mod comparison;
+mod method;
+mod summary;
+mod top;

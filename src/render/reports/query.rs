@@ -1,0 +1,91 @@
+//! A query's rows, and the list of tables.
+
+use serde_json::{Map, Value, json};
+
+use crate::query::Answer;
+use crate::query::schema::{DUMP_COLUMN, Schema, TableSchema, Type};
+use crate::render::page::{Cell, Page, Table, Tone};
+use crate::render::report::{Report, View};
+use crate::util::units::counted;
+
+impl Report for Answer {
+    fn page(&self, view: &View) -> Page {
+        let cell = |value: &Value| match value {
+            Value::Null if view.is_for_people() => Cell::Text("null".to_owned()),
+            Value::Null => Cell::Empty,
+            Value::Number(number) => Cell::Figure(number.to_string()),
+            Value::String(text) if text.starts_with("0x") && text.len() <= 18 => {
+                Cell::Key(text.clone())
+            }
+            Value::String(text) if text.contains('/') && !text.contains(' ') => {
+                Cell::Path(text.clone())
+            }
+            Value::String(text) => Cell::Text(text.clone()),
+            other => Cell::Text(other.to_string()),
+        };
+        let mut page = Page::default();
+        let rows = self.rows.iter().map(|row| row.iter().map(cell).collect()).collect();
+        page.table(Table {
+            headings: self.columns.clone(),
+            rows,
+            footer: Vec::new(),
+            is_verbatim: true,
+        });
+        if self.omitted > 0 || self.rows.is_empty() {
+            let rows = if self.omitted > 0 {
+                format!("{}; --limit 0 shows all", counted(self.omitted as u64, "more row"))
+            } else {
+                "no rows".to_owned()
+            };
+            page.line(Tone::Faint, format!("({rows})"));
+        }
+        page
+    }
+
+    fn json(&self, _: &View) -> Value {
+        let row = |row: &Vec<Value>| {
+            Value::Object(Map::from_iter(self.columns.iter().cloned().zip(row.iter().cloned())))
+        };
+        json!({"columns": self.columns, "rows": self.rows.iter().map(row).collect::<Value>(), "omitted": {"rows": self.omitted}})
+    }
+
+    fn notes(&self) -> &[String] {
+        &self.notes
+    }
+}
+
+impl Schema {
+    fn columns(
+        &self,
+        table: &'static TableSchema,
+    ) -> impl Iterator<Item = (&'static str, Type, &'static str)> {
+        table.columns.iter().copied().chain(self.has_dump_column.then_some(DUMP_COLUMN))
+    }
+}
+
+impl Report for Schema {
+    fn page(&self, _: &View) -> Page {
+        let mut table = Table::new(&["table", "column", "type", "meaning"]);
+        for schema in &self.tables {
+            let row = |(name, kind, meaning): (&str, Type, &str)| {
+                [schema.name, name, kind.name(), meaning]
+                    .map(|text| Cell::Text(text.to_owned()))
+                    .to_vec()
+            };
+            table.rows.extend(self.columns(schema).map(row));
+        }
+        let mut page = Page::default();
+        page.table(table);
+        page
+    }
+
+    fn json(&self, _: &View) -> Value {
+        let column = |(name, kind, meaning): (&str, Type, &str)| json!({"name": name, "type": kind.name(), "meaning": meaning});
+        let table = |table: &&'static TableSchema| json!({"name": table.name, "columns": self.columns(table).map(column).collect::<Value>()});
+        json!({"tables": self.tables.iter().map(table).collect::<Value>()})
+    }
+
+    fn notes(&self) -> &[String] {
+        &[]
+    }
+}

@@ -1,0 +1,197 @@
+//! The table of `top`, for every key.
+
+use serde_json::{Value, json};
+
+use crate::analysis::top::{Extra, Row, Top, TopKey};
+use crate::heap::Tally;
+use crate::render::json::{self, merged};
+use crate::render::page::{Cell, Page, Table, Tone, objects_and_bytes};
+use crate::render::report::{Report, SCREENFUL, View};
+use crate::render::write::terminal::without_end;
+use crate::select::grouping::{Group, GroupKey};
+use crate::util::units;
+
+const STRING_PREVIEW_WIDTH: usize = 60;
+
+pub fn group_cell(group: &Group) -> Cell {
+    if group.site.is_some() {
+        Cell::Path(group.name.clone())
+    } else {
+        Cell::Text(group.name.clone())
+    }
+}
+
+/// `file` and `line`, as far as the key has them.
+pub fn group_place(group: &Group, key: GroupKey) -> Value {
+    let site = group.site.as_ref();
+    match key {
+        GroupKey::Site => json::site(site),
+        GroupKey::File => json!({"file": site.map(|site| &site.file.path)}),
+        _ => Value::Null,
+    }
+}
+
+/// `(12 more sites)`
+pub fn more(rows: usize, noun: &str) -> Cell {
+    Cell::Text(format!("({})", units::counted(rows as u64, &format!("more {noun}"))))
+}
+
+impl Top {
+    /// The cells of one line, up to its name.
+    fn cells(&self, tally: Tally, amount: u64, retained: Option<Tally>, name: Cell) -> Vec<Cell> {
+        let (bytes, objects) = (Cell::Bytes(tally.bytes), Cell::Count(tally.objects));
+        let mut cells = match (&self.retention, retained) {
+            (Some(all), Some(retained)) => {
+                vec![Cell::Bytes(retained.bytes), Cell::Share(retained.bytes, all.reachable.bytes)]
+            }
+            (Some(_), None) => vec![Cell::Empty, Cell::Empty],
+            (None, _) => Vec::new(),
+        };
+        cells.extend(match self.key {
+            TopKey::String => vec![Cell::Bytes(amount), bytes, objects],
+            TopKey::Shape => vec![Cell::Count(amount), bytes, objects],
+            TopKey::Object => vec![bytes],
+            TopKey::Group(_) if self.retention.is_some() => vec![bytes, objects],
+            TopKey::Group(_) => vec![bytes, Cell::Share(tally.bytes, self.total.bytes), objects],
+        });
+        cells.push(name);
+        cells
+    }
+
+    fn headings(&self) -> Vec<&'static str> {
+        let retained: &[&str] = if self.retention.is_some() { &["retained", "share"] } else { &[] };
+        let own: &[&str] = match self.key {
+            TopKey::String => &["wasted", "bytes", "objects", "string", "site"],
+            TopKey::Shape => &["shapes", "bytes", "objects", "instance variable"],
+            TopKey::Object => &["bytes", "object", "address", "site"],
+            TopKey::Group(key) if self.retention.is_some() => &["bytes", "objects", key.name()],
+            TopKey::Group(key) => &["bytes", "share", "objects", key.name()],
+        };
+        [retained, own].concat()
+    }
+
+    fn left_out(&self, rows: &[Row]) -> (usize, Tally) {
+        (
+            rows.len() + self.unlisted.objects as usize,
+            rows.iter().map(|row| row.tally).chain([self.unlisted]).sum(),
+        )
+    }
+}
+
+impl Report for Top {
+    fn page(&self, view: &View) -> Page {
+        let (shown, left_out) = view.split(&self.rows, SCREENFUL);
+        let amount = |rows: &[Row]| rows.iter().map(|row| row.extra.amount()).sum();
+        let mut table = Table::new(&self.headings());
+        for row in shown {
+            let mut line =
+                self.cells(row.tally, row.extra.amount(), row.retained, name_cell(row, view));
+            match &row.extra {
+                Extra::Duplicates { sites, .. } => {
+                    line.extend(sites.first().map(|(site, _)| group_cell(site)))
+                }
+                Extra::Object { address, .. } => {
+                    line.push(Cell::Key(address.to_string()));
+                    line.extend(row.group.site.as_ref().map(|site| Cell::Path(site.to_string())));
+                }
+                _ => {}
+            }
+            table.rows.push(line);
+        }
+        if let (rows @ 1.., tally) = self.left_out(left_out) {
+            let noun = if self.key == TopKey::Shape { "name" } else { self.key.name() };
+            table.footer.push(self.cells(tally, amount(left_out), None, more(rows, noun)));
+        }
+        let retained = self.retention.as_ref().map(|all| all.retained);
+        table.footer.push(self.cells(
+            self.total,
+            amount(&self.rows),
+            retained,
+            Cell::Text("total".to_owned()),
+        ));
+        let mut page = Page::default();
+        page.table(table);
+        if let Some(all) = &self.retention {
+            page.gap();
+            page.line(
+                Tone::Faint,
+                format!(
+                    "Shares are of the reachable heap, {}. Rows overlap where one retains another.",
+                    units::bytes(all.reachable.bytes)
+                ),
+            );
+            if !all.garbage.is_empty() {
+                page.line(
+                    Tone::Faint,
+                    format!(
+                        "Garbage, which is never counted as retained: {}.",
+                        objects_and_bytes(all.garbage)
+                    ),
+                );
+            }
+        }
+        page
+    }
+
+    fn json(&self, view: &View) -> Value {
+        let (shown, left_out) = view.split(&self.rows, SCREENFUL);
+        let (omitted_rows, omitted) = self.left_out(left_out);
+        let retention = self.retention.as_ref().map(|all| {
+            json!({"retained_bytes": all.retained.bytes, "reachable": json::tally(all.reachable), "garbage": json::tally(all.garbage)})
+        });
+        merged([
+            json!({"by": self.key.name()}),
+            json::tally(self.total),
+            retention.unwrap_or_default(),
+            json!({"rows": shown.iter().map(|row| row_json(row, self.key)).collect::<Value>()}),
+            json::omitted_rows(omitted_rows, omitted),
+        ])
+    }
+
+    fn notes(&self) -> &[String] {
+        &self.notes
+    }
+}
+
+fn name_cell(row: &Row, view: &View) -> Cell {
+    match &row.extra {
+        Extra::Duplicates { sites, .. } if view.is_for_people() && !sites.is_empty() => {
+            Cell::Text(format!("\"{}\"", without_end(&row.group.name, STRING_PREVIEW_WIDTH)))
+        }
+        Extra::Object { .. } => Cell::Text(row.group.name.clone()),
+        _ => group_cell(&row.group),
+    }
+}
+
+fn row_json(row: &Row, key: TopKey) -> Value {
+    let place = match key {
+        TopKey::Group(key) => group_place(&row.group, key),
+        TopKey::Object => group_place(&row.group, GroupKey::Site),
+        _ => Value::Null,
+    };
+    let extra = match &row.extra {
+        Extra::None => Value::Null,
+        Extra::Object { address, class } => json!({"address": address.to_string(), "class": class}),
+        Extra::Shapes(shapes) => json!({"shapes": shapes.objects, "shape_bytes": shapes.bytes}),
+        Extra::Duplicates { wasted_bytes, sites } => {
+            let site = |(group, objects): &(Group, u64)| {
+                merged([
+                    json!({"name": group.name}),
+                    json::site(group.site.as_ref()),
+                    json!({"objects": objects}),
+                ])
+            };
+            json!({"wasted_bytes": wasted_bytes, "sites": sites.iter().map(site).collect::<Value>()})
+        }
+    };
+    let retained = row.retained.map(
+        |retained| json!({"retained_bytes": retained.bytes, "retained_objects": retained.objects}),
+    );
+    merged([
+        json!({"name": row.group.name}),
+        place,
+        json::tally(row.tally),
+        retained.unwrap_or_default(),
+        extra,
+    ])
+}

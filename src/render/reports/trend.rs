@@ -1,0 +1,190 @@
+//! Memory over time, in the terminal and as JSON. `trend_svg` draws it.
+
+use serde_json::{Value, json};
+
+use crate::analysis::trend::{Point, Trend, TrendVerdict};
+use crate::memory_log::Sample;
+use crate::render::page::{Page, Tone, first_few};
+use crate::render::report::{Report, View};
+use crate::util::units::{self, count, counted};
+
+const CHART_ROWS: usize = 6;
+const CHART_COLUMNS: usize = 64;
+const LABEL_COLUMNS: usize = 11;
+
+/// A title, the points, and how to spell a value.
+type Chart<'a> = (&'static str, &'a [Point], fn(u64) -> String);
+
+impl Trend {
+    pub(in crate::render) fn headline(&self) -> String {
+        let what = match self.verdict {
+            TrendVerdict::Leak => "Leak: live objects keep growing",
+            TrendVerdict::Native => "Native growth: RSS grows, and live objects do not",
+            TrendVerdict::Plateau => "Plateau: memory has levelled off",
+            TrendVerdict::Unknown => "Unknown: the log cannot tell",
+        };
+        let time = if self.has_clock {
+            format!(" in {}", units::duration(self.span()))
+        } else {
+            String::new()
+        };
+        format!("{what} ({}{time})", counted(self.samples.len() as u64, "sample"))
+    }
+
+    pub(in crate::render) fn span(&self) -> f64 {
+        self.samples.last().map_or(0.0, |last| last.0)
+    }
+
+    pub(in crate::render) fn moment_in_words(&self, moment: f64) -> String {
+        if self.has_clock {
+            units::duration(moment)
+        } else {
+            format!("sample {}", count(moment as u64 + 1))
+        }
+    }
+
+    pub(in crate::render) fn charts(&self) -> impl Iterator<Item = Chart<'_>> {
+        let rss = if self.is_rss_peak { "Peak RSS" } else { "RSS" };
+        let charts: [Chart<'_>; 2] =
+            [(rss, &self.rss, units::bytes), ("Live slots", &self.live, count)];
+        charts.into_iter().filter(|chart| !chart.1.is_empty())
+    }
+
+    /// Live slots and all slots at the end.
+    fn slots(&self) -> Option<(u64, u64)> {
+        let last = &self.samples.last()?.1;
+        Some((last.live_slots?, last.live_slots?.saturating_add(last.free_slots?)))
+    }
+
+    /// Labels and their text.
+    pub(in crate::render) fn facts(&self) -> Vec<(&'static str, String)> {
+        let (gc, mut facts) = (&self.collections, Vec::new());
+        if let Some(all) = gc.all {
+            let kinds = gc.major.map(|major| {
+                format!(": {} minor, {} major", count(all.saturating_sub(major)), count(major))
+            });
+            let forced = gc
+                .forced
+                .filter(|&forced| forced > 0)
+                .map(|forced| format!(" ({} by the recorder)", count(forced)));
+            facts.push((
+                "GC runs",
+                count(all) + &kinds.unwrap_or_default() + &forced.unwrap_or_default(),
+            ));
+        }
+        if let Some(ms) = gc.milliseconds {
+            let share =
+                self.has_clock.then(|| format!(", {:.1}% of the time", ms / 10.0 / self.span()));
+            let pause = gc
+                .longest_pause_ms
+                .map(|ms| format!("; the longest took {}", units::duration(ms / 1e3)));
+            facts.push((
+                "GC time",
+                units::duration(ms / 1e3) + &share.unwrap_or_default() + &pause.unwrap_or_default(),
+            ));
+        }
+        for (label, causes) in [("causes", &gc.causes), ("of majors", &gc.major_causes)] {
+            let cause = |(name, times): &(String, u64)| format!("{name} {}", count(*times));
+            facts.extend(
+                (!causes.is_empty()).then(|| (label, first_few(causes.iter().map(cause), 5))),
+            );
+        }
+        if let Some((live, all)) = self.slots() {
+            facts.push((
+                "slots",
+                format!(
+                    "{} of {} are free at the end",
+                    units::percent(all - live, all),
+                    count(all)
+                ),
+            ));
+        }
+        facts
+    }
+}
+
+impl Report for Trend {
+    fn page(&self, view: &View) -> Page {
+        let mut page = Page::default();
+        page.line(Tone::Strong, self.headline());
+        self.evidence.iter().for_each(|text| page.line(Tone::Plain, format!("  {text}")));
+        let columns = view.width.map_or(CHART_COLUMNS, |width| {
+            width.saturating_sub(LABEL_COLUMNS + 3).clamp(24, CHART_COLUMNS)
+        });
+        for (title, points, spell) in self.charts() {
+            page.heading(title);
+            let [first, last] = [0.0, self.span()].map(|moment| self.moment_in_words(moment));
+            let rest = columns.saturating_sub(first.len());
+            let axis = format!("{:LABEL_COLUMNS$}  {first}{last:>rest$}", "");
+            page.picture(
+                chart(points, self.span(), columns, spell).into_iter().chain([axis]).collect(),
+            );
+        }
+        page.gap();
+        self.facts().into_iter().for_each(|(label, text)| page.field(0, label, text));
+        if let Some(command) = &self.next_command {
+            page.gap();
+            page.line(Tone::Plain, "To see what holds the memory:");
+            page.line(Tone::Plain, format!("  {command}"));
+        }
+        page
+    }
+
+    fn json(&self, view: &View) -> Value {
+        let gc = &self.collections;
+        let causes = |causes: &[(String, u64)]| -> Value {
+            causes.iter().map(|(name, count)| json!({"name": name, "count": count})).collect()
+        };
+        let sample = |(moment, it): &(f64, Sample)| {
+            let seconds = self.has_clock.then(|| (moment * 1e3).round() / 1e3);
+            json!({"seconds": seconds, "rss_bytes": it.rss_bytes, "live_slots": it.live_slots, "free_slots": it.free_slots, "gc_count": it.collections})
+        };
+        let step = self.samples.len().div_ceil(view.max_rows(usize::MAX));
+        json!({
+            "verdict": self.verdict.name(),
+            "evidence": self.evidence,
+            "gc": {
+                "count": gc.all,
+                "minor": gc.all.zip(gc.major).map(|(all, major)| all.saturating_sub(major)),
+                "major": gc.major,
+                "forced": gc.forced,
+                "milliseconds": gc.milliseconds,
+                "longest_pause_ms": gc.longest_pause_ms,
+                "causes": causes(&gc.causes),
+                "major_causes": causes(&gc.major_causes),
+            },
+            "free_slot_share": self.slots().map(|(live, all)| units::ratio(all - live, all)),
+            "rss_is_peak": self.is_rss_peak,
+            "samples": self.samples.iter().step_by(step).map(sample).collect::<Value>(),
+        })
+    }
+
+    fn notes(&self) -> &[String] {
+        &self.notes
+    }
+}
+
+/// Rows of blocks from zero to the highest value. A column has the last value up to its time.
+fn chart(points: &[Point], span: f64, columns: usize, spell: fn(u64) -> String) -> Vec<String> {
+    const BLOCKS: [char; 9] = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
+    let top = points.iter().map(|point| point.1).fold(1.0, f64::max);
+    let eighths = |column: usize| {
+        let known =
+            points.partition_point(|point| point.0 <= span * column as f64 / (columns - 1) as f64);
+        (points[known.saturating_sub(1)].1 / top * (8 * CHART_ROWS) as f64).round() as usize
+    };
+    let row = |row: usize| {
+        let label = if row == CHART_ROWS - 1 {
+            spell(top as u64)
+        } else if row == 0 {
+            "0".to_owned()
+        } else {
+            String::new()
+        };
+        let blocks: String = (0..columns)
+            .map(|column| BLOCKS[eighths(column).saturating_sub(8 * row).min(8)])
+            .collect();
+        format!("{label:>LABEL_COLUMNS$} │{}", blocks.trim_end())
+    };
+    (0..CHART_ROWS).rev().map(row).collect()
+}

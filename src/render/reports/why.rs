@@ -1,0 +1,104 @@
+//! The paths that keep objects alive.
+
+use serde_json::{Value, json};
+
+use super::paths::{one_line, path_json, write_steps};
+use crate::analysis::why::{Route, Why};
+use crate::render::json::{self, merged};
+use crate::render::page::{Page, Tone, objects_and_bytes};
+use crate::render::report::{Report, View};
+use crate::util::units;
+
+impl Report for Why {
+    fn page(&self, _: &View) -> Page {
+        let mut page = Page::default();
+        let retaining = |bytes: u64| format!("retaining {}", units::bytes(bytes));
+        page.heading(format!(
+            "{}: {}, {}",
+            self.subject,
+            objects_and_bytes(self.total),
+            retaining(self.retained_bytes)
+        ));
+        if !self.garbage.is_empty() {
+            let which = if self.garbage == self.total {
+                "All garbage".to_owned()
+            } else {
+                format!("Garbage: {}", objects_and_bytes(self.garbage))
+            };
+            page.line(
+                Tone::Plain,
+                format!("{which}. No root reaches garbage, so the next collection frees it."),
+            );
+        }
+        for (index, route) in self.routes.iter().enumerate() {
+            page.gap();
+            if route.tally != self.total {
+                page.heading(format!(
+                    "{}. {}, {}",
+                    index + 1,
+                    objects_and_bytes(route.tally),
+                    retaining(route.retained_bytes)
+                ));
+            }
+            write_steps(&mut page, &route.path);
+        }
+        if !self.more_routes.is_empty() {
+            let paths = units::counted(self.more_routes.len() as u64, "more path");
+            page.gap();
+            page.line(
+                Tone::Faint,
+                format!(
+                    "({paths} to {}; `--limit 0` shows all)",
+                    objects_and_bytes(self.more_routes.iter().copied().sum())
+                ),
+            );
+        }
+        if !self.other_paths.is_empty() {
+            page.heading("Also held through");
+            for path in &self.other_paths {
+                let holder = path
+                    .steps
+                    .iter()
+                    .rev()
+                    .nth(1)
+                    .map(|step| format!(" (from {})", step.object.address));
+                page.line(
+                    Tone::Plain,
+                    format!("   {}{}", one_line(path), holder.unwrap_or_default()),
+                );
+            }
+            if self.more_other_paths > 0 {
+                page.line(
+                    Tone::Faint,
+                    format!("   ({})", units::counted(self.more_other_paths as u64, "more path")),
+                );
+            }
+        }
+        page
+    }
+
+    fn json(&self, _: &View) -> Value {
+        let route = |route: &Route| {
+            merged([
+                json::tally(route.tally),
+                json!({"retained_bytes": route.retained_bytes}),
+                path_json(&route.path),
+            ])
+        };
+        merged([
+            json::tally(self.total),
+            json!({
+                "retained_bytes": self.retained_bytes,
+                "garbage": json::tally(self.garbage),
+                "paths": self.routes.iter().map(route).collect::<Value>(),
+                "other_paths": self.other_paths.iter().map(path_json).collect::<Value>(),
+                "omitted_other_paths": self.more_other_paths,
+            }),
+            json::omitted(self.more_routes.iter().copied()),
+        ])
+    }
+
+    fn notes(&self) -> &[String] {
+        &self.notes
+    }
+}

@@ -1,0 +1,5 @@
+//! Writes a `Page` out, with one file for each format.
+
+pub mod csv;
+pub mod markdown;
+pub mod terminal;
