@@ -1,5 +1,7 @@
 //! A report as lines and tables, before it has a format.
 
+use std::fmt::Display;
+
 use crate::heap::Tally;
 use crate::util::units;
 
@@ -26,6 +28,21 @@ pub enum Tone {
 impl Page {
     pub fn line(&mut self, tone: Tone, text: impl Into<String>) {
         self.blocks.push(Block::Line(tone, text.into()));
+    }
+
+    pub fn plain(&mut self, text: impl Into<String>) {
+        self.line(Tone::Plain, text);
+    }
+
+    pub fn faint(&mut self, text: impl Into<String>) {
+        self.line(Tone::Faint, text);
+    }
+
+    /// Advice, and under it the command that follows it.
+    pub fn next_step(&mut self, advice: &str, command: &str) {
+        self.gap();
+        self.plain(advice);
+        self.plain(format!("  {command}"));
     }
 
     /// A value under a label, in a column that starts `indent` spaces in.
@@ -147,6 +164,11 @@ pub fn bar(share: f64, width: usize) -> String {
 /// `7,179 objects, 591 kB`
 pub fn objects_and_bytes(tally: Tally) -> String {
     format!("{}, {}", units::counted(tally.objects, "object"), units::bytes(tally.bytes))
+}
+
+/// `prefix` and then `value`, or nothing if there is no value.
+pub fn prefixed(prefix: &str, value: Option<impl Display>) -> String {
+    value.map(|value| format!("{prefix}{value}")).unwrap_or_default()
 }
 
 /// The first `shown` names, and how many more there are: `String, Array +3`.

@@ -1,6 +1,7 @@
 //! What every printable result offers, and the choice of format.
 
-use serde_json::Value;
+use serde::Serialize;
+use serde_json::json;
 
 use super::json;
 use super::page::Page;
@@ -57,7 +58,7 @@ pub trait Report {
     fn page(&self, view: &View) -> Page;
 
     /// An object, to which `schema` and `inputs` are added.
-    fn json(&self, view: &View) -> Value;
+    fn json(&self, view: &View) -> impl Serialize;
 
     /// Remarks that are not part of the result.
     fn notes(&self) -> &[String];
@@ -65,7 +66,7 @@ pub trait Report {
     fn render(&self, view: &View, inputs: &[Reading]) -> String {
         match view.format {
             Format::Text => terminal::write(&self.page(view), view),
-            Format::Json => json::document(self.json(view), inputs, self.notes()),
+            Format::Json => json::document(json!(self.json(view)), inputs, self.notes()),
             Format::Csv => csv::write(&self.page(view)),
             Format::Markdown => markdown::write(&self.page(view)),
         }

@@ -18,8 +18,8 @@ use rustc_hash::FxHashSet;
 pub use processes::{Judged, Subject, Verdicts};
 pub use rules::outlook::Bound;
 pub use series::Series;
-pub use suspects::Suspect;
 pub use suspects::payload::SiteShare;
+pub use suspects::{Suspect, Survivors};
 
 use super::summary::accumulation::{self, AccumulationPoint};
 use crate::graph::Graph;

@@ -1,6 +1,12 @@
 //! The parts that all JSON documents share. Keys are spelled out in `render`, never derived from
 //! Rust names, so that a rename cannot break a script.
 
+#[macro_use]
+mod object;
+
+pub mod leaks;
+mod parts;
+
 use serde_json::{Value, json};
 
 use crate::heap::{Site, Tally};

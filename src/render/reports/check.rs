@@ -1,16 +1,15 @@
 //! A check's outcome for a build log, a job summary and a script.
 
+use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::leaks::{suspect_json, write_suspect};
+use super::leaks::{SUSPECTS, write_suspects};
 use crate::analysis::leaks::Verdict;
 use crate::gate::{Amount, Check, Contributor, RuleResult, Status};
 use crate::render::json::{self, merged};
 use crate::render::page::{Cell, Page, Table, Tone};
 use crate::render::report::{Format, Report, View};
 use crate::util::units::{self, counted};
-
-const SUSPECTS: usize = 5;
 
 impl Amount {
     pub(in crate::render) fn in_words(self) -> String {
@@ -129,7 +128,7 @@ impl Report for Check {
         page
     }
 
-    fn json(&self, _: &View) -> Value {
+    fn json(&self, _: &View) -> impl Serialize {
         let contributor = |it: &Contributor| {
             merged([
                 json!({"name": it.name, "amount": it.amount.json(), "unit": it.amount.unit(), "detail": it.detail}),
@@ -137,7 +136,7 @@ impl Report for Check {
             ])
         };
         let rule = |rule: &RuleResult| {
-            let verdict = rule.verdict.as_ref().map(|(verdict, suspects)| json!({"verdict": verdict.name(), "suspects": suspects.iter().map(suspect_json).collect::<Value>()}));
+            let verdict = rule.verdict.as_ref().map(|(verdict, suspects)| json!({"verdict": verdict.name(), "suspects": suspects.iter().map(json::leaks::SuspectJson::of).collect::<Vec<_>>()}));
             let common = json!({
                 "rule": rule.rule,
                 "passed": rule.passed(),
@@ -190,12 +189,10 @@ fn write_rule(page: &mut Page, rule: &RuleResult, view: &View) {
     rule.remarks.iter().for_each(|remark| page.line(Tone::Faint, format!("{INDENT}{remark}")));
     match &rule.verdict {
         Some((_, suspects)) => {
-            view.split(suspects, SUSPECTS)
-                .0
-                .iter()
-                .enumerate()
-                .for_each(|(index, it)| write_suspect(page, index + 1, it));
-            suspects.first().into_iter().for_each(|_| page.gap());
+            write_suspects(page, view.split(suspects, SUSPECTS).0);
+            if !suspects.is_empty() {
+                page.gap();
+            }
         }
         None => rule
             .contributors

@@ -1,5 +1,6 @@
 //! A flame graph as folded stacks, as an outline in text, and as JSON. `svg` draws it.
 
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::analysis::flame::{Flame, FlameTree, Frame, FrameIndex};
@@ -95,7 +96,7 @@ impl Report for Flame {
         page
     }
 
-    fn json(&self, view: &View) -> Value {
+    fn json(&self, view: &View) -> impl Serialize {
         let tree = self.tree.pruned(0, view.max_rows(SCREENFUL));
         let (totals, bases) = (tree.totals(), tree.base_totals());
         let frame = |(index, depth): (usize, usize)| {

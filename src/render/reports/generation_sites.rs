@@ -1,5 +1,6 @@
 //! The table of one generation's allocation sites, and what holds their objects.
 
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::paths::{holder_json, one_line_with_site};
@@ -77,7 +78,7 @@ impl Report for GenerationSites {
         page
     }
 
-    fn json(&self, view: &View) -> Value {
+    fn json(&self, view: &View) -> impl Serialize {
         let (shown, left_out) = view.split(&self.sites, SCREENFUL);
         merged([
             json::tally(self.total),

@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::analysis::generations::GenerationCounts;
@@ -77,7 +78,7 @@ impl Report for GenerationCounts {
         page
     }
 
-    fn json(&self, view: &View) -> Value {
+    fn json(&self, view: &View) -> impl Serialize {
         let (shown, left_out) = biggest(self, view);
         let row = |&(generation, tally): &(Option<u32>, Tally)| {
             merged([json!({"generation": generation}), json::tally(tally)])

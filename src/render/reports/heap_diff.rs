@@ -1,5 +1,6 @@
 //! The table of what is new, freed and changed between heap dumps.
 
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::top::{group_cell, group_place, more};
@@ -52,7 +53,7 @@ impl Report for HeapDiff {
         page
     }
 
-    fn json(&self, view: &View) -> Value {
+    fn json(&self, view: &View) -> impl Serialize {
         let figures = |change: &Change| {
             let net = json!({"objects": change.net(Measure::Objects), "bytes": change.net(Measure::Bytes)});
             let rest = json!({"freed": json::tally(change.freed), "net": net, "before": json::tally(change.before), "after": json::tally(change.after)});

@@ -1,5 +1,6 @@
 //! One object: its record, its neighbours, and what it retains.
 
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::paths::{object_json, one_line, path_json};
@@ -76,7 +77,7 @@ impl Report for Inspection {
         page
     }
 
-    fn json(&self, view: &View) -> Value {
+    fn json(&self, view: &View) -> impl Serialize {
         let life = match &self.life {
             Life::Unknown => json!({"reachable": null, "retained_bytes": null}),
             Life::Garbage => json!({"reachable": false, "retained_bytes": 0}),

@@ -1,5 +1,6 @@
 //! A query's rows, and the list of tables.
 
+use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use crate::query::Answer;
@@ -42,7 +43,7 @@ impl Report for Answer {
         page
     }
 
-    fn json(&self, _: &View) -> Value {
+    fn json(&self, _: &View) -> impl Serialize {
         let row = |row: &Vec<Value>| {
             Value::Object(Map::from_iter(self.columns.iter().cloned().zip(row.iter().cloned())))
         };
@@ -79,7 +80,7 @@ impl Report for Schema {
         page
     }
 
-    fn json(&self, _: &View) -> Value {
+    fn json(&self, _: &View) -> impl Serialize {
         let column = |(name, kind, meaning): (&str, Type, &str)| json!({"name": name, "type": kind.name(), "meaning": meaning});
         let table = |table: &&'static TableSchema| json!({"name": table.name, "columns": self.columns(table).map(column).collect::<Value>()});
         json!({"tables": self.tables.iter().map(table).collect::<Value>()})

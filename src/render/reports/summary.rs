@@ -1,5 +1,6 @@
 //! A heap at a glance.
 
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::paths::{holder_json, one_line};
@@ -73,7 +74,7 @@ impl Report for Summary {
         page
     }
 
-    fn json(&self, view: &View) -> Value {
+    fn json(&self, view: &View) -> impl Serialize {
         let (major, minor) = self.ruby.at_least();
         let graph = self.graph.as_ref();
         let rss = |rss: u64| json!({"bytes": rss, "explained_bytes": self.explained_bytes(), "unexplained_bytes": rss.saturating_sub(self.explained_bytes())});

@@ -1,5 +1,6 @@
 //! The table of `top`, for every key.
 
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::analysis::top::{Extra, Row, Top, TopKey};
@@ -133,7 +134,7 @@ impl Report for Top {
         page
     }
 
-    fn json(&self, view: &View) -> Value {
+    fn json(&self, view: &View) -> impl Serialize {
         let (shown, left_out) = view.split(&self.rows, SCREENFUL);
         let (omitted_rows, omitted) = self.left_out(left_out);
         let retention = self.retention.as_ref().map(|all| {

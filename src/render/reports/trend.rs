@@ -1,5 +1,6 @@
 //! Memory over time, in the terminal and as JSON. `trend_svg` draws it.
 
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::analysis::trend::{Point, Trend, TrendVerdict};
@@ -130,7 +131,7 @@ impl Report for Trend {
         page
     }
 
-    fn json(&self, view: &View) -> Value {
+    fn json(&self, view: &View) -> impl Serialize {
         let gc = &self.collections;
         let causes = |causes: &[(String, u64)]| -> Value {
             causes.iter().map(|(name, count)| json!({"name": name, "count": count})).collect()

@@ -1,5 +1,6 @@
 //! The paths that keep objects alive.
 
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::paths::{one_line, path_json, write_steps};
@@ -77,7 +78,7 @@ impl Report for Why {
         page
     }
 
-    fn json(&self, _: &View) -> Value {
+    fn json(&self, _: &View) -> impl Serialize {
         let route = |route: &Route| {
             merged([
                 json::tally(route.tally),

@@ -1,5 +1,6 @@
 //! The table of methods before and after.
 
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::top::place_json;
@@ -113,7 +114,7 @@ impl Report for ProfileComparison {
         page
     }
 
-    fn json(&self, view: &View) -> Value {
+    fn json(&self, view: &View) -> impl Serialize {
         let row = |it: &MethodChange| {
             let totals =
                 json!({"total_before": number(it.totals[0]), "total_after": number(it.totals[1])});

@@ -1,5 +1,6 @@
 //! A method's callers, callees and annotated source.
 
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::top::{counts_json, place_json};
@@ -45,7 +46,7 @@ impl Report for Methods {
         page
     }
 
-    fn json(&self, view: &View) -> Value {
+    fn json(&self, view: &View) -> impl Serialize {
         let calls = |calls: &[(ProfileRow, u64)]| -> Value {
             let call = |(row, samples): &(ProfileRow, u64)| {
                 merged([place_json(row), json!({"samples": samples})])

@@ -1,5 +1,6 @@
 //! A profile at a glance.
 
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::analysis::profile::summary::ProfileSummary;
@@ -63,7 +64,7 @@ impl Report for ProfileSummary {
         page
     }
 
-    fn json(&self, view: &View) -> Value {
+    fn json(&self, view: &View) -> impl Serialize {
         json!({
             "mode": self.mode,
             "interval": self.interval,

@@ -1,5 +1,6 @@
 //! The table of a profile's methods, files, lines or gems.
 
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::analysis::profile::top::{ProfileKey, ProfileRow, ProfileTop};
@@ -91,7 +92,7 @@ impl Report for ProfileTop {
         page
     }
 
-    fn json(&self, view: &View) -> Value {
+    fn json(&self, view: &View) -> impl Serialize {
         let (shown, left_out) = view.split(&self.rows, SCREENFUL);
         json!({
             "by": self.key.name(),

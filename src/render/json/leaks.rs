@@ -1,0 +1,80 @@
+//! The JSON of `leaks`. `check` gives its suspects in the same form.
+
+use super::parts::{HeldByJson, NamedTallyJson, OmittedJson, PointJson};
+use super::parts::{RetainedJson, SiteJson, TallyJson};
+use crate::analysis::leaks::{BoundedHolder, Leaks, LeftOut, SiteShare, Survivors, Suspect};
+use crate::render::reports::leaks::{headline, next_step, undecided_besides};
+
+/// The most sites, and the most classes, that one suspect lists.
+const MOST_LISTED: usize = 20;
+
+objects! {
+    pub struct LeaksJson<'a>(leaks: &'a Leaks, (shown, omitted): (&'a [Suspect], &[Suspect])) {
+        verdict: &'static str = leaks.verdict.name(),
+        summary: String = headline(leaks),
+        suspects: Vec<SuspectJson<'a>> = shown.iter().map(SuspectJson::of).collect(),
+        undecided: Vec<SuspectJson<'a>> =
+            undecided_besides(leaks).iter().map(SuspectJson::of).collect(),
+        bounded: Vec<BoundedJson<'a>> = leaks.bounded.iter().map(BoundedJson::of).collect(),
+        accumulation_points: Vec<PointJson<'a>> =
+            leaks.accumulation.iter().map(PointJson::of).collect(),
+        compared: &'a [String] = &leaks.dumps,
+        boot_generation: Option<u32> = leaks.generations.map(|(boot, _)| boot),
+        last_generation: Option<u32> = leaks.generations.map(|(_, last)| last),
+        left_out: LeftOutJson = LeftOutJson::of(&leaks.left_out),
+        next: Option<NextJson> = next_step(leaks).map(NextJson::of),
+        omitted: OmittedJson = OmittedJson::summing(omitted, |suspect| suspect.retained),
+    }
+
+    pub struct SuspectJson<'a>(suspect: &'a Suspect) {
+        fingerprint: &'a str = &suspect.fingerprint,
+        title: &'a str = &suspect.title,
+        #[serde(flatten)] retained: RetainedJson = RetainedJson::of(suspect.retained),
+        entries: Option<u64> = suspect.entries,
+        holders: u64 = suspect.holders,
+        sites: Vec<SiteShareJson<'a>> =
+            suspect.sites.iter().take(MOST_LISTED).map(SiteShareJson::of).collect(),
+        source_line: Option<&'a str> = suspect.source_line.as_deref(),
+        #[serde(flatten)] held_by: HeldByJson<'a> = HeldByJson::of(&suspect.holder),
+        also_held_by: Vec<HeldByJson<'a>> =
+            suspect.also_held_by.iter().map(HeldByJson::of).collect(),
+        classes: Vec<NamedTallyJson<'a>> =
+            suspect.classes.iter().take(MOST_LISTED).map(NamedTallyJson::of).collect(),
+        example: Option<String> = suspect.example.as_ref().map(|(it, _)| it.address.to_string()),
+        survivors: Option<SurvivorsJson> = suspect.survivors.as_ref().map(SurvivorsJson::of),
+        sizes: &'a [u64] = &suspect.sizes,
+        evidence: &'a [String] = &suspect.evidence,
+    }
+
+    struct SiteShareJson<'a>(share: &'a SiteShare) {
+        name: String = share.site.to_string(),
+        #[serde(flatten)] site: SiteJson<'a> = SiteJson::of(Some(&share.site)),
+        #[serde(flatten)] tally: TallyJson = TallyJson::of(share.tally),
+        method: Option<&'a str> = share.method.as_deref(),
+    }
+
+    struct SurvivorsJson(survivors: &Survivors) {
+        first_generation: u32 = survivors.first_generation,
+        generations: u32 = survivors.generations,
+        occupied: u32 = survivors.occupied,
+    }
+
+    struct BoundedJson<'a>(bounded: &'a BoundedHolder) {
+        title: &'a str = &bounded.title,
+        pattern: &'static str = bounded.bound.name(),
+        #[serde(flatten)] retained: RetainedJson = RetainedJson::of(bounded.retained),
+        #[serde(flatten)] held_by: HeldByJson<'a> = HeldByJson::of(&bounded.holder),
+    }
+
+    struct LeftOutJson(left_out: &LeftOut) {
+        boot_bytes: u64 = left_out.boot,
+        code_loading_bytes: u64 = left_out.code_loading,
+        tracer_bytes: u64 = left_out.tracer,
+        garbage_bytes: u64 = left_out.garbage,
+    }
+
+    struct NextJson((advice, command): (String, String)) {
+        advice: String = advice,
+        command: String = command,
+    }
+}
