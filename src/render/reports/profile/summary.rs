@@ -1,7 +1,7 @@
 //! A profile at a glance.
 
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::analysis::profile::summary::ProfileSummary;
 use crate::render::page::{Page, Tone};
