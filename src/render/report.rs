@@ -1,7 +1,6 @@
 //! What every printable result offers, and the choice of format.
 
 use serde::Serialize;
-use serde_json::json;
 
 use super::json;
 use super::page::Page;
@@ -10,6 +9,9 @@ use crate::input::Reading;
 
 /// Rows of a report that is one table.
 pub const SCREENFUL: usize = 25;
+
+/// The rows to show, and those left out.
+pub type Split<'a, T> = (&'a [T], &'a [T]);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
@@ -48,8 +50,7 @@ impl View {
         Self { format: Format::Text, ..*self }.max_rows(few)
     }
 
-    /// The rows to show, and those left out.
-    pub fn split<'a, T>(&self, rows: &'a [T], screenful: usize) -> (&'a [T], &'a [T]) {
+    pub fn split<'a, T>(&self, rows: &'a [T], screenful: usize) -> Split<'a, T> {
         rows.split_at(self.max_rows(screenful).min(rows.len()))
     }
 }
@@ -66,7 +67,7 @@ pub trait Report {
     fn render(&self, view: &View, inputs: &[Reading]) -> String {
         match view.format {
             Format::Text => terminal::write(&self.page(view), view),
-            Format::Json => json::document(json!(self.json(view)), inputs, self.notes()),
+            Format::Json => json::write(self.json(view), inputs, self.notes()),
             Format::Csv => csv::write(&self.page(view)),
             Format::Markdown => markdown::write(&self.page(view)),
         }

@@ -3,13 +3,14 @@
 use super::parts::{HeldByJson, NamedTallyJson, OmittedJson, PointJson};
 use super::parts::{RetainedJson, SiteJson, TallyJson};
 use crate::analysis::leaks::{BoundedHolder, Leaks, LeftOut, SiteShare, Survivors, Suspect};
+use crate::render::report::Split;
 use crate::render::reports::leaks::{headline, next_step, undecided_besides};
 
 /// The most sites, and the most classes, that one suspect lists.
 const MOST_LISTED: usize = 20;
 
 objects! {
-    pub struct LeaksJson<'a>(leaks: &'a Leaks, (shown, omitted): (&'a [Suspect], &[Suspect])) {
+    pub struct LeaksJson<'a>(leaks: &'a Leaks, (shown, omitted): Split<'a, Suspect>) {
         verdict: &'static str = leaks.verdict.name(),
         summary: String = headline(leaks),
         suspects: Vec<SuspectJson<'a>> = shown.iter().map(SuspectJson::of).collect(),

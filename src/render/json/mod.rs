@@ -1,71 +1,66 @@
-//! The parts that all JSON documents share. Keys are spelled out in `render`, never derived from
-//! Rust names, so that a rename cannot break a script.
+//! The JSON documents, with one file for each command and the shared objects in `parts`.
+//!
+//! Scripts rely on the keys, so the documents have types of their own: renaming a field of an
+//! analysis cannot change the output. Keys may be added, but never changed or removed.
 
 #[macro_use]
 mod object;
 
+pub mod check;
+pub mod flame;
+pub mod generations;
+pub mod heap_diff;
+pub mod inspect;
 pub mod leaks;
 mod parts;
+pub mod profile;
+pub mod query;
+pub mod summary;
+pub mod top;
+pub mod trend;
+pub mod why;
 
-use serde_json::{Value, json};
+use serde::Serialize;
 
-use crate::heap::{Site, Tally};
 use crate::input::Reading;
 use crate::render::escape::is_unprintable;
 
 const SCHEMA: u32 = 1;
 
-pub fn document(body: Value, inputs: &[Reading], notes: &[String]) -> String {
-    let input = |reading: &Reading| json!({"path": reading.path, "complete": !reading.cut, "skipped_lines": reading.skipped_lines});
-    let notes: Vec<&String> =
-        inputs.iter().flat_map(|reading| &reading.warnings).chain(notes).collect();
-    let head = json!({"schema": SCHEMA, "inputs": inputs.iter().map(input).collect::<Value>()});
-    let text = format!("{:#}\n", merged([head, body, json!({"notes": notes})]));
-    // JSON allows the C1 controls bare, but a terminal would obey them.
-    let must_escape = |character: char| character != '\n' && is_unprintable(character);
-    if !text.contains(must_escape) {
-        return text;
+/// A report's own keys, between those that every document has.
+#[derive(Serialize)]
+struct Document<'a, Body> {
+    schema: u32,
+    inputs: Vec<InputJson<'a>>,
+    #[serde(flatten)]
+    body: Body,
+    notes: Vec<&'a String>,
+}
+
+objects! {
+    struct InputJson<'a>(reading: &'a Reading) {
+        path: &'a str = &reading.path,
+        complete: bool = !reading.cut,
+        skipped_lines: u64 = reading.skipped_lines,
     }
-    let escaped = |character: char| {
-        if must_escape(character) {
-            format!("\\u{:04x}", u32::from(character))
+}
+
+pub fn write(body: impl Serialize, inputs: &[Reading], notes: &[String]) -> String {
+    let notes = inputs.iter().flat_map(|reading| &reading.warnings).chain(notes).collect();
+    let inputs = inputs.iter().map(InputJson::of).collect();
+    let text = serde_json::to_string_pretty(&Document { schema: SCHEMA, inputs, body, notes });
+    safe_for_terminal(&text.expect("a report's JSON is an object whose keys are strings")) + "\n"
+}
+
+/// Escapes the control characters that JSON allows in a string but a terminal would obey.
+fn safe_for_terminal(json: &str) -> String {
+    let mut safe = String::with_capacity(json.len() + 1);
+    for character in json.chars() {
+        if character != '\n' && is_unprintable(character) {
+            safe += &format!("\\u{:04x}", u32::from(character));
         } else {
-            character.into()
+            safe.push(character);
         }
-    };
-    text.chars().map(escaped).collect()
-}
-
-/// One object with the keys of all, in order.
-pub fn merged(objects: impl IntoIterator<Item = Value>) -> Value {
-    let keys = objects
-        .into_iter()
-        .filter_map(|object| if let Value::Object(keys) = object { Some(keys) } else { None });
-    Value::Object(keys.flatten().collect())
-}
-
-pub fn tally(tally: Tally) -> Value {
-    json!({"objects": tally.objects, "bytes": tally.bytes})
-}
-
-pub fn site(site: Option<&Site>) -> Value {
-    json!({"file": site.map(|site| &site.file.path), "line": site.map(|site| site.line)})
-}
-
-/// What `--limit` left out.
-pub fn omitted(rows: impl ExactSizeIterator<Item = Tally>) -> Value {
-    omitted_rows(rows.len(), rows.sum())
-}
-
-pub fn omitted_rows(rows: usize, sum: Tally) -> Value {
-    json!({"omitted": merged([json!({"rows": rows}), tally(sum)])})
-}
-
-pub fn named_tallies(rows: &[(String, Tally)]) -> Value {
-    rows.iter().map(|(name, sum)| merged([json!({"name": name}), tally(*sum)])).collect()
-}
-
-/// Names with a number of objects each.
-pub fn counts(names: &[(String, u64)]) -> Value {
-    names.iter().map(|(name, objects)| json!({"name": name, "objects": objects})).collect()
+    }
+    safe
 }

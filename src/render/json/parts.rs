@@ -28,6 +28,11 @@ objects! {
         #[serde(flatten)] sum: TallyJson = TallyJson::of(sum),
     }
 
+    /// The rows that `--limit` left out, where they have no sum.
+    pub struct OmittedRowsJson(rows: usize) {
+        rows: usize = rows,
+    }
+
     pub struct SiteJson<'a>(site: Option<&'a Site>) {
         file: Option<&'a str> = site.map(|site| &*site.file.path),
         line: Option<i64> = site.map(|site| site.line),

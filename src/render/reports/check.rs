@@ -1,12 +1,11 @@
 //! A check's outcome for a build log, a job summary and a script.
 
 use serde::Serialize;
-use serde_json::{Value, json};
 
 use super::leaks::{SUSPECTS, write_suspects};
 use crate::analysis::leaks::Verdict;
 use crate::gate::{Amount, Check, Contributor, RuleResult, Status};
-use crate::render::json::{self, merged};
+use crate::render::json::check::CheckJson;
 use crate::render::page::{Cell, Page, Table, Tone};
 use crate::render::report::{Format, Report, View};
 use crate::util::units::{self, counted};
@@ -22,25 +21,10 @@ impl Amount {
             Self::Growth(growth) => format!("{:+.1}%", 100.0 * growth),
         }
     }
-
-    fn json(self) -> Value {
-        match self {
-            Self::Bytes(number) | Self::Count(number) => json!(number),
-            Self::Share(fraction) | Self::Growth(fraction) => json!((fraction * 1e6).round() / 1e6),
-        }
-    }
-
-    fn unit(self) -> &'static str {
-        match self {
-            Self::Bytes(_) => "bytes",
-            Self::Count(_) => "count",
-            Self::Share(_) | Self::Growth(_) => "fraction",
-        }
-    }
 }
 
 impl Status {
-    fn name(self) -> &'static str {
+    pub(in crate::render) fn name(self) -> &'static str {
         match self {
             Self::Passed => "passed",
             Self::Failed => "failed",
@@ -129,34 +113,7 @@ impl Report for Check {
     }
 
     fn json(&self, _: &View) -> impl Serialize {
-        let contributor = |it: &Contributor| {
-            merged([
-                json!({"name": it.name, "amount": it.amount.json(), "unit": it.amount.unit(), "detail": it.detail}),
-                json::site(it.site.as_ref()),
-            ])
-        };
-        let rule = |rule: &RuleResult| {
-            let verdict = rule.verdict.as_ref().map(|(verdict, suspects)| json!({"verdict": verdict.name(), "suspects": suspects.iter().map(json::leaks::SuspectJson::of).collect::<Vec<_>>()}));
-            let common = json!({
-                "rule": rule.rule,
-                "passed": rule.passed(),
-                "limit": rule.limit.json(),
-                "actual": rule.actual.json(),
-                "unit": rule.limit.unit(),
-                "status": rule.status.name(),
-                "subject": rule.subject,
-                "remarks": rule.remarks,
-                "contributors": rule.contributors.iter().map(contributor).collect::<Value>(),
-                "command": rule.command,
-            });
-            merged([common, verdict.unwrap_or_default()])
-        };
-        let unused = |(key, reason): &(String, String)| json!({"entry": key, "reason": reason});
-        json!({
-            "passed": self.passed(),
-            "rules": self.rules.iter().map(rule).collect::<Value>(),
-            "unused_accepts": self.unused_accepts.iter().map(unused).collect::<Value>(),
-        })
+        CheckJson::of(self)
     }
 
     fn notes(&self) -> &[String] {

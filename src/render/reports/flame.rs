@@ -1,12 +1,11 @@
 //! A flame graph as folded stacks, as an outline in text, and as JSON. `svg` draws it.
 
 use serde::Serialize;
-use serde_json::{Value, json};
 
 use crate::analysis::flame::{Flame, FlameTree, Frame, FrameIndex};
 use crate::render::escape::printable;
 pub use crate::render::export::flame_svg::svg;
-use crate::render::json::merged;
+use crate::render::json::flame::FlameJson;
 use crate::render::page::{Cell, Page, Table, Tone};
 use crate::render::report::{Report, View};
 
@@ -72,21 +71,42 @@ pub(in crate::render) fn stacks(
     lines
 }
 
+/// One frame of the outline that text and JSON show.
+pub struct OutlineRow {
+    pub name: String,
+    pub depth: usize,
+    pub own: u64,
+    pub total: u64,
+    /// Its own and its total weight in the graph that this one is compared with, if there is one.
+    pub base: Option<(u64, u64)>,
+}
+
+/// The heaviest frames in drawing order, starting with the root.
+fn outline(flame: &Flame, view: &View) -> Vec<OutlineRow> {
+    let tree = flame.tree.pruned(0, view.max_rows(SCREENFUL));
+    let (totals, bases) = (tree.totals(), tree.base_totals());
+    let rows = tree.walk().into_iter().map(|(index, depth)| {
+        let Frame { name, own_weight, own_base, .. } = &tree.frames[index];
+        let base = flame.has_base.then_some((*own_base, bases[index]));
+        OutlineRow { name: name.clone(), depth, own: *own_weight, total: totals[index], base }
+    });
+    rows.collect()
+}
+
 impl Report for Flame {
     fn page(&self, view: &View) -> Page {
-        let tree = self.tree.pruned(0, view.max_rows(SCREENFUL));
-        let (totals, bases) = (tree.totals(), tree.base_totals());
+        let rows = outline(self, view);
         let mut table = Table::new(&[self.unit, "share", "change", "frame"]);
         table.headings.retain(|heading| heading != "change" || self.has_base);
-        for (index, depth) in tree.walk() {
-            let change = totals[index].wrapping_sub(bases[index]) as i64;
+        for row in &rows {
+            let change = row.total.wrapping_sub(row.base.map_or(0, |(_, total)| total)) as i64;
             let (weight, change) = match self.unit {
-                "bytes" => (Cell::Bytes(totals[index]), Cell::BytesChange(change)),
-                _ => (Cell::Count(totals[index]), Cell::CountChange(change)),
+                "bytes" => (Cell::Bytes(row.total), Cell::BytesChange(change)),
+                _ => (Cell::Count(row.total), Cell::CountChange(change)),
             };
-            let mut cells = vec![weight, Cell::Share(totals[index], totals[FlameTree::ROOT])];
+            let mut cells = vec![weight, Cell::Share(row.total, rows[0].total)];
             cells.extend(self.has_base.then_some(change));
-            cells.push(Cell::Text("  ".repeat(depth) + &tree.frames[index].name));
+            cells.push(Cell::Text("  ".repeat(row.depth) + &row.name));
             table.rows.push(cells);
         }
         let mut page = Page::default();
@@ -97,17 +117,7 @@ impl Report for Flame {
     }
 
     fn json(&self, view: &View) -> impl Serialize {
-        let tree = self.tree.pruned(0, view.max_rows(SCREENFUL));
-        let (totals, bases) = (tree.totals(), tree.base_totals());
-        let frame = |(index, depth): (usize, usize)| {
-            let frame = &tree.frames[index];
-            let base = self
-                .has_base
-                .then(|| json!({"base_self": frame.own_base, "base_total": bases[index]}));
-            let own = json!({"name": frame.name, "depth": depth, "self": frame.own_weight, "total": totals[index]});
-            merged([own, base.unwrap_or_default()])
-        };
-        json!({"unit": self.unit, "total": totals[FlameTree::ROOT], "frames": tree.walk().into_iter().map(frame).collect::<Value>()})
+        FlameJson::of(self.unit, outline(self, view))
     }
 
     fn notes(&self) -> &[String] {

@@ -1,16 +1,14 @@
 //! The table of one generation's allocation sites, and what holds their objects.
 
 use serde::Serialize;
-use serde_json::{Value, json};
 
-use super::paths::{holder_json, one_line_with_site};
+use super::paths::one_line_with_site;
 use super::top::{group_cell, more};
 use crate::analysis::generations::sites::{GenerationSites, SiteRow};
 use crate::heap::Tally;
-use crate::render::json::{self, merged};
+use crate::render::json::generations::SitesJson;
 use crate::render::page::{Cell, Page, Table, Tone, first_few, objects_and_bytes};
 use crate::render::report::{Report, SCREENFUL, View};
-use crate::select::holder::Holder;
 use crate::util::units;
 
 impl Report for GenerationSites {
@@ -79,33 +77,10 @@ impl Report for GenerationSites {
     }
 
     fn json(&self, view: &View) -> impl Serialize {
-        let (shown, left_out) = view.split(&self.sites, SCREENFUL);
-        merged([
-            json::tally(self.total),
-            json!({
-                "garbage": self.garbage.map(json::tally),
-                "sites": shown.iter().map(site_json).collect::<Value>(),
-                "holders": self.holders.iter().map(held_json).collect::<Value>(),
-            }),
-            json::omitted(left_out.iter().map(|site| site.tally)),
-        ])
+        SitesJson::of(self, view.split(&self.sites, SCREENFUL))
     }
 
     fn notes(&self) -> &[String] {
         &self.notes
     }
-}
-
-fn held_json((holder, objects): &(Holder, u64)) -> Value {
-    merged([json!({"held_objects": objects}), holder_json(holder)])
-}
-
-fn site_json(site: &SiteRow) -> Value {
-    merged([
-        json!({"name": site.group.name}),
-        json::site(site.group.site.as_ref()),
-        json::tally(site.tally),
-        json!({"garbage": site.garbage.map(json::tally), "classes": json::counts(&site.classes), "methods": json::counts(&site.methods)}),
-        site.holder.as_ref().map_or(json!({"holder": null}), held_json),
-    ])
 }

@@ -3,11 +3,10 @@
 use std::cmp::Reverse;
 
 use serde::Serialize;
-use serde_json::{Value, json};
 
 use crate::analysis::generations::GenerationCounts;
 use crate::heap::Tally;
-use crate::render::json::{self, merged};
+use crate::render::json::generations::GenerationsJson;
 use crate::render::page::{Cell, Page, Table, Tone};
 use crate::render::report::{Report, View};
 use crate::select::filter::Generations;
@@ -15,7 +14,8 @@ use crate::util::units;
 
 const SCREENFUL: usize = 100;
 
-type Rows = Vec<(Option<u32>, Tally)>;
+/// A generation, or none for the untraced objects, and what is left of it.
+pub type Row = (Option<u32>, Tally);
 
 impl Report for GenerationCounts {
     fn page(&self, view: &View) -> Page {
@@ -79,15 +79,7 @@ impl Report for GenerationCounts {
     }
 
     fn json(&self, view: &View) -> impl Serialize {
-        let (shown, left_out) = biggest(self, view);
-        let row = |&(generation, tally): &(Option<u32>, Tally)| {
-            merged([json!({"generation": generation}), json::tally(tally)])
-        };
-        merged([
-            json::tally(self.total()),
-            json!({"profiling_overhead_bytes": self.tracer_bytes, "generations": shown.iter().map(row).collect::<Value>()}),
-            json::omitted(left_out.iter().map(|&(_, tally)| tally)),
-        ])
+        GenerationsJson::of(self, biggest(self, view))
     }
 
     fn notes(&self) -> &[String] {
@@ -106,8 +98,8 @@ fn row(label: String, tally: Tally) -> Vec<Cell> {
 }
 
 /// Programs get single generations, so a limit keeps the biggest, still in order.
-fn biggest(counts: &GenerationCounts, view: &View) -> (Rows, Rows) {
-    let mut shown: Rows =
+fn biggest(counts: &GenerationCounts, view: &View) -> (Vec<Row>, Vec<Row>) {
+    let mut shown: Vec<Row> =
         counts.tallies.iter().map(|(&generation, &tally)| (generation, tally)).collect();
     shown.sort_by_key(|(_, tally)| Reverse(tally.bytes));
     let left_out = shown.split_off(view.max_rows(SCREENFUL).min(shown.len()));

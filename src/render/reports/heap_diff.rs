@@ -1,13 +1,11 @@
 //! The table of what is new, freed and changed between heap dumps.
 
 use serde::Serialize;
-use serde_json::{Value, json};
 
-use super::top::{group_cell, group_place, more};
-use crate::analysis::diff::matching::Obstacle;
+use super::top::{group_cell, more};
 use crate::analysis::diff::{Change, HeapDiff};
 use crate::analysis::top::Measure;
-use crate::render::json::{self, merged};
+use crate::render::json::heap_diff::DiffJson;
 use crate::render::page::{Cell, Page, Table, Tone};
 use crate::render::report::{Report, SCREENFUL, View};
 
@@ -54,29 +52,7 @@ impl Report for HeapDiff {
     }
 
     fn json(&self, view: &View) -> impl Serialize {
-        let figures = |change: &Change| {
-            let net = json!({"objects": change.net(Measure::Objects), "bytes": change.net(Measure::Bytes)});
-            let rest = json!({"freed": json::tally(change.freed), "net": net, "before": json::tally(change.before), "after": json::tally(change.after)});
-            merged([json::tally(change.new), rest])
-        };
-        let row = |it: &Change| {
-            merged([json!({"name": it.group.name}), group_place(&it.group, self.key), figures(it)])
-        };
-        let (rows, left_out) = view.split(&self.rows, SCREENFUL);
-        let matched_by = if self.obstacle.is_some() { "counts" } else { "objects" };
-        let obstacle = self.obstacle.map(|obstacle| match obstacle {
-            Obstacle::Compaction => "compaction",
-            Obstacle::OtherProcess => "other process",
-        });
-        merged([
-            json!({"by": self.key.name(), "compared": matched_by, "obstacle": obstacle}),
-            figures(&self.total),
-            json!({
-                "rows": rows.iter().map(row).collect::<Value>(),
-                "other_changes": view.split(&self.others, SCREENFUL).0.iter().map(row).collect::<Value>(),
-            }),
-            json::omitted(left_out.iter().map(|it| it.new)),
-        ])
+        DiffJson::of(self, view.split(&self.rows, SCREENFUL), view.split(&self.others, SCREENFUL).0)
     }
 
     fn notes(&self) -> &[String] {

@@ -1,12 +1,11 @@
 //! One object: its record, its neighbours, and what it retains.
 
 use serde::Serialize;
-use serde_json::{Value, json};
 
-use super::paths::{object_json, one_line, path_json};
+use super::paths::one_line;
 use super::summary::class_table;
-use crate::analysis::inspect::{Inspection, Life, Neighbour, Neighbours};
-use crate::render::json::{self, merged};
+use crate::analysis::inspect::{Inspection, Life, Neighbours};
+use crate::render::json::inspect::InspectionJson;
 use crate::render::page::{Cell, Page, Table, Tone, objects_and_bytes};
 use crate::render::report::{Report, View};
 use crate::render::write::terminal::without_end;
@@ -78,43 +77,7 @@ impl Report for Inspection {
     }
 
     fn json(&self, view: &View) -> impl Serialize {
-        let life = match &self.life {
-            Life::Unknown => json!({"reachable": null, "retained_bytes": null}),
-            Life::Garbage => json!({"reachable": false, "retained_bytes": 0}),
-            Life::Alive(alive) => merged([
-                json!({
-                    "reachable": true,
-                    "retained_bytes": alive.retained.bytes,
-                    "retained_objects": alive.retained.objects,
-                    "retained_classes": json::named_tallies(view.split(&alive.retained_by_class, CLASS_ROWS).0),
-                    "dominator": alive.dominator.as_ref().map(object_json),
-                    "owner": alive.holder.owner,
-                }),
-                path_json(&alive.holder.path),
-            ]),
-        };
-        let list = |neighbours: &Neighbours| -> Value {
-            let keys = |other: &Neighbour| json!({"via": other.via, "bytes": other.bytes, "retained_bytes": other.retained_bytes});
-            neighbours
-                .shown
-                .iter()
-                .map(|other| merged([object_json(&other.object), keys(other)]))
-                .collect()
-        };
-        merged([
-            object_json(&self.object),
-            json!({"type": self.type_name, "bytes": self.bytes, "generation": self.generation, "method": self.method, "value": self.value}),
-            life,
-            json!({
-                "record": self.record,
-                "reference_count": self.references.count,
-                "dangling_references": self.dangling,
-                "references": list(&self.references),
-                "referrer_count": self.referrers.count,
-                "referrers": list(&self.referrers),
-                "referring_roots": self.roots,
-            }),
-        ])
+        InspectionJson::of(self, view.max_rows(CLASS_ROWS))
     }
 
     fn notes(&self) -> &[String] {

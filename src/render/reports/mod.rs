@@ -9,7 +9,7 @@ mod heap_diff;
 mod inspect;
 pub(super) mod leaks;
 mod paths;
-mod profile;
+pub(super) mod profile;
 mod query;
 pub(super) mod summary;
 mod top;

@@ -1,11 +1,7 @@
 //! Paths and holders, the same in every report.
 
-use serde_json::{Value, json};
-
 use crate::graph::Role;
-use crate::render::json::{self, merged};
 use crate::render::page::{Page, Tone};
-use crate::select::holder::Holder;
 use crate::select::naming::{Described, root_label};
 use crate::select::path_tree::{Path, Step};
 use crate::util::units;
@@ -75,31 +71,4 @@ pub fn write_steps(page: &mut Page, path: &Path) {
             format!("   > {label:<width$}  {example}{}{place}", step.object.address),
         );
     }
-}
-
-pub fn object_json(object: &Described) -> Value {
-    merged([
-        json!({"address": object.address.to_string(), "label": object.label, "class": object.class}),
-        json::site(object.site.as_ref()),
-    ])
-}
-
-/// `root` and `path`.
-pub fn path_json(path: &Path) -> Value {
-    let step = |step: &Step| {
-        merged([
-            object_json(&step.object),
-            json!({"via": step.via, "objects": step.objects, "chain": step.is_chain}),
-        ])
-    };
-    json!({"root": path.root, "path": path.steps.iter().map(step).collect::<Value>()})
-}
-
-/// `holder`, `root` and `path`.
-pub fn holder_json(holder: &Holder) -> Value {
-    let object = merged([
-        object_json(&holder.object),
-        json!({"owner": holder.owner, "title": holder.title, "variable": holder.variable}),
-    ]);
-    merged([json!({"holder": object}), path_json(&holder.path)])
 }

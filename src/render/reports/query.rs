@@ -1,10 +1,11 @@
 //! A query's rows, and the list of tables.
 
 use serde::Serialize;
-use serde_json::{Map, Value, json};
+use serde_json::Value;
 
 use crate::query::Answer;
 use crate::query::schema::{DUMP_COLUMN, Schema, TableSchema, Type};
+use crate::render::json::query::{AnswerJson, SchemaJson};
 use crate::render::page::{Cell, Page, Table, Tone};
 use crate::render::report::{Report, View};
 use crate::util::units::counted;
@@ -44,10 +45,7 @@ impl Report for Answer {
     }
 
     fn json(&self, _: &View) -> impl Serialize {
-        let row = |row: &Vec<Value>| {
-            Value::Object(Map::from_iter(self.columns.iter().cloned().zip(row.iter().cloned())))
-        };
-        json!({"columns": self.columns, "rows": self.rows.iter().map(row).collect::<Value>(), "omitted": {"rows": self.omitted}})
+        AnswerJson::of(self)
     }
 
     fn notes(&self) -> &[String] {
@@ -56,7 +54,7 @@ impl Report for Answer {
 }
 
 impl Schema {
-    fn columns(
+    pub(in crate::render) fn columns(
         &self,
         table: &'static TableSchema,
     ) -> impl Iterator<Item = (&'static str, Type, &'static str)> {
@@ -81,9 +79,7 @@ impl Report for Schema {
     }
 
     fn json(&self, _: &View) -> impl Serialize {
-        let column = |(name, kind, meaning): (&str, Type, &str)| json!({"name": name, "type": kind.name(), "meaning": meaning});
-        let table = |table: &&'static TableSchema| json!({"name": table.name, "columns": self.columns(table).map(column).collect::<Value>()});
-        json!({"tables": self.tables.iter().map(table).collect::<Value>()})
+        SchemaJson::of(self)
     }
 
     fn notes(&self) -> &[String] {

@@ -1,18 +1,17 @@
 //! A heap at a glance.
 
 use serde::Serialize;
-use serde_json::{Value, json};
 
-use super::paths::{holder_json, one_line};
+use super::paths::one_line;
 use super::top::more;
 use crate::analysis::summary::Summary;
 use crate::analysis::summary::accumulation::AccumulationPoint;
 use crate::analysis::summary::fragmentation::{Fragmentation, Pool};
 use crate::heap::Tally;
-use crate::render::json::{self, merged};
+use crate::render::json::summary::SummaryJson;
 use crate::render::page::{Cell, Page, Table, Tone, objects_and_bytes};
 use crate::render::report::{Report, View};
-use crate::util::units::{bytes, percent, ratio};
+use crate::util::units::{bytes, percent};
 
 pub const SUMMARY_ROWS: usize = 8;
 
@@ -75,25 +74,7 @@ impl Report for Summary {
     }
 
     fn json(&self, view: &View) -> impl Serialize {
-        let (major, minor) = self.ruby.at_least();
-        let graph = self.graph.as_ref();
-        let rss = |rss: u64| json!({"bytes": rss, "explained_bytes": self.explained_bytes(), "unexplained_bytes": rss.saturating_sub(self.explained_bytes())});
-        merged([
-            json!({"ruby": {"version": self.ruby.number(), "at_least": format!("{major}.{minor}"), "description": self.ruby.description()}}),
-            json::tally(self.total),
-            json!({
-                "traced": json::tally(self.traced),
-                "first_generation": self.generations.map(|(first, _)| first),
-                "last_generation": self.generations.map(|(_, last)| last),
-                "profiling_overhead_bytes": self.tracer_bytes,
-                "reachable": graph.map(|graph| json::tally(graph.reachable)),
-                "garbage": graph.map(|graph| json::tally(graph.garbage)),
-                "classes": json::named_tallies(view.split(&self.classes, SUMMARY_ROWS).0),
-                "holders": graph.map(|graph| accumulation_json(&graph.holders)),
-                "fragmentation": graph.map(|graph| fragmentation_json(&graph.fragmentation)),
-                "rss": self.rss_bytes.map(rss),
-            }),
-        ])
+        SummaryJson::of(self, view.max_rows(SUMMARY_ROWS))
     }
 
     fn notes(&self) -> &[String] {
@@ -166,11 +147,6 @@ pub fn accumulation_table(points: &[AccumulationPoint]) -> Table {
     table
 }
 
-pub fn accumulation_json(points: &[AccumulationPoint]) -> Value {
-    let sizes = |point: &AccumulationPoint| json!({"objects": point.retained.objects, "retained_bytes": point.retained.bytes});
-    points.iter().map(|point| merged([sizes(point), holder_json(&point.holder)])).collect()
-}
-
 pub fn fragmentation_table(fragmentation: &Fragmentation) -> Table {
     let cells = |label: String, pools: &[Pool]| {
         let sum = |value: fn(&Pool) -> u64| pools.iter().map(value).sum::<u64>();
@@ -201,20 +177,4 @@ fn write_fragmentation(page: &mut Page, fragmentation: &Fragmentation) {
     if !fragmentation.is_exact {
         page.line(Tone::Faint, "Wholly empty pages show only in a dump taken with `full: true`.");
     }
-}
-
-fn fragmentation_json(fragmentation: &Fragmentation) -> Value {
-    let pool = |pool: &Pool| {
-        json!({
-            "slot_size": pool.slot_bytes,
-            "pages": pool.pages,
-            "slots": pool.slots,
-            "used_slots": pool.used_slots,
-            "live_slots": pool.live_slots,
-            "occupancy": ratio(pool.used_slots, pool.slots),
-            "freeable_bytes": pool.freeable_bytes,
-            "pages_by_fullness": pool.pages_by_fullness,
-        })
-    };
-    json!({"page_bytes": fragmentation.page_bytes, "exact": fragmentation.is_exact, "pools": fragmentation.pools.iter().map(pool).collect::<Value>()})
 }

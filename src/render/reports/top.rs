@@ -1,15 +1,14 @@
 //! The table of `top`, for every key.
 
 use serde::Serialize;
-use serde_json::{Value, json};
 
 use crate::analysis::top::{Extra, Row, Top, TopKey};
 use crate::heap::Tally;
-use crate::render::json::{self, merged};
+use crate::render::json::top::TopJson;
 use crate::render::page::{Cell, Page, Table, Tone, objects_and_bytes};
 use crate::render::report::{Report, SCREENFUL, View};
 use crate::render::write::terminal::without_end;
-use crate::select::grouping::{Group, GroupKey};
+use crate::select::grouping::Group;
 use crate::util::units;
 
 const STRING_PREVIEW_WIDTH: usize = 60;
@@ -19,16 +18,6 @@ pub fn group_cell(group: &Group) -> Cell {
         Cell::Path(group.name.clone())
     } else {
         Cell::Text(group.name.clone())
-    }
-}
-
-/// `file` and `line`, as far as the key has them.
-pub fn group_place(group: &Group, key: GroupKey) -> Value {
-    let site = group.site.as_ref();
-    match key {
-        GroupKey::Site => json::site(site),
-        GroupKey::File => json!({"file": site.map(|site| &site.file.path)}),
-        _ => Value::Null,
     }
 }
 
@@ -136,17 +125,7 @@ impl Report for Top {
 
     fn json(&self, view: &View) -> impl Serialize {
         let (shown, left_out) = view.split(&self.rows, SCREENFUL);
-        let (omitted_rows, omitted) = self.left_out(left_out);
-        let retention = self.retention.as_ref().map(|all| {
-            json!({"retained_bytes": all.retained.bytes, "reachable": json::tally(all.reachable), "garbage": json::tally(all.garbage)})
-        });
-        merged([
-            json!({"by": self.key.name()}),
-            json::tally(self.total),
-            retention.unwrap_or_default(),
-            json!({"rows": shown.iter().map(|row| row_json(row, self.key)).collect::<Value>()}),
-            json::omitted_rows(omitted_rows, omitted),
-        ])
+        TopJson::of(self, shown, self.left_out(left_out))
     }
 
     fn notes(&self) -> &[String] {
@@ -162,37 +141,4 @@ fn name_cell(row: &Row, view: &View) -> Cell {
         Extra::Object { .. } => Cell::Text(row.group.name.clone()),
         _ => group_cell(&row.group),
     }
-}
-
-fn row_json(row: &Row, key: TopKey) -> Value {
-    let place = match key {
-        TopKey::Group(key) => group_place(&row.group, key),
-        TopKey::Object => group_place(&row.group, GroupKey::Site),
-        _ => Value::Null,
-    };
-    let extra = match &row.extra {
-        Extra::None => Value::Null,
-        Extra::Object { address, class } => json!({"address": address.to_string(), "class": class}),
-        Extra::Shapes(shapes) => json!({"shapes": shapes.objects, "shape_bytes": shapes.bytes}),
-        Extra::Duplicates { wasted_bytes, sites } => {
-            let site = |(group, objects): &(Group, u64)| {
-                merged([
-                    json!({"name": group.name}),
-                    json::site(group.site.as_ref()),
-                    json!({"objects": objects}),
-                ])
-            };
-            json!({"wasted_bytes": wasted_bytes, "sites": sites.iter().map(site).collect::<Value>()})
-        }
-    };
-    let retained = row.retained.map(
-        |retained| json!({"retained_bytes": retained.bytes, "retained_objects": retained.objects}),
-    );
-    merged([
-        json!({"name": row.group.name}),
-        place,
-        json::tally(row.tally),
-        retained.unwrap_or_default(),
-        extra,
-    ])
 }

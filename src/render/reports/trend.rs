@@ -1,10 +1,9 @@
 //! Memory over time, in the terminal and as JSON. `trend_svg` draws it.
 
 use serde::Serialize;
-use serde_json::{Value, json};
 
 use crate::analysis::trend::{Point, Trend, TrendVerdict};
-use crate::memory_log::Sample;
+use crate::render::json::trend::TrendJson;
 use crate::render::page::{Page, Tone, first_few};
 use crate::render::report::{Report, View};
 use crate::util::units::{self, count, counted};
@@ -52,7 +51,7 @@ impl Trend {
     }
 
     /// Live slots and all slots at the end.
-    fn slots(&self) -> Option<(u64, u64)> {
+    pub(in crate::render) fn slots(&self) -> Option<(u64, u64)> {
         let last = &self.samples.last()?.1;
         Some((last.live_slots?, last.live_slots?.saturating_add(last.free_slots?)))
     }
@@ -132,32 +131,7 @@ impl Report for Trend {
     }
 
     fn json(&self, view: &View) -> impl Serialize {
-        let gc = &self.collections;
-        let causes = |causes: &[(String, u64)]| -> Value {
-            causes.iter().map(|(name, count)| json!({"name": name, "count": count})).collect()
-        };
-        let sample = |(moment, it): &(f64, Sample)| {
-            let seconds = self.has_clock.then(|| (moment * 1e3).round() / 1e3);
-            json!({"seconds": seconds, "rss_bytes": it.rss_bytes, "live_slots": it.live_slots, "free_slots": it.free_slots, "gc_count": it.collections})
-        };
-        let step = self.samples.len().div_ceil(view.max_rows(usize::MAX));
-        json!({
-            "verdict": self.verdict.name(),
-            "evidence": self.evidence,
-            "gc": {
-                "count": gc.all,
-                "minor": gc.all.zip(gc.major).map(|(all, major)| all.saturating_sub(major)),
-                "major": gc.major,
-                "forced": gc.forced,
-                "milliseconds": gc.milliseconds,
-                "longest_pause_ms": gc.longest_pause_ms,
-                "causes": causes(&gc.causes),
-                "major_causes": causes(&gc.major_causes),
-            },
-            "free_slot_share": self.slots().map(|(live, all)| units::ratio(all - live, all)),
-            "rss_is_peak": self.is_rss_peak,
-            "samples": self.samples.iter().step_by(step).map(sample).collect::<Value>(),
-        })
+        TrendJson::of(self, self.samples.len().div_ceil(view.max_rows(usize::MAX)))
     }
 
     fn notes(&self) -> &[String] {

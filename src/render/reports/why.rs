@@ -1,11 +1,10 @@
 //! The paths that keep objects alive.
 
 use serde::Serialize;
-use serde_json::{Value, json};
 
-use super::paths::{one_line, path_json, write_steps};
-use crate::analysis::why::{Route, Why};
-use crate::render::json::{self, merged};
+use super::paths::{one_line, write_steps};
+use crate::analysis::why::Why;
+use crate::render::json::why::WhyJson;
 use crate::render::page::{Page, Tone, objects_and_bytes};
 use crate::render::report::{Report, View};
 use crate::util::units;
@@ -79,24 +78,7 @@ impl Report for Why {
     }
 
     fn json(&self, _: &View) -> impl Serialize {
-        let route = |route: &Route| {
-            merged([
-                json::tally(route.tally),
-                json!({"retained_bytes": route.retained_bytes}),
-                path_json(&route.path),
-            ])
-        };
-        merged([
-            json::tally(self.total),
-            json!({
-                "retained_bytes": self.retained_bytes,
-                "garbage": json::tally(self.garbage),
-                "paths": self.routes.iter().map(route).collect::<Value>(),
-                "other_paths": self.other_paths.iter().map(path_json).collect::<Value>(),
-                "omitted_other_paths": self.more_other_paths,
-            }),
-            json::omitted(self.more_routes.iter().copied()),
-        ])
+        WhyJson::of(self)
     }
 
     fn notes(&self) -> &[String] {

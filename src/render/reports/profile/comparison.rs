@@ -1,11 +1,9 @@
 //! The table of methods before and after.
 
 use serde::Serialize;
-use serde_json::{Value, json};
 
-use super::top::place_json;
 use crate::analysis::profile::comparison::{Change, MethodChange, ProfileComparison, Trend};
-use crate::render::json::merged;
+use crate::render::json::profile::ComparisonJson;
 use crate::render::page::{Cell, Page, Table, Tone, first_few};
 use crate::render::report::{Report, View};
 use crate::render::reports::top::more;
@@ -40,7 +38,10 @@ impl Change {
 }
 
 impl ProfileComparison {
-    fn names(&self, is_wanted: impl Fn(&MethodChange) -> bool) -> Vec<String> {
+    pub(in crate::render) fn names(
+        &self,
+        is_wanted: impl Fn(&MethodChange) -> bool,
+    ) -> Vec<String> {
         self.rows.iter().filter(|it| is_wanted(it)).map(|it| it.row.name.clone()).collect()
     }
 
@@ -115,45 +116,10 @@ impl Report for ProfileComparison {
     }
 
     fn json(&self, view: &View) -> impl Serialize {
-        let row = |it: &MethodChange| {
-            let totals =
-                json!({"total_before": number(it.totals[0]), "total_after": number(it.totals[1])});
-            merged([place_json(&it.row), change_json(&it.own), totals])
-        };
-        let (shown, left_out) = view.split(&self.rows, ROWS);
-        json!({
-            "runs": {"before": self.runs[0], "after": self.runs[1]},
-            "samples": change_json(&self.whole),
-            "drift": number(self.drift - 1.0),
-            "rows": shown.iter().map(row).collect::<Value>(),
-            "vanished": self.names(|it| it.totals[1] == 0.0),
-            "appeared": self.names(|it| it.totals[0] == 0.0),
-            "omitted": {"rows": left_out.len()},
-        })
+        ComparisonJson::of(self, view.split(&self.rows, ROWS))
     }
 
     fn notes(&self) -> &[String] {
         &self.notes
-    }
-}
-
-fn change_json(change: &Change) -> Value {
-    json!({
-        "before": number(change.means[0]),
-        "after": number(change.means[1]),
-        "verdict": change.trend.name(),
-        "change": change.size.map(number),
-        "interval": change.interval.map(|ends| ends.map(number)),
-        "p_value": change.p_value,
-    })
-}
-
-/// To four decimals, and a whole number without any.
-fn number(value: f64) -> Value {
-    let rounded = (value * 1e4).round() / 1e4;
-    if rounded.fract() == 0.0 && rounded.abs() < 1e15 {
-        json!(rounded as i64)
-    } else {
-        json!(rounded)
     }
 }

@@ -1,12 +1,10 @@
 //! A method's callers, callees and annotated source.
 
 use serde::Serialize;
-use serde_json::{Value, json};
 
-use super::top::{counts_json, place_json};
 use crate::analysis::profile::method::{Method, Methods, SourceLine};
 use crate::analysis::profile::top::ProfileRow;
-use crate::render::json::merged;
+use crate::render::json::profile::MethodsJson;
 use crate::render::page::{Cell, Page, Table};
 use crate::render::report::{Report, View};
 use crate::render::reports::top::more;
@@ -47,18 +45,7 @@ impl Report for Methods {
     }
 
     fn json(&self, view: &View) -> impl Serialize {
-        let calls = |calls: &[(ProfileRow, u64)]| -> Value {
-            let call = |(row, samples): &(ProfileRow, u64)| {
-                merged([place_json(row), json!({"samples": samples})])
-            };
-            view.split(calls, FEW_CALLS).0.iter().map(call).collect()
-        };
-        let line = |it: &SourceLine| json!({"line": it.number, "self": it.counts.own, "total": it.counts.total, "source": it.text});
-        let method = |it: &Method| {
-            let lists = json!({"callers": calls(&it.callers), "callees": calls(&it.callees), "lines": it.lines.iter().map(line).collect::<Value>()});
-            merged([place_json(&it.row), counts_json(&it.row), lists])
-        };
-        json!({"samples": self.samples, "methods": self.methods.iter().map(method).collect::<Value>()})
+        MethodsJson::of(self, view.max_rows(FEW_CALLS))
     }
 
     fn notes(&self) -> &[String] {

@@ -3,4 +3,4 @@
 mod comparison;
 mod method;
 mod summary;
-mod top;
+pub mod top;

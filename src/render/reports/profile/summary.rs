@@ -1,13 +1,13 @@
 //! A profile at a glance.
 
 use serde::Serialize;
-use serde_json::json;
 
 use crate::analysis::profile::summary::ProfileSummary;
+use crate::render::json::profile::SummaryJson;
 use crate::render::page::{Page, Tone};
 use crate::render::report::{Report, View};
 use crate::render::reports::summary::SUMMARY_ROWS;
-use crate::util::units::{self, count, counted, percent};
+use crate::util::units::{count, counted, percent};
 
 impl ProfileSummary {
     /// Labels and their text.
@@ -65,18 +65,7 @@ impl Report for ProfileSummary {
     }
 
     fn json(&self, view: &View) -> impl Serialize {
-        json!({
-            "mode": self.mode,
-            "interval": self.interval,
-            "profiles": self.runs,
-            "samples": self.samples,
-            "missed_samples": self.missed_samples,
-            "gc_samples": self.gc_samples,
-            "gc_share": units::ratio(self.gc_samples, self.samples),
-            "stacks": self.distinct_stacks,
-            "methods": self.methods.rows_json(view.max_of_many(SUMMARY_ROWS)),
-            "gems": self.gems.rows_json(view.max_of_many(SUMMARY_ROWS)),
-        })
+        SummaryJson::of(self, view.max_of_many(SUMMARY_ROWS))
     }
 
     fn notes(&self) -> &[String] {

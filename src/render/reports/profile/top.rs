@@ -1,10 +1,9 @@
 //! The table of a profile's methods, files, lines or gems.
 
 use serde::Serialize;
-use serde_json::{Value, json};
 
 use crate::analysis::profile::top::{ProfileKey, ProfileRow, ProfileTop};
-use crate::render::json::merged;
+use crate::render::json::profile::TopJson;
 use crate::render::page::{Cell, Page, Table, Tone};
 use crate::render::report::{Report, SCREENFUL, View};
 use crate::render::reports::top::more;
@@ -53,26 +52,11 @@ impl ProfileTop {
         table.footer.push(footer(self.samples, Cell::Text("total".to_owned())));
         table
     }
-
-    pub(super) fn rows_json(&self, max_rows: usize) -> Value {
-        let row = |row: &ProfileRow| {
-            let method = row.method.as_ref().map(|method| json!({"method": method}));
-            merged([place_json(row), counts_json(row), method.unwrap_or_default()])
-        };
-        self.rows.iter().take(max_rows).map(row).collect()
-    }
 }
 
-fn own_sum(rows: &[ProfileRow]) -> u64 {
+/// The self samples of all the rows.
+pub fn own_sum(rows: &[ProfileRow]) -> u64 {
     rows.iter().fold(0, |sum, row| sum.saturating_add(row.counts.own))
-}
-
-pub(super) fn place_json(row: &ProfileRow) -> Value {
-    json!({"name": row.name, "file": row.path, "line": row.line})
-}
-
-pub(super) fn counts_json(row: &ProfileRow) -> Value {
-    json!({"self": row.counts.own, "total": row.counts.total})
 }
 
 impl Report for ProfileTop {
@@ -93,14 +77,7 @@ impl Report for ProfileTop {
     }
 
     fn json(&self, view: &View) -> impl Serialize {
-        let (shown, left_out) = view.split(&self.rows, SCREENFUL);
-        json!({
-            "by": self.key.name(),
-            "unit": self.unit,
-            "samples": self.samples,
-            "rows": self.rows_json(shown.len()),
-            "omitted": {"rows": left_out.len(), "self": own_sum(left_out)},
-        })
+        TopJson::of(self, view.split(&self.rows, SCREENFUL))
     }
 
     fn notes(&self) -> &[String] {

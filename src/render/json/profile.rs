@@ -1,0 +1,123 @@
+//! The JSON of `summary`, `top`, `inspect` and `diff` on profiles.
+
+use serde_json::Value;
+
+use super::parts::OmittedRowsJson;
+use crate::analysis::profile::comparison::{Change, MethodChange, ProfileComparison};
+use crate::analysis::profile::method::{Method, Methods, SourceLine};
+use crate::analysis::profile::summary::ProfileSummary;
+use crate::analysis::profile::top::{ProfileRow, ProfileTop};
+use crate::profile::Counts;
+use crate::render::report::Split;
+use crate::render::reports::profile::top::own_sum;
+use crate::util::units::ratio;
+
+objects! {
+    pub struct SummaryJson<'a>(summary: &'a ProfileSummary, max_rows: usize) {
+        mode: Option<&'a str> = summary.mode.as_deref(),
+        interval: Option<u64> = summary.interval,
+        profiles: u64 = summary.runs,
+        samples: u64 = summary.samples,
+        missed_samples: u64 = summary.missed_samples,
+        gc_samples: u64 = summary.gc_samples,
+        gc_share: f64 = ratio(summary.gc_samples, summary.samples),
+        stacks: Option<u64> = summary.distinct_stacks,
+        methods: Vec<RowJson<'a>> =
+            summary.methods.rows.iter().take(max_rows).map(RowJson::of).collect(),
+        gems: Vec<RowJson<'a>> = summary.gems.rows.iter().take(max_rows).map(RowJson::of).collect(),
+    }
+
+    pub struct TopJson<'a>(top: &ProfileTop, (shown, omitted): Split<'a, ProfileRow>) {
+        by: &'static str = top.key.name(),
+        unit: &'static str = top.unit,
+        samples: u64 = top.samples,
+        rows: Vec<RowJson<'a>> = shown.iter().map(RowJson::of).collect(),
+        omitted: OmittedSamplesJson = OmittedSamplesJson::of(omitted),
+    }
+
+    struct OmittedSamplesJson(rows: &[ProfileRow]) {
+        rows: usize = rows.len(),
+        #[serde(rename = "self")] own: u64 = own_sum(rows),
+    }
+
+    struct RowJson<'a>(row: &'a ProfileRow) {
+        #[serde(flatten)] place: PlaceJson<'a> = PlaceJson::of(row),
+        #[serde(flatten)] counts: CountsJson = CountsJson::of(&row.counts),
+        #[serde(skip_serializing_if = "Option::is_none")]
+        method: Option<&'a str> = row.method.as_deref(),
+    }
+
+    struct PlaceJson<'a>(row: &'a ProfileRow) {
+        name: &'a str = &row.name,
+        file: Option<&'a str> = row.path.as_deref(),
+        line: Option<i64> = row.line,
+    }
+
+    struct CountsJson(counts: &Counts) {
+        #[serde(rename = "self")] own: u64 = counts.own,
+        total: u64 = counts.total,
+    }
+
+    pub struct MethodsJson<'a>(found: &'a Methods, max_calls: usize) {
+        samples: u64 = found.samples,
+        methods: Vec<MethodJson<'a>> =
+            found.methods.iter().map(|method| MethodJson::of(method, max_calls)).collect(),
+    }
+
+    struct MethodJson<'a>(it: &'a Method, max_calls: usize) {
+        #[serde(flatten)] place: PlaceJson<'a> = PlaceJson::of(&it.row),
+        #[serde(flatten)] counts: CountsJson = CountsJson::of(&it.row.counts),
+        callers: Vec<CallJson<'a>> = it.callers.iter().take(max_calls).map(CallJson::of).collect(),
+        callees: Vec<CallJson<'a>> = it.callees.iter().take(max_calls).map(CallJson::of).collect(),
+        lines: Vec<LineJson<'a>> = it.lines.iter().map(LineJson::of).collect(),
+    }
+
+    struct CallJson<'a>((row, samples): &'a (ProfileRow, u64)) {
+        #[serde(flatten)] place: PlaceJson<'a> = PlaceJson::of(row),
+        samples: u64 = *samples,
+    }
+
+    struct LineJson<'a>(line: &'a SourceLine) {
+        line: i64 = line.number,
+        #[serde(flatten)] counts: CountsJson = CountsJson::of(&line.counts),
+        source: Option<&'a str> = line.text.as_deref(),
+    }
+
+    pub struct ComparisonJson<'a>(it: &ProfileComparison, rows: Split<'a, MethodChange>) {
+        runs: RunsJson = RunsJson::of(it.runs),
+        samples: ChangeJson = ChangeJson::of(&it.whole),
+        drift: Value = number(it.drift - 1.0),
+        rows: Vec<MethodChangeJson<'a>> = rows.0.iter().map(MethodChangeJson::of).collect(),
+        vanished: Vec<String> = it.names(|method| method.totals[1] == 0.0),
+        appeared: Vec<String> = it.names(|method| method.totals[0] == 0.0),
+        omitted: OmittedRowsJson = OmittedRowsJson::of(rows.1.len()),
+    }
+
+    struct RunsJson([before, after]: [usize; 2]) {
+        before: usize = before,
+        after: usize = after,
+    }
+
+    struct MethodChangeJson<'a>(method: &'a MethodChange) {
+        #[serde(flatten)] place: PlaceJson<'a> = PlaceJson::of(&method.row),
+        #[serde(flatten)] own: ChangeJson = ChangeJson::of(&method.own),
+        total_before: Value = number(method.totals[0]),
+        total_after: Value = number(method.totals[1]),
+    }
+
+    struct ChangeJson(change: &Change) {
+        before: Value = number(change.means[0]),
+        after: Value = number(change.means[1]),
+        verdict: &'static str = change.trend.name(),
+        change: Option<Value> = change.size.map(number),
+        interval: Option<[Value; 2]> = change.interval.map(|ends| ends.map(number)),
+        p_value: Option<f64> = change.p_value,
+    }
+}
+
+/// Rounds to four decimals. A whole number is written without a decimal point.
+fn number(value: f64) -> Value {
+    let rounded = (value * 1e4).round() / 1e4;
+    let is_whole = rounded.fract() == 0.0 && rounded.abs() < 1e15;
+    if is_whole { (rounded as i64).into() } else { rounded.into() }
+}

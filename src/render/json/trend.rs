@@ -1,0 +1,42 @@
+//! The JSON of `trend`.
+
+use crate::analysis::trend::{Collections, Trend};
+use crate::memory_log::Sample;
+use crate::util::units::ratio;
+
+objects! {
+    /// Of the samples, it lists every `step`th.
+    pub struct TrendJson<'a>(trend: &'a Trend, step: usize) {
+        verdict: &'static str = trend.verdict.name(),
+        evidence: &'a [String] = &trend.evidence,
+        gc: GcJson<'a> = GcJson::of(&trend.collections),
+        free_slot_share: Option<f64> = trend.slots().map(|(live, all)| ratio(all - live, all)),
+        rss_is_peak: bool = trend.is_rss_peak,
+        samples: Vec<SampleJson> =
+            trend.samples.iter().step_by(step).map(|it| SampleJson::of(trend, it)).collect(),
+    }
+
+    struct GcJson<'a>(gc: &'a Collections) {
+        count: Option<u64> = gc.all,
+        minor: Option<u64> = gc.all.zip(gc.major).map(|(all, major)| all.saturating_sub(major)),
+        major: Option<u64> = gc.major,
+        forced: Option<u64> = gc.forced,
+        milliseconds: Option<f64> = gc.milliseconds,
+        longest_pause_ms: Option<f64> = gc.longest_pause_ms,
+        causes: Vec<CauseJson<'a>> = gc.causes.iter().map(CauseJson::of).collect(),
+        major_causes: Vec<CauseJson<'a>> = gc.major_causes.iter().map(CauseJson::of).collect(),
+    }
+
+    struct CauseJson<'a>((name, count): &'a (String, u64)) {
+        name: &'a str = name,
+        count: u64 = *count,
+    }
+
+    struct SampleJson(trend: &Trend, (moment, sample): &(f64, Sample)) {
+        seconds: Option<f64> = trend.has_clock.then(|| (moment * 1e3).round() / 1e3),
+        rss_bytes: Option<u64> = sample.rss_bytes,
+        live_slots: Option<u64> = sample.live_slots,
+        free_slots: Option<u64> = sample.free_slots,
+        gc_count: Option<u64> = sample.collections,
+    }
+}
