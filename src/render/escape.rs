@@ -1,4 +1,4 @@
-//! Keeps text from the input as text: it must never steer a terminal or reorder a line.
+//! Escapes text that came from the input, so that it cannot control a terminal or reorder a line.
 
 use std::borrow::Cow;
 
@@ -27,6 +27,13 @@ pub fn printable(text: &str) -> Cow<'_, str> {
         }
     }
     Cow::Owned(safe)
+}
+
+/// Printable, and cut off with `…` after `max_chars`.
+pub fn clipped(text: &str, max_chars: usize) -> String {
+    let text = printable(text);
+    let end = text.char_indices().nth(max_chars);
+    end.map_or_else(|| text.to_string(), |(end, _)| format!("{}…", &text[..end]))
 }
 
 /// Safe in the text and the attributes of XML and HTML.

@@ -1,7 +1,18 @@
-//! Turns the data that `analysis` returns into text, JSON, CSV, Markdown and SVG.
+//! Turns the data that `analysis` returns into output.
 //!
-//! A report describes itself once as a [`Page`] and once as JSON. All text is made safe for its
-//! format where a page is written out, so reports never escape anything themselves.
+//! | Module | Job |
+//! |---|---|
+//! | `reports/` | Turn an analysis into a `Page`: lines, tables and charts that have no format yet |
+//! | `write/` | Turn a `Page` into text, Markdown, CSV or HTML |
+//! | `json/` | The typed JSON document of each report |
+//! | `export/` | Other tools' formats, such as pprof, JUnit and SVG |
+//!
+//! The writers make all text safe for their format, so reports never escape anything.
+//!
+//! To add an output format for every report, write a `Page` in a new file in `write/`, add a
+//! variant to [`Format`] and an arm to [`Report::render`], and give it a name for `--format` in
+//! `cli/arguments.rs`. A format that only one command has goes in `export/`, and that command
+//! calls it. To add a report, implement [`Report`] in `reports/` and declare its keys in `json/`.
 
 pub mod escape;
 pub mod export;
@@ -9,6 +20,7 @@ mod json;
 mod page;
 mod report;
 pub mod reports;
+mod table;
 mod write;
 
 pub use report::{Format, Report, SCREENFUL, View};

@@ -1,21 +1,41 @@
-//! A report as lines and tables, before it has a format.
+//! A report before it has a format: a list of blocks, which each file in `write/` can write.
 
-use std::fmt::Display;
+use std::fmt::{self, Display};
 
+use super::table::Table;
 use crate::heap::Tally;
 use crate::util::units;
 
 #[derive(Default)]
 pub struct Page {
     pub blocks: Vec<Block>,
+    /// The input that the page is about. Only HTML shows it, above the blocks.
+    pub subject: String,
+    /// Links to sections and to other pages. Only HTML shows them, next to the subject.
+    pub menu: Text,
 }
 
 pub enum Block {
-    Line(Tone, String),
+    /// Starts a part of the page that lasts until the next section. `class` is a CSS class.
+    Section {
+        id: String,
+        class: &'static str,
+        title: Text,
+    },
+    /// A heading inside a section.
+    Subheading {
+        id: String,
+        title: &'static str,
+    },
+    Line(Tone, Text),
+    /// Labels and their values, indented by a number of spaces.
+    Fields(usize, Vec<(&'static str, Text)>),
     Blank,
     Table(Table),
-    /// Lines that must stay as they are.
+    /// Lines that must be neither wrapped nor escaped.
     Picture(Vec<String>),
+    /// Only HTML can draw a chart. The other formats leave it out.
+    Chart(Chart),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -23,18 +43,62 @@ pub enum Tone {
     Plain,
     Strong,
     Faint,
+    /// A command to copy.
+    Code,
+    /// Links to the other pages of a long list.
+    Pager,
+}
+
+/// Words, some of which may be links.
+#[derive(Default)]
+pub struct Text {
+    pub spans: Vec<Span>,
+}
+
+pub struct Span {
+    pub text: String,
+    pub href: Option<String>,
+}
+
+pub enum Chart {
+    /// The bars, and the labels of the two ends of the axis.
+    Bars(Vec<Bar>, [String; 2]),
+    /// The tiles of a flame graph, and a legend of colours and their labels.
+    Flame(Vec<Tile>, Vec<(u32, String)>),
+    /// SVG that heapscope drew, with its text escaped already.
+    Svg(String),
+}
+
+pub struct Bar {
+    pub label: Span,
+    /// Of the full height. Above 1, the bar is shown as cut off.
+    pub share: f64,
+}
+
+/// One frame of a flame graph. `left` and `width` are in percent of the graph's width.
+pub struct Tile {
+    pub row: usize,
+    pub left: f64,
+    pub width: f64,
+    pub colour: u32,
+    pub name: String,
+    pub title: String,
 }
 
 impl Page {
-    pub fn line(&mut self, tone: Tone, text: impl Into<String>) {
+    pub fn of_table(table: Table) -> Self {
+        Self { blocks: vec![Block::Table(table)], ..Self::default() }
+    }
+
+    pub fn line(&mut self, tone: Tone, text: impl Into<Text>) {
         self.blocks.push(Block::Line(tone, text.into()));
     }
 
-    pub fn plain(&mut self, text: impl Into<String>) {
+    pub fn plain(&mut self, text: impl Into<Text>) {
         self.line(Tone::Plain, text);
     }
 
-    pub fn faint(&mut self, text: impl Into<String>) {
+    pub fn faint(&mut self, text: impl Into<Text>) {
         self.line(Tone::Faint, text);
     }
 
@@ -45,120 +109,93 @@ impl Page {
         self.plain(format!("  {command}"));
     }
 
-    /// A value under a label, in a column that starts `indent` spaces in.
-    pub fn field(&mut self, indent: usize, label: &str, value: impl AsRef<str>) {
-        self.line(Tone::Plain, format!("{:indent$}{label:<10}  {}", "", value.as_ref()));
+    /// A value after a label, which starts `indent` spaces in.
+    pub fn field(&mut self, indent: usize, label: &'static str, value: impl Into<Text>) {
+        self.fields(indent, vec![(label, value)]);
     }
 
-    pub fn heading(&mut self, text: impl Into<String>) {
+    pub fn fields(&mut self, indent: usize, fields: Vec<(&'static str, impl Into<Text>)>) {
+        let fields = fields.into_iter().map(|(label, value)| (label, value.into()));
+        self.blocks.push(Block::Fields(indent, fields.collect()));
+    }
+
+    pub fn heading(&mut self, text: impl Into<Text>) {
         self.gap();
         self.line(Tone::Strong, text);
     }
 
-    /// Parts what came before from what comes next, if there is both.
+    pub fn section(&mut self, id: impl Into<String>, title: impl Into<Text>) {
+        self.blocks.push(Block::Section { id: id.into(), class: "", title: title.into() });
+    }
+
+    /// Calls `write`, and gives the first section that it adds, if any, an entry in the menu.
+    pub fn chapter(&mut self, label: &str, write: impl FnOnce(&mut Self)) {
+        let start = self.blocks.len();
+        write(self);
+        if let Some(Block::Section { id, .. }) = self.blocks.get(start) {
+            self.menu.spans.push(Span::new(label, format!("#{id}")));
+        }
+    }
+
+    /// Adds a blank line, unless the page is empty or already ends in one.
     pub fn gap(&mut self) {
         if !matches!(self.blocks.last(), None | Some(Block::Blank)) {
             self.blocks.push(Block::Blank);
         }
     }
 
-    pub fn picture(&mut self, lines: Vec<String>) {
-        self.blocks.push(Block::Picture(lines));
-    }
-
     pub fn table(&mut self, table: Table) {
         self.blocks.push(Block::Table(table));
     }
-}
 
-pub struct Table {
-    pub headings: Vec<String>,
-    /// Whether the headings are the user's own, and so mean nothing to a format.
-    pub is_verbatim: bool,
-    pub rows: Vec<Vec<Cell>>,
-    /// What was left out, and the total. For people only.
-    pub footer: Vec<Vec<Cell>>,
-}
-
-impl Table {
-    pub fn new(headings: &[&str]) -> Self {
-        let headings = headings.iter().map(|&heading| heading.to_owned()).collect();
-        Self { headings, is_verbatim: false, rows: Vec::new(), footer: Vec::new() }
-    }
-
-    pub fn all_rows(&self) -> impl Iterator<Item = &Vec<Cell>> {
-        self.rows.iter().chain(&self.footer)
-    }
-
-    pub fn is_numeric(&self, column: usize) -> bool {
-        let is_number = |cell: &Cell| {
-            matches!(
-                cell,
-                Cell::Count(_)
-                    | Cell::Bytes(_)
-                    | Cell::CountChange(_)
-                    | Cell::BytesChange(_)
-                    | Cell::Share(..)
-                    | Cell::Key(_)
-                    | Cell::Figure(_)
-            )
-        };
-        self.all_rows().any(|row| row.get(column).is_some_and(is_number))
+    pub fn chart(&mut self, chart: Chart) {
+        self.blocks.push(Block::Chart(chart));
     }
 }
 
-#[derive(Clone)]
-pub enum Cell {
-    Empty,
-    /// Loses its end if it must.
-    Text(String),
-    /// Loses directories if it must, but never its `file:line`.
-    Path(String),
-    /// Loses its beginning if it must.
-    Trail(String),
-    /// A short label that lines up like a number.
-    Key(String),
-    /// A number in words of our own, such as `+12%`.
-    Figure(String),
-    Count(u64),
-    Bytes(u64),
-    CountChange(i64),
-    BytesChange(i64),
-    /// A part and its whole.
-    Share(u64, u64),
-    /// A share of the full length. Above 1, the bar is marked as cut off.
-    Bar(f64),
-}
-
-pub const BAR_WIDTH: usize = 20;
-
-impl Cell {
-    /// As a person reads it; not yet safe for any format.
-    pub fn text(&self) -> String {
+impl Block {
+    /// The words of a block as lines, for the formats that have no links. None for other blocks.
+    pub fn lines(&self) -> Vec<(Tone, String)> {
         match self {
-            Self::Empty => String::new(),
-            Self::Text(text)
-            | Self::Path(text)
-            | Self::Trail(text)
-            | Self::Key(text)
-            | Self::Figure(text) => text.clone(),
-            Self::Count(count) => units::count(*count),
-            Self::Bytes(bytes) => units::bytes(*bytes),
-            Self::CountChange(change) => units::signed(*change, units::count),
-            Self::BytesChange(change) => units::signed(*change, units::bytes),
-            Self::Share(part, whole) => units::percent(*part, *whole),
-            Self::Bar(share) => bar(*share, BAR_WIDTH),
+            Self::Section { title, .. } => vec![(Tone::Strong, title.to_string())],
+            Self::Subheading { title, .. } => vec![(Tone::Strong, title.to_string())],
+            Self::Line(tone, text) => vec![(*tone, text.to_string())],
+            Self::Fields(indent, fields) => Vec::from_iter(fields.iter().map(|(label, value)| {
+                (Tone::Plain, format!("{:indent$}{label:<10}  {value}", ""))
+            })),
+            Self::Blank | Self::Table(_) | Self::Picture(_) | Self::Chart(_) => Vec::new(),
         }
     }
 }
 
-pub fn bar(share: f64, width: usize) -> String {
-    const EIGHTHS: [&str; 8] = ["", "▏", "▎", "▍", "▌", "▋", "▊", "▉"];
-    if share > 1.0 {
-        return "█".repeat(width - 1) + "▶";
+impl Span {
+    pub fn new(text: impl Into<String>, href: impl Into<Option<String>>) -> Self {
+        Self { text: text.into(), href: href.into() }
     }
-    let eighths = (share * 8.0 * width as f64).ceil() as usize;
-    "█".repeat(eighths / 8) + EIGHTHS[eighths % 8]
+}
+
+impl Text {
+    /// A link, or plain words if there is no `href`.
+    pub fn link(text: impl Into<String>, href: impl Into<Option<String>>) -> Self {
+        Self { spans: vec![Span::new(text, href)] }
+    }
+
+    pub fn then(mut self, more: impl Into<Self>) -> Self {
+        self.spans.extend(more.into().spans);
+        self
+    }
+}
+
+impl<T: Into<String>> From<T> for Text {
+    fn from(text: T) -> Self {
+        Self::link(text, None)
+    }
+}
+
+impl Display for Text {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.spans.iter().try_for_each(|span| out.write_str(&span.text))
+    }
 }
 
 /// `7,179 objects, 591 kB`

@@ -6,8 +6,9 @@ use super::leaks::{SUSPECTS, write_suspects};
 use crate::analysis::leaks::Verdict;
 use crate::gate::{Amount, Check, Contributor, RuleResult, Status};
 use crate::render::json::check::CheckJson;
-use crate::render::page::{Cell, Page, Table, Tone};
+use crate::render::page::{Page, Tone};
 use crate::render::report::{Format, Report, View};
+use crate::render::table::{Cell, Table};
 use crate::util::units::{self, counted};
 
 impl Amount {
@@ -107,8 +108,7 @@ impl Report for Check {
             }
         }
         page.gap();
-        self.unused_accepts_in_words()
-            .for_each(|text| page.line(Tone::Plain, format!("Note: {text}")));
+        self.unused_accepts_in_words().for_each(|text| page.plain(format!("Note: {text}")));
         page
     }
 
@@ -143,7 +143,7 @@ fn write_rule(page: &mut Page, rule: &RuleResult, view: &View) {
         Status::Unknown => ("unknown", Tone::Plain),
     };
     page.line(tone, format!("{mark:<7}  {}  {}", rule.rule, rule.in_words()));
-    rule.remarks.iter().for_each(|remark| page.line(Tone::Faint, format!("{INDENT}{remark}")));
+    rule.remarks.iter().for_each(|remark| page.faint(format!("{INDENT}{remark}")));
     match &rule.verdict {
         Some((_, suspects)) => {
             write_suspects(page, view.split(suspects, SUSPECTS).0);
@@ -151,13 +151,12 @@ fn write_rule(page: &mut Page, rule: &RuleResult, view: &View) {
                 page.gap();
             }
         }
-        None => rule
-            .contributors
-            .iter()
-            .for_each(|it| page.line(Tone::Plain, format!("{INDENT}{}", it.in_words()))),
+        None => {
+            rule.contributors.iter().for_each(|it| page.plain(format!("{INDENT}{}", it.in_words())))
+        }
     }
     if let Some(command) = &rule.command {
-        page.line(Tone::Plain, format!("{INDENT}look further: {command}"));
+        page.plain(format!("{INDENT}look further: {command}"));
         page.gap();
     }
 }

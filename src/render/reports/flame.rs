@@ -6,8 +6,9 @@ use crate::analysis::flame::{Flame, FlameTree, Frame, FrameIndex};
 use crate::render::escape::printable;
 pub use crate::render::export::flame_svg::svg;
 use crate::render::json::flame::FlameJson;
-use crate::render::page::{Cell, Page, Table, Tone};
+use crate::render::page::{Page, Tone};
 use crate::render::report::{Report, View};
+use crate::render::table::{Cell, Table};
 
 const SCREENFUL: usize = 40;
 
@@ -106,7 +107,7 @@ impl Report for Flame {
             };
             let mut cells = vec![weight, Cell::Share(row.total, rows[0].total)];
             cells.extend(self.has_base.then_some(change));
-            cells.push(Cell::Text("  ".repeat(row.depth) + &row.name));
+            cells.push(Cell::Nested(row.depth, row.name.clone()));
             table.rows.push(cells);
         }
         let mut page = Page::default();

@@ -3,12 +3,12 @@
 use serde::Serialize;
 
 use super::paths::one_line_with_site;
-use super::top::{group_cell, more};
 use crate::analysis::generations::sites::{GenerationSites, SiteRow};
 use crate::heap::Tally;
 use crate::render::json::generations::SitesJson;
-use crate::render::page::{Cell, Page, Table, Tone, first_few, objects_and_bytes};
+use crate::render::page::{Page, first_few, objects_and_bytes};
 use crate::render::report::{Report, SCREENFUL, View};
+use crate::render::table::{Cell, Table};
 use crate::util::units;
 
 impl Report for GenerationSites {
@@ -36,15 +36,15 @@ impl Report for GenerationSites {
             Table::new(&["objects", "bytes", "garbage", "site", "classes", "method", "held by"]);
         table.headings.retain(|heading| heading != "garbage" || has_garbage_column);
         for site in shown {
-            let mut line = cells(std::slice::from_ref(site), group_cell(&site.group));
+            let mut line = cells(std::slice::from_ref(site), Cell::group(&site.group));
             line.extend([names(&site.classes), names(&site.methods)]);
             line.extend(site.holder.as_ref().map(|(holder, _)| Cell::Text(holder.title.clone())));
             table.rows.push(line);
         }
-        table
-            .footer
-            .extend((!left_out.is_empty()).then(|| cells(left_out, more(left_out.len(), "site"))));
-        table.footer.push(cells(&self.sites, Cell::Text("total".to_owned())));
+        table.footer.extend(
+            (!left_out.is_empty()).then(|| cells(left_out, Cell::more(left_out.len(), "site"))),
+        );
+        table.footer.push(cells(&self.sites, Cell::total()));
 
         let mut page = Page::default();
         let garbage =
@@ -64,14 +64,11 @@ impl Report for GenerationSites {
             page.heading("Held by");
         }
         for (holder, objects) in &self.holders {
-            page.line(
-                Tone::Plain,
-                format!(
-                    "{:>7}  {}",
-                    units::percent(*objects, self.total.objects),
-                    one_line_with_site(&holder.path)
-                ),
-            );
+            page.plain(format!(
+                "{:>7}  {}",
+                units::percent(*objects, self.total.objects),
+                one_line_with_site(&holder.path)
+            ));
         }
         page
     }

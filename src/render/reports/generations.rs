@@ -7,8 +7,9 @@ use serde::Serialize;
 use crate::analysis::generations::GenerationCounts;
 use crate::heap::Tally;
 use crate::render::json::generations::GenerationsJson;
-use crate::render::page::{Cell, Page, Table, Tone};
+use crate::render::page::Page;
 use crate::render::report::{Report, View};
+use crate::render::table::{Cell, Table};
 use crate::select::filter::Generations;
 use crate::util::units;
 
@@ -74,7 +75,7 @@ impl Report for GenerationCounts {
         if !remarks.is_empty() {
             page.gap();
         }
-        remarks.into_iter().for_each(|remark| page.line(Tone::Faint, remark));
+        remarks.into_iter().for_each(|remark| page.faint(remark));
         page
     }
 

@@ -2,12 +2,12 @@
 
 use serde::Serialize;
 
-use super::top::{group_cell, more};
 use crate::analysis::diff::{Change, HeapDiff};
 use crate::analysis::top::Measure;
 use crate::render::json::heap_diff::DiffJson;
-use crate::render::page::{Cell, Page, Table, Tone};
+use crate::render::page::Page;
 use crate::render::report::{Report, SCREENFUL, View};
+use crate::render::table::{Cell, Table};
 
 const OTHER_ROWS: usize = 5;
 
@@ -36,17 +36,17 @@ impl Report for HeapDiff {
             "net",
             self.key.name(),
         ]);
-        table.rows = rows.iter().chain(others).map(|it| cells(it, group_cell(&it.group))).collect();
+        table.rows =
+            rows.iter().chain(others).map(|it| cells(it, Cell::group(&it.group))).collect();
         if let left_out @ 1.. = more_rows.len() + more_others.len() {
             let sum = Change::sum("", more_rows.iter().chain(more_others));
-            table.footer.push(cells(&sum, more(left_out, self.key.name())));
+            table.footer.push(cells(&sum, Cell::more(left_out, self.key.name())));
         }
-        table.footer.push(cells(&self.total, Cell::Text("total".to_owned())));
-        let mut page = Page::default();
-        page.table(table);
+        table.footer.push(cells(&self.total, Cell::total()));
+        let mut page = Page::of_table(table);
         if self.has_third {
             page.gap();
-            page.line(Tone::Faint, "New: made between the first two dumps, and alive in the third. Freed and net: between the first two.");
+            page.faint("New: made between the first two dumps, and alive in the third. Freed and net: between the first two.");
         }
         page
     }

@@ -6,8 +6,9 @@ use super::paths::one_line;
 use super::summary::class_table;
 use crate::analysis::inspect::{Inspection, Life, Neighbours};
 use crate::render::json::inspect::InspectionJson;
-use crate::render::page::{Cell, Page, Table, Tone, objects_and_bytes};
+use crate::render::page::{Page, objects_and_bytes};
 use crate::render::report::{Report, View};
+use crate::render::table::{Cell, Table};
 use crate::render::write::terminal::without_end;
 use crate::select::naming::root_label;
 use crate::util::units;
@@ -104,9 +105,6 @@ fn write_neighbours(page: &mut Page, neighbours: &Neighbours) {
     }
     page.table(table);
     if let more @ 1.. = neighbours.count - neighbours.shown.len() {
-        page.line(
-            Tone::Faint,
-            format!("(the biggest; `--limit 0` shows {} more)", units::count(more as u64)),
-        );
+        page.faint(format!("(the biggest; `--limit 0` shows {} more)", units::count(more as u64)));
     }
 }

@@ -196,7 +196,7 @@ pub fn suspect_fields(suspect: &Suspect) -> Vec<(&'static str, String)> {
 pub fn write_suspects(page: &mut Page, suspects: &[Suspect]) {
     for (number, suspect) in (1..).zip(suspects) {
         page.heading(format!("{number}. {}", suspect_heading(suspect)));
-        suspect_fields(suspect).into_iter().for_each(|(label, text)| page.field(3, label, text));
+        page.fields(3, suspect_fields(suspect));
         page.faint(format!("   fingerprint {}", suspect.fingerprint));
     }
 }

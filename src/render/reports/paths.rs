@@ -1,7 +1,7 @@
 //! Paths and holders, the same in every report.
 
 use crate::graph::Role;
-use crate::render::page::{Page, Tone};
+use crate::render::page::Page;
 use crate::select::naming::{Described, root_label};
 use crate::select::path_tree::{Path, Step};
 use crate::util::units;
@@ -55,7 +55,7 @@ pub fn one_line_with_site(path: &Path) -> String {
 /// One step a line, each with where it was made and its address.
 pub fn write_steps(page: &mut Page, path: &Path) {
     const MAX_LABEL_COLUMN: usize = 48;
-    page.line(Tone::Plain, format!("   {}", root_label(&path.root)));
+    page.plain(format!("   {}", root_label(&path.root)));
     let labels: Vec<String> = path.steps.iter().map(step_label).collect();
     let width = labels
         .iter()
@@ -66,9 +66,6 @@ pub fn write_steps(page: &mut Page, path: &Path) {
     for (step, label) in path.steps.iter().zip(labels) {
         let example = if step.objects > 1 { "e.g. " } else { "" };
         let place = made_at(&step.object).map(|place| format!("  {place}")).unwrap_or_default();
-        page.line(
-            Tone::Plain,
-            format!("   > {label:<width$}  {example}{}{place}", step.object.address),
-        );
+        page.plain(format!("   > {label:<width$}  {example}{}{place}", step.object.address));
     }
 }

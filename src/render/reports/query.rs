@@ -6,8 +6,9 @@ use serde_json::Value;
 use crate::query::Answer;
 use crate::query::schema::{DUMP_COLUMN, Schema, TableSchema, Type};
 use crate::render::json::query::{AnswerJson, SchemaJson};
-use crate::render::page::{Cell, Page, Table, Tone};
+use crate::render::page::Page;
 use crate::render::report::{Report, View};
+use crate::render::table::{Cell, Table};
 use crate::util::units::counted;
 
 impl Report for Answer {
@@ -25,21 +26,17 @@ impl Report for Answer {
             Value::String(text) => Cell::Text(text.clone()),
             other => Cell::Text(other.to_string()),
         };
-        let mut page = Page::default();
         let rows = self.rows.iter().map(|row| row.iter().map(cell).collect()).collect();
-        page.table(Table {
-            headings: self.columns.clone(),
-            rows,
-            footer: Vec::new(),
-            is_verbatim: true,
-        });
+        let headings = self.columns.clone();
+        let mut page =
+            Page::of_table(Table { headings, rows, is_verbatim: true, ..Table::default() });
         if self.omitted > 0 || self.rows.is_empty() {
             let rows = if self.omitted > 0 {
                 format!("{}; --limit 0 shows all", counted(self.omitted as u64, "more row"))
             } else {
                 "no rows".to_owned()
             };
-            page.line(Tone::Faint, format!("({rows})"));
+            page.faint(format!("({rows})"));
         }
         page
     }
@@ -73,9 +70,7 @@ impl Report for Schema {
             };
             table.rows.extend(self.columns(schema).map(row));
         }
-        let mut page = Page::default();
-        page.table(table);
-        page
+        Page::of_table(table)
     }
 
     fn json(&self, _: &View) -> impl Serialize {

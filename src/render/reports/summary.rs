@@ -3,14 +3,14 @@
 use serde::Serialize;
 
 use super::paths::one_line;
-use super::top::more;
 use crate::analysis::summary::Summary;
 use crate::analysis::summary::accumulation::AccumulationPoint;
 use crate::analysis::summary::fragmentation::{Fragmentation, Pool};
 use crate::heap::Tally;
 use crate::render::json::summary::SummaryJson;
-use crate::render::page::{Cell, Page, Table, Tone, objects_and_bytes};
+use crate::render::page::{Page, objects_and_bytes};
 use crate::render::report::{Report, View};
+use crate::render::table::{Cell, Table};
 use crate::util::units::{bytes, percent};
 
 pub const SUMMARY_ROWS: usize = 8;
@@ -59,7 +59,7 @@ impl Summary {
 impl Report for Summary {
     fn page(&self, view: &View) -> Page {
         let mut page = Page::default();
-        self.facts().into_iter().for_each(|(label, text)| page.field(0, label, text));
+        page.fields(0, self.facts());
         if let Some(rss) = self.rss_bytes {
             write_rss(&mut page, rss, self.explained_bytes());
         }
@@ -127,9 +127,9 @@ pub fn class_table(classes: &[(String, Tally)], max_rows: usize) -> Table {
     table.rows =
         shown.iter().map(|(name, tally)| cells(*tally, Cell::Text(name.clone()))).collect();
     table.footer.extend(
-        (!left_out.is_empty()).then(|| cells(sum(left_out), more(left_out.len(), "class"))),
+        (!left_out.is_empty()).then(|| cells(sum(left_out), Cell::more(left_out.len(), "class"))),
     );
-    table.footer.push(cells(total, Cell::Text("total".to_owned())));
+    table.footer.push(cells(total, Cell::total()));
     table
 }
 
@@ -175,6 +175,6 @@ fn write_fragmentation(page: &mut Page, fragmentation: &Fragmentation) {
     page.heading(format!("Slots, in pages of {} KiB", fragmentation.page_bytes / 1024));
     page.table(fragmentation_table(fragmentation));
     if !fragmentation.is_exact {
-        page.line(Tone::Faint, "Wholly empty pages show only in a dump taken with `full: true`.");
+        page.faint("Wholly empty pages show only in a dump taken with `full: true`.");
     }
 }

@@ -5,26 +5,13 @@ use serde::Serialize;
 use crate::analysis::top::{Extra, Row, Top, TopKey};
 use crate::heap::Tally;
 use crate::render::json::top::TopJson;
-use crate::render::page::{Cell, Page, Table, Tone, objects_and_bytes};
+use crate::render::page::{Page, objects_and_bytes};
 use crate::render::report::{Report, SCREENFUL, View};
+use crate::render::table::{Cell, Table};
 use crate::render::write::terminal::without_end;
-use crate::select::grouping::Group;
 use crate::util::units;
 
 const STRING_PREVIEW_WIDTH: usize = 60;
-
-pub fn group_cell(group: &Group) -> Cell {
-    if group.site.is_some() {
-        Cell::Path(group.name.clone())
-    } else {
-        Cell::Text(group.name.clone())
-    }
-}
-
-/// `(12 more sites)`
-pub fn more(rows: usize, noun: &str) -> Cell {
-    Cell::Text(format!("({})", units::counted(rows as u64, &format!("more {noun}"))))
-}
 
 impl Top {
     /// The cells of one line, up to its name.
@@ -78,7 +65,7 @@ impl Report for Top {
                 self.cells(row.tally, row.extra.amount(), row.retained, name_cell(row, view));
             match &row.extra {
                 Extra::Duplicates { sites, .. } => {
-                    line.extend(sites.first().map(|(site, _)| group_cell(site)))
+                    line.extend(sites.first().map(|(site, _)| Cell::group(site)))
                 }
                 Extra::Object { address, .. } => {
                     line.push(Cell::Key(address.to_string()));
@@ -90,34 +77,22 @@ impl Report for Top {
         }
         if let (rows @ 1.., tally) = self.left_out(left_out) {
             let noun = if self.key == TopKey::Shape { "name" } else { self.key.name() };
-            table.footer.push(self.cells(tally, amount(left_out), None, more(rows, noun)));
+            table.footer.push(self.cells(tally, amount(left_out), None, Cell::more(rows, noun)));
         }
         let retained = self.retention.as_ref().map(|all| all.retained);
-        table.footer.push(self.cells(
-            self.total,
-            amount(&self.rows),
-            retained,
-            Cell::Text("total".to_owned()),
-        ));
-        let mut page = Page::default();
-        page.table(table);
+        table.footer.push(self.cells(self.total, amount(&self.rows), retained, Cell::total()));
+        let mut page = Page::of_table(table);
         if let Some(all) = &self.retention {
             page.gap();
-            page.line(
-                Tone::Faint,
-                format!(
-                    "Shares are of the reachable heap, {}. Rows overlap where one retains another.",
-                    units::bytes(all.reachable.bytes)
-                ),
-            );
+            page.faint(format!(
+                "Shares are of the reachable heap, {}. Rows overlap where one retains another.",
+                units::bytes(all.reachable.bytes)
+            ));
             if !all.garbage.is_empty() {
-                page.line(
-                    Tone::Faint,
-                    format!(
-                        "Garbage, which is never counted as retained: {}.",
-                        objects_and_bytes(all.garbage)
-                    ),
-                );
+                page.faint(format!(
+                    "Garbage, which is never counted as retained: {}.",
+                    objects_and_bytes(all.garbage)
+                ));
             }
         }
         page
@@ -139,6 +114,6 @@ fn name_cell(row: &Row, view: &View) -> Cell {
             Cell::Text(format!("\"{}\"", without_end(&row.group.name, STRING_PREVIEW_WIDTH)))
         }
         Extra::Object { .. } => Cell::Text(row.group.name.clone()),
-        _ => group_cell(&row.group),
+        _ => Cell::group(&row.group),
     }
 }

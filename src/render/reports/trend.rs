@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use crate::analysis::trend::{Point, Trend, TrendVerdict};
 use crate::render::json::trend::TrendJson;
-use crate::render::page::{Page, Tone, first_few};
+use crate::render::page::{Block, Page, Tone, first_few};
 use crate::render::report::{Report, View};
 use crate::util::units::{self, count, counted};
 
@@ -107,7 +107,7 @@ impl Report for Trend {
     fn page(&self, view: &View) -> Page {
         let mut page = Page::default();
         page.line(Tone::Strong, self.headline());
-        self.evidence.iter().for_each(|text| page.line(Tone::Plain, format!("  {text}")));
+        self.evidence.iter().for_each(|text| page.plain(format!("  {text}")));
         let columns = view.width.map_or(CHART_COLUMNS, |width| {
             width.saturating_sub(LABEL_COLUMNS + 3).clamp(24, CHART_COLUMNS)
         });
@@ -116,16 +116,16 @@ impl Report for Trend {
             let [first, last] = [0.0, self.span()].map(|moment| self.moment_in_words(moment));
             let rest = columns.saturating_sub(first.len());
             let axis = format!("{:LABEL_COLUMNS$}  {first}{last:>rest$}", "");
-            page.picture(
-                chart(points, self.span(), columns, spell).into_iter().chain([axis]).collect(),
-            );
+            let mut lines = chart(points, self.span(), columns, spell);
+            lines.push(axis);
+            page.blocks.push(Block::Picture(lines));
         }
         page.gap();
         self.facts().into_iter().for_each(|(label, text)| page.field(0, label, text));
         if let Some(command) = &self.next_command {
             page.gap();
-            page.line(Tone::Plain, "To see what holds the memory:");
-            page.line(Tone::Plain, format!("  {command}"));
+            page.plain("To see what holds the memory:");
+            page.plain(format!("  {command}"));
         }
         page
     }

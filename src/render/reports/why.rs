@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::paths::{one_line, write_steps};
 use crate::analysis::why::Why;
 use crate::render::json::why::WhyJson;
-use crate::render::page::{Page, Tone, objects_and_bytes};
+use crate::render::page::{Page, objects_and_bytes};
 use crate::render::report::{Report, View};
 use crate::util::units;
 
@@ -25,10 +25,9 @@ impl Report for Why {
             } else {
                 format!("Garbage: {}", objects_and_bytes(self.garbage))
             };
-            page.line(
-                Tone::Plain,
-                format!("{which}. No root reaches garbage, so the next collection frees it."),
-            );
+            page.plain(format!(
+                "{which}. No root reaches garbage, so the next collection frees it."
+            ));
         }
         for (index, route) in self.routes.iter().enumerate() {
             page.gap();
@@ -45,13 +44,10 @@ impl Report for Why {
         if !self.more_routes.is_empty() {
             let paths = units::counted(self.more_routes.len() as u64, "more path");
             page.gap();
-            page.line(
-                Tone::Faint,
-                format!(
-                    "({paths} to {}; `--limit 0` shows all)",
-                    objects_and_bytes(self.more_routes.iter().copied().sum())
-                ),
-            );
+            page.faint(format!(
+                "({paths} to {}; `--limit 0` shows all)",
+                objects_and_bytes(self.more_routes.iter().copied().sum())
+            ));
         }
         if !self.other_paths.is_empty() {
             page.heading("Also held through");
@@ -62,16 +58,13 @@ impl Report for Why {
                     .rev()
                     .nth(1)
                     .map(|step| format!(" (from {})", step.object.address));
-                page.line(
-                    Tone::Plain,
-                    format!("   {}{}", one_line(path), holder.unwrap_or_default()),
-                );
+                page.plain(format!("   {}{}", one_line(path), holder.unwrap_or_default()));
             }
             if self.more_other_paths > 0 {
-                page.line(
-                    Tone::Faint,
-                    format!("   ({})", units::counted(self.more_other_paths as u64, "more path")),
-                );
+                page.faint(format!(
+                    "   ({})",
+                    units::counted(self.more_other_paths as u64, "more path")
+                ));
             }
         }
         page

@@ -1,7 +1,8 @@
 //! Writes a page's first table as CSV, with exact numbers and without decoration or totals.
 
 use crate::render::escape::printable;
-use crate::render::page::{Block, Cell, Page};
+use crate::render::page::{Block, Page};
+use crate::render::table::Cell;
 
 pub fn write(page: &Page) -> String {
     let Some(Block::Table(table)) =

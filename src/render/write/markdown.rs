@@ -1,17 +1,21 @@
 //! Writes a page as GitHub-flavoured Markdown.
 
 use crate::render::escape::printable;
-use crate::render::page::{Block, Cell, Page, Table, Tone};
+use crate::render::page::{Block, Page, Tone};
+use crate::render::table::{Cell, Table};
 
 pub fn write(page: &Page) -> String {
-    let blocks = page.blocks.iter().filter_map(|block| match block {
-        Block::Line(Tone::Strong, text) => Some(format!("**{}**\n", escape(text.trim()))),
-        Block::Line(_, text) => Some(format!("{}\n", escape(text.trim()))),
-        Block::Table(table) => Some(write_table(table)),
-        Block::Picture(lines) => Some(format!("```\n{}\n```\n", lines.join("\n"))),
-        Block::Blank => None,
+    let blocks = page.blocks.iter().flat_map(|block| match block {
+        Block::Table(table) => vec![write_table(table)],
+        Block::Picture(lines) => vec![format!("```\n{}\n```\n", lines.join("\n"))],
+        _ => block.lines().into_iter().map(paragraph).collect(),
     });
     blocks.collect::<Vec<_>>().join("\n")
+}
+
+fn paragraph((tone, text): (Tone, String)) -> String {
+    let text = escape(text.trim());
+    if tone == Tone::Strong { format!("**{text}**\n") } else { text + "\n" }
 }
 
 fn write_table(table: &Table) -> String {

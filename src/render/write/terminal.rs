@@ -4,8 +4,9 @@ use anstyle::{AnsiColor, Style};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use crate::render::escape::printable;
-use crate::render::page::{BAR_WIDTH, Block, Cell, Page, Table, Tone, bar};
+use crate::render::page::{Block, Page, Tone};
 use crate::render::report::View;
+use crate::render::table::{BAR_WIDTH, Cell, Table, bar};
 
 const GUTTER: &str = "  ";
 const MIN_TEXT_WIDTH: usize = 12;
@@ -15,15 +16,16 @@ pub fn write(page: &Page, view: &View) -> String {
     let mut out = String::new();
     for block in &page.blocks {
         match block {
-            Block::Line(tone, text) => {
-                for line in wrap(&printable(text), view.width) {
-                    out += &paint(&line, style(*tone), view);
-                    out.push('\n');
-                }
-            }
             Block::Picture(lines) => out += &(lines.join("\n") + "\n"),
             Block::Blank => out.push('\n'),
             Block::Table(table) => write_table(table, view, &mut out),
+            _ => {
+                for (tone, text) in block.lines() {
+                    for line in wrap(&printable(&text), view.width) {
+                        out += &(paint(&line, style(tone), view) + "\n");
+                    }
+                }
+            }
         }
     }
     out
@@ -31,7 +33,7 @@ pub fn write(page: &Page, view: &View) -> String {
 
 fn style(tone: Tone) -> Style {
     match tone {
-        Tone::Plain => Style::new(),
+        Tone::Plain | Tone::Code | Tone::Pager => Style::new(),
         Tone::Strong => Style::new().bold(),
         Tone::Faint => Style::new().dimmed(),
     }
@@ -109,7 +111,7 @@ fn column_widths(table: &Table, available: Option<usize>) -> Vec<usize> {
         let text = cell.text();
         let natural = printable(&text).width();
         let (natural, needed) = match cell {
-            Cell::Text(_) | Cell::Trail(_) => (natural, MIN_TEXT_WIDTH),
+            Cell::Text(_) | Cell::Nested(..) | Cell::Trail(_) => (natural, MIN_TEXT_WIDTH),
             Cell::Path(path) => {
                 (natural, printable(path.rsplit('/').next().unwrap_or(path)).width() + "…/".width())
             }
@@ -183,8 +185,7 @@ mod tests {
             Cell::Path(site.into()),
             Cell::Text("商品".repeat(12)),
         ]);
-        let mut page = Page::default();
-        page.table(table);
+        let page = Page::of_table(table);
         write(&page, &View { format: Format::Text, limit: None, width: Some(width), colour: false })
     }
 

@@ -1,90 +1,77 @@
 //! The pages that only a server can give: one object, lists of objects, the dominator tree.
 
-use super::parts::{Document, Grid, Links, Part, Section, Span, url_encoded};
-use super::verdict;
+use super::links::{Links, url_encoded};
+use super::verdict::path_table;
 use crate::analysis::browse::{Entry, Listing, ObjectView, PAGE_ROWS, TreeRow};
-use crate::render::page::{Cell, Table, objects_and_bytes};
+use crate::render::page::{Page, Span, Text, Tone, objects_and_bytes};
+use crate::render::table::{Cell, Table};
+use crate::render::write::html;
 use crate::util::units::{self, count, counted};
 
 const LINKS: Links = Links::ToServer;
+const MENU: [(&str, &str); 3] =
+    [("Overview", "./"), ("Dominator tree", "tree"), ("Biggest objects", "objects")];
 
-fn document(subject: &str, sections: Vec<Section>) -> String {
-    let navigation =
-        [("Overview", "./"), ("Dominator tree", "tree"), ("Biggest objects", "objects")];
-    Document::new(
-        subject,
-        navigation.map(|(text, href)| Span::new(text, Some(href.to_owned()))).into(),
-        sections,
-    )
-    .to_string()
+/// A page with the explorer's menu and the start of its first section.
+fn new_page(subject: &str, id: &str, title: &str) -> Page {
+    let mut page = Page { subject: subject.to_owned(), ..Page::default() };
+    page.menu.spans.extend(MENU.map(|(text, href)| Span::new(text, href.to_owned())));
+    page.section(id, title);
+    page
 }
 
 pub fn problem(subject: &str, title: &str, advice: &str) -> String {
-    document(subject, vec![Section::new("problem", title, vec![Part::remark(advice)])])
+    let mut page = new_page(subject, "problem", title);
+    page.faint(advice);
+    html::write(&page)
 }
 
 pub fn object(subject: &str, view: &ObjectView) -> String {
-    let Entry { object, bytes, retained, generation, .. } = &view.entry;
-    let linked = |text: &str, filter: &str| vec![Span::new(text, LINKS.objects(filter, text))];
-    let mut fields = vec![
-        ("address", vec![Span::plain(&object.address.to_string())]),
-        ("class", linked(&object.class, "class")),
-    ];
-    fields.push((
-        "size",
-        vec![Span::plain(&format!("{} as {}", units::bytes(*bytes), view.type_name))],
-    ));
-    fields.extend(object.site.as_ref().map(|site| ("made at", linked(&site.to_string(), "site"))));
-    fields.extend(view.method.as_ref().map(|method| ("by", vec![Span::plain(method)])));
-    fields.extend(
-        generation.map(|generation| ("generation", linked(&generation.to_string(), "gen"))),
-    );
-    fields.extend(view.value.as_ref().map(|value| ("contents", vec![Span::plain(value)])));
-    fields.push(match retained {
-        Some(retained) if !retained.is_empty() => (
-            "retains",
-            vec![Span::new(
-                &objects_and_bytes(*retained),
-                Some(format!("tree?at={}", object.address)),
-            )],
-        ),
-        Some(_) => (
-            "held by",
-            vec![Span::plain("nothing: it is garbage, and the next collection frees it")],
-        ),
-        None => ("held by", vec![Span::plain("unknown, since the dump has no roots")]),
-    });
-    fields.extend(
-        view.dominator
-            .as_ref()
-            .map(|it| ("freed with", vec![Span::new(&it.label, LINKS.object(it.address))])),
-    );
-    let mut sections = vec![Section::new("object", &object.label, vec![Part::Fields(fields)])];
-    sections.extend(
-        view.path
-            .as_ref()
-            .map(|path| Section::new("path", "Path from a root", vec![verdict::path(path, LINKS)])),
-    );
-    let pages = [view.references.page, view.referrers.page];
-    for (index, (id, title, listing)) in [
-        ("references", "References", &view.references),
-        ("referrers", "Referenced by", &view.referrers),
-    ]
-    .into_iter()
-    .enumerate()
-    {
-        let href = |page: usize| {
-            let [references, referrers] =
-                if index == 0 { [page, pages[1]] } else { [pages[0], page] };
-            format!("object?at={}&page={references}&referrers={referrers}#{id}", object.address)
-        };
-        sections.push(Section::new(
-            id,
-            &format!("{title} {}", counted(listing.count as u64, "object")),
-            listing_parts(listing, href),
-        ));
+    let ObjectView { entry: Entry { object, .. }, references, referrers, .. } = view;
+    let mut page = new_page(subject, "object", &object.label);
+    page.fields(0, object_fields(view));
+    if let Some(path) = &view.path {
+        page.section("path", "Path from a root");
+        page.table(path_table(path, LINKS));
     }
-    document(subject, sections)
+    let url = format!("object?at={}", object.address);
+    page.section("references", format!("References {}", objects_in(references)));
+    write_listing(&mut page, references, |to| {
+        format!("{url}&page={to}&referrers={}#references", referrers.page)
+    });
+    page.section("referrers", format!("Referenced by {}", objects_in(referrers)));
+    write_listing(&mut page, referrers, |to| {
+        format!("{url}&page={}&referrers={to}#referrers", references.page)
+    });
+    html::write(&page)
+}
+
+fn object_fields(view: &ObjectView) -> Vec<(&'static str, Text)> {
+    let Entry { object, bytes, retained, generation, .. } = &view.entry;
+    let mut fields = vec![
+        ("address", object.address.to_string().into()),
+        ("class", filter_link("class", &object.class)),
+        ("size", format!("{} as {}", units::bytes(*bytes), view.type_name).into()),
+    ];
+    fields.extend(object.site.as_ref().map(|site| ("made at", filter_link("site", site))));
+    fields.extend(view.method.as_ref().map(|method| ("by", method.into())));
+    fields.extend(generation.map(|generation| ("generation", filter_link("gen", &generation))));
+    fields.extend(view.value.as_ref().map(|value| ("contents", value.into())));
+    let tree = format!("tree?at={}", object.address);
+    fields.push(match retained {
+        Some(it) if !it.is_empty() => ("retains", Text::link(objects_and_bytes(*it), tree)),
+        Some(_) => ("held by", "nothing: it is garbage, and the next collection frees it".into()),
+        None => ("held by", "unknown, since the dump has no roots".into()),
+    });
+    if let Some(dominator) = &view.dominator {
+        fields.push(("freed with", Text::link(&dominator.label, LINKS.object(dominator.address))));
+    }
+    fields
+}
+
+/// `value`, as a link to all the objects that have it.
+fn filter_link(filter: &str, value: &impl ToString) -> Text {
+    Text::link(value.to_string(), LINKS.objects(filter, &value.to_string()))
 }
 
 /// `query` is the filters as they stand in the URL, each with a `&` after it.
@@ -95,57 +82,55 @@ pub fn objects(
     listing: &Listing,
     notes: &[String],
 ) -> String {
-    let title = format!("{} {filter}", counted(listing.count as u64, "object"));
-    let remarks = notes
-        .iter()
-        .map(String::as_str)
-        .chain(["Those that retain most come first."])
-        .map(Part::remark);
-    let parts = remarks.chain(listing_parts(listing, |page| format!("objects?{query}page={page}")));
-    document(subject, vec![Section::new("objects", &title, parts.collect())])
+    let mut page = new_page(subject, "objects", &format!("{} {filter}", objects_in(listing)));
+    notes.iter().for_each(|note| page.faint(note));
+    page.faint("Those that retain most come first.");
+    write_listing(&mut page, listing, |to| format!("objects?{query}page={to}"));
+    html::write(&page)
 }
 
 pub fn url_pair(key: &str, value: &str) -> String {
     format!("{key}={}&", url_encoded(value))
 }
 
-fn entry_cells(entry: &Entry) -> [Cell; 3] {
-    let site = entry.object.site.as_ref().map_or(Cell::Empty, |site| Cell::Path(site.to_string()));
-    let retained = entry.retained.map_or(Cell::Empty, |it| {
-        if it.is_empty() { Cell::Figure("garbage".to_owned()) } else { Cell::Bytes(it.bytes) }
-    });
-    [retained, Cell::Text(entry.object.label.clone()), site]
+fn objects_in(listing: &Listing) -> String {
+    counted(listing.count as u64, "object")
 }
 
-fn listing_parts(listing: &Listing, href: impl Fn(usize) -> String) -> Vec<Part> {
+fn retained_cell(entry: &Entry) -> Cell {
+    match entry.retained {
+        Some(retained) if retained.is_empty() => Cell::Figure("garbage".to_owned()),
+        Some(retained) => Cell::Bytes(retained.bytes),
+        None => Cell::Empty,
+    }
+}
+
+/// One page of a list of objects, with links to the others. `href` gives the URL of a page.
+fn write_listing(page: &mut Page, listing: &Listing, href: impl Fn(usize) -> String) {
     if listing.count == 0 {
-        return Vec::new();
+        return;
     }
     let mut table = Table::new(&["retained", "object", "made at", "via", "generation", "bytes"]);
     for entry in &listing.entries {
-        let generation = entry.generation.map_or(Cell::Empty, |it| Cell::Figure(it.to_string()));
-        let rest = [
+        table.rows.push(vec![
+            retained_cell(entry),
+            Cell::Text(entry.object.label.clone()),
+            Cell::site(entry.object.site.as_ref()),
             Cell::Text(entry.via.clone().unwrap_or_default()),
-            generation,
+            entry.generation.map_or(Cell::Empty, |it| Cell::Figure(it.to_string())),
             Cell::Bytes(entry.bytes),
-        ];
-        table.rows.push([&entry_cells(entry)[..], &rest].concat());
+        ]);
     }
-    let link = |row: usize, heading: &str| {
-        LINKS.object(listing.entries[row].object.address).filter(|_| heading == "object")
-    };
-    let mut parts = vec![Grid::of(&table, link).in_order()];
-    if let pages @ 2.. = listing.count.div_ceil(PAGE_ROWS) {
-        let page = listing.page;
-        let steps = [("First", 1), ("Previous", page - 1), ("Next", page + 1), ("Last", pages)];
-        let steps = steps
-            .into_iter()
-            .filter(|&(_, to)| to != page && (1..=pages).contains(&to))
-            .map(|(text, to)| Span::new(text, Some(href(to))));
-        let place = Span::plain(&format!("Page {} of {}", count(page as u64), count(pages as u64)));
-        parts.push(Part::Text("pager", [place].into_iter().chain(steps).collect()));
+    table.link("object", listing.entries.iter().map(|entry| LINKS.object(entry.object.address)));
+    page.table(table.in_order());
+    if let last @ 2.. = listing.count.div_ceil(PAGE_ROWS) {
+        let at = listing.page;
+        let mut pager = Text::from(format!("Page {} of {}", count(at as u64), count(last as u64)));
+        let steps = [("First", 1), ("Previous", at - 1), ("Next", at + 1), ("Last", last)];
+        let steps = steps.into_iter().filter(|&(_, to)| to != at && (1..=last).contains(&to));
+        pager.spans.extend(steps.map(|(text, to)| Span::new(text, href(to))));
+        page.line(Tone::Pager, pager);
     }
-    parts
 }
 
 /// `href` gives the URL with an object opened or closed.
@@ -155,50 +140,40 @@ pub fn tree(
     rows: &[TreeRow],
     href: impl Fn(&Entry) -> String,
 ) -> String {
-    let mut table = Table::new(&["retained", "objects", "", "object", "made at"]);
-    for row in rows {
-        table.rows.push(match row {
-            TreeRow::Object { entry, is_open, .. } => {
-                let ([retained, label, site], objects) =
-                    (entry_cells(entry), entry.retained.map_or(0, |it| it.objects));
-                let toggle = if objects < 2 {
-                    ""
-                } else if *is_open {
-                    "close"
-                } else {
-                    "open"
-                };
-                vec![retained, Cell::Count(objects), Cell::Key(toggle.to_owned()), label, site]
-            }
-            TreeRow::Rest { children, retained, .. } => {
-                vec![
-                    Cell::Bytes(retained.bytes),
-                    Cell::Count(retained.objects),
-                    Cell::Empty,
-                    Cell::Text(format!("({} that retain less)", count(*children as u64))),
-                ]
-            }
-        });
-    }
-    let link = |row: usize, heading: &str| match (&rows[row], heading) {
-        (TreeRow::Object { entry, .. }, "object") => LINKS.object(entry.object.address),
-        (TreeRow::Object { entry, .. }, "") if entry.retained.is_some_and(|it| it.objects > 1) => {
-            Some(href(entry))
-        }
-        (TreeRow::Rest { parent, .. }, "object") => {
-            Some(parent.map_or("objects".to_owned(), |it| format!("objects?under={it}")))
-        }
+    let headings = ["retained", "objects", "", "object", "made at"];
+    let mut table = Table::of(&headings, rows.iter().map(tree_cells));
+    let toggles = rows.iter().map(|row| match row {
+        TreeRow::Object { entry, .. } if entry.retained?.objects > 1 => Some(href(entry)),
         _ => None,
-    };
-    let mut grid = Grid::of(&table, link);
-    for (cells, TreeRow::Object { depth, .. } | TreeRow::Rest { depth, .. }) in
-        grid.rows.iter_mut().zip(rows)
-    {
-        cells[3].indent = 1 + 2 * depth.min(&20);
+    });
+    table.link("", toggles);
+    let objects = rows.iter().map(|row| match row {
+        TreeRow::Object { entry, .. } => LINKS.object(entry.object.address),
+        TreeRow::Rest { parent: Some(parent), .. } => Some(format!("objects?under={parent}")),
+        TreeRow::Rest { parent: None, .. } => Some("objects".to_owned()),
+    });
+    table.link("object", objects);
+    let title = top.map(|top| format!("What {} retains", top.object.label));
+    let mut page = new_page(subject, "tree", title.as_deref().unwrap_or("Dominator tree"));
+    page.faint("Each object alone keeps alive those under it.");
+    page.table(table.in_order());
+    html::write(&page)
+}
+
+fn tree_cells(row: &TreeRow) -> Vec<Cell> {
+    match row {
+        TreeRow::Object { entry, depth, is_open } => {
+            let objects = entry.retained.map_or(0, |it| it.objects);
+            let toggle = if *is_open { "close" } else { "open" };
+            let toggle = Cell::Key(if objects > 1 { toggle } else { "" }.to_owned());
+            let label = Cell::Nested(*depth, entry.object.label.clone());
+            let site = Cell::site(entry.object.site.as_ref());
+            vec![retained_cell(entry), Cell::Count(objects), toggle, label, site]
+        }
+        TreeRow::Rest { children, retained, depth, .. } => {
+            let label = format!("({} that retain less)", count(*children as u64));
+            let label = Cell::Nested(*depth, label);
+            vec![Cell::Bytes(retained.bytes), Cell::Count(retained.objects), Cell::Empty, label]
+        }
     }
-    let title =
-        top.map_or("Dominator tree".to_owned(), |top| format!("What {} retains", top.object.label));
-    let parts =
-        vec![Part::remark("Each object alone keeps alive those under it."), grid.in_order()];
-    document(subject, vec![Section::new("tree", &title, parts)])
 }

@@ -1,160 +1,141 @@
-//! The page about one heap.
+//! The overview of one heap, which `report` writes and `serve` opens with.
 
-use super::parts::{Bar, Document, Grid, Links, Part, Section, Span, url_encoded};
-use super::{flame, verdict};
+use super::ROWS;
+use super::flame::write_flame;
+use super::links::{Links, url_encoded};
+use super::verdict::write_verdict;
 use crate::analysis::overview::{Era, Overview};
+use crate::analysis::summary::Summary;
 use crate::analysis::summary::fragmentation::Fragmentation;
 use crate::analysis::top::{Top, TopKey};
 use crate::analysis::trend::Trend;
 use crate::render::export::trend_svg;
-use crate::render::page::{Block, Cell, Table, objects_and_bytes};
+use crate::render::page::{Bar, Block, Chart, Page, Span, Text, objects_and_bytes};
 use crate::render::report::{Format, Report, View};
 use crate::render::reports::generations::full_scale;
 use crate::render::reports::summary::{accumulation_table, fragmentation_table};
-use crate::render::reports::top::group_cell;
-use crate::select::grouping::GroupKey;
-use crate::util::units::{self, counted};
+use crate::render::table::{Cell, Table};
+use crate::render::write::html;
+use crate::select::grouping::{Group, GroupKey};
+use crate::util::units::{counted, ratio};
 
-pub(super) const ROWS: usize = 200;
+/// Slot sizes that get a chart of their pages.
+const MOST_POOLS: usize = 8;
 
 pub fn heap_report(overview: &Overview, trend: Option<&Trend>, links: Links) -> String {
-    let mut sections = verdict::sections(&overview.leaks, links);
-    let mut navigation = vec![Span::new("Verdict", Some("#verdict".to_owned()))];
-    let mut add = |label: &str, more: Vec<Section>| {
-        navigation
-            .extend(more.first().map(|first| Span::new(label, Some(format!("#{}", first.id)))));
-        sections.extend(more);
-    };
-    let graph = overview.summary.graph.as_ref();
-    add("Generations", generations(&overview.eras, links));
-    add(
-        "Holders",
-        Vec::from_iter(graph.map(|graph| {
-            let link = |row: usize, heading: &str| {
-                links
-                    .object(graph.holders[row].holder.object.address)
-                    .filter(|_| heading == "holder")
-            };
-            let grid = Grid::of(&accumulation_table(&graph.holders), link);
-            Section::new(
-                "holders",
-                "Biggest holders",
-                vec![Part::facts(overview.summary.facts()), Part::Table(grid)],
-            )
-        })),
-    );
-    add("Tables", overview.tops.iter().map(|top| top_section(top, links)).collect());
-    let by_site = flame::section("flames", &overview.by_site, "gem, file, line, class");
-    let by_holder = overview.by_holder.as_ref().and_then(|it| {
-        flame::section("retained", it, "each frame alone keeps alive those under it")
-    });
-    add("Flame graphs", by_site.into_iter().chain(by_holder).collect());
-    add("Fragmentation", Vec::from_iter(graph.map(|graph| fragmentation(&graph.fragmentation))));
-    add(
-        "Trend",
-        Vec::from_iter(trend.map(|trend| {
-            let evidence = trend.evidence.iter().map(|text| Part::remark(text));
-            let parts =
-                evidence.chain([Part::Drawing(trend_svg::svg(trend)), Part::facts(trend.facts())]);
-            Section::new("trend", "Memory over time", parts.collect())
-        })),
-    );
-    navigation.extend(
-        (links == Links::ToServer).then(|| Span::new("Dominator tree", Some("tree".to_owned()))),
-    );
-    let subject = overview.leaks.dumps.last().map_or("", String::as_str);
-    Document::new(subject, navigation, sections).to_string()
-}
-
-fn generations(eras: &[Era], links: Links) -> Vec<Section> {
-    let [first, last] = match eras.first().zip(eras.last()) {
-        Some((first, last)) => [format!("generation {}", first.range), last.range.to_string()],
-        None => return Vec::new(),
-    };
-    let full = full_scale(eras.iter().map(|era| era.tally.objects));
-    let id = |index: usize| format!("generation-{}", eras[index].range);
-    let title = |era: &Era| format!("Generation {}: {}", era.range, objects_and_bytes(era.tally));
-    let bar = |(index, era): (usize, &Era)| Bar {
-        label: Span::new(&title(era), Some(format!("#{}", id(index)))),
-        share: units::ratio(era.tally.objects, full),
-    };
-    let help = "Objects by when they were born. Bars that stay tall suggest a leak. One too tall for the chart fades out at the top. Choose a bar for its sites.";
-    let chart = vec![
-        Part::remark(help),
-        Part::Bars(eras.iter().enumerate().map(bar).collect(), [first, last]),
-    ];
-    let panel = |(index, era): (usize, &Era)| {
-        let mut table = Table::new(&["objects", "bytes", "site"]);
-        table.rows = era
-            .sites
-            .iter()
-            .map(|(site, it)| {
-                vec![Cell::Count(it.objects), Cell::Bytes(it.bytes), group_cell(site)]
-            })
-            .collect();
-        let all = links.objects("gen", &era.range.to_string());
-        let link = |row: usize, heading: &str| {
-            let site = era.sites[row].0.site.as_ref().filter(|_| heading == "site")?;
-            Some(format!("{}&site={}", all.as_ref()?, url_encoded(&site.to_string())))
-        };
-        let mut parts = vec![Grid::of(&table, link).in_order()];
-        parts.extend(
-            all.is_some().then(|| Part::Text("", vec![Span::new("All its objects", all.clone())])),
-        );
-        Section { class: "panel", ..Section::new(id(index), &title(era), parts) }
-    };
-    [Section::new("generations", "Generations", chart)]
-        .into_iter()
-        .chain(eras.iter().enumerate().map(panel))
-        .collect()
-}
-
-fn top_section(top: &Top, links: Links) -> Section {
-    let view = View { format: Format::Text, limit: Some(ROWS), width: None, colour: false };
-    let link = |row: usize, heading: &str| {
-        let group = &top.rows[row].group;
-        let is_chosen_by_name = top.key == TopKey::Group(GroupKey::Class)
-            || group.site.is_some()
-            || (top.key == TopKey::Group(GroupKey::Gem) && !group.name.starts_with('('));
-        links
-            .objects(top.key.name(), &group.name)
-            .filter(|_| heading == top.key.name() && is_chosen_by_name)
-    };
-    let part = |block: Block| match block {
-        Block::Table(table) => Some(Part::Table(Grid::of(&table, link))),
-        Block::Line(_, text) => Some(Part::remark(&text)),
-        _ => None,
-    };
-    let title = if top.key == TopKey::String {
-        "Duplicate strings".to_owned()
-    } else {
-        format!("By {}", top.key.name())
-    };
-    Section::new(
-        format!("by-{}", top.key.name()),
-        &title,
-        top.page(&view).blocks.into_iter().filter_map(part).collect(),
-    )
-}
-
-fn fragmentation(fragmentation: &Fragmentation) -> Section {
-    let help = "Ruby gives a page back only when every slot in it is free, so many pages with few live objects are waste.";
-    let mut parts = vec![
-        Part::remark(help),
-        Grid::of(&fragmentation_table(fragmentation), |_, _| None).in_order(),
-    ];
-    for pool in fragmentation.pools.iter().take(8) {
-        let most = pool.pages_by_fullness.iter().copied().max().unwrap_or(0);
-        let bar = |(tenth, &pages): (usize, &u64)| Bar {
-            label: Span::plain(&format!(
-                "{} up to {}% full",
-                counted(pages, "page"),
-                10 * (tenth + 1)
-            )),
-            share: units::ratio(pages, most),
-        };
-        let ends = [format!("{} B slots: nearly empty pages", pool.slot_bytes), "full".to_owned()];
-        parts.push(Part::Bars(pool.pages_by_fullness.iter().enumerate().map(bar).collect(), ends));
+    let subject = overview.leaks.dumps.last().cloned().unwrap_or_default();
+    let mut page = Page { subject, ..Page::default() };
+    page.chapter("Verdict", |page| write_verdict(page, &overview.leaks, links));
+    page.chapter("Generations", |page| write_generations(page, &overview.eras, links));
+    page.chapter("Holders", |page| write_holders(page, &overview.summary, links));
+    page.chapter("Tables", |page| overview.tops.iter().for_each(|it| write_top(page, it, links)));
+    page.chapter("Flame graphs", |page| write_flames(page, overview));
+    if let Some(graph) = &overview.summary.graph {
+        page.chapter("Fragmentation", |page| write_fragmentation(page, &graph.fragmentation));
     }
-    Section::new("fragmentation", "Fragmentation", parts)
+    if let Some(trend) = trend {
+        page.chapter("Trend", |page| page.section("trend", "Memory over time"));
+        trend.evidence.iter().for_each(|text| page.faint(text));
+        page.chart(Chart::Svg(trend_svg::svg(trend)));
+        page.fields(0, trend.facts());
+    }
+    if links == Links::ToServer {
+        page.menu.spans.push(Span::new("Dominator tree", "tree".to_owned()));
+    }
+    html::write(&page)
+}
+
+/// A bar for each range of generations, which opens a panel with that range's sites.
+fn write_generations(page: &mut Page, eras: &[Era], links: Links) {
+    let Some((first, last)) = eras.first().zip(eras.last()) else { return };
+    let full = full_scale(eras.iter().map(|era| era.tally.objects));
+    let bars = eras.iter().map(|era| Bar {
+        label: Span::new(era_title(era), format!("#generation-{}", era.range)),
+        share: ratio(era.tally.objects, full),
+    });
+    let ends = [format!("generation {}", first.range), last.range.to_string()];
+    page.section("generations", "Generations");
+    page.faint("Objects by when they were born. Bars that stay tall suggest a leak. One too tall for the chart fades out at the top. Choose a bar for its sites.");
+    page.chart(Chart::Bars(bars.collect(), ends));
+    eras.iter().for_each(|era| write_era(page, era, links));
+}
+
+fn era_title(era: &Era) -> String {
+    format!("Generation {}: {}", era.range, objects_and_bytes(era.tally))
+}
+
+fn write_era(page: &mut Page, era: &Era, links: Links) {
+    let id = format!("generation-{}", era.range);
+    page.blocks.push(Block::Section { id, class: "panel", title: era_title(era).into() });
+    let mut table = Table::new(&["objects", "bytes", "site"]);
+    for (site, it) in &era.sites {
+        table.rows.push(vec![Cell::Count(it.objects), Cell::Bytes(it.bytes), Cell::group(site)]);
+    }
+    let all = links.objects("gen", &era.range.to_string());
+    let hrefs = era.sites.iter().map(|(group, _)| {
+        Some(format!("{}&site={}", all.as_ref()?, url_encoded(&group.site.as_ref()?.to_string())))
+    });
+    table.link("site", hrefs);
+    page.table(table.in_order());
+    if all.is_some() {
+        page.plain(Text::link("All its objects", all));
+    }
+}
+
+fn write_holders(page: &mut Page, summary: &Summary, links: Links) {
+    let Some(graph) = &summary.graph else { return };
+    let mut table = accumulation_table(&graph.holders);
+    table.link("holder", graph.holders.iter().map(|it| links.object(it.holder.object.address)));
+    page.section("holders", "Biggest holders");
+    page.fields(0, summary.facts());
+    page.table(table);
+}
+
+/// The page of the `top` command as a section, with links to the objects of each row.
+fn write_top(page: &mut Page, top: &Top, links: Links) {
+    let key = top.key.name();
+    let title = match top.key {
+        TopKey::String => "Duplicate strings".to_owned(),
+        _ => format!("By {key}"),
+    };
+    page.section(format!("by-{key}"), title);
+    let view = View { format: Format::Text, limit: Some(ROWS), width: None, colour: false };
+    for mut block in top.page(&view).blocks {
+        if let Block::Table(table) = &mut block {
+            let shown = top.rows.iter().take(ROWS);
+            table.link(key, shown.map(|row| group_link(&row.group, top.key, links)));
+        }
+        page.blocks.push(block);
+    }
+}
+
+/// The link to a group's objects, if a filter can choose them by the group's name.
+fn group_link(group: &Group, key: TopKey, links: Links) -> Option<String> {
+    let is_chosen_by_name = key == TopKey::Group(GroupKey::Class)
+        || group.site.is_some()
+        || (key == TopKey::Group(GroupKey::Gem) && !group.name.starts_with('('));
+    links.objects(key.name(), &group.name).filter(|_| is_chosen_by_name)
+}
+
+fn write_flames(page: &mut Page, Overview { by_site, by_holder, .. }: &Overview) {
+    write_flame(page, "flames", &by_site.title, by_site, "gem, file, line, class");
+    if let Some(flame) = by_holder {
+        let order = "each frame alone keeps alive those under it";
+        write_flame(page, "retained", &flame.title, flame, order);
+    }
+}
+
+fn write_fragmentation(page: &mut Page, fragmentation: &Fragmentation) {
+    page.section("fragmentation", "Fragmentation");
+    page.faint("Ruby gives a page back only when every slot in it is free, so many pages with few live objects are waste.");
+    page.table(fragmentation_table(fragmentation).in_order());
+    for pool in fragmentation.pools.iter().take(MOST_POOLS) {
+        let most = pool.pages_by_fullness.iter().copied().max().unwrap_or(0);
+        let bars = (1..).zip(pool.pages_by_fullness).map(|(tenths, pages)| {
+            let label = format!("{} up to {}% full", counted(pages, "page"), 10 * tenths);
+            Bar { label: Span::new(label, None), share: ratio(pages, most) }
+        });
+        let ends = [format!("{} B slots: nearly empty pages", pool.slot_bytes), "full".to_owned()];
+        page.chart(Chart::Bars(bars.collect(), ends));
+    }
 }

@@ -1,13 +1,16 @@
-//! Pages for a browser. A page is described as sections of parts, and one template, which escapes
-//! all text, writes them. The report and the explorer differ only in whether objects are links.
+//! The pages that are made for a browser: those of `report`, and those of the explorer, `serve`.
+//! The overview is the same in both, except that the explorer makes links of objects.
 
 pub mod explorer;
 mod flame;
 mod heap_report;
-mod parts;
+mod links;
 mod profile_report;
 mod verdict;
 
 pub use heap_report::heap_report;
-pub use parts::Links;
+pub use links::Links;
 pub use profile_report::profile_report;
+
+/// The most rows in a table.
+const ROWS: usize = 200;

@@ -1,11 +1,12 @@
-//! The page about a profile.
+//! The page that `report` makes of a profile.
 
-use super::flame;
-use super::heap_report::ROWS;
-use super::parts::{Document, Grid, Part, Section, Span};
+use super::ROWS;
+use super::flame::write_flame;
 use crate::analysis::flame::Flame;
 use crate::analysis::profile::summary::ProfileSummary;
 use crate::analysis::profile::top::ProfileTop;
+use crate::render::page::Page;
+use crate::render::write::html;
 
 /// `flames` are the usual graph and the reversed one, if the profile has stacks.
 pub fn profile_report(
@@ -14,38 +15,20 @@ pub fn profile_report(
     flames: Option<&[Flame; 2]>,
     tops: &[ProfileTop],
 ) -> String {
-    let about = [Part::facts(summary.facts())]
-        .into_iter()
-        .chain(summary.notes.iter().map(|note| Part::remark(note)));
-    let mut sections = vec![Section::new(
-        "profile",
-        &format!("Profile in {}", summary.mode_in_words),
-        about.collect(),
-    )];
-    let mut navigation = Vec::new();
+    let mut page = Page { subject: subject.to_owned(), ..Page::default() };
+    page.section("profile", format!("Profile in {}", summary.mode_in_words));
+    page.fields(0, summary.facts());
+    summary.notes.iter().for_each(|note| page.faint(note));
     if let Some([merged, reversed]) = flames {
-        let titled = |title: &str, section: Option<Section>| {
-            section.map(|it| Section { title: title.to_owned(), ..it })
-        };
-        sections
-            .extend(titled("Flame graph", flame::section("flames", merged, "caller to callee. A gem’s share is its own code and the C functions that it calls, which are grey")));
-        sections.extend(titled(
-            "Reversed",
-            flame::section("reversed", reversed, "the running method, then its callers"),
-        ));
+        let order = "caller to callee. A gem’s share is its own code and the C functions that it calls, which are grey";
+        page.chapter("Flame graph", |it| write_flame(it, "flames", "Flame graph", merged, order));
+        let order = "the running method, then its callers";
+        page.chapter("Reversed", |it| write_flame(it, "reversed", "Reversed", reversed, order));
     }
     for top in tops {
-        let grid = Grid::of(&top.table(ROWS), |_, _| None);
-        sections.push(Section::new(
-            format!("by-{}", top.key.name()),
-            &format!("By {}", top.key.name()),
-            vec![Part::Table(grid)],
-        ));
+        let title = format!("By {}", top.key.name());
+        page.chapter(&title, |page| page.section(format!("by-{}", top.key.name()), &title));
+        page.table(top.table(ROWS));
     }
-    navigation.extend(
-        sections[1..]
-            .iter()
-            .map(|section| Span::new(&section.title, Some(format!("#{}", section.id)))),
-    );
-    Document::new(subject, navigation, sections).to_string()
+    html::write(&page)
 }

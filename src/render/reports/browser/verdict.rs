@@ -1,163 +1,124 @@
-//! The verdict, and a section for each suspect.
+//! The first sections of a heap's overview: the leak verdict, and then one for each suspect.
 
-use super::parts::{Bar, Grid, Links, Part, Section, Span};
-use crate::analysis::leaks::{Leaks, Suspect, Verdict};
-use crate::render::page::{Cell, Table};
+use super::links::Links;
+use crate::analysis::leaks::{Leaks, SiteShare, Suspect, Verdict};
+use crate::render::page::{Bar, Block, Chart, Page, Span, Text, Tone, prefixed};
 use crate::render::reports::leaks::{
-    headline, left_out_in_words, next_step, suspect_fields, suspect_heading,
+    headline, left_out_in_words, next_step, suspect_fields, suspect_heading, undecided_besides,
 };
 use crate::render::reports::paths::step_label;
+use crate::render::table::{Cell, Table};
 use crate::select::naming::root_label;
 use crate::select::path_tree::Path;
-use crate::util::units::{self, counted};
+use crate::util::units::{bytes, counted};
 
 const MOST_SUSPECTS: usize = 10;
 const MOST_SITES: usize = 8;
 
-pub fn sections(leaks: &Leaks, links: Links) -> Vec<Section> {
-    let suspects = &leaks.suspects()[..leaks.suspects().len().min(MOST_SUSPECTS)];
-    let mut parts = Vec::new();
-    for (number, suspect) in (1..).zip(suspects) {
-        let place = suspect
-            .sites
-            .first()
-            .map(|first| format!(", allocated at {}", first.site))
-            .unwrap_or_default();
-        let link = Span::new(&suspect.title, Some(format!("#suspect-{number}")));
-        parts.push(Part::Text(
-            "",
-            vec![
-                Span::plain(&format!("{number}. ")),
-                link,
-                Span::plain(&format!(": {}{place}", units::bytes(suspect.retained.bytes))),
-            ],
-        ));
+pub fn write_verdict(page: &mut Page, leaks: &Leaks, links: Links) {
+    let (class, title) = (leaks.verdict.name(), headline(leaks).into());
+    page.blocks.push(Block::Section { id: "verdict".to_owned(), class, title });
+    let suspects = (1..=MOST_SUSPECTS).zip(leaks.suspects());
+    for (number, suspect) in suspects.clone() {
+        let link = Text::link(&suspect.title, format!("#suspect-{number}"));
+        let place = prefixed(", allocated at ", suspect.sites.first().map(|first| &first.site));
+        let about = format!(": {}{place}", bytes(suspect.retained.bytes));
+        page.plain(Text::from(format!("{number}. ")).then(link).then(about));
     }
-    if let more @ 1.. = leaks.suspects().len() - suspects.len() {
-        parts.push(Part::remark(&format!(
-            "`heapscope leaks --limit 0` lists {}.",
-            counted(more as u64, "more suspect")
-        )));
+    if let more @ 1.. = leaks.suspects().len().saturating_sub(MOST_SUSPECTS) {
+        let more = counted(more as u64, "more suspect");
+        page.faint(format!("`heapscope leaks --limit 0` lists {more}."));
     }
-    let undecided = leaks
-        .undecided
-        .iter()
-        .filter(|_| leaks.verdict == Verdict::Leak)
-        .map(|it| (&it.title, it.retained, "cannot tell", &it.holder));
-    let bounded =
-        leaks.bounded.iter().map(|it| (&it.title, it.retained, it.bound.name(), &it.holder));
-    let mut others = Vec::new();
-    for (title, retained, outlook, holder) in undecided.chain(bounded).take(MOST_SUSPECTS) {
-        let text = Span::plain(&format!(", {}: {outlook}", units::bytes(retained.bytes)));
-        others.push((
-            if others.is_empty() { "other holders" } else { "" },
-            vec![Span::new(title, links.object(holder.object.address)), text],
-        ));
+    let mut fields = other_holders(leaks, links);
+    fields.extend(left_out_in_words(leaks).map(|text| ("left out", text.into())));
+    page.fields(0, fields);
+    if let (Verdict::Unknown, Some((advice, command))) = (leaks.verdict, next_step(leaks)) {
+        page.plain(advice);
+        page.line(Tone::Code, command);
     }
-    others.extend(left_out_in_words(leaks).map(|text| ("left out", vec![Span::plain(&text)])));
-    parts.push(Part::Fields(others));
-    if let Some((advice, command)) = next_step(leaks).filter(|_| leaks.verdict == Verdict::Unknown)
-    {
-        parts.extend([
-            Part::Text("", vec![Span::plain(&advice)]),
-            Part::Text("code", vec![Span::plain(&command)]),
-        ]);
-    }
-    parts.extend(leaks.notes.iter().map(|note| Part::remark(note)));
-    let verdict =
-        Section { class: leaks.verdict.name(), ..Section::new("verdict", &headline(leaks), parts) };
-    [verdict]
-        .into_iter()
-        .chain((1..).zip(suspects).map(|(number, it)| suspect_section(number, it, links)))
-        .collect()
+    leaks.notes.iter().for_each(|note| page.faint(note));
+    suspects.for_each(|(number, suspect)| write_suspect(page, number, suspect, links));
 }
 
-fn suspect_section(number: usize, suspect: &Suspect, links: Links) -> Section {
-    let anchor = |part: &str| format!("suspect-{number}-{part}");
-    let holder = links
-        .object(suspect.holder.object.address)
-        .unwrap_or_else(|| format!("#{}", anchor("holder")));
-    let field = |(label, text): (&'static str, String)| {
-        (label, vec![Span::new(&text, (label == "held by").then(|| holder.clone()))])
-    };
-    let fields = suspect_fields(suspect)
-        .into_iter()
-        .filter(|(label, _)| !matches!(*label, "survivors" | "along with"));
-    let mut fields: Vec<_> =
-        fields.chain([("fingerprint", suspect.fingerprint.clone())]).map(field).collect();
-    if let Some((example, retained)) = &suspect.example {
-        let place =
-            example.site.as_ref().map(|site| format!(", made at {site}")).unwrap_or_default();
-        let about = Span::plain(&format!(
-            " at {}{place}, retaining {}",
-            example.address,
-            units::bytes(retained.bytes)
-        ));
-        fields.push((
-            "one member",
-            vec![Span::new(&example.label, links.object(example.address)), about],
-        ));
+/// Fields for the holders that are not suspects: first the undecided, then the bounded.
+fn other_holders(leaks: &Leaks, links: Links) -> Vec<(&'static str, Text)> {
+    let undecided = undecided_besides(leaks).iter();
+    let undecided = undecided.map(|it| (&it.title, it.retained, "cannot tell", &it.holder));
+    let bounded =
+        leaks.bounded.iter().map(|it| (&it.title, it.retained, it.bound.name(), &it.holder));
+    let mut fields = Vec::new();
+    for (title, retained, outlook, holder) in undecided.chain(bounded).take(MOST_SUSPECTS) {
+        let label = if fields.is_empty() { "other holders" } else { "" };
+        let link = Text::link(title, links.object(holder.object.address));
+        fields.push((label, link.then(format!(", {}: {outlook}", bytes(retained.bytes)))));
     }
-    let mut parts = vec![Part::Fields(fields)];
+    fields
+}
+
+fn write_suspect(page: &mut Page, number: usize, suspect: &Suspect, links: Links) {
+    let id = format!("suspect-{number}");
+    page.section(&id, format!("{number}. {}", suspect_heading(suspect)));
+    page.fields(0, linked_fields(suspect, &id, links));
     if let Some(survivors) = &suspect.survivors {
         let most = survivors.bars.iter().copied().fold(f64::MIN_POSITIVE, f64::max);
         let bars = survivors.bars.iter().map(|&born| Bar {
-            label: Span::plain(&counted(born.round() as u64, "survivor")),
+            label: Span::new(counted(born.round() as u64, "survivor"), None),
             share: born / most,
         });
-        parts.push(Part::Bars(
-            bars.collect(),
-            ["survivors from boot".to_owned(), "to now".to_owned()],
-        ));
+        let ends = ["survivors from boot", "to now"].map(str::to_owned);
+        page.chart(Chart::Bars(bars.collect(), ends));
     }
-    parts.extend([
-        Part::Heading(anchor("holder"), "Path to the holder".to_owned()),
-        path(&suspect.holder.path, links),
-    ]);
+    page.blocks.push(Block::Subheading { id: format!("{id}-holder"), title: "Path to the holder" });
+    page.table(path_table(&suspect.holder.path, links));
     if !suspect.sites.is_empty() {
-        let mut table = Table::new(&["bytes", "objects", "site", "method"]);
-        for it in suspect.sites.iter().take(MOST_SITES) {
-            let method = Cell::Text(it.method.clone().unwrap_or_default());
-            table.rows.push(vec![
-                Cell::Bytes(it.tally.bytes),
-                Cell::Count(it.tally.objects),
-                Cell::Path(it.site.to_string()),
-                method,
-            ]);
-        }
-        let link = |row: usize, heading: &str| {
-            links
-                .objects("site", &suspect.sites[row].site.to_string())
-                .filter(|_| heading == "site")
-        };
-        parts.extend([
-            Part::Heading(anchor("sites"), "Where it is allocated".to_owned()),
-            Grid::of(&table, link).in_order(),
-        ]);
+        let title = "Where it is allocated";
+        page.blocks.push(Block::Subheading { id: format!("{id}-sites"), title });
+        page.table(sites_table(&suspect.sites[..suspect.sites.len().min(MOST_SITES)], links));
     }
-    Section::new(
-        format!("suspect-{number}"),
-        &format!("{number}. {}", suspect_heading(suspect)),
-        parts,
-    )
 }
 
-pub fn path(path: &Path, links: Links) -> Part {
-    let mut table = Table::new(&["address", "step", "made at"]);
-    table
-        .rows
-        .push(vec![Cell::Key("root".to_owned()), Cell::Text(root_label(&path.root).to_owned())]);
-    for step in &path.steps {
-        let site =
-            step.object.site.as_ref().map_or(Cell::Empty, |site| Cell::Path(site.to_string()));
-        table.rows.push(vec![
-            Cell::Key(step.object.address.to_string()),
-            Cell::Text(step_label(step)),
-            site,
-        ]);
+/// The fields of the text report, with links, and without those that get a chart or a table here.
+fn linked_fields(suspect: &Suspect, id: &str, links: Links) -> Vec<(&'static str, Text)> {
+    let holder = links.object(suspect.holder.object.address).unwrap_or(format!("#{id}-holder"));
+    let mut fields = Vec::new();
+    for (label, text) in suspect_fields(suspect) {
+        match label {
+            "survivors" | "along with" => {}
+            "held by" => fields.push((label, Text::link(text, holder.clone()))),
+            _ => fields.push((label, text.into())),
+        }
     }
-    let link = |row: usize, heading: &str| {
-        links.object(path.steps[row.checked_sub(1)?].object.address).filter(|_| heading == "step")
-    };
-    Grid::of(&table, link).in_order()
+    fields.push(("fingerprint", Text::from(&suspect.fingerprint)));
+    if let Some((example, retained)) = &suspect.example {
+        let place = prefixed(", made at ", example.site.as_ref());
+        let about = format!(" at {}{place}, retaining {}", example.address, bytes(retained.bytes));
+        let link = Text::link(&example.label, links.object(example.address));
+        fields.push(("one member", link.then(about)));
+    }
+    fields
+}
+
+fn sites_table(sites: &[SiteShare], links: Links) -> Table {
+    let mut table = Table::new(&["bytes", "objects", "site", "method"]);
+    for SiteShare { site, tally, method, .. } in sites {
+        let (site, method) =
+            (Cell::site(Some(site)), method.clone().map_or(Cell::Empty, Cell::Text));
+        table.rows.push(vec![Cell::Bytes(tally.bytes), Cell::Count(tally.objects), site, method]);
+    }
+    table.link("site", sites.iter().map(|it| links.objects("site", &it.site.to_string())));
+    table.in_order()
+}
+
+/// A row for the root, and one for each step from there.
+pub fn path_table(path: &Path, links: Links) -> Table {
+    let root = vec![Cell::Key("root".to_owned()), Cell::Text(root_label(&path.root).to_owned())];
+    let mut table = Table::of(&["address", "step", "made at"], [root]);
+    for step in &path.steps {
+        let address = Cell::Key(step.object.address.to_string());
+        let site = Cell::site(step.object.site.as_ref());
+        table.rows.push(vec![address, Cell::Text(step_label(step)), site]);
+    }
+    let hrefs = path.steps.iter().map(|step| links.object(step.object.address));
+    table.link("step", [None].into_iter().chain(hrefs));
+    table.in_order()
 }

@@ -4,9 +4,9 @@ use serde::Serialize;
 
 use crate::analysis::profile::comparison::{Change, MethodChange, ProfileComparison, Trend};
 use crate::render::json::profile::ComparisonJson;
-use crate::render::page::{Cell, Page, Table, Tone, first_few};
+use crate::render::page::{Page, Tone, first_few};
 use crate::render::report::{Report, View};
-use crate::render::reports::top::more;
+use crate::render::table::{Cell, Table};
 use crate::util::units::counted;
 
 const ROWS: usize = 15;
@@ -89,9 +89,9 @@ impl Report for ProfileComparison {
             })
             .collect();
         if !left_out.is_empty() {
-            table
-                .footer
-                .push([&vec![Cell::Empty; 5][..], &[more(left_out.len(), "method")]].concat());
+            table.footer.push(
+                [&vec![Cell::Empty; 5][..], &[Cell::more(left_out.len(), "method")]].concat(),
+            );
         }
         table.footer.push(cells(&self.whole, "total"));
         let mut page = Page::default();
@@ -111,7 +111,7 @@ impl Report for ProfileComparison {
                 signed_percent(self.drift - 1.0)
             )
         });
-        page.line(Tone::Faint, format!("Self samples in a mean run.{}", drift.unwrap_or_default()));
+        page.faint(format!("Self samples in a mean run.{}", drift.unwrap_or_default()));
         page
     }
 

@@ -5,9 +5,9 @@ use serde::Serialize;
 use crate::analysis::profile::method::{Method, Methods, SourceLine};
 use crate::analysis::profile::top::ProfileRow;
 use crate::render::json::profile::MethodsJson;
-use crate::render::page::{Cell, Page, Table};
+use crate::render::page::Page;
 use crate::render::report::{Report, View};
-use crate::render::reports::top::more;
+use crate::render::table::{Cell, Table};
 use crate::util::units::{count, percent};
 
 const FEW_CALLS: usize = 10;
@@ -70,7 +70,7 @@ fn calls_table(
         table.rows.push(cells.into_iter().chain(row.place().map(Cell::Path)).collect());
     }
     if !left_out.is_empty() {
-        table.footer.push(vec![Cell::Empty, Cell::Empty, more(left_out.len(), "method")]);
+        table.footer.push(vec![Cell::Empty, Cell::Empty, Cell::more(left_out.len(), "method")]);
     }
     table
 }

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use crate::analysis::profile::summary::ProfileSummary;
 use crate::render::json::profile::SummaryJson;
-use crate::render::page::{Page, Tone};
+use crate::render::page::Page;
 use crate::render::report::{Report, View};
 use crate::render::reports::summary::SUMMARY_ROWS;
 use crate::util::units::{count, counted, percent};
@@ -51,10 +51,10 @@ impl ProfileSummary {
 impl Report for ProfileSummary {
     fn page(&self, view: &View) -> Page {
         let mut page = Page::default();
-        self.facts().into_iter().for_each(|(label, text)| page.field(0, label, text));
+        page.fields(0, self.facts());
         if self.samples == 0 {
             page.gap();
-            page.line(Tone::Plain, "There is nothing more to say; did it run for long enough?");
+            page.plain("There is nothing more to say; did it run for long enough?");
             return page;
         }
         for (heading, top) in [("Busiest methods", &self.methods), ("By gem", &self.gems)] {

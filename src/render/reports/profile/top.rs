@@ -4,9 +4,9 @@ use serde::Serialize;
 
 use crate::analysis::profile::top::{ProfileKey, ProfileRow, ProfileTop};
 use crate::render::json::profile::TopJson;
-use crate::render::page::{Cell, Page, Table, Tone};
+use crate::render::page::Page;
 use crate::render::report::{Report, SCREENFUL, View};
-use crate::render::reports::top::more;
+use crate::render::table::{Cell, Table};
 use crate::util::units;
 
 impl ProfileTop {
@@ -39,7 +39,9 @@ impl ProfileTop {
         let footer =
             |own: u64, name: Cell| [&amount(own)[..], &[Cell::Empty, Cell::Empty, name]].concat();
         if !left_out.is_empty() {
-            table.footer.push(footer(own_sum(left_out), more(left_out.len(), self.key.name())));
+            table
+                .footer
+                .push(footer(own_sum(left_out), Cell::more(left_out.len(), self.key.name())));
         }
         let outside = self.samples.saturating_sub(own_sum(&self.rows));
         if outside > 0 {
@@ -49,7 +51,7 @@ impl ProfileTop {
                 .map_or("(no frame)".to_owned(), |flags| format!("(left out by {flags})"));
             table.footer.push(footer(outside, Cell::Text(reason)));
         }
-        table.footer.push(footer(self.samples, Cell::Text("total".to_owned())));
+        table.footer.push(footer(self.samples, Cell::total()));
         table
     }
 }
@@ -65,13 +67,10 @@ impl Report for ProfileTop {
         page.table(self.table(view.max_rows(SCREENFUL)));
         if self.samples == 0 {
             page.gap();
-            page.line(
-                Tone::Plain,
-                format!(
-                    "The profile has {}; did it run for long enough?",
-                    units::counted(0, "sample")
-                ),
-            );
+            page.plain(format!(
+                "The profile has {}; did it run for long enough?",
+                units::counted(0, "sample")
+            ));
         }
         page
     }
