@@ -81,7 +81,7 @@ fn profile(bytes: &[u8], formats: &[ProfileFormat]) -> Option<()> {
     dot::write(&profile, dot::NODES, &mut sink()).ok()?;
     for layout in [Layout::Merged, Layout::Reversed, Layout::Timeline] {
         let options = FlameOptions { layout, fold_middleware: true, smallest_fraction: None };
-        crate::render::reports::flame::folded(&flame::of(profile.clone(), options).ok()?);
+        folded::of_flame(&flame::of(profile.clone(), options).ok()?);
     }
     folded::write(&profile, &mut sink()).ok()?;
     speedscope::write(&profile, &mut sink()).ok()?;

@@ -12,7 +12,10 @@
 //! To add an output format for every report, write a `Page` in a new file in `write/`, add a
 //! variant to [`Format`] and an arm to [`Report::render`], and give it a name for `--format` in
 //! `cli/arguments.rs`. A format that only one command has goes in `export/`, and that command
-//! calls it. To add a report, implement [`Report`] in `reports/` and declare its keys in `json/`.
+//! calls it.
+//!
+//! To add a report, make its page in `reports/`, declare its keys in `json/`, and name both in the
+//! list in `reports/mod.rs`.
 
 pub mod escape;
 pub mod export;

@@ -203,6 +203,11 @@ pub fn objects_and_bytes(tally: Tally) -> String {
     format!("{}, {}", units::counted(tally.objects, "object"), units::bytes(tally.bytes))
 }
 
+/// `1,204 (48.7%)`
+pub fn count_and_share(part: u64, whole: u64) -> String {
+    format!("{} ({})", units::count(part), units::percent(part, whole))
+}
+
 /// `prefix` and then `value`, or nothing if there is no value.
 pub fn prefixed(prefix: &str, value: Option<impl Display>) -> String {
     value.map(|value| format!("{prefix}{value}")).unwrap_or_default()

@@ -1,4 +1,4 @@
-//! What every printable result offers, and the choice of format.
+//! The `Report` trait that every printable result implements, and the user's choice of format.
 
 use serde::Serialize;
 
@@ -7,11 +7,8 @@ use super::page::Page;
 use super::write::{csv, markdown, terminal};
 use crate::input::Reading;
 
-/// Rows of a report that is one table.
+/// How many rows people see of a report that is one table.
 pub const SCREENFUL: usize = 25;
-
-/// The rows to show, and those left out.
-pub type Split<'a, T> = (&'a [T], &'a [T]);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
@@ -24,9 +21,9 @@ pub enum Format {
 #[derive(Clone, Copy, Debug)]
 pub struct View {
     pub format: Format,
-    /// As the user gave it: 0 is all.
+    /// The value of `--limit`, where 0 means all rows.
     pub limit: Option<usize>,
-    /// Columns to fit, on a terminal.
+    /// The width of the terminal, if the output goes to one.
     pub width: Option<usize>,
     pub colour: bool,
 }
@@ -50,15 +47,26 @@ impl View {
         Self { format: Format::Text, ..*self }.max_rows(few)
     }
 
-    pub fn split<'a, T>(&self, rows: &'a [T], screenful: usize) -> Split<'a, T> {
+    /// The rows to show, and those left out.
+    pub fn split<'a, T>(&self, rows: &'a [T], screenful: usize) -> (&'a [T], &'a [T]) {
         rows.split_at(self.max_rows(screenful).min(rows.len()))
+    }
+
+    /// The rows that a JSON document lists: all, unless `--limit` was given.
+    pub fn listed<'a, T>(&self, rows: &'a [T]) -> std::slice::Iter<'a, T> {
+        self.split(rows, usize::MAX).0.iter()
+    }
+
+    /// The rows that follow the `listed` ones.
+    pub fn omitted<'a, T>(&self, rows: &'a [T]) -> &'a [T] {
+        self.split(rows, usize::MAX).1
     }
 }
 
 pub trait Report {
     fn page(&self, view: &View) -> Page;
 
-    /// An object, to which `schema` and `inputs` are added.
+    /// The keys of the JSON document, apart from `schema`, `inputs` and `notes`.
     fn json(&self, view: &View) -> impl Serialize;
 
     /// Remarks that are not part of the result.

@@ -19,7 +19,7 @@ pub use processes::{Judged, Subject, Verdicts};
 pub use rules::outlook::Bound;
 pub use series::Series;
 pub use suspects::payload::SiteShare;
-pub use suspects::{Suspect, Survivors};
+pub use suspects::{Survivors, Suspect};
 
 use super::summary::accumulation::{self, AccumulationPoint};
 use crate::graph::Graph;

@@ -19,7 +19,7 @@ use crate::heap::LoadOptions;
 use crate::input::Reading;
 use crate::profile::ReadOptions;
 use crate::render::Format;
-use crate::render::reports::flame;
+use crate::render::export::{flame_svg, folded};
 use crate::select::filter::Filter;
 use crate::select::population::{Chosen, Population};
 use crate::util::error::{Error, Result};
@@ -227,14 +227,14 @@ fn write(mut flame: Flame, format: FormatFlag, output: &Output, inputs: &[Readin
         flame.tree = flame.tree.pruned(0, limit);
     }
     if format == FormatFlag::Folded {
-        return output.write(flame::folded(&flame).as_bytes());
+        return output.write(folded::of_flame(&flame).as_bytes());
     }
     if flame.tree.totals()[FlameTree::ROOT] == 0 {
         return Err(Error::usage(
             "there is nothing to draw: the input is empty, or the filters match nothing",
         ));
     }
-    let svg = flame::svg(&flame).map_err(|error| {
+    let svg = flame_svg::svg(&flame).map_err(|error| {
         Error::usage(format!("cannot draw the graph: {error}; try --format folded"))
     })?;
     output.write(svg.as_bytes())

@@ -1,4 +1,4 @@
-//! The Callgrind format, for KCachegrind and `callgrind_annotate`.
+//! Writes a profile in the Callgrind format, for KCachegrind and `callgrind_annotate`.
 
 use std::io::{self, Write};
 
@@ -13,15 +13,9 @@ pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
         out,
         "# callgrind format\nversion: 1\ncreator: heapscope\npositions: line\nevents: {event}\nsummary: {total}"
     )?;
-    // With a number before it, a name that begins with a bracket is not taken for one.
-    let names = |id: FrameId| {
-        let frame = profile.frame(id);
-        [if frame.path.is_empty() { "???" } else { &frame.path }, &frame.name]
-            .map(|name| format!("({}) {}", id + 1, printable(name)))
-    };
     let first_line = |id: FrameId| profile.frame(id).line.unwrap_or(0).max(0);
     for (id, frame) in (0..).zip(&profile.frames).filter(|(_, frame)| frame.counts.total > 0) {
-        let [file, function] = names(id);
+        let [file, function] = names(profile, id);
         writeln!(out, "\nfl={file}\nfn={function}")?;
         let mut left = frame.counts.own;
         for (&(_, line), counts) in lines.range((id, 1)..=(id, i64::MAX)) {
@@ -34,14 +28,18 @@ pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
         for (&(_, callee), samples) in
             calls.range((id, 0)..=(id, FrameId::MAX)).filter(|(call, _)| call.1 != id)
         {
-            let [file, function] = names(callee);
-            writeln!(
-                out,
-                "cfl={file}\ncfn={function}\ncalls={samples} {}\n{} {samples}",
-                first_line(callee),
-                first_line(id)
-            )?;
+            let [file, function] = names(profile, callee);
+            writeln!(out, "cfl={file}\ncfn={function}")?;
+            writeln!(out, "calls={samples} {}\n{} {samples}", first_line(callee), first_line(id))?;
         }
     }
     writeln!(out, "\ntotals: {total}")
+}
+
+/// A frame's file and function. Each gets a number in brackets first, since a name that itself
+/// begins with a bracket would otherwise be read as such a number.
+fn names(profile: &Profile, id: FrameId) -> [String; 2] {
+    let frame = profile.frame(id);
+    [if frame.path.is_empty() { "???" } else { &frame.path }, &frame.name]
+        .map(|name| format!("({}) {}", id + 1, printable(name)))
 }

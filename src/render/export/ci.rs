@@ -1,4 +1,4 @@
-//! A check's outcome as CI services take it: JUnit XML, and GitHub's annotations.
+//! Writes the outcome of `check` for CI services, as JUnit XML or as GitHub's annotations.
 
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
@@ -9,50 +9,41 @@ use crate::ruby::Package;
 
 /// One test case for each rule. An unknown verdict is a skipped one.
 pub fn junit(check: &Check) -> Result<String, String> {
-    let case = |rule: &RuleResult| {
-        let details: Vec<String> =
-            rule.details().iter().map(|line| printable(line).into_owned()).collect();
-        let mut status = match rule.status {
-            Status::Passed => TestCaseStatus::success(),
-            Status::Failed => TestCaseStatus::non_success(NonSuccessKind::Failure),
-            Status::Unknown => TestCaseStatus::skipped(),
-        };
-        status
-            .set_message(printable(&rule.in_words()).into_owned())
-            .set_description(details.join("\n"));
-        // The name stays the same from build to build, so that a service can follow it.
-        let name = if matches!(rule.rule, "no-leaks" | "max-growth") {
-            rule.rule.to_owned()
-        } else {
-            format!("{} {}", rule.rule, printable(&rule.subject))
-        };
-        let mut case = TestCase::new(name, status);
-        case.set_classname("heapscope");
-        if rule.status == Status::Passed {
-            case.set_system_out(
-                [printable(&rule.in_words()).into_owned(), details.join("\n")]
-                    .join("\n")
-                    .trim_end(),
-            );
-        }
-        case
-    };
     let (mut report, mut suite) = (Report::new("heapscope"), TestSuite::new("heapscope check"));
-    suite.add_test_cases(check.rules.iter().map(case));
+    suite.add_test_cases(check.rules.iter().map(test_case));
     if !check.unused_accepts.is_empty() {
-        suite.set_system_out(
-            check
-                .unused_accepts_in_words()
-                .map(|it| printable(&it).into_owned())
-                .collect::<Vec<_>>()
-                .join("\n"),
-        );
+        suite.set_system_out(printable_lines(check.unused_accepts_in_words()));
     }
     report.add_test_suite(suite);
     report.to_string().map_err(|error| error.to_string())
 }
 
-/// Nothing but workflow commands, so that no text from the input can be taken for one.
+fn test_case(rule: &RuleResult) -> TestCase {
+    let (message, details) = (printable_lines([rule.in_words()]), printable_lines(rule.details()));
+    let mut status = match rule.status {
+        Status::Passed => TestCaseStatus::success(),
+        Status::Failed => TestCaseStatus::non_success(NonSuccessKind::Failure),
+        Status::Unknown => TestCaseStatus::skipped(),
+    };
+    status.set_message(message.as_str()).set_description(details.as_str());
+    // The name stays the same from build to build, so that a service can follow it.
+    let name = match rule.rule {
+        "no-leaks" | "max-growth" => rule.rule.to_owned(),
+        _ => format!("{} {}", rule.rule, printable(&rule.subject)),
+    };
+    let mut case = TestCase::new(name, status);
+    case.set_classname("heapscope");
+    if rule.status == Status::Passed {
+        case.set_system_out(format!("{message}\n{details}").trim_end());
+    }
+    case
+}
+
+fn printable_lines(lines: impl IntoIterator<Item = String>) -> String {
+    lines.into_iter().map(|line| printable(&line).into_owned()).collect::<Vec<_>>().join("\n")
+}
+
+/// Every line is a workflow command, so that no text from the input can start a line and pose as one.
 pub fn github(check: &Check) -> String {
     let mut lines = Vec::new();
     for rule in &check.rules {
@@ -75,11 +66,9 @@ pub fn github(check: &Check) -> String {
             annotation(level, &title, Some(site), &[contributor.in_words()])
         }));
     }
-    lines.extend(
-        check
-            .unused_accepts_in_words()
-            .map(|text| annotation("warning", "heapscope no-leaks", None, &[text])),
-    );
+    for text in check.unused_accepts_in_words() {
+        lines.push(annotation("warning", "heapscope no-leaks", None, &[text]));
+    }
     lines.push(annotation("notice", "heapscope", None, &[check.headline()]));
     lines.concat()
 }
@@ -90,10 +79,6 @@ fn annotation(level: &str, title: &str, site: Option<&Site>, message: &[String])
     let place =
         site.map(|site| format!("file={},line={},", property(&site.file.short), site.line.max(1)));
     let message: Vec<String> = message.iter().map(|line| data(line)).collect();
-    format!(
-        "::{level} {}title={}::{}\n",
-        place.unwrap_or_default(),
-        property(title),
-        message.join("%0A")
-    )
+    let place = place.unwrap_or_default();
+    format!("::{level} {place}title={}::{}\n", property(title), message.join("%0A"))
 }

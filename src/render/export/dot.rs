@@ -1,4 +1,4 @@
-//! The call graph for Graphviz.
+//! Writes a profile's call graph in the DOT language of Graphviz.
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
@@ -6,12 +6,13 @@ use std::io::{self, Write};
 
 use crate::profile::{FrameId, Profile};
 use crate::render::escape::printable;
-use crate::util::units::{count, percent, ratio};
+use crate::render::page::count_and_share;
+use crate::util::units::{count, ratio};
 
-/// Graphviz lays out this many legibly.
+/// About as many nodes as Graphviz lays out legibly.
 pub const NODES: usize = 80;
 
-/// Keeps the `max_nodes` methods that matter most: those that run, and those above much that does.
+/// Keeps the `max_nodes` methods with the most self samples, counting a tenth of their total too.
 pub fn write(profile: &Profile, max_nodes: usize, out: &mut dyn Write) -> io::Result<()> {
     let mut ids: Vec<FrameId> =
         (0..).zip(&profile.frames).filter(|(_, it)| it.counts.total > 0).map(|it| it.0).collect();
@@ -20,13 +21,9 @@ pub fn write(profile: &Profile, max_nodes: usize, out: &mut dyn Write) -> io::Re
         Reverse(profile.frame(id).counts.own + profile.frame(id).counts.total / 10)
     });
     let kept: BTreeSet<FrameId> = ids.into_iter().take(max_nodes).collect();
-    let title = format!(
-        "{}, {} {}; {} of {methods} methods",
-        profile.mode_in_words(),
-        count(profile.samples),
-        profile.unit(),
-        kept.len()
-    );
+    let samples = format!("{} {}", count(profile.samples), profile.unit());
+    let title =
+        format!("{}, {samples}; {} of {methods} methods", profile.mode_in_words(), kept.len());
     writeln!(
         out,
         "digraph profile {{\n  label=\"{}\"; labelloc=t;\n  node [shape=box, style=filled, fontname=Helvetica];",
@@ -34,8 +31,8 @@ pub fn write(profile: &Profile, max_nodes: usize, out: &mut dyn Write) -> io::Re
     )?;
     for &id in &kept {
         let frame = profile.frame(id);
-        let [own, total] = [frame.counts.own, frame.counts.total]
-            .map(|it| format!("{} ({})", count(it), percent(it, profile.samples)));
+        let own = count_and_share(frame.counts.own, profile.samples);
+        let total = count_and_share(frame.counts.total, profile.samples);
         let heat = ratio(frame.counts.own, profile.samples).sqrt();
         writeln!(
             out,
@@ -48,11 +45,8 @@ pub fn write(profile: &Profile, max_nodes: usize, out: &mut dyn Write) -> io::Re
     for ((caller, callee), samples) in profile.calls() {
         if kept.contains(&caller) && kept.contains(&callee) {
             let width = 1.0 + 4.0 * ratio(samples, profile.samples);
-            writeln!(
-                out,
-                "  n{caller} -> n{callee} [label=\" {}\", penwidth={width:.1}];",
-                count(samples)
-            )?;
+            let label = count(samples);
+            writeln!(out, "  n{caller} -> n{callee} [label=\" {label}\", penwidth={width:.1}];")?;
         }
     }
     writeln!(out, "}}")

@@ -10,11 +10,11 @@ use std::io;
 use inferno::flamegraph::color::{BackgroundColor, Color, PaletteMap, StrokeColor};
 use inferno::flamegraph::{Options, TextTruncateDirection, from_lines};
 
-use crate::analysis::flame::{Flame, FlameTree, FrameIndex};
+use super::folded;
+use crate::analysis::flame::{Flame, FlameTree, Frame};
 use crate::heap::Interner;
 use crate::profile::GC_LABEL;
 use crate::render::escape::{markup, printable};
-use crate::render::reports::flame::{stacks, stacks_in_sequence};
 use crate::select::grouping::ranked;
 use crate::util::units;
 
@@ -33,40 +33,25 @@ const COLOURS: [u32; 14] = [
 pub(in crate::render) const GREY: u32 = 0xD4_D4D8;
 const GC_RED: u32 = 0xEE_6B6B;
 
+/// The colour of each family of frames, such as a gem.
+type Colours<'a> = BTreeMap<&'a str, u32>;
+
 pub fn svg(flame: &Flame) -> io::Result<String> {
-    let pruned;
-    let tree = if flame.sequence.is_some() {
-        &flame.tree
-    } else {
-        pruned = flame
-            .tree
-            .pruned(flame.tree.totals()[FlameTree::ROOT] / Flame::SMALLEST_DRAWN, MAX_FRAMES);
-        &pruned
-    };
+    let least = flame.tree.totals()[FlameTree::ROOT] / Flame::SMALLEST_DRAWN;
+    let pruned = flame.sequence.is_none().then(|| flame.tree.pruned(least, MAX_FRAMES));
+    let tree = pruned.as_ref().unwrap_or(&flame.tree);
     let colours = family_colours(flame);
     let (mut palette, mut marks) = (PaletteMap::default(), Interner::default());
     palette.insert("", rgb(GREY));
     let (totals, bases) = (tree.totals(), tree.base_totals());
-    let spell = |index: FrameIndex| {
-        let frame = &tree.frames[index];
-        let change = totals[index].wrapping_sub(bases[index]) as i64;
-        let (name, colour) = match frame.family.as_deref() {
-            _ if flame.has_base && change != 0 => {
-                let name = format!("{} {}", frame.name, units::signed(change, flame.spell()));
-                (name, change_colour(change, totals[index].max(bases[index])))
-            }
-            Some(family) if !flame.has_base => (frame.name.clone(), colours[family]),
-            _ => (frame.name.clone(), GREY),
-        };
+    let mut lines = folded::lines(flame, tree, false, |index| {
+        let (name, colour) =
+            look(flame, &tree.frames[index], totals[index], bases[index], &colours);
         let name = marked(&name, marks.intern(&colour));
         palette.insert(&name, rgb(colour));
         name
-    };
-    let mut lines = match &flame.sequence {
-        Some(sequence) => stacks_in_sequence(tree, sequence, spell),
-        None => stacks(tree, false, spell),
-    };
-    // Only as a flame chart does inferno keep the order of its input, and then backwards.
+    });
+    // inferno keeps the order of its input only in a flame chart, and draws that backwards.
     lines.reverse();
     let mut options = Options::default();
     options.flame_chart = true;
@@ -82,19 +67,25 @@ pub fn svg(flame: &Flame) -> io::Result<String> {
     options.palette_map = Some(&mut palette);
     let mut drawn = Vec::new();
     from_lines(&mut options, lines.iter().map(String::as_str), &mut drawn)?;
-    let unmarked = |character: char| {
-        if character == SEMICOLON {
-            Some(';')
-        } else {
-            Some(character).filter(|&plain| plain < SEMICOLON)
-        }
-    };
     let svg: String = String::from_utf8_lossy(&drawn).chars().filter_map(unmarked).collect();
     Ok(with_legend(&svg, flame, &colours).unwrap_or(svg))
 }
 
+/// A frame's name and colour. In a comparison, both show how its `total` differs from its `base`.
+fn look(flame: &Flame, frame: &Frame, total: u64, base: u64, colours: &Colours) -> (String, u32) {
+    let change = total.wrapping_sub(base) as i64;
+    match frame.family.as_deref() {
+        _ if flame.has_base && change != 0 => {
+            let name = format!("{} {}", frame.name, units::signed(change, flame.spell()));
+            (name, change_colour(change, total.max(base)))
+        }
+        Some(family) if !flame.has_base => (frame.name.clone(), colours[family]),
+        _ => (frame.name.clone(), GREY),
+    }
+}
+
 /// Adds rows under the graph that give each colour's family and share.
-fn with_legend(svg: &str, flame: &Flame, colours: &BTreeMap<&str, u32>) -> Option<String> {
+fn with_legend(svg: &str, flame: &Flame, colours: &Colours) -> Option<String> {
     const MOST: usize = 12;
     const ROW_CHARS: usize = 150;
     const ROW_HEIGHT: usize = 20;
@@ -125,26 +116,26 @@ fn with_legend(svg: &str, flame: &Flame, colours: &BTreeMap<&str, u32>) -> Optio
     Some(format!("{head}{legend}{frames}"))
 }
 
+/// Hides from inferno the characters that it would interpret, and appends the colour's number.
 fn marked(name: &str, colour: u32) -> String {
     let name = printable(name)
         .replace(|character| character >= SEMICOLON, "\u{FFFD}")
         .replace(';', &SEMICOLON.to_string());
     let guard =
         name.starts_with(|first: char| first == '#' || first.is_whitespace()).then_some(GUARD);
-    guard
-        .into_iter()
-        .chain(name.chars())
-        .chain(char::from_u32(FIRST_COLOUR_MARK + colour))
-        .collect()
+    let mark = char::from_u32(FIRST_COLOUR_MARK + colour);
+    guard.into_iter().chain(name.chars()).chain(mark).collect()
+}
+
+/// Undoes `marked`, one character at a time.
+fn unmarked(character: char) -> Option<char> {
+    if character == SEMICOLON { Some(';') } else { (character < SEMICOLON).then_some(character) }
 }
 
 /// Heavier families choose first, so that only small ones share a colour.
-pub(in crate::render) fn family_colours(flame: &Flame) -> BTreeMap<&str, u32> {
-    let drawn = flame
-        .tree
-        .frames
-        .iter()
-        .filter_map(|frame| Some((frame.family.as_deref()?, frame.own_weight)));
+pub(in crate::render) fn family_colours(flame: &Flame) -> Colours<'_> {
+    let frames = flame.tree.frames.iter();
+    let drawn = frames.filter_map(|frame| Some((frame.family.as_deref()?, frame.own_weight)));
     let shares = flame.shares.iter().map(|(family, weight)| (family.as_str(), *weight));
     let mut free = COLOURS[1..].iter().cycle();
     let mut colour = |family: &str| match family {
@@ -156,7 +147,7 @@ pub(in crate::render) fn family_colours(flame: &Flame) -> BTreeMap<&str, u32> {
     ranked(drawn.chain(shares)).into_iter().map(|(family, _)| (family, colour(family))).collect()
 }
 
-/// Deeper for a change that is a bigger part of the frame.
+/// Red for growth and blue for shrinking, darker when the change is more of the frame.
 fn change_colour(change: i64, weight: u64) -> u32 {
     const REDS: [u32; 4] = [0xF3_E3E1, 0xF8_C9C0, 0xF5_A294, 0xEE_7B6A];
     const BLUES: [u32; 4] = [0xE0_E7F0, 0xC0_D9F2, 0x98_C2EC, 0x72_A9E3];

@@ -1,4 +1,4 @@
-//! pprof's gzipped protocol buffer. The messages have only the fields that are filled.
+//! Writes a profile as pprof's gzipped protocol buffer. The messages declare only the fields in use.
 
 use std::io::{self, Write};
 

@@ -1,4 +1,4 @@
-//! speedscope's own file format.
+//! Writes a profile in speedscope's own file format.
 
 use std::io::{self, Write};
 
@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 
 use crate::profile::{Frame, Profile};
 
-/// In the order of time if the profile has that.
+/// Samples are in the order of time if the profile has a timeline. They are written one by one,
+/// since their stacks can take far more memory than the profile.
 pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     let frame = |frame: &Frame| {
         let mut keys = json!({"name": frame.name, "file": frame.path});

@@ -2,6 +2,7 @@
 
 use crate::analysis::trend::{Point, Trend};
 use crate::render::escape::markup;
+use crate::render::reports::trend::Series;
 
 const WIDTH: f64 = 900.0;
 const LEFT: f64 = 90.0;
@@ -22,60 +23,52 @@ pub fn svg(trend: &Trend) -> String {
          <title>{0}</title><style>{STYLE}</style><rect class=\"back\" width=\"100%\" height=\"100%\"/><text class=\"head\" x=\"{LEFT}\" y=\"26\">{0}</text>",
         markup(&trend.headline())
     );
-    for (index, (title, points, spell)) in trend.charts().enumerate() {
-        let bottom = 70.0 + PANEL + index as f64 * (PANEL + PANEL_GAP);
-        let step = round_step(points.iter().map(|point| point.1).fold(4.0, f64::max) / 4.0);
-        let x = |moment: f64| {
-            LEFT + (WIDTH - LEFT - RIGHT) * moment / trend.span().max(f64::MIN_POSITIVE)
-        };
-        let y = |value: f64| bottom - PANEL * value / (4.0 * step);
-        out += &format!(
-            "<text class=\"title\" x=\"{LEFT}\" y=\"{}\">{title}</text>",
-            bottom - PANEL - 12.0
-        );
-        for (tick, anchor) in
-            (0..=4).map(f64::from).zip(["start", "middle", "middle", "middle", "end"])
-        {
-            let (level, moment) = (y(tick * step), trend.span() * tick / 4.0);
-            out += &format!(
-                "<path class=\"grid\" d=\"M{LEFT} {level}H{}\"/><text x=\"{}\" y=\"{}\" text-anchor=\"end\">{}</text><text x=\"{:.1}\" y=\"{}\" text-anchor=\"{anchor}\">{}</text>",
-                WIDTH - RIGHT,
-                LEFT - 8.0,
-                level + 4.0,
-                spell((tick * step) as u64),
-                x(moment),
-                bottom + 20.0,
-                trend.moment_in_words(moment)
-            );
-        }
-        let thinned = |points: &[Point]| {
-            Vec::from_iter(
-                points
-                    .iter()
-                    .step_by(points.len().div_ceil(MOST_POINTS).max(1))
-                    .chain(points.last())
-                    .map(|it| (x(it.0), y(it.1))),
-            )
-        };
-        let line: Vec<String> =
-            thinned(points).iter().map(|(x, y)| format!("{x:.1} {y:.1}")).collect();
-        let (line, ends) = (line.join("L"), [points[points.len() - 1].0, points[0].0].map(x));
-        out += &format!(
-            "<path class=\"area\" d=\"M{line}L{:.1} {bottom}H{:.1}z\"/><path class=\"line\" d=\"M{line}\"/>",
-            ends[0], ends[1]
-        );
-        if std::ptr::eq(points, &trend.live[..]) && trend.survivors.len() < points.len() {
-            out += &format!(
-                "<text x=\"{}\" y=\"{}\" text-anchor=\"end\"><tspan class=\"judged\">●</tspan> after a full collection</text>",
-                WIDTH - RIGHT,
-                bottom - PANEL - 12.0
-            );
-            out.extend(thinned(&trend.survivors).iter().map(|(x, y)| {
-                format!("<circle class=\"judged\" cx=\"{x:.1}\" cy=\"{y:.1}\" r=\"2.5\"/>")
-            }));
-        }
+    for (index, chart) in trend.charts().enumerate() {
+        out += &panel(trend, chart, 70.0 + PANEL + index as f64 * (PANEL + PANEL_GAP));
     }
     out + "</svg>\n"
+}
+
+/// One chart with its title and axes, whose lower edge is at `bottom`.
+fn panel(trend: &Trend, (title, points, spell): Series, bottom: f64) -> String {
+    let step = round_step(points.iter().map(|point| point.1).fold(4.0, f64::max) / 4.0);
+    let x =
+        |moment: f64| LEFT + (WIDTH - LEFT - RIGHT) * moment / trend.span().max(f64::MIN_POSITIVE);
+    let y = |value: f64| bottom - PANEL * value / (4.0 * step);
+    let (right, title_y) = (WIDTH - RIGHT, bottom - PANEL - 12.0);
+    let mut out = format!("<text class=\"title\" x=\"{LEFT}\" y=\"{title_y}\">{title}</text>");
+    for (tick, anchor) in (0..=4).map(f64::from).zip(["start", "middle", "middle", "middle", "end"])
+    {
+        let (level, moment) = (y(tick * step), trend.span() * tick / 4.0);
+        out += &format!(
+            "<path class=\"grid\" d=\"M{LEFT} {level}H{right}\"/><text x=\"{}\" y=\"{}\" text-anchor=\"end\">{}</text><text x=\"{:.1}\" y=\"{}\" text-anchor=\"{anchor}\">{}</text>",
+            LEFT - 8.0,
+            level + 4.0,
+            spell((tick * step) as u64),
+            x(moment),
+            bottom + 20.0,
+            trend.moment_in_words(moment)
+        );
+    }
+    let line = thinned(points).map(|it| format!("{:.1} {:.1}", x(it.0), y(it.1)));
+    let line = line.collect::<Vec<_>>().join("L");
+    let (start, end) = (x(points[0].0), x(points[points.len() - 1].0));
+    out += &format!("<path class=\"area\" d=\"M{line}L{end:.1} {bottom}H{start:.1}z\"/>");
+    out += &format!("<path class=\"line\" d=\"M{line}\"/>");
+    if std::ptr::eq(points, &trend.live[..]) && trend.survivors.len() < points.len() {
+        out += &format!(
+            "<text x=\"{right}\" y=\"{title_y}\" text-anchor=\"end\"><tspan class=\"judged\">●</tspan> after a full collection</text>"
+        );
+        for (x, y) in thinned(&trend.survivors).map(|it| (x(it.0), y(it.1))) {
+            out += &format!("<circle class=\"judged\" cx=\"{x:.1}\" cy=\"{y:.1}\" r=\"2.5\"/>");
+        }
+    }
+    out
+}
+
+/// Up to `MOST_POINTS` evenly spaced points, and the last.
+fn thinned(points: &[Point]) -> impl Iterator<Item = &Point> {
+    points.iter().step_by(points.len().div_ceil(MOST_POINTS).max(1)).chain(points.last())
 }
 
 /// The least round number that is at least `least`.

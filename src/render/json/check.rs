@@ -6,9 +6,10 @@ use super::leaks::SuspectJson;
 use super::parts::SiteJson;
 use crate::analysis::leaks::{Suspect, Verdict};
 use crate::gate::{Amount, Check, Contributor, RuleResult};
+use crate::render::report::View;
 
 objects! {
-    pub struct CheckJson<'a>(check: &'a Check) {
+    pub struct CheckJson<'a>(check: &'a Check, _view: &View) {
         passed: bool = check.passed(),
         rules: Vec<RuleJson<'a>> = check.rules.iter().map(RuleJson::of).collect(),
         unused_accepts: Vec<AcceptJson<'a>> =

@@ -1,13 +1,14 @@
 //! The JSON of `flame`: the frames in drawing order, each with its depth.
 
-use crate::render::reports::flame::OutlineRow;
+use crate::analysis::flame::{Flame, FlameTree};
+use crate::render::report::View;
+use crate::render::reports::flame::{OutlineRow, outline};
 
 objects! {
-    /// The first of `rows` is the root.
-    pub struct FlameJson(unit: &'static str, rows: Vec<OutlineRow>) {
-        unit: &'static str = unit,
-        total: u64 = rows[0].total,
-        frames: Vec<FrameJson> = rows.into_iter().map(FrameJson::of).collect(),
+    pub struct FlameJson(flame: &Flame, view: &View) {
+        unit: &'static str = flame.unit,
+        total: u64 = flame.tree.totals()[FlameTree::ROOT],
+        frames: Vec<FrameJson> = outline(flame, view).into_iter().map(FrameJson::of).collect(),
     }
 
     struct FrameJson(row: OutlineRow) {

@@ -5,16 +5,17 @@ use serde::Serialize;
 use super::parts::{HeldByJson, OmittedJson, SiteJson, TallyJson};
 use crate::analysis::generations::GenerationCounts;
 use crate::analysis::generations::sites::{GenerationSites, SiteRow};
-use crate::render::report::Split;
-use crate::render::reports::generations::Row;
+use crate::render::report::View;
+use crate::render::reports::generations::{Row, biggest};
 use crate::select::holder::Holder;
 
 objects! {
-    pub struct GenerationsJson(counts: &GenerationCounts, (shown, omitted): (Vec<Row>, Vec<Row>)) {
+    pub struct CountsJson(counts: &GenerationCounts, view: &View) {
         #[serde(flatten)] total: TallyJson = TallyJson::of(counts.total()),
         profiling_overhead_bytes: u64 = counts.tracer_bytes,
-        generations: Vec<GenerationJson> = shown.into_iter().map(GenerationJson::of).collect(),
-        omitted: OmittedJson = OmittedJson::summing(&omitted, |&(_, tally)| tally),
+        generations: Vec<GenerationJson> =
+            biggest(counts, view).0.into_iter().map(GenerationJson::of).collect(),
+        omitted: OmittedJson = OmittedJson::summing(&biggest(counts, view).1, |&(_, tally)| tally),
     }
 
     struct GenerationJson((generation, tally): Row) {
@@ -22,12 +23,12 @@ objects! {
         #[serde(flatten)] tally: TallyJson = TallyJson::of(tally),
     }
 
-    pub struct SitesJson<'a>(all: &'a GenerationSites, (shown, omitted): Split<'a, SiteRow>) {
+    pub struct SitesJson<'a>(all: &'a GenerationSites, view: &View) {
         #[serde(flatten)] total: TallyJson = TallyJson::of(all.total),
         garbage: Option<TallyJson> = all.garbage.map(TallyJson::of),
-        sites: Vec<SiteRowJson<'a>> = shown.iter().map(SiteRowJson::of).collect(),
+        sites: Vec<SiteRowJson<'a>> = view.listed(&all.sites).map(SiteRowJson::of).collect(),
         holders: Vec<HeldJson<'a>> = all.holders.iter().map(HeldJson::of).collect(),
-        omitted: OmittedJson = OmittedJson::summing(omitted, |site| site.tally),
+        omitted: OmittedJson = OmittedJson::summing(view.omitted(&all.sites), |site| site.tally),
     }
 
     struct SiteRowJson<'a>(row: &'a SiteRow) {
@@ -35,8 +36,8 @@ objects! {
         #[serde(flatten)] site: SiteJson<'a> = SiteJson::of(row.group.site.as_ref()),
         #[serde(flatten)] tally: TallyJson = TallyJson::of(row.tally),
         garbage: Option<TallyJson> = row.garbage.map(TallyJson::of),
-        classes: Vec<CountJson<'a>> = row.classes.iter().map(CountJson::of).collect(),
-        methods: Vec<CountJson<'a>> = row.methods.iter().map(CountJson::of).collect(),
+        classes: Vec<NameJson<'a>> = row.classes.iter().map(NameJson::of).collect(),
+        methods: Vec<NameJson<'a>> = row.methods.iter().map(NameJson::of).collect(),
         #[serde(flatten)] held: Holding<'a> = match &row.holder {
             Some(held) => Holding::Known(HeldJson::of(held)),
             None => Holding::Unknown { holder: () },
@@ -48,7 +49,7 @@ objects! {
         #[serde(flatten)] held_by: HeldByJson<'a> = HeldByJson::of(holder),
     }
 
-    struct CountJson<'a>((name, objects): &'a (String, u64)) {
+    struct NameJson<'a>((name, objects): &'a (String, u64)) {
         name: &'a str = name,
         objects: u64 = *objects,
     }

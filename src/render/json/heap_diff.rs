@@ -5,11 +5,11 @@ use super::top::Place;
 use crate::analysis::diff::matching::Obstacle;
 use crate::analysis::diff::{Change, HeapDiff};
 use crate::analysis::top::Measure;
-use crate::render::report::Split;
+use crate::render::report::View;
 use crate::select::grouping::GroupKey;
 
 objects! {
-    pub struct DiffJson<'a>(diff: &HeapDiff, rows: Split<'a, Change>, others: &'a [Change]) {
+    pub struct DiffJson<'a>(diff: &'a HeapDiff, view: &View) {
         by: &'static str = diff.key.name(),
         compared: &'static str = if diff.obstacle.is_some() { "counts" } else { "objects" },
         obstacle: Option<&'static str> = diff.obstacle.map(|obstacle| match obstacle {
@@ -17,10 +17,10 @@ objects! {
             Obstacle::OtherProcess => "other process",
         }),
         #[serde(flatten)] total: ChangeJson = ChangeJson::of(&diff.total),
-        rows: Vec<RowJson<'a>> = rows.0.iter().map(|row| RowJson::of(row, diff.key)).collect(),
+        rows: Vec<RowJson<'a>> = view.listed(&diff.rows).map(|it| RowJson::of(it, diff.key)).collect(),
         other_changes: Vec<RowJson<'a>> =
-            others.iter().map(|row| RowJson::of(row, diff.key)).collect(),
-        omitted: OmittedJson = OmittedJson::summing(rows.1, |row| row.new),
+            view.listed(&diff.others).map(|it| RowJson::of(it, diff.key)).collect(),
+        omitted: OmittedJson = OmittedJson::summing(view.omitted(&diff.rows), |row| row.new),
     }
 
     struct RowJson<'a>(change: &'a Change, key: GroupKey) {

@@ -4,9 +4,10 @@ use serde_json::Value;
 
 use super::parts::{NamedTallyJson, ObjectJson, PathJson};
 use crate::analysis::inspect::{Alive, Inspection, Life, Neighbour};
+use crate::render::report::View;
 
 objects! {
-    pub struct InspectionJson<'a>(it: &'a Inspection, max_classes: usize) {
+    pub struct InspectionJson<'a>(it: &'a Inspection, view: &View) {
         #[serde(flatten)] object: ObjectJson<'a> = ObjectJson::of(&it.object),
         r#type: &'a str = &it.type_name,
         bytes: u64 = it.bytes,
@@ -24,7 +25,7 @@ objects! {
             Life::Alive(alive) => Some(alive.retained.bytes),
         },
         #[serde(flatten)] alive: Option<AliveJson<'a>> = match &it.life {
-            Life::Alive(alive) => Some(AliveJson::of(alive, max_classes)),
+            Life::Alive(alive) => Some(AliveJson::of(alive, view)),
             _ => None,
         },
         record: &'a Value = &it.record,
@@ -38,10 +39,10 @@ objects! {
         referring_roots: &'a [String] = &it.roots,
     }
 
-    struct AliveJson<'a>(alive: &'a Alive, max_classes: usize) {
+    struct AliveJson<'a>(alive: &'a Alive, view: &View) {
         retained_objects: u64 = alive.retained.objects,
         retained_classes: Vec<NamedTallyJson<'a>> =
-            alive.retained_by_class.iter().take(max_classes).map(NamedTallyJson::of).collect(),
+            view.listed(&alive.retained_by_class).map(NamedTallyJson::of).collect(),
         dominator: Option<ObjectJson<'a>> = alive.dominator.as_ref().map(ObjectJson::of),
         owner: &'a str = &alive.holder.owner,
         #[serde(flatten)] path: PathJson<'a> = PathJson::of(&alive.holder.path),

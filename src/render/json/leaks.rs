@@ -3,17 +3,18 @@
 use super::parts::{HeldByJson, NamedTallyJson, OmittedJson, PointJson};
 use super::parts::{RetainedJson, SiteJson, TallyJson};
 use crate::analysis::leaks::{BoundedHolder, Leaks, LeftOut, SiteShare, Survivors, Suspect};
-use crate::render::report::Split;
+use crate::render::report::View;
 use crate::render::reports::leaks::{headline, next_step, undecided_besides};
 
 /// The most sites, and the most classes, that one suspect lists.
 const MOST_LISTED: usize = 20;
 
 objects! {
-    pub struct LeaksJson<'a>(leaks: &'a Leaks, (shown, omitted): Split<'a, Suspect>) {
+    pub struct LeaksJson<'a>(leaks: &'a Leaks, view: &View) {
         verdict: &'static str = leaks.verdict.name(),
         summary: String = headline(leaks),
-        suspects: Vec<SuspectJson<'a>> = shown.iter().map(SuspectJson::of).collect(),
+        suspects: Vec<SuspectJson<'a>> =
+            view.listed(leaks.suspects()).map(SuspectJson::of).collect(),
         undecided: Vec<SuspectJson<'a>> =
             undecided_besides(leaks).iter().map(SuspectJson::of).collect(),
         bounded: Vec<BoundedJson<'a>> = leaks.bounded.iter().map(BoundedJson::of).collect(),
@@ -24,7 +25,7 @@ objects! {
         last_generation: Option<u32> = leaks.generations.map(|(_, last)| last),
         left_out: LeftOutJson = LeftOutJson::of(&leaks.left_out),
         next: Option<NextJson> = next_step(leaks).map(NextJson::of),
-        omitted: OmittedJson = OmittedJson::summing(omitted, |suspect| suspect.retained),
+        omitted: OmittedJson = OmittedJson::summing(view.omitted(leaks.suspects()), |it| it.retained),
     }
 
     pub struct SuspectJson<'a>(suspect: &'a Suspect) {

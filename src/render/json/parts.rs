@@ -23,7 +23,7 @@ objects! {
     }
 
     /// The rows that `--limit` left out, and their sum.
-    pub struct OmittedJson(rows: usize, sum: Tally) {
+    pub struct OmittedJson((rows, sum): (usize, Tally)) {
         rows: usize = rows,
         #[serde(flatten)] sum: TallyJson = TallyJson::of(sum),
     }
@@ -78,6 +78,6 @@ objects! {
 
 impl OmittedJson {
     pub fn summing<T>(rows: &[T], tally: impl Fn(&T) -> Tally) -> Self {
-        Self::of(rows.len(), rows.iter().map(tally).sum())
+        Self::of((rows.len(), rows.iter().map(tally).sum()))
     }
 }

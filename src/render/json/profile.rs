@@ -8,12 +8,13 @@ use crate::analysis::profile::method::{Method, Methods, SourceLine};
 use crate::analysis::profile::summary::ProfileSummary;
 use crate::analysis::profile::top::{ProfileRow, ProfileTop};
 use crate::profile::Counts;
-use crate::render::report::Split;
+use crate::render::report::View;
 use crate::render::reports::profile::top::own_sum;
+use crate::render::reports::summary::SUMMARY_ROWS;
 use crate::util::units::ratio;
 
 objects! {
-    pub struct SummaryJson<'a>(summary: &'a ProfileSummary, max_rows: usize) {
+    pub struct SummaryJson<'a>(summary: &'a ProfileSummary, view: &View) {
         mode: Option<&'a str> = summary.mode.as_deref(),
         interval: Option<u64> = summary.interval,
         profiles: u64 = summary.runs,
@@ -22,17 +23,16 @@ objects! {
         gc_samples: u64 = summary.gc_samples,
         gc_share: f64 = ratio(summary.gc_samples, summary.samples),
         stacks: Option<u64> = summary.distinct_stacks,
-        methods: Vec<RowJson<'a>> =
-            summary.methods.rows.iter().take(max_rows).map(RowJson::of).collect(),
-        gems: Vec<RowJson<'a>> = summary.gems.rows.iter().take(max_rows).map(RowJson::of).collect(),
+        methods: Vec<RowJson<'a>> = first_rows(&summary.methods, view),
+        gems: Vec<RowJson<'a>> = first_rows(&summary.gems, view),
     }
 
-    pub struct TopJson<'a>(top: &ProfileTop, (shown, omitted): Split<'a, ProfileRow>) {
+    pub struct TopJson<'a>(top: &'a ProfileTop, view: &View) {
         by: &'static str = top.key.name(),
         unit: &'static str = top.unit,
         samples: u64 = top.samples,
-        rows: Vec<RowJson<'a>> = shown.iter().map(RowJson::of).collect(),
-        omitted: OmittedSamplesJson = OmittedSamplesJson::of(omitted),
+        rows: Vec<RowJson<'a>> = view.listed(&top.rows).map(RowJson::of).collect(),
+        omitted: OmittedSamplesJson = OmittedSamplesJson::of(view.omitted(&top.rows)),
     }
 
     struct OmittedSamplesJson(rows: &[ProfileRow]) {
@@ -58,17 +58,17 @@ objects! {
         total: u64 = counts.total,
     }
 
-    pub struct MethodsJson<'a>(found: &'a Methods, max_calls: usize) {
+    pub struct MethodsJson<'a>(found: &'a Methods, view: &View) {
         samples: u64 = found.samples,
         methods: Vec<MethodJson<'a>> =
-            found.methods.iter().map(|method| MethodJson::of(method, max_calls)).collect(),
+            found.methods.iter().map(|method| MethodJson::of(method, view)).collect(),
     }
 
-    struct MethodJson<'a>(it: &'a Method, max_calls: usize) {
+    struct MethodJson<'a>(it: &'a Method, view: &View) {
         #[serde(flatten)] place: PlaceJson<'a> = PlaceJson::of(&it.row),
         #[serde(flatten)] counts: CountsJson = CountsJson::of(&it.row.counts),
-        callers: Vec<CallJson<'a>> = it.callers.iter().take(max_calls).map(CallJson::of).collect(),
-        callees: Vec<CallJson<'a>> = it.callees.iter().take(max_calls).map(CallJson::of).collect(),
+        callers: Vec<CallJson<'a>> = view.listed(&it.callers).map(CallJson::of).collect(),
+        callees: Vec<CallJson<'a>> = view.listed(&it.callees).map(CallJson::of).collect(),
         lines: Vec<LineJson<'a>> = it.lines.iter().map(LineJson::of).collect(),
     }
 
@@ -83,14 +83,14 @@ objects! {
         source: Option<&'a str> = line.text.as_deref(),
     }
 
-    pub struct ComparisonJson<'a>(it: &ProfileComparison, rows: Split<'a, MethodChange>) {
+    pub struct ComparisonJson<'a>(it: &'a ProfileComparison, view: &View) {
         runs: RunsJson = RunsJson::of(it.runs),
         samples: ChangeJson = ChangeJson::of(&it.whole),
         drift: Value = number(it.drift - 1.0),
-        rows: Vec<MethodChangeJson<'a>> = rows.0.iter().map(MethodChangeJson::of).collect(),
+        rows: Vec<MethodChangeJson<'a>> = view.listed(&it.rows).map(MethodChangeJson::of).collect(),
         vanished: Vec<String> = it.names(|method| method.totals[1] == 0.0),
         appeared: Vec<String> = it.names(|method| method.totals[0] == 0.0),
-        omitted: OmittedRowsJson = OmittedRowsJson::of(rows.1.len()),
+        omitted: OmittedRowsJson = OmittedRowsJson::of(view.omitted(&it.rows).len()),
     }
 
     struct RunsJson([before, after]: [usize; 2]) {
@@ -113,6 +113,10 @@ objects! {
         interval: Option<[Value; 2]> = change.interval.map(|ends| ends.map(number)),
         p_value: Option<f64> = change.p_value,
     }
+}
+
+fn first_rows<'a>(top: &'a ProfileTop, view: &View) -> Vec<RowJson<'a>> {
+    top.rows.iter().take(view.max_of_many(SUMMARY_ROWS)).map(RowJson::of).collect()
 }
 
 /// Rounds to four decimals. A whole number is written without a decimal point.

@@ -5,9 +5,10 @@ use serde_json::{Map, Value};
 use super::parts::OmittedRowsJson;
 use crate::query::Answer;
 use crate::query::schema::{Schema, TableSchema, Type};
+use crate::render::report::View;
 
 objects! {
-    pub struct AnswerJson<'a>(answer: &'a Answer) {
+    pub struct AnswerJson<'a>(answer: &'a Answer, _view: &View) {
         columns: &'a [String] = &answer.columns,
         rows: Vec<Map<String, Value>> = answer.rows.iter()
             .map(|row| answer.columns.iter().cloned().zip(row.iter().cloned()).collect())

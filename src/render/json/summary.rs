@@ -3,10 +3,11 @@
 use super::parts::{NamedTallyJson, PointJson, TallyJson};
 use crate::analysis::summary::Summary;
 use crate::analysis::summary::fragmentation::{Fragmentation, Pool};
+use crate::render::report::View;
 use crate::util::units::ratio;
 
 objects! {
-    pub struct SummaryJson<'a>(summary: &'a Summary, max_classes: usize) {
+    pub struct SummaryJson<'a>(summary: &'a Summary, view: &View) {
         ruby: RubyJson<'a> = RubyJson::of(summary, summary.ruby.at_least()),
         #[serde(flatten)] total: TallyJson = TallyJson::of(summary.total),
         traced: TallyJson = TallyJson::of(summary.traced),
@@ -16,7 +17,7 @@ objects! {
         reachable: Option<TallyJson> = summary.graph.as_ref().map(|it| TallyJson::of(it.reachable)),
         garbage: Option<TallyJson> = summary.graph.as_ref().map(|it| TallyJson::of(it.garbage)),
         classes: Vec<NamedTallyJson<'a>> =
-            summary.classes.iter().take(max_classes).map(NamedTallyJson::of).collect(),
+            view.listed(&summary.classes).map(NamedTallyJson::of).collect(),
         holders: Option<Vec<PointJson<'a>>> =
             summary.graph.as_ref().map(|graph| graph.holders.iter().map(PointJson::of).collect()),
         fragmentation: Option<FragmentationJson> =

@@ -5,15 +5,17 @@ use serde::Serialize;
 use super::parts::{OmittedJson, SiteJson, TallyJson};
 use crate::analysis::top::{Extra, Row, Top, TopKey, TopRetention};
 use crate::heap::Tally;
+use crate::render::report::View;
 use crate::select::grouping::{Group, GroupKey};
 
 objects! {
-    pub struct TopJson<'a>(top: &Top, shown: &'a [Row], (omitted, sum): (usize, Tally)) {
+    pub struct TopJson<'a>(top: &'a Top, view: &View) {
         by: &'static str = top.key.name(),
         #[serde(flatten)] total: TallyJson = TallyJson::of(top.total),
-        #[serde(flatten)] all: Option<RetentionJson> = top.retention.as_ref().map(RetentionJson::of),
-        rows: Vec<RowJson<'a>> = shown.iter().map(|row| RowJson::of(row, top.key)).collect(),
-        omitted: OmittedJson = OmittedJson::of(omitted, sum),
+        #[serde(flatten)]
+        retention: Option<RetentionJson> = top.retention.as_ref().map(RetentionJson::of),
+        rows: Vec<RowJson<'a>> = view.listed(&top.rows).map(|it| RowJson::of(it, top.key)).collect(),
+        omitted: OmittedJson = OmittedJson::of(top.left_out(view.omitted(&top.rows))),
     }
 
     struct RetentionJson(retention: &TopRetention) {

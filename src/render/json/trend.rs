@@ -2,18 +2,21 @@
 
 use crate::analysis::trend::{Collections, Trend};
 use crate::memory_log::Sample;
+use crate::render::report::View;
 use crate::util::units::ratio;
 
 objects! {
-    /// Of the samples, it lists every `step`th.
-    pub struct TrendJson<'a>(trend: &'a Trend, step: usize) {
+    pub struct TrendJson<'a>(trend: &'a Trend, view: &View) {
         verdict: &'static str = trend.verdict.name(),
         evidence: &'a [String] = &trend.evidence,
         gc: GcJson<'a> = GcJson::of(&trend.collections),
         free_slot_share: Option<f64> = trend.slots().map(|(live, all)| ratio(all - live, all)),
         rss_is_peak: bool = trend.is_rss_peak,
-        samples: Vec<SampleJson> =
-            trend.samples.iter().step_by(step).map(|it| SampleJson::of(trend, it)).collect(),
+        /// `--limit` thins the samples out evenly.
+        samples: Vec<SampleJson> = trend.samples.iter()
+            .step_by(trend.samples.len().div_ceil(view.max_rows(usize::MAX)))
+            .map(|sample| SampleJson::of(trend, sample))
+            .collect(),
     }
 
     struct GcJson<'a>(gc: &'a Collections) {

@@ -2,9 +2,10 @@
 
 use super::parts::{OmittedJson, PathJson, TallyJson};
 use crate::analysis::why::{Route, Why};
+use crate::render::report::View;
 
 objects! {
-    pub struct WhyJson<'a>(why: &'a Why) {
+    pub struct WhyJson<'a>(why: &'a Why, _view: &View) {
         #[serde(flatten)] total: TallyJson = TallyJson::of(why.total),
         retained_bytes: u64 = why.retained_bytes,
         garbage: TallyJson = TallyJson::of(why.garbage),

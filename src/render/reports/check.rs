@@ -1,13 +1,10 @@
-//! A check's outcome for a build log, a job summary and a script.
-
-use serde::Serialize;
+//! The report of `check`: each rule and its outcome, for a build log or a job summary.
 
 use super::leaks::{SUSPECTS, write_suspects};
 use crate::analysis::leaks::Verdict;
 use crate::gate::{Amount, Check, Contributor, RuleResult, Status};
-use crate::render::json::check::CheckJson;
 use crate::render::page::{Page, Tone};
-use crate::render::report::{Format, Report, View};
+use crate::render::report::{Format, View};
 use crate::render::table::{Cell, Table};
 use crate::util::units::{self, counted};
 
@@ -84,54 +81,38 @@ impl Check {
     }
 
     pub(in crate::render) fn unused_accepts_in_words(&self) -> impl Iterator<Item = String> {
-        let words = |(key, reason): &(String, String)| {
-            format!(
-                "the accepted leak {key} ({reason}) is no longer found; remove it from the configuration"
-            )
-        };
-        self.unused_accepts.iter().map(words)
+        self.unused_accepts.iter().map(|(key, reason)| {
+            let advice = "remove it from the configuration";
+            format!("the accepted leak {key} ({reason}) is no longer found; {advice}")
+        })
     }
 }
 
-impl Report for Check {
-    fn page(&self, view: &View) -> Page {
-        let mut page = Page::default();
-        page.line(Tone::Strong, self.headline());
-        page.gap();
-        if view.format == Format::Markdown {
-            page.table(overview(self));
+pub fn page(check: &Check, view: &View) -> Page {
+    let mut page = Page::default();
+    page.heading(check.headline());
+    page.gap();
+    if view.format == Format::Markdown {
+        page.table(overview(check));
+    }
+    for rule in &check.rules {
+        let is_brief = rule.status == Status::Passed;
+        if !(is_brief && rule.remarks.is_empty() && view.format == Format::Markdown) {
+            write_rule(&mut page, rule, view);
         }
-        for rule in &self.rules {
-            let is_brief = rule.status == Status::Passed;
-            if !(is_brief && rule.remarks.is_empty() && view.format == Format::Markdown) {
-                write_rule(&mut page, rule, view);
-            }
-        }
-        page.gap();
-        self.unused_accepts_in_words().for_each(|text| page.plain(format!("Note: {text}")));
-        page
     }
-
-    fn json(&self, _: &View) -> impl Serialize {
-        CheckJson::of(self)
-    }
-
-    fn notes(&self) -> &[String] {
-        &self.notes
-    }
+    page.gap();
+    check.unused_accepts_in_words().for_each(|text| page.plain(format!("Note: {text}")));
+    page
 }
 
 fn overview(check: &Check) -> Table {
     let mut table = Table::new(&["result", "rule", "for", "actual", "limit"]);
-    let row = |rule: &RuleResult| {
-        let words =
-            [rule.status.name(), rule.rule, &rule.subject].map(|text| Cell::Text(text.to_owned()));
-        words
-            .into_iter()
-            .chain([rule.actual, rule.limit].map(|it| Cell::Figure(it.in_words())))
-            .collect()
-    };
-    table.rows = check.rules.iter().map(row).collect();
+    for rule in &check.rules {
+        let words = [rule.status.name(), rule.rule, &rule.subject].map(|it| Cell::Text(it.into()));
+        let figures = [rule.actual, rule.limit].map(|it| Cell::Figure(it.in_words()));
+        table.rows.push(words.into_iter().chain(figures).collect());
+    }
     table
 }
 

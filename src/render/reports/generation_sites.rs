@@ -1,83 +1,64 @@
-//! The table of one generation's allocation sites, and what holds their objects.
-
-use serde::Serialize;
+//! The report of `leaks --gen`: the allocation sites of some generations, and their holders.
 
 use super::paths::one_line_with_site;
 use crate::analysis::generations::sites::{GenerationSites, SiteRow};
 use crate::heap::Tally;
-use crate::render::json::generations::SitesJson;
-use crate::render::page::{Page, first_few, objects_and_bytes};
-use crate::render::report::{Report, SCREENFUL, View};
+use crate::render::page::{Page, first_few, objects_and_bytes, prefixed};
+use crate::render::report::{SCREENFUL, View};
 use crate::render::table::{Cell, Table};
 use crate::util::units;
 
-impl Report for GenerationSites {
-    fn page(&self, view: &View) -> Page {
-        let (shown, left_out) = view.split(&self.sites, SCREENFUL);
-        let garbage = self.garbage.filter(|garbage| !garbage.is_empty());
-        let has_garbage_column = garbage.is_some() || !view.is_for_people();
-        let cells = |sites: &[SiteRow], name: Cell| {
-            let tally: Tally = sites.iter().map(|site| site.tally).sum();
-            let garbage = self
-                .garbage
-                .map(|_| sites.iter().filter_map(|site| site.garbage).sum::<Tally>().objects);
-            let garbage = has_garbage_column.then(|| garbage.map_or(Cell::Empty, Cell::Count));
-            [Cell::Count(tally.objects), Cell::Bytes(tally.bytes)]
-                .into_iter()
-                .chain(garbage)
-                .chain([name])
-                .collect::<Vec<_>>()
-        };
-        let names = |counts: &[(String, u64)]| {
-            let shown = if view.is_for_people() { 2 } else { usize::MAX };
-            Cell::Text(first_few(counts.iter().map(|(name, _)| name.clone()), shown))
-        };
-        let mut table =
-            Table::new(&["objects", "bytes", "garbage", "site", "classes", "method", "held by"]);
-        table.headings.retain(|heading| heading != "garbage" || has_garbage_column);
-        for site in shown {
-            let mut line = cells(std::slice::from_ref(site), Cell::group(&site.group));
-            line.extend([names(&site.classes), names(&site.methods)]);
-            line.extend(site.holder.as_ref().map(|(holder, _)| Cell::Text(holder.title.clone())));
-            table.rows.push(line);
-        }
-        table.footer.extend(
-            (!left_out.is_empty()).then(|| cells(left_out, Cell::more(left_out.len(), "site"))),
-        );
-        table.footer.push(cells(&self.sites, Cell::total()));
-
-        let mut page = Page::default();
-        let garbage =
-            garbage.map(|garbage| format!("; garbage among them: {}", objects_and_bytes(garbage)));
-        let subject = match self.generations.as_str() {
-            "" => "The filters choose".to_owned(),
-            generations => format!("Generation {generations} left"),
-        };
-        page.heading(format!(
-            "{subject} {}{}",
-            objects_and_bytes(self.total),
-            garbage.unwrap_or_default()
-        ));
-        page.gap();
-        page.table(table);
-        if !self.holders.is_empty() {
-            page.heading("Held by");
-        }
-        for (holder, objects) in &self.holders {
-            page.plain(format!(
-                "{:>7}  {}",
-                units::percent(*objects, self.total.objects),
-                one_line_with_site(&holder.path)
-            ));
-        }
-        page
+pub fn page(all: &GenerationSites, view: &View) -> Page {
+    let mut page = Page::default();
+    let subject = match all.generations.as_str() {
+        "" => "The filters choose".to_owned(),
+        generations => format!("Generation {generations} left"),
+    };
+    let garbage = all.garbage.filter(|garbage| !garbage.is_empty());
+    let among = prefixed("; garbage among them: ", garbage.map(objects_and_bytes));
+    page.heading(format!("{subject} {}{among}", objects_and_bytes(all.total)));
+    page.gap();
+    page.table(sites_table(all, view));
+    if !all.holders.is_empty() {
+        page.heading("Held by");
     }
-
-    fn json(&self, view: &View) -> impl Serialize {
-        SitesJson::of(self, view.split(&self.sites, SCREENFUL))
+    for (holder, objects) in &all.holders {
+        let share = units::percent(*objects, all.total.objects);
+        page.plain(format!("{share:>7}  {}", one_line_with_site(&holder.path)));
     }
+    page
+}
 
-    fn notes(&self) -> &[String] {
-        &self.notes
+fn sites_table(all: &GenerationSites, view: &View) -> Table {
+    let (shown, left_out) = view.split(&all.sites, SCREENFUL);
+    let mut table =
+        Table::new(&["objects", "bytes", "garbage", "site", "classes", "method", "held by"]);
+    let has_garbage = all.garbage.is_some_and(|it| !it.is_empty()) || !view.is_for_people();
+    table.headings.retain(|heading| heading != "garbage" || has_garbage);
+    let sums = |sites: &[SiteRow], name: Cell| sums(all, sites, has_garbage, name);
+    for site in shown {
+        let mut line = sums(std::slice::from_ref(site), Cell::group(&site.group));
+        line.extend([names(&site.classes, view), names(&site.methods, view)]);
+        line.extend(site.holder.as_ref().map(|(holder, _)| Cell::Text(holder.title.clone())));
+        table.rows.push(line);
     }
+    if !left_out.is_empty() {
+        table.footer.push(sums(left_out, Cell::more(left_out.len(), "site")));
+    }
+    table.footer.push(sums(&all.sites, Cell::total()));
+    table
+}
+
+/// The objects, bytes and garbage of `sites` together, and then `name`.
+fn sums(all: &GenerationSites, sites: &[SiteRow], with_garbage: bool, name: Cell) -> Vec<Cell> {
+    let tally: Tally = sites.iter().map(|site| site.tally).sum();
+    let garbage: Tally = sites.iter().filter_map(|site| site.garbage).sum();
+    let garbage = if all.garbage.is_some() { Cell::Count(garbage.objects) } else { Cell::Empty };
+    let sizes = [Cell::Count(tally.objects), Cell::Bytes(tally.bytes)];
+    sizes.into_iter().chain(with_garbage.then_some(garbage)).chain([name]).collect()
+}
+
+fn names(counts: &[(String, u64)], view: &View) -> Cell {
+    let shown = if view.is_for_people() { 2 } else { usize::MAX };
+    Cell::Text(first_few(counts.iter().map(|(name, _)| name.clone()), shown))
 }

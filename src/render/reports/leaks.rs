@@ -1,63 +1,50 @@
 //! The report of `leaks`: the verdict, then each suspect with what is needed to fix it.
 
-use serde::Serialize;
-
 use super::paths::one_line_with_site;
 use super::summary::accumulation_table;
 use crate::analysis::leaks::{BoundedHolder, Doubt, Leaks, SiteShare, Suspect, Verdict};
-use crate::render::json::leaks::LeaksJson;
 use crate::render::page::{Page, first_few, prefixed};
-use crate::render::report::{Report, View};
+use crate::render::report::View;
 use crate::util::shell;
 use crate::util::units::{self, counted};
 
 /// Suspects shown unless `--limit` says otherwise.
-pub const SUSPECTS: usize = 5;
+pub(super) const SUSPECTS: usize = 5;
 /// Holders named in a line that lists those that are not suspects.
 const NAMED_HOLDERS: usize = 4;
 /// A smaller part of the heap is not worth naming among what was left out.
 const LEAST_NAMED_BYTES: u64 = 10_000;
 
-impl Report for Leaks {
-    fn page(&self, view: &View) -> Page {
-        let mut page = Page::default();
-        page.heading(headline(self));
-        let (shown, left_out) = view.split(self.suspects(), SUSPECTS);
-        write_suspects(&mut page, shown);
+pub fn page(leaks: &Leaks, view: &View) -> Page {
+    let mut page = Page::default();
+    page.heading(headline(leaks));
+    let (shown, left_out) = view.split(leaks.suspects(), SUSPECTS);
+    write_suspects(&mut page, shown);
+    page.gap();
+    if !left_out.is_empty() {
+        let more = counted(left_out.len() as u64, "more suspect");
+        page.plain(format!("({more}; --limit 0 shows all)"));
+    }
+    if !leaks.accumulation.is_empty() {
+        page.heading("Where memory piles up");
+        page.table(accumulation_table(&leaks.accumulation));
         page.gap();
-        if !left_out.is_empty() {
-            let more = counted(left_out.len() as u64, "more suspect");
-            page.plain(format!("({more}; --limit 0 shows all)"));
-        }
-        if !self.accumulation.is_empty() {
-            page.heading("Where memory piles up");
-            page.table(accumulation_table(&self.accumulation));
-            page.gap();
-        }
-        if let undecided @ [_, ..] = undecided_besides(self) {
-            let names = first_few(undecided.iter().map(undecided_name), NAMED_HOLDERS);
-            page.plain(format!("Cannot tell: {names}"));
-        }
-        if !self.bounded.is_empty() {
-            let names = first_few(self.bounded.iter().map(bounded_name), NAMED_HOLDERS);
-            page.plain(format!("Looks bounded: {names}"));
-        }
-        if let Some(parts) = left_out_in_words(self) {
-            page.faint(format!("Left out: {parts}"));
-        }
-        if let Some((advice, command)) = next_step(self) {
-            page.next_step(&advice, &command);
-        }
-        page
     }
-
-    fn json(&self, view: &View) -> impl Serialize {
-        LeaksJson::of(self, view.split(self.suspects(), SUSPECTS))
+    if let undecided @ [_, ..] = undecided_besides(leaks) {
+        let names = first_few(undecided.iter().map(undecided_name), NAMED_HOLDERS);
+        page.plain(format!("Cannot tell: {names}"));
     }
-
-    fn notes(&self) -> &[String] {
-        &self.notes
+    if !leaks.bounded.is_empty() {
+        let names = first_few(leaks.bounded.iter().map(bounded_name), NAMED_HOLDERS);
+        page.plain(format!("Looks bounded: {names}"));
     }
+    if let Some(parts) = left_out_in_words(leaks) {
+        page.faint(format!("Left out: {parts}"));
+    }
+    if let Some((advice, command)) = next_step(leaks) {
+        page.next_step(&advice, &command);
+    }
+    page
 }
 
 /// The undecided holders to list besides the suspects. Without a leak, they are the suspects.

@@ -1,7 +1,7 @@
-//! Paths and holders, the same in every report.
+//! Spells a path from a root to an object, the same way in every report.
 
 use crate::graph::Role;
-use crate::render::page::Page;
+use crate::render::page::{Page, prefixed};
 use crate::select::naming::{Described, root_label};
 use crate::select::path_tree::{Path, Step};
 use crate::util::units;
@@ -25,31 +25,24 @@ pub fn step_label(step: &Step) -> String {
     }
 }
 
-/// Where the object was made, unless its label says so or nobody would ask.
+/// Where the object was made. Left out for a closure, whose label says it, and for a named module.
 fn made_at(object: &Described) -> Option<String> {
     let is_named_module = object.role == Role::Module && !object.label.starts_with('(');
-    object
-        .site
-        .as_ref()
-        .filter(|_| object.role != Role::Closure && !is_named_module)
-        .map(|site| format!("made at {site}"))
+    let site = object.site.as_ref().filter(|_| object.role != Role::Closure && !is_named_module);
+    site.map(|site| format!("made at {site}"))
 }
 
 /// `Object > Phrases > Hash (200 entries)`. The VM is named only if no class or thread follows.
 pub fn one_line(path: &Path) -> String {
-    let is_plain = path.root == "vm"
-        && path
-            .steps
-            .first()
-            .is_some_and(|step| matches!(step.object.role, Role::Module | Role::Thread));
+    let first = path.steps.first().map(|step| step.object.role);
+    let is_plain = path.root == "vm" && matches!(first, Some(Role::Module | Role::Thread));
     let root = (!is_plain).then(|| root_label(&path.root).to_owned());
     root.into_iter().chain(path.steps.iter().map(step_label)).collect::<Vec<_>>().join(" > ")
 }
 
 /// The path on one line, and where its last step was made.
 pub fn one_line_with_site(path: &Path) -> String {
-    let place = path.steps.last().and_then(|step| made_at(&step.object));
-    one_line(path) + &place.map(|place| format!(", {place}")).unwrap_or_default()
+    one_line(path) + &prefixed(", ", path.steps.last().and_then(|step| made_at(&step.object)))
 }
 
 /// One step a line, each with where it was made and its address.
@@ -57,15 +50,11 @@ pub fn write_steps(page: &mut Page, path: &Path) {
     const MAX_LABEL_COLUMN: usize = 48;
     page.plain(format!("   {}", root_label(&path.root)));
     let labels: Vec<String> = path.steps.iter().map(step_label).collect();
-    let width = labels
-        .iter()
-        .map(|label| label.chars().count())
-        .filter(|&width| width <= MAX_LABEL_COLUMN)
-        .max()
-        .unwrap_or(0);
+    let widths = labels.iter().map(|label| label.chars().count());
+    let width = widths.filter(|&width| width <= MAX_LABEL_COLUMN).max().unwrap_or(0);
     for (step, label) in path.steps.iter().zip(labels) {
         let example = if step.objects > 1 { "e.g. " } else { "" };
-        let place = made_at(&step.object).map(|place| format!("  {place}")).unwrap_or_default();
+        let place = prefixed("  ", made_at(&step.object));
         page.plain(format!("   > {label:<width$}  {example}{}{place}", step.object.address));
     }
 }

@@ -1,15 +1,12 @@
-//! A heap at a glance.
-
-use serde::Serialize;
+//! The report of `summary` on a heap dump: its size, biggest classes and holders, and slots.
 
 use super::paths::one_line;
 use crate::analysis::summary::Summary;
 use crate::analysis::summary::accumulation::AccumulationPoint;
 use crate::analysis::summary::fragmentation::{Fragmentation, Pool};
 use crate::heap::Tally;
-use crate::render::json::summary::SummaryJson;
 use crate::render::page::{Page, objects_and_bytes};
-use crate::render::report::{Report, View};
+use crate::render::report::View;
 use crate::render::table::{Cell, Table};
 use crate::util::units::{bytes, percent};
 
@@ -36,10 +33,8 @@ impl Summary {
             ("traced", traced),
         ];
         if self.tracer_bytes > 0 {
-            facts.push((
-                "overhead",
-                format!("{} is the allocation tracer's table", bytes(self.tracer_bytes)),
-            ));
+            let size = bytes(self.tracer_bytes);
+            facts.push(("overhead", format!("{size} is the allocation tracer's table")));
         }
         if let Some(graph) = &self.graph {
             let is_much = graph.garbage.objects * 10 > self.total.objects;
@@ -47,61 +42,39 @@ impl Summary {
                 if is_much { "; call GC.start before dumping to leave it out" } else { "" };
             let share = percent(graph.garbage.bytes, self.total.bytes);
             facts.push(("reachable", objects_and_bytes(graph.reachable)));
-            facts.push((
-                "garbage",
-                format!("{} ({share}){advice}", objects_and_bytes(graph.garbage)),
-            ));
+            let garbage = objects_and_bytes(graph.garbage);
+            facts.push(("garbage", format!("{garbage} ({share}){advice}")));
         }
         facts
     }
 }
 
-impl Report for Summary {
-    fn page(&self, view: &View) -> Page {
-        let mut page = Page::default();
-        page.fields(0, self.facts());
-        if let Some(rss) = self.rss_bytes {
-            write_rss(&mut page, rss, self.explained_bytes());
-        }
-        page.heading("Biggest classes");
-        page.table(class_table(&self.classes, view.max_rows(SUMMARY_ROWS)));
-        if let Some(graph) = &self.graph {
-            page.heading("Biggest holders");
-            page.table(accumulation_table(&graph.holders));
-            write_fragmentation(&mut page, &graph.fragmentation);
-        }
-        page
+pub fn page(summary: &Summary, view: &View) -> Page {
+    let mut page = Page::default();
+    page.fields(0, summary.facts());
+    if let Some(rss) = summary.rss_bytes {
+        write_rss(&mut page, rss, summary.explained_bytes());
     }
-
-    fn json(&self, view: &View) -> impl Serialize {
-        SummaryJson::of(self, view.max_rows(SUMMARY_ROWS))
+    page.heading("Biggest classes");
+    page.table(class_table(&summary.classes, view.max_rows(SUMMARY_ROWS)));
+    if let Some(graph) = &summary.graph {
+        page.heading("Biggest holders");
+        page.table(accumulation_table(&graph.holders));
+        write_fragmentation(&mut page, &graph.fragmentation);
     }
-
-    fn notes(&self) -> &[String] {
-        &self.notes
-    }
+    page
 }
 
+/// Sets the RSS against the bytes that the dump explains, and says what the difference means.
 fn write_rss(page: &mut Page, rss: u64, explained: u64) {
+    let (whole, part) = (bytes(rss), bytes(explained));
     let Some(unexplained) = rss.checked_sub(explained) else {
         let doubt = "is it of the same process and moment? Reserved but untouched memory, such as thread stacks, also counts in a dump";
-        return page.field(
-            0,
-            "rss",
-            format!("{} is less than the {} in the dump; {doubt}", bytes(rss), bytes(explained)),
-        );
+        page.field(0, "rss", format!("{whole} is less than the {part} in the dump; {doubt}"));
+        return;
     };
-    page.field(
-        0,
-        "rss",
-        format!(
-            "{}: objects and free slots explain {}; {} ({}) is not in the dump",
-            bytes(rss),
-            bytes(explained),
-            bytes(unexplained),
-            percent(unexplained, rss)
-        ),
-    );
+    let rest = format!("{} ({}) is not in the dump", bytes(unexplained), percent(unexplained, rss));
+    page.field(0, "rss", format!("{whole}: objects and free slots explain {part}; {rest}"));
     let meaning = if unexplained < explained.max(USUAL_OVERHEAD_BYTES) {
         "That much is usual: Ruby's own code, shared libraries, JIT code and malloc's slack."
     } else {
@@ -114,61 +87,58 @@ fn write_rss(page: &mut Page, rss: u64, explained: u64) {
 pub fn class_table(classes: &[(String, Tally)], max_rows: usize) -> Table {
     let sum = |rows: &[(String, Tally)]| rows.iter().map(|&(_, tally)| tally).sum::<Tally>();
     let total = sum(classes);
-    let cells = |tally: Tally, name: Cell| {
-        vec![
-            Cell::Bytes(tally.bytes),
-            Cell::Share(tally.bytes, total.bytes),
-            Cell::Count(tally.objects),
-            name,
-        ]
-    };
     let (shown, left_out) = classes.split_at(max_rows.min(classes.len()));
-    let mut table = Table::new(&["bytes", "share", "objects", "class"]);
-    table.rows =
-        shown.iter().map(|(name, tally)| cells(*tally, Cell::Text(name.clone()))).collect();
-    table.footer.extend(
-        (!left_out.is_empty()).then(|| cells(sum(left_out), Cell::more(left_out.len(), "class"))),
-    );
-    table.footer.push(cells(total, Cell::total()));
+    let rows = shown.iter().map(|(name, it)| class_cells(*it, total, Cell::Text(name.clone())));
+    let mut table = Table::of(&["bytes", "share", "objects", "class"], rows);
+    if !left_out.is_empty() {
+        table.footer.push(class_cells(sum(left_out), total, Cell::more(left_out.len(), "class")));
+    }
+    table.footer.push(class_cells(total, total, Cell::total()));
     table
+}
+
+fn class_cells(tally: Tally, total: Tally, name: Cell) -> Vec<Cell> {
+    let share = Cell::Share(tally.bytes, total.bytes);
+    vec![Cell::Bytes(tally.bytes), share, Cell::Count(tally.objects), name]
 }
 
 pub fn accumulation_table(points: &[AccumulationPoint]) -> Table {
     let mut table = Table::new(&["retained", "objects", "address", "holder"]);
     for AccumulationPoint { holder, retained } in points {
         let address = Cell::Key(holder.object.address.to_string());
+        let path = Cell::Trail(one_line(&holder.path));
         table.rows.push(vec![
             Cell::Bytes(retained.bytes),
             Cell::Count(retained.objects),
             address,
-            Cell::Trail(one_line(&holder.path)),
+            path,
         ]);
     }
     table
 }
 
 pub fn fragmentation_table(fragmentation: &Fragmentation) -> Table {
-    let cells = |label: String, pools: &[Pool]| {
-        let sum = |value: fn(&Pool) -> u64| pools.iter().map(value).sum::<u64>();
-        let slots = sum(|pool| pool.slots);
-        let shares = [sum(|pool| pool.used_slots), sum(|pool| pool.live_slots)]
-            .map(|part| Cell::Share(part, slots));
-        [
-            [Cell::Key(label), Cell::Count(sum(|pool| pool.pages)), Cell::Count(slots)].as_slice(),
-            &shares,
-            &[Cell::Bytes(sum(|pool| pool.freeable_bytes))],
-        ]
-        .concat()
-    };
     let mut table =
         Table::new(&["slot", "pages", "slots", "occupied", "live", "compaction could free"]);
-    table.rows = fragmentation
-        .pools
-        .iter()
-        .map(|pool| cells(bytes(pool.slot_bytes.into()), std::slice::from_ref(pool)))
-        .collect();
-    table.footer.push(cells("total".to_owned(), &fragmentation.pools));
+    for pool in &fragmentation.pools {
+        table.rows.push(pool_cells(bytes(pool.slot_bytes.into()), std::slice::from_ref(pool)));
+    }
+    table.footer.push(pool_cells("total".to_owned(), &fragmentation.pools));
     table
+}
+
+/// The row for `pools` together.
+fn pool_cells(label: String, pools: &[Pool]) -> Vec<Cell> {
+    let sum = |value: fn(&Pool) -> u64| pools.iter().map(value).sum::<u64>();
+    let slots = sum(|pool| pool.slots);
+    vec![
+        Cell::Key(label),
+        Cell::Count(sum(|pool| pool.pages)),
+        Cell::Count(slots),
+        Cell::Share(sum(|pool| pool.used_slots), slots),
+        Cell::Share(sum(|pool| pool.live_slots), slots),
+        Cell::Bytes(sum(|pool| pool.freeable_bytes)),
+    ]
 }
 
 fn write_fragmentation(page: &mut Page, fragmentation: &Fragmentation) {

@@ -1,12 +1,9 @@
-//! The table of `top`, for every key.
-
-use serde::Serialize;
+//! The report of `top` on a heap dump: one table, whose columns depend on `--by`.
 
 use crate::analysis::top::{Extra, Row, Top, TopKey};
 use crate::heap::Tally;
-use crate::render::json::top::TopJson;
 use crate::render::page::{Page, objects_and_bytes};
-use crate::render::report::{Report, SCREENFUL, View};
+use crate::render::report::{SCREENFUL, View};
 use crate::render::table::{Cell, Table};
 use crate::render::write::terminal::without_end;
 use crate::util::units;
@@ -47,65 +44,52 @@ impl Top {
         [retained, own].concat()
     }
 
-    fn left_out(&self, rows: &[Row]) -> (usize, Tally) {
-        (
-            rows.len() + self.unlisted.objects as usize,
-            rows.iter().map(|row| row.tally).chain([self.unlisted]).sum(),
-        )
+    /// The number and the sum of `rows`, together with the objects too small to have got a row.
+    pub(in crate::render) fn left_out(&self, rows: &[Row]) -> (usize, Tally) {
+        let sum = rows.iter().map(|row| row.tally).chain([self.unlisted]).sum();
+        (rows.len() + self.unlisted.objects as usize, sum)
     }
 }
 
-impl Report for Top {
-    fn page(&self, view: &View) -> Page {
-        let (shown, left_out) = view.split(&self.rows, SCREENFUL);
-        let amount = |rows: &[Row]| rows.iter().map(|row| row.extra.amount()).sum();
-        let mut table = Table::new(&self.headings());
-        for row in shown {
-            let mut line =
-                self.cells(row.tally, row.extra.amount(), row.retained, name_cell(row, view));
-            match &row.extra {
-                Extra::Duplicates { sites, .. } => {
-                    line.extend(sites.first().map(|(site, _)| Cell::group(site)))
-                }
-                Extra::Object { address, .. } => {
-                    line.push(Cell::Key(address.to_string()));
-                    line.extend(row.group.site.as_ref().map(|site| Cell::Path(site.to_string())));
-                }
-                _ => {}
+pub fn page(top: &Top, view: &View) -> Page {
+    let (shown, left_out) = view.split(&top.rows, SCREENFUL);
+    let amount = |rows: &[Row]| rows.iter().map(|row| row.extra.amount()).sum();
+    let mut table = Table::new(&top.headings());
+    for row in shown {
+        let mut line = top.cells(row.tally, row.extra.amount(), row.retained, name_cell(row, view));
+        match &row.extra {
+            Extra::Duplicates { sites, .. } => {
+                line.extend(sites.first().map(|(site, _)| Cell::group(site)))
             }
-            table.rows.push(line);
+            Extra::Object { address, .. } => {
+                line.push(Cell::Key(address.to_string()));
+                line.extend(row.group.site.as_ref().map(|site| Cell::Path(site.to_string())));
+            }
+            _ => {}
         }
-        if let (rows @ 1.., tally) = self.left_out(left_out) {
-            let noun = if self.key == TopKey::Shape { "name" } else { self.key.name() };
-            table.footer.push(self.cells(tally, amount(left_out), None, Cell::more(rows, noun)));
-        }
-        let retained = self.retention.as_ref().map(|all| all.retained);
-        table.footer.push(self.cells(self.total, amount(&self.rows), retained, Cell::total()));
-        let mut page = Page::of_table(table);
-        if let Some(all) = &self.retention {
-            page.gap();
+        table.rows.push(line);
+    }
+    if let (rows @ 1.., tally) = top.left_out(left_out) {
+        let noun = if top.key == TopKey::Shape { "name" } else { top.key.name() };
+        table.footer.push(top.cells(tally, amount(left_out), None, Cell::more(rows, noun)));
+    }
+    let retained = top.retention.as_ref().map(|all| all.retained);
+    table.footer.push(top.cells(top.total, amount(&top.rows), retained, Cell::total()));
+    let mut page = Page::of_table(table);
+    if let Some(all) = &top.retention {
+        page.gap();
+        page.faint(format!(
+            "Shares are of the reachable heap, {}. Rows overlap where one retains another.",
+            units::bytes(all.reachable.bytes)
+        ));
+        if !all.garbage.is_empty() {
             page.faint(format!(
-                "Shares are of the reachable heap, {}. Rows overlap where one retains another.",
-                units::bytes(all.reachable.bytes)
+                "Garbage, which is never counted as retained: {}.",
+                objects_and_bytes(all.garbage)
             ));
-            if !all.garbage.is_empty() {
-                page.faint(format!(
-                    "Garbage, which is never counted as retained: {}.",
-                    objects_and_bytes(all.garbage)
-                ));
-            }
         }
-        page
     }
-
-    fn json(&self, view: &View) -> impl Serialize {
-        let (shown, left_out) = view.split(&self.rows, SCREENFUL);
-        TopJson::of(self, shown, self.left_out(left_out))
-    }
-
-    fn notes(&self) -> &[String] {
-        &self.notes
-    }
+    page
 }
 
 fn name_cell(row: &Row, view: &View) -> Cell {

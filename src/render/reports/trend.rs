@@ -1,11 +1,8 @@
-//! Memory over time, in the terminal and as JSON. `trend_svg` draws it.
-
-use serde::Serialize;
+//! The report of `trend`: memory over time, with charts made of block characters.
 
 use crate::analysis::trend::{Point, Trend, TrendVerdict};
-use crate::render::json::trend::TrendJson;
-use crate::render::page::{Block, Page, Tone, first_few};
-use crate::render::report::{Report, View};
+use crate::render::page::{Block, Page, first_few, prefixed};
+use crate::render::report::View;
 use crate::util::units::{self, count, counted};
 
 const CHART_ROWS: usize = 6;
@@ -13,7 +10,7 @@ const CHART_COLUMNS: usize = 64;
 const LABEL_COLUMNS: usize = 11;
 
 /// A title, the points, and how to spell a value.
-type Chart<'a> = (&'static str, &'a [Point], fn(u64) -> String);
+pub type Series<'a> = (&'static str, &'a [Point], fn(u64) -> String);
 
 impl Trend {
     pub(in crate::render) fn headline(&self) -> String {
@@ -23,11 +20,7 @@ impl Trend {
             TrendVerdict::Plateau => "Plateau: memory has levelled off",
             TrendVerdict::Unknown => "Unknown: the log cannot tell",
         };
-        let time = if self.has_clock {
-            format!(" in {}", units::duration(self.span()))
-        } else {
-            String::new()
-        };
+        let time = prefixed(" in ", self.has_clock.then(|| units::duration(self.span())));
         format!("{what} ({}{time})", counted(self.samples.len() as u64, "sample"))
     }
 
@@ -43,9 +36,9 @@ impl Trend {
         }
     }
 
-    pub(in crate::render) fn charts(&self) -> impl Iterator<Item = Chart<'_>> {
+    pub(in crate::render) fn charts(&self) -> impl Iterator<Item = Series<'_>> {
         let rss = if self.is_rss_peak { "Peak RSS" } else { "RSS" };
-        let charts: [Chart<'_>; 2] =
+        let charts: [Series<'_>; 2] =
             [(rss, &self.rss, units::bytes), ("Live slots", &self.live, count)];
         charts.into_iter().filter(|chart| !chart.1.is_empty())
     }
@@ -63,103 +56,73 @@ impl Trend {
             let kinds = gc.major.map(|major| {
                 format!(": {} minor, {} major", count(all.saturating_sub(major)), count(major))
             });
-            let forced = gc
-                .forced
-                .filter(|&forced| forced > 0)
-                .map(|forced| format!(" ({} by the recorder)", count(forced)));
-            facts.push((
-                "GC runs",
-                count(all) + &kinds.unwrap_or_default() + &forced.unwrap_or_default(),
-            ));
+            let forced = gc.forced.filter(|&forced| forced > 0);
+            let forced = forced.map(|forced| format!(" ({} by the recorder)", count(forced)));
+            let (kinds, forced) = (kinds.unwrap_or_default(), forced.unwrap_or_default());
+            facts.push(("GC runs", count(all) + &kinds + &forced));
         }
         if let Some(ms) = gc.milliseconds {
             let share =
                 self.has_clock.then(|| format!(", {:.1}% of the time", ms / 10.0 / self.span()));
-            let pause = gc
-                .longest_pause_ms
-                .map(|ms| format!("; the longest took {}", units::duration(ms / 1e3)));
-            facts.push((
-                "GC time",
-                units::duration(ms / 1e3) + &share.unwrap_or_default() + &pause.unwrap_or_default(),
-            ));
+            let pause = gc.longest_pause_ms.map(|ms| units::duration(ms / 1e3));
+            let pause = prefixed("; the longest took ", pause);
+            facts
+                .push(("GC time", units::duration(ms / 1e3) + &share.unwrap_or_default() + &pause));
         }
         for (label, causes) in [("causes", &gc.causes), ("of majors", &gc.major_causes)] {
-            let cause = |(name, times): &(String, u64)| format!("{name} {}", count(*times));
-            facts.extend(
-                (!causes.is_empty()).then(|| (label, first_few(causes.iter().map(cause), 5))),
-            );
+            let names = causes.iter().map(|(name, times)| format!("{name} {}", count(*times)));
+            facts.extend((!causes.is_empty()).then(|| (label, first_few(names, 5))));
         }
         if let Some((live, all)) = self.slots() {
-            facts.push((
-                "slots",
-                format!(
-                    "{} of {} are free at the end",
-                    units::percent(all - live, all),
-                    count(all)
-                ),
-            ));
+            let free = units::percent(all - live, all);
+            facts.push(("slots", format!("{free} of {} are free at the end", count(all))));
         }
         facts
     }
 }
 
-impl Report for Trend {
-    fn page(&self, view: &View) -> Page {
-        let mut page = Page::default();
-        page.line(Tone::Strong, self.headline());
-        self.evidence.iter().for_each(|text| page.plain(format!("  {text}")));
-        let columns = view.width.map_or(CHART_COLUMNS, |width| {
-            width.saturating_sub(LABEL_COLUMNS + 3).clamp(24, CHART_COLUMNS)
-        });
-        for (title, points, spell) in self.charts() {
-            page.heading(title);
-            let [first, last] = [0.0, self.span()].map(|moment| self.moment_in_words(moment));
-            let rest = columns.saturating_sub(first.len());
-            let axis = format!("{:LABEL_COLUMNS$}  {first}{last:>rest$}", "");
-            let mut lines = chart(points, self.span(), columns, spell);
-            lines.push(axis);
-            page.blocks.push(Block::Picture(lines));
-        }
-        page.gap();
-        self.facts().into_iter().for_each(|(label, text)| page.field(0, label, text));
-        if let Some(command) = &self.next_command {
-            page.gap();
-            page.plain("To see what holds the memory:");
-            page.plain(format!("  {command}"));
-        }
-        page
+pub fn page(trend: &Trend, view: &View) -> Page {
+    let mut page = Page::default();
+    page.heading(trend.headline());
+    trend.evidence.iter().for_each(|text| page.plain(format!("  {text}")));
+    let columns = view.width.map_or(CHART_COLUMNS, |width| {
+        width.saturating_sub(LABEL_COLUMNS + 3).clamp(24, CHART_COLUMNS)
+    });
+    for (title, points, spell) in trend.charts() {
+        page.heading(title);
+        let [first, last] = [0.0, trend.span()].map(|moment| trend.moment_in_words(moment));
+        let rest = columns.saturating_sub(first.len());
+        let axis = format!("{:LABEL_COLUMNS$}  {first}{last:>rest$}", "");
+        let mut lines = chart(points, trend.span(), columns, spell);
+        lines.push(axis);
+        page.blocks.push(Block::Picture(lines));
     }
-
-    fn json(&self, view: &View) -> impl Serialize {
-        TrendJson::of(self, self.samples.len().div_ceil(view.max_rows(usize::MAX)))
+    page.gap();
+    trend.facts().into_iter().for_each(|(label, text)| page.field(0, label, text));
+    if let Some(command) = &trend.next_command {
+        page.next_step("To see what holds the memory:", command);
     }
-
-    fn notes(&self) -> &[String] {
-        &self.notes
-    }
+    page
 }
 
 /// Rows of blocks from zero to the highest value. A column has the last value up to its time.
 fn chart(points: &[Point], span: f64, columns: usize, spell: fn(u64) -> String) -> Vec<String> {
     const BLOCKS: [char; 9] = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
     let top = points.iter().map(|point| point.1).fold(1.0, f64::max);
-    let eighths = |column: usize| {
+    let heights = Vec::from_iter((0..columns).map(|column| {
         let known =
-            points.partition_point(|point| point.0 <= span * column as f64 / (columns - 1) as f64);
+            points.partition_point(|it| it.0 <= span * column as f64 / (columns - 1) as f64);
         (points[known.saturating_sub(1)].1 / top * (8 * CHART_ROWS) as f64).round() as usize
-    };
-    let row = |row: usize| {
-        let label = if row == CHART_ROWS - 1 {
-            spell(top as u64)
-        } else if row == 0 {
-            "0".to_owned()
-        } else {
-            String::new()
+    }));
+    let mut lines = Vec::new();
+    for row in (0..CHART_ROWS).rev() {
+        let label = match row {
+            0 => "0".to_owned(),
+            _ if row == CHART_ROWS - 1 => spell(top as u64),
+            _ => String::new(),
         };
-        let blocks: String = (0..columns)
-            .map(|column| BLOCKS[eighths(column).saturating_sub(8 * row).min(8)])
-            .collect();
-        format!("{label:>LABEL_COLUMNS$} │{}", blocks.trim_end())
-    };
-    (0..CHART_ROWS).rev().map(row).collect()
+        let blocks = heights.iter().map(|eighths| BLOCKS[eighths.saturating_sub(8 * row).min(8)]);
+        lines.push(format!("{label:>LABEL_COLUMNS$} │{}", String::from_iter(blocks).trim_end()));
+    }
+    lines
 }

@@ -103,7 +103,7 @@ fn write_table(table: &Table, view: &View, out: &mut String) {
     }
 }
 
-/// Takes from the widest column that can give, until the table fits or none can.
+/// Narrows the widest column that can still be narrowed, until the table fits or none is left.
 fn column_widths(table: &Table, available: Option<usize>) -> Vec<usize> {
     let mut widths: Vec<usize> = table.headings.iter().map(|heading| heading.width()).collect();
     let mut least = widths.clone();
@@ -147,6 +147,7 @@ fn fitted(cell: &Cell, width: usize) -> String {
     }
 }
 
+/// Cuts `text` down to `width` columns, the last of which is then `…`.
 pub fn without_end(text: &str, width: usize) -> String {
     if text.width() <= width {
         return text.to_owned();
@@ -159,7 +160,8 @@ pub fn without_end(text: &str, width: usize) -> String {
     text.chars().take_while(fits).chain(['…']).collect()
 }
 
-/// Keeps the file, then the first directory (the gem), then as many of the last as fit.
+/// Drops directories until the path fits. It keeps the file, then the first directory, which names
+/// the gem, and then as many of the last directories as there is room for.
 fn without_middle_directories(path: &str, width: usize) -> String {
     let slashes: Vec<usize> = path.match_indices('/').map(|(slash, _)| slash).collect();
     let Some(&first) = slashes.first() else { return path.to_owned() };

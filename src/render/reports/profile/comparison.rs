@@ -1,11 +1,8 @@
-//! The table of methods before and after.
-
-use serde::Serialize;
+//! The report of `diff` on profiles: a table of methods before and after.
 
 use crate::analysis::profile::comparison::{Change, MethodChange, ProfileComparison, Trend};
-use crate::render::json::profile::ComparisonJson;
-use crate::render::page::{Page, Tone, first_few};
-use crate::render::report::{Report, View};
+use crate::render::page::{Page, first_few};
+use crate::render::report::View;
 use crate::render::table::{Cell, Table};
 use crate::util::units::counted;
 
@@ -46,13 +43,13 @@ impl ProfileComparison {
     }
 
     fn headline(&self) -> String {
-        let with = |trend: Trend| {
+        let mut changed = Vec::new();
+        for trend in [Trend::Slower, Trend::Faster] {
             let names = self.names(|it| it.own.trend == trend);
-            (!names.is_empty())
-                .then(|| format!("{}: {}", trend.name(), first_few(names.into_iter(), 3)))
-        };
-        let changed: Vec<String> =
-            [Trend::Slower, Trend::Faster].into_iter().filter_map(with).collect();
+            if !names.is_empty() {
+                changed.push(format!("{}: {}", trend.name(), first_few(names.into_iter(), 3)));
+            }
+        }
         let runs =
             format!("{} before and {} after", counted(self.runs[0] as u64, "run"), self.runs[1]);
         if changed.is_empty() {
@@ -63,63 +60,44 @@ impl ProfileComparison {
     }
 }
 
-impl Report for ProfileComparison {
-    fn page(&self, view: &View) -> Page {
-        let cells = |change: &Change, name: &str| {
-            let mut cells = change.means.map(|mean| Cell::Count(mean.round() as u64)).to_vec();
-            cells.extend([
-                Cell::Figure(change.size_in_words()),
-                Cell::Figure(change.interval_in_words()),
-            ]);
-            cells.extend([change.trend.name(), name].map(|text| Cell::Text(text.to_owned())));
-            cells
-        };
-        let running: Vec<&MethodChange> =
-            self.rows.iter().filter(|it| it.own.means != [0.0; 2]).collect();
-        let (shown, left_out) = view.split(&running, ROWS);
-        let mut table =
-            Table::new(&["before", "after", "change", "95% interval", "verdict", "method", "file"]);
-        table.rows = shown
-            .iter()
-            .map(|it| {
-                cells(&it.own, &it.row.name)
-                    .into_iter()
-                    .chain(it.row.place().map(Cell::Path))
-                    .collect()
-            })
-            .collect();
-        if !left_out.is_empty() {
-            table.footer.push(
-                [&vec![Cell::Empty; 5][..], &[Cell::more(left_out.len(), "method")]].concat(),
-            );
+pub fn page(comparison: &ProfileComparison, view: &View) -> Page {
+    let running: Vec<&MethodChange> =
+        comparison.rows.iter().filter(|it| it.own.means != [0.0; 2]).collect();
+    let (shown, left_out) = view.split(&running, ROWS);
+    let mut table =
+        Table::new(&["before", "after", "change", "95% interval", "verdict", "method", "file"]);
+    for MethodChange { own, row, .. } in shown {
+        let mut line = cells(own, &row.name);
+        line.extend(row.place().map(Cell::Path));
+        table.rows.push(line);
+    }
+    if !left_out.is_empty() {
+        table
+            .footer
+            .push([vec![Cell::Empty; 5], vec![Cell::more(left_out.len(), "method")]].concat());
+    }
+    table.footer.push(cells(&comparison.whole, "total"));
+    let mut page = Page::default();
+    page.heading(comparison.headline());
+    page.gap();
+    page.table(table);
+    page.gap();
+    for (label, side) in [("vanished", 1), ("appeared", 0)] {
+        let names = comparison.names(|it| it.totals[side] == 0.0);
+        if !names.is_empty() {
+            page.field(0, label, first_few(names.into_iter(), NAMED));
         }
-        table.footer.push(cells(&self.whole, "total"));
-        let mut page = Page::default();
-        page.line(Tone::Strong, self.headline());
-        page.gap();
-        page.table(table);
-        page.gap();
-        for (label, side) in [("vanished", 1), ("appeared", 0)] {
-            let names = self.names(|it| it.totals[side] == 0.0);
-            if !names.is_empty() {
-                page.field(0, label, first_few(names.into_iter(), NAMED));
-            }
-        }
-        let drift = (self.drift != 1.0).then(|| {
-            format!(
-                " Changes leave out the {} that unchanged methods share.",
-                signed_percent(self.drift - 1.0)
-            )
-        });
-        page.faint(format!("Self samples in a mean run.{}", drift.unwrap_or_default()));
-        page
     }
+    let drift = (comparison.drift != 1.0).then(|| signed_percent(comparison.drift - 1.0));
+    let drift =
+        drift.map(|it| format!(" Changes leave out the {it} that unchanged methods share."));
+    page.faint(format!("Self samples in a mean run.{}", drift.unwrap_or_default()));
+    page
+}
 
-    fn json(&self, view: &View) -> impl Serialize {
-        ComparisonJson::of(self, view.split(&self.rows, ROWS))
-    }
-
-    fn notes(&self) -> &[String] {
-        &self.notes
-    }
+fn cells(change: &Change, name: &str) -> Vec<Cell> {
+    let means = change.means.map(|mean| Cell::Count(mean.round() as u64));
+    let figures = [change.size_in_words(), change.interval_in_words()].map(Cell::Figure);
+    let words = [change.trend.name(), name].map(|text| Cell::Text(text.to_owned()));
+    [means, figures, words].concat()
 }

@@ -1,72 +1,39 @@
-//! A method's callers, callees and annotated source.
-
-use serde::Serialize;
+//! The report of `inspect` on a profile: a method's callers, callees and annotated source.
 
 use crate::analysis::profile::method::{Method, Methods, SourceLine};
 use crate::analysis::profile::top::ProfileRow;
-use crate::render::json::profile::MethodsJson;
-use crate::render::page::Page;
-use crate::render::report::{Report, View};
+use crate::render::page::{Page, count_and_share, prefixed};
+use crate::render::report::View;
 use crate::render::table::{Cell, Table};
-use crate::util::units::{count, percent};
 
 const FEW_CALLS: usize = 10;
 
-impl Report for Methods {
-    fn page(&self, view: &View) -> Page {
-        let mut page = Page::default();
-        for Method { row, callers, callees, lines } in &self.methods {
-            page.heading(
-                [Some(row.name.clone()), row.place()]
-                    .into_iter()
-                    .flatten()
-                    .collect::<Vec<_>>()
-                    .join("  "),
-            );
-            for (label, samples) in [("self", row.counts.own), ("total", row.counts.total)] {
-                page.field(
-                    0,
-                    label,
-                    format!("{} ({})", count(samples), percent(samples, self.samples)),
-                );
-            }
-            for (heading, calls) in [("called by", callers), ("calls", callees)] {
-                if !calls.is_empty() {
-                    page.gap();
-                    page.table(calls_table(heading, calls, row, view));
-                }
-            }
-            if !lines.is_empty() {
+pub fn page(found: &Methods, view: &View) -> Page {
+    let mut page = Page::default();
+    for Method { row, callers, callees, lines } in &found.methods {
+        page.heading(row.name.clone() + &prefixed("  ", row.place()));
+        page.field(0, "self", count_and_share(row.counts.own, found.samples));
+        page.field(0, "total", count_and_share(row.counts.total, found.samples));
+        for (heading, calls) in [("called by", callers), ("calls", callees)] {
+            if !calls.is_empty() {
                 page.gap();
-                page.table(source_table(lines));
+                page.table(calls_table(heading, calls, row.counts.total, view));
             }
         }
-        page
+        if !lines.is_empty() {
+            page.gap();
+            page.table(source_table(lines));
+        }
     }
-
-    fn json(&self, view: &View) -> impl Serialize {
-        MethodsJson::of(self, view.max_rows(FEW_CALLS))
-    }
-
-    fn notes(&self) -> &[String] {
-        &self.notes
-    }
+    page
 }
 
-fn calls_table(
-    heading: &'static str,
-    calls: &[(ProfileRow, u64)],
-    method: &ProfileRow,
-    view: &View,
-) -> Table {
+fn calls_table(heading: &str, calls: &[(ProfileRow, u64)], total: u64, view: &View) -> Table {
     let (shown, left_out) = view.split(calls, FEW_CALLS);
     let mut table = Table::new(&["samples", "share", heading, "file"]);
     for (row, samples) in shown {
-        let cells = [
-            Cell::Count(*samples),
-            Cell::Share(*samples, method.counts.total),
-            Cell::Text(row.name.clone()),
-        ];
+        let cells =
+            [Cell::Count(*samples), Cell::Share(*samples, total), Cell::Text(row.name.clone())];
         table.rows.push(cells.into_iter().chain(row.place().map(Cell::Path)).collect());
     }
     if !left_out.is_empty() {

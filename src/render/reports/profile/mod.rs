@@ -1,6 +1,6 @@
-//! Reports on profiles.
+//! The pages of `summary`, `top`, `inspect` and `diff` on profiles.
 
-mod comparison;
-mod method;
-mod summary;
+pub mod comparison;
+pub mod method;
+pub mod summary;
 pub mod top;
