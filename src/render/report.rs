@@ -33,7 +33,7 @@ impl View {
         matches!(self.format, Format::Text | Format::Markdown)
     }
 
-    /// How many rows to show. Unless told, people get `screenful` and programs get all.
+    /// How many rows to show. Without `--limit`, people get `screenful` and programs get all.
     pub fn max_rows(&self, screenful: usize) -> usize {
         match self.limit {
             None if self.is_for_people() => screenful,
@@ -42,7 +42,7 @@ impl View {
         }
     }
 
-    /// Like `max_rows`, for lists that can be as long as the heap: programs too get `few` unless told.
+    /// Like `max_rows`, for lists that can be as long as the heap: `few` is the default in every format.
     pub fn max_of_many(&self, few: usize) -> usize {
         Self { format: Format::Text, ..*self }.max_rows(few)
     }

@@ -82,6 +82,11 @@ struct Function {
     start_line: i64,
 }
 
+/// A line of a frame. pprof's ids start at 1.
+fn location((id, (frame, line)): (u32, (FrameId, i64))) -> Location {
+    Location { id, mapping: 1, lines: vec![Line { function: frame + 1, line }] }
+}
+
 pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     let mut strings: Interner<String> = Interner::default();
     strings.intern("");
@@ -106,11 +111,6 @@ pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
         values: vec![samples],
     });
     let samples = samples.collect();
-    let location = |(id, (frame, line)): (u32, (FrameId, i64))| Location {
-        id,
-        mapping: 1,
-        lines: vec![Line { function: frame + 1, line }],
-    };
     let document = Document {
         sample_types,
         samples,

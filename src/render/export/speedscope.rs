@@ -2,18 +2,24 @@
 
 use std::io::{self, Write};
 
-use serde_json::{Value, json};
+use serde::Serialize;
+use serde_json::to_string;
 
-use crate::profile::{Frame, Profile};
+use crate::profile::Profile;
+
+#[derive(Serialize)]
+struct Frame<'a> {
+    name: &'a str,
+    file: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    line: Option<i64>,
+}
 
 /// Samples are in the order of time if the profile has a timeline. They are written one by one,
 /// since their stacks can take far more memory than the profile.
 pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
-    let frame = |frame: &Frame| {
-        let mut keys = json!({"name": frame.name, "file": frame.path});
-        frame.line.into_iter().for_each(|line| keys["line"] = line.into());
-        keys
-    };
+    let frames =
+        profile.frames.iter().map(|it| Frame { name: &it.name, file: &it.path, line: it.line });
     let summed: Vec<_> = profile.stacks.sampled().collect();
     let records =
         || profile.timeline.as_ref().unwrap_or(&summed).iter().filter(|record| record.0 != 0);
@@ -21,11 +27,11 @@ pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     write!(
         out,
         r#"{{"$schema":"https://www.speedscope.app/file-format-schema.json","exporter":"heapscope","shared":{{"frames":{}}},"profiles":[{{"type":"sampled","name":{},"unit":"{}","startValue":0,"endValue":{},"weights":{},"samples":["#,
-        profile.frames.iter().map(frame).collect::<Value>(),
-        json!(profile.mode_in_words()),
+        to_string(&Vec::from_iter(frames))?,
+        to_string(&profile.mode_in_words())?,
         if profile.unit() == "bytes" { "bytes" } else { "none" },
         weights.iter().sum::<u64>(),
-        json!(weights),
+        to_string(&weights)?,
     )?;
     for (index, &(node, _)) in records().enumerate() {
         out.write_all(if index == 0 { b"" } else { b"," })?;

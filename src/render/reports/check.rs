@@ -54,7 +54,7 @@ impl RuleResult {
         }
     }
 
-    /// All that there is to say after [`Self::in_words`].
+    /// The lines that follow [`Self::in_words`]: remarks, contributors and a command to run.
     pub(in crate::render) fn details(&self) -> Vec<String> {
         let contributors = self.contributors.iter().map(Contributor::in_words);
         let command = self.command.iter().map(|command| format!("look further: {command}"));

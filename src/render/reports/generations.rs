@@ -79,8 +79,8 @@ pub fn biggest(counts: &GenerationCounts, view: &View) -> (Vec<Row>, Vec<Row>) {
 /// the rows, since boot can take up many of the early ones.
 pub fn full_scale(values: impl Iterator<Item = u64>) -> u64 {
     const OUTLIER_FACTOR: u64 = 4;
-    /// A full bar is at least this fraction of the largest value. Otherwise the few objects that
-    /// a healthy process leaves would get long bars, and look like a leak.
+    /// The largest value is at most this many full bars. Otherwise the few objects that a healthy
+    /// process leaves would get long bars, and look like a leak.
     const MAX_ZOOM: u64 = 500;
     let values: Vec<u64> = values.collect();
     let mut later = values[values.len() / 2..].to_vec();

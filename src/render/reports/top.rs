@@ -44,7 +44,7 @@ impl Top {
         [retained, own].concat()
     }
 
-    /// The number and the sum of `rows`, together with the objects too small to have got a row.
+    /// The number and the sum of `rows`, together with the objects that the analysis gave no row.
     pub(in crate::render) fn left_out(&self, rows: &[Row]) -> (usize, Tally) {
         let sum = rows.iter().map(|row| row.tally).chain([self.unlisted]).sum();
         (rows.len() + self.unlisted.objects as usize, sum)

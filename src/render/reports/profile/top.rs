@@ -25,22 +25,24 @@ impl ProfileTop {
             });
             table.rows.push(cells);
         }
-        let footer = |own: u64, name: Cell| {
-            [&self.amount(own)[..], &[Cell::Empty, Cell::Empty, name]].concat()
-        };
         if !left_out.is_empty() {
             table
                 .footer
-                .push(footer(own_sum(left_out), Cell::more(left_out.len(), self.key.name())));
+                .push(self.footer(own_sum(left_out), Cell::more(left_out.len(), self.key.name())));
         }
         let outside = self.samples.saturating_sub(own_sum(&self.rows));
         if outside > 0 {
             let reason = self.chosen_by.as_ref().map(|flags| format!("(left out by {flags})"));
             let reason = reason.unwrap_or("(no frame)".to_owned());
-            table.footer.push(footer(outside, Cell::Text(reason)));
+            table.footer.push(self.footer(outside, Cell::Text(reason)));
         }
-        table.footer.push(footer(self.samples, Cell::total()));
+        table.footer.push(self.footer(self.samples, Cell::total()));
         table
+    }
+
+    /// A row of the footer, which has no total: the totals of several rows overlap.
+    fn footer(&self, own: u64, name: Cell) -> Vec<Cell> {
+        [&self.amount(own)[..], &[Cell::Empty, Cell::Empty, name]].concat()
     }
 
     /// The cells for a number of samples or bytes, and for its share of the profile.
