@@ -1,4 +1,5 @@
-//! One binary for all parsers, since each would take minutes to link. `PARSER` chooses.
+//! The fuzz target that `fuzz/run` starts. The variable `PARSER` chooses the parser, since a binary
+//! for each would take minutes to link. Its manifest is in `.package/`.
 #![no_main]
 
 use std::sync::LazyLock;

@@ -11,6 +11,7 @@ mod flame;
 mod generations;
 mod golden;
 mod graph;
+mod install;
 mod leaks;
 mod live;
 mod pages;
