@@ -62,7 +62,11 @@ impl Reading {
     /// How many skipped lines are named.
     pub const NAMED_LINES: usize = 3;
 
-    /// A line that could not be read is skipped, or without its end is where the input was cut.
+    pub fn new(path: &str) -> Self {
+        Self { path: path.to_owned(), ..Self::default() }
+    }
+
+    /// Counts an unreadable line as skipped. If it has no line end, marks the input as cut instead.
     pub fn reject(&mut self, line: &Line<'_>) {
         if !line.is_whole {
             self.cut = true;

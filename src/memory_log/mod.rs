@@ -1,5 +1,8 @@
-//! Reads logs of the collector's counters: a recording's, gc_tracer's, `GC::Profiler`'s, and lines
-//! of `GC.stat` in any spelling.
+//! Reads logs of the garbage collector's counters into one [`GcLog`]: a recording's, gc_tracer's,
+//! `GC::Profiler`'s, and lines of `GC.stat` in any spelling.
+//!
+//! To add a log format, write a file here with a [`LineReader`] and a `FORMAT`, and list that in
+//! [`FORMATS`]. To accept another name for a counter in the existing formats, add it to [`setter`].
 
 mod profiler;
 mod stat_lines;
@@ -10,10 +13,21 @@ use std::collections::BTreeMap;
 use crate::input::{Content, Line, ProfileFormat, Reading, Source, for_each_line};
 use crate::util::error::{Error, Result};
 
+/// Every log format. The first that recognises an input reads it, so the loosest comes last.
+const FORMATS: &[Format] = &[tracer::FORMAT, profiler::FORMAT, stat_lines::FORMAT];
+
+const NO_COUNTERS: &str = "found no GC counters; `trend` reads a recording, a gc_tracer log, GC::Profiler.report, or lines written by\n  puts GC.stat.to_json";
+
+struct Format {
+    /// Whether a log is in this format, judged by its first lines.
+    recognises: fn(head: &str) -> bool,
+    new_reader: fn() -> Box<dyn LineReader>,
+}
+
 #[derive(Debug, Default)]
 pub struct GcLog {
     pub samples: Vec<Sample>,
-    /// Collections by their cause, and major ones by theirs, as far as the log saw them.
+    /// How many of the logged collections had each cause, and the same for major collections.
     pub causes: BTreeMap<String, u64>,
     pub major_causes: BTreeMap<String, u64>,
     /// In milliseconds.
@@ -46,7 +60,8 @@ pub struct Sample {
 
 type Setter = fn(&mut Sample, u64);
 
-/// For a key of `GC.stat` in any Ruby, or one that is often logged beside them.
+/// How to store the counter named `key`: a key of `GC.stat` in any version of Ruby, or one that is
+/// often logged beside those.
 fn setter(key: &str) -> Option<Setter> {
     Some(match key {
         "count" => |sample, value| sample.collections = Some(value),
@@ -75,39 +90,25 @@ fn setter(key: &str) -> Option<Setter> {
     })
 }
 
-/// Is given each line in turn, with whether a line end followed it.
+/// Reads one log format, a line at a time.
 trait LineReader {
-    /// Says whether the line was understood, or is no concern of this format.
+    /// Adds what the line says to `log`. `is_whole` is false for a last line with no line end.
+    /// Returns false for a damaged line; other output of the program is passed over with true.
     fn line(&mut self, text: &str, is_whole: bool, log: &mut GcLog) -> bool;
 
+    /// Called after the last line.
     fn finish(&mut self, _log: &mut GcLog) {}
 }
 
 impl GcLog {
     pub fn read(source: Source) -> Result<Self> {
         let path = source.name.clone();
-        let refusal = match source.content() {
-            Content::Dump => Some("this is a heap dump, not a log; `heapscope leaks` judges one"),
-            Content::Profile(format) if format != ProfileFormat::Folded => {
-                Some("this is a profile, not a log; `heapscope top` reads one")
-            }
-            Content::Empty => Some("it is empty; has the program written to it yet?"),
-            Content::Unreadable(advice) => Some(advice),
-            _ => None,
-        };
-        refusal.map_or(Ok(()), |problem| Err(Error::input(&path, problem)))?;
+        refuse_other_content(&source)?;
+        let no_counters = || Error::input(&path, NO_COUNTERS);
         let head = String::from_utf8_lossy(source.head()).replace('\r', "\n");
-        let mut reader: Box<dyn LineReader> = if head.lines().any(tracer::is_header) {
-            Box::new(tracer::Tracer::default())
-        } else if head.contains("Invoke Time(sec)") {
-            Box::new(profiler::Profiler::default())
-        } else {
-            Box::new(stat_lines::StatLines::default())
-        };
-        let mut log = Self {
-            reading: Reading { path: path.clone(), ..Reading::default() },
-            ..Self::default()
-        };
+        let format = FORMATS.iter().find(|format| (format.recognises)(&head));
+        let mut reader = (format.ok_or_else(no_counters)?.new_reader)();
+        let mut log = Self { reading: Reading::new(&path), ..Self::default() };
         let (stream, cut) = source.into_stream();
         let visit = |line: Line<'_>| {
             if !reader.line(&String::from_utf8_lossy(line.text), line.is_whole, &mut log) {
@@ -118,22 +119,31 @@ impl GcLog {
         reader.finish(&mut log);
         log.reading.cut |= cut.is_raised();
         if log.samples.is_empty() {
-            let problem = "found no GC counters; `trend` reads a recording, a gc_tracer log, GC::Profiler.report, or lines written by\n  puts GC.stat.to_json";
-            return Err(Error::input(&path, problem));
+            return Err(no_counters());
         }
         log.samples.iter_mut().for_each(Sample::settle_rss_unit);
         Ok(log)
     }
 
     fn note_cause(&mut self, cause: Option<&str>, major_cause: Option<&str>) {
+        const NO_CAUSE: [&str; 5] = ["", "0", "0.0", "nil", "null"];
         for (counts, cause) in [(&mut self.causes, cause), (&mut self.major_causes, major_cause)] {
-            if let Some(cause) =
-                cause.filter(|&cause| !matches!(cause, "" | "0" | "0.0" | "nil" | "null"))
-            {
+            if let Some(cause) = cause.filter(|cause| !NO_CAUSE.contains(cause)) {
                 *counts.entry(cause.to_owned()).or_default() += 1;
             }
         }
     }
+}
+
+fn refuse_other_content(source: &Source) -> Result<()> {
+    let problem = match source.content() {
+        Content::Other | Content::Profile(ProfileFormat::Folded) => return Ok(()),
+        Content::Dump => "this is a heap dump, not a log; `heapscope leaks` judges one",
+        Content::Profile(_) => "this is a profile, not a log; `heapscope top` reads one",
+        Content::Empty => "it is empty; has the program written to it yet?",
+        Content::Unreadable(advice) => advice,
+    };
+    Err(Error::input(&source.name, problem))
 }
 
 impl Sample {

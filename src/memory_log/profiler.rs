@@ -1,15 +1,22 @@
-//! The text of `GC::Profiler.report`.
+//! Reads the table that `GC::Profiler.report` prints, with a row for each collection.
 
-use super::{GcLog, LineReader, Sample};
+use super::{Format, GcLog, LineReader, Sample};
+
+pub const FORMAT: Format =
+    Format { recognises: has_heading, new_reader: || Box::<Profiler>::default() };
 
 /// The report counts every slot as this, even where slots vary in size.
 const SLOT_BYTES: f64 = 40.0;
 
 #[derive(Default)]
-pub struct Profiler {
+struct Profiler {
     is_in_table: bool,
-    /// The CPU time of the last row. Reports repeat their rows unless the profiler is cleared.
+    /// The CPU time and index of the last row. Reports repeat their rows unless the profiler is cleared.
     latest: Option<(f64, f64)>,
+}
+
+fn has_heading(text: &str) -> bool {
+    text.contains("Invoke Time(sec)")
 }
 
 impl LineReader for Profiler {
@@ -38,7 +45,7 @@ impl LineReader for Profiler {
             }
             Some(_) => !self.is_in_table,
             None => {
-                self.is_in_table |= text.contains("Invoke Time(sec)");
+                self.is_in_table |= has_heading(text);
                 // A build with more detail goes on to another table.
                 self.is_in_table &= !text.contains("More detail");
                 is_whole || !text.starts_with(' ')

@@ -1,12 +1,17 @@
-//! gc_tracer's table: a header, then a row for each event.
+//! Reads the log of the gc_tracer gem: a header, then a row for each event of the collector.
 
-use super::{GcLog, LineReader, Sample, setter};
+use super::{Format, GcLog, LineReader, Sample, setter};
+
+pub const FORMAT: Format = Format {
+    recognises: |head| head.lines().any(is_header),
+    new_reader: || Box::<Tracer>::default(),
+};
 
 /// `tick` is Unix microseconds unless the log was set otherwise. These are the years 2001 to 2286.
 const CLOCK: std::ops::Range<u64> = 1_000_000_000_000_000..10_000_000_000_000_000;
 
 #[derive(Default)]
-pub struct Tracer {
+struct Tracer {
     columns: Vec<String>,
     /// When the collector last stopped the program.
     entered: Option<f64>,
@@ -25,7 +30,7 @@ fn count(cell: &str) -> Option<u64> {
     cell.parse().ok().or_else(|| cell.parse().ok().filter(is_count).map(|value| value as u64))
 }
 
-pub fn is_header(line: &str) -> bool {
+fn is_header(line: &str) -> bool {
     let cells = cells(line);
     ["type", "tick"].iter().all(|name| cells.iter().any(|cell| cell.eq_ignore_ascii_case(name)))
 }
@@ -47,15 +52,13 @@ impl LineReader for Tracer {
         if row.len() <= needed {
             return false;
         }
-        let cell = |name: &str| {
-            self.columns.iter().position(|it| it == name).and_then(|at| row.get(at).copied())
-        };
+        let named = || self.columns.iter().zip(row.iter().copied());
+        let cell = |name: &str| named().find(|(column, _)| *column == name).map(|(_, cell)| cell);
         let tick = cell("tick").and_then(count).filter(|tick| CLOCK.contains(tick));
         let mut sample =
             Sample { seconds: tick.map(|tick| tick as f64 / 1e6), ..Sample::default() };
-        for (set, value) in
-            self.columns.iter().zip(&row).filter_map(|(name, value)| Some((setter(name)?, value)))
-        {
+        for (name, value) in named() {
+            let Some(set) = setter(name) else { continue };
             let Some(value) = count(value) else { return false };
             set(&mut sample, value);
         }
