@@ -1,4 +1,5 @@
-//! The baseline file: sorted JSON with one row a line, and nothing in it of one machine or process.
+//! Reads and writes the baseline file. It is sorted JSON with one row a line, so that it diffs
+//! well, and has nothing in it that belongs to one machine or process.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -55,37 +56,25 @@ impl Baseline {
             }
         }
         let samples = runs.iter().map(|run| run.samples).collect();
-        let profile = ProfileBaseline {
-            mode: runs[0].mode.clone(),
-            interval: runs[0].interval,
-            samples,
-            files,
-        };
-        Self {
-            heapscope_baseline: VERSION,
-            heap: None,
-            profile: Some(profile),
-            path: String::new(),
-        }
+        let (mode, interval) = (runs[0].mode.clone(), runs[0].interval);
+        let profile = Some(ProfileBaseline { mode, interval, samples, files });
+        Self { heapscope_baseline: VERSION, heap: None, profile, path: String::new() }
     }
 
     pub fn read(path: &Path) -> Result<Self> {
         let name = path.display().to_string();
         if !path.exists() {
-            return Err(Error::input(&name, format!("there is no such baseline; {HOW_TO_SAVE}")));
+            return Err(refusal(&name, "there is no such baseline"));
         }
         let text = read_text(path)?;
-        let refuse = |error: serde_json::Error| {
-            Error::input(&name, format!("this is not a whole baseline ({error}); {HOW_TO_SAVE}"))
-        };
-        let document: serde_json::Value = serde_json::from_str(&text).map_err(refuse)?;
+        let broken = |error| refusal(&name, &format!("this is not a whole baseline ({error})"));
+        let document: serde_json::Value = serde_json::from_str(&text).map_err(broken)?;
         if document["heapscope_baseline"].as_u64().is_some_and(|version| version != VERSION) {
-            return Err(Error::input(
-                &name,
-                format!("this heapscope reads version {VERSION} of baselines only; upgrade it"),
-            ));
+            let problem =
+                format!("this heapscope reads version {VERSION} of baselines only; upgrade it");
+            return Err(Error::input(&name, problem));
         }
-        Ok(Self { path: name.clone(), ..serde_json::from_str(&text).map_err(refuse)? })
+        Ok(Self { path: name.clone(), ..serde_json::from_str(&text).map_err(broken)? })
     }
 
     pub fn to_text(&self) -> String {
@@ -103,42 +92,38 @@ impl Baseline {
     }
 
     pub(super) fn heap(&self) -> Result<&HeapBaseline> {
-        self.heap.as_ref().ok_or_else(|| {
-            Error::input(&self.path, format!("this baseline is not of a heap dump; {HOW_TO_SAVE}"))
-        })
+        self.heap.as_ref().ok_or_else(|| refusal(&self.path, "this baseline is not of a heap dump"))
     }
 
     pub(super) fn runs(&self) -> Result<Vec<Run>> {
-        let refuse = |problem: &str| Error::input(&self.path, format!("{problem}; {HOW_TO_SAVE}"));
-        let profile =
+        let refuse = |problem| refusal(&self.path, problem);
+        let ProfileBaseline { mode, interval, samples, files } =
             self.profile.as_ref().ok_or_else(|| refuse("this baseline is not of profiles"))?;
-        let methods = || {
-            profile
-                .files
-                .iter()
-                .flat_map(|(file, methods)| methods.iter().map(move |method| (file, method)))
-        };
-        if profile.samples.is_empty()
-            || methods().any(|(_, (_, own))| own.len() != profile.samples.len())
-        {
+        let mut lists = files.values().flat_map(BTreeMap::values);
+        if samples.is_empty() || lists.any(|own| own.len() != samples.len()) {
             return Err(refuse("the baseline's methods do not have a number for each run"));
         }
-        let run = |(index, &samples): (usize, &u64)| {
-            let method = |(file, (name, own)): (&String, (&String, &Vec<u64>))| {
-                let counts = Counts { own: own[index], total: own[index] };
-                (
-                    (name.clone(), file.clone()),
-                    ProfileRow { name: name.clone(), counts, ..ProfileRow::default() },
-                )
-            };
-            Run {
-                mode: profile.mode.clone(),
-                interval: profile.interval,
-                origin: self.path.clone(),
-                samples,
-                methods: methods().map(method).collect(),
-            }
+        let blank = Run {
+            mode: mode.clone(),
+            interval: *interval,
+            origin: self.path.clone(),
+            ..Run::default()
         };
-        Ok(profile.samples.iter().enumerate().map(run).collect())
+        let mut runs =
+            Vec::from_iter(samples.iter().map(|&samples| Run { samples, ..blank.clone() }));
+        for (file, methods) in files {
+            for (name, own_by_run) in methods {
+                for (run, &own) in runs.iter_mut().zip(own_by_run) {
+                    let counts = Counts { own, total: own };
+                    let row = ProfileRow { name: name.clone(), counts, ..ProfileRow::default() };
+                    run.methods.insert((name.clone(), file.clone()), row);
+                }
+            }
+        }
+        Ok(runs)
     }
+}
+
+fn refusal(path: &str, problem: &str) -> Error {
+    Error::input(path, format!("{problem}; {HOW_TO_SAVE}"))
 }

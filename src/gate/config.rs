@@ -48,32 +48,22 @@ const ACCEPT_KEYS: [&str; 3] = ["fingerprint", "pattern", "reason"];
 
 pub fn read_config(path: &Path) -> Result<Rules> {
     let text = read_text(path)?;
-    let refuse = |Flaw(offset, problem)| {
-        let line = 1 + text.as_bytes()[..offset.min(text.len())]
-            .iter()
-            .filter(|&&byte| byte == b'\n')
-            .count();
+    let mut rules = rules(&text).map_err(|Flaw(offset, problem)| {
+        let line = 1 + text.bytes().take(offset).filter(|&byte| byte == b'\n').count();
         Error::input(&format!("{}:{line}", path.display()), problem)
-    };
-    let table = DeTable::parse(&text).map_err(|error| {
-        let advice = "sizes and percentages go in quotes, as in max-bytes = \"200MB\"";
-        refuse(Flaw(
-            error.span().map_or(0, |span| span.start),
-            format!("{}; {advice}", error.message()),
-        ))
     })?;
-    let mut rules = rules(table.get_ref()).map_err(refuse)?;
     rules.baseline =
         rules.baseline.map(|baseline| path.parent().unwrap_or(Path::new("")).join(baseline));
     Ok(rules)
 }
 
-/// Where in the text, and what.
+/// A mistake in the file: its offset in bytes, and what is wrong.
 struct Flaw(usize, String);
 
 type Checked<T> = std::result::Result<T, Flaw>;
 type Parser<T> = fn(&str) -> std::result::Result<T, String>;
 
+/// One table of the file, whose keys are all known. `start` is its offset in the text.
 struct Section<'a> {
     start: usize,
     entries: Vec<(&'static str, &'a Spanned<DeValue<'a>>)>,
@@ -86,20 +76,8 @@ impl<'a> Section<'a> {
         for (key, value) in table {
             let name = key.get_ref().replace('_', "-");
             let Some(&name) = known.iter().find(|&&known| known == name) else {
-                let advice = match nearest(&name, known.iter().map(|&it| it.to_owned())).first() {
-                    _ if TOP_KEYS.contains(&name.as_str()) => {
-                        "move it above the first [[…]] table".to_owned()
-                    }
-                    _ if BUDGET_KEYS.contains(&name.as_str()) => {
-                        "put it in a [[budget]] table".to_owned()
-                    }
-                    Some(near) => format!("did you mean `{near}`?"),
-                    None => format!("the keys here are {}", known.join(", ")),
-                };
-                return Err(Flaw(
-                    key.span().start,
-                    format!("unknown key `{}`; {advice}", key.get_ref()),
-                ));
+                let problem = format!("unknown key `{}`; {}", key.get_ref(), advice(&name, known));
+                return Err(Flaw(key.span().start, problem));
             };
             if entries.iter().any(|entry| entry.0 == name) {
                 return Err(Flaw(key.span().start, format!("`{name}` is given twice; remove one")));
@@ -117,14 +95,14 @@ impl<'a> Section<'a> {
         self.get(key).map(|value| scalar(key, value, parse)).transpose()
     }
 
-    /// One value, or a list of them.
+    /// The key's value, or each of them if it has a list.
+    fn values(&self, key: &str) -> &'a [Spanned<DeValue<'a>>] {
+        let Some(value) = self.get(key) else { return &[] };
+        value.get_ref().as_array().map_or(std::slice::from_ref(value), |values| values)
+    }
+
     fn many<T>(&self, key: &str, parse: Parser<T>) -> Checked<Vec<T>> {
-        match self.get(key).map(|value| (value, value.get_ref())) {
-            Some((_, DeValue::Array(values))) => {
-                values.iter().map(|value| scalar(key, value, parse)).collect()
-            }
-            _ => self.one(key, parse).map(Vec::from_iter),
-        }
+        self.values(key).iter().map(|value| scalar(key, value, parse)).collect()
     }
 
     fn switch(&self, key: &str) -> Checked<bool> {
@@ -133,22 +111,26 @@ impl<'a> Section<'a> {
     }
 
     fn tables(&self, key: &str, known: &[&'static str]) -> Checked<Vec<Self>> {
-        let table = |value: &'a Spanned<DeValue<'a>>| match value.get_ref() {
+        let problem = || format!("`{key}` must be a table; begin each with [[{key}]]");
+        let tables = self.values(key).iter().map(|value| match value.get_ref() {
             DeValue::Table(table) => Self::new(table, value.span().start, known),
-            _ => Err(Flaw(
-                value.span().start,
-                format!("`{key}` must be a table; begin each with [[{key}]]"),
-            )),
-        };
-        match self.get(key).map(|value| (value, value.get_ref())) {
-            None => Ok(Vec::new()),
-            Some((_, DeValue::Array(values))) => values.iter().map(table).collect(),
-            Some((value, _)) => Ok(vec![table(value)?]),
-        }
+            _ => Err(Flaw(value.span().start, problem())),
+        });
+        tables.collect()
     }
 
     fn flaw<T>(&self, problem: &str) -> Checked<T> {
         Err(Flaw(self.start, problem.to_owned()))
+    }
+}
+
+/// What to do about a key that is not among the `known` ones of its table.
+fn advice(key: &str, known: &[&str]) -> String {
+    match nearest(key, known.iter().map(|&it| it.to_owned())).first() {
+        _ if TOP_KEYS.contains(&key) => "move it above the first [[…]] table".to_owned(),
+        _ if BUDGET_KEYS.contains(&key) => "put it in a [[budget]] table".to_owned(),
+        Some(near) => format!("did you mean `{near}`?"),
+        None => format!("the keys here are {}", known.join(", ")),
     }
 }
 
@@ -169,36 +151,39 @@ fn text(text: &str) -> std::result::Result<String, String> {
         .ok_or_else(|| "expected some text".to_owned())
 }
 
-fn rules(table: &DeTable<'_>) -> Checked<Rules> {
+fn on_unknown(text: &str) -> std::result::Result<OnUnknown, String> {
+    match text {
+        "pass" => Ok(OnUnknown::Pass),
+        "fail" => Ok(OnUnknown::Fail),
+        _ => Err("expected \"pass\" or \"fail\"".to_owned()),
+    }
+}
+
+fn rules(source: &str) -> Checked<Rules> {
+    let table = DeTable::parse(source).map(Spanned::into_inner).map_err(|error| {
+        let advice = "sizes and percentages go in quotes, as in max-bytes = \"200MB\"";
+        Flaw(error.span().map_or(0, |span| span.start), format!("{}; {advice}", error.message()))
+    })?;
     // A later version's keys would be unknown here, so the version is looked at first.
     if let Some((_, value)) = table.iter().find(|(key, _)| key.get_ref() == "version")
         && scalar("version", value, parse_count)? != VERSION
     {
-        return Err(Flaw(
-            value.span().start,
-            format!("this heapscope reads version {VERSION} only; upgrade it"),
-        ));
+        let problem = format!("this heapscope reads version {VERSION} only; upgrade it");
+        return Err(Flaw(value.span().start, problem));
     }
-    let top = Section::new(table, 0, &TOP_KEYS)?;
-    let on_unknown = |text: &str| match text {
-        "pass" => Ok(OnUnknown::Pass),
-        "fail" => Ok(OnUnknown::Fail),
-        _ => Err("expected \"pass\" or \"fail\"".to_owned()),
-    };
+    let top = Section::new(&table, 0, &TOP_KEYS)?;
     let mut rules = Rules {
         no_leaks: top.switch("no-leaks")?,
         on_unknown: top.one("on-unknown", on_unknown)?.unwrap_or_default(),
         min_bytes: top.one("min-bytes", parse_bytes)?,
-        accepted: top
-            .tables("accept", &ACCEPT_KEYS)?
-            .iter()
-            .map(accepted)
-            .collect::<Checked<_>>()?,
         baseline: top.one("baseline", text)?.map(Into::into),
         max_growth: top.one("max-growth", parse_percent)?,
         growth_floor: top.one("growth-floor", parse_bytes)?,
         ..Rules::default()
     };
+    for section in top.tables("accept", &ACCEPT_KEYS)? {
+        rules.accepted.push(accepted(&section)?);
+    }
     add_budgets(&top, &mut rules)?;
     if let max_share @ Some(_) = top.one("max-gc-share", parse_percent)? {
         rules.profile_budgets.push(ProfileBudget {
@@ -216,7 +201,7 @@ fn rules(table: &DeTable<'_>) -> Checked<Rules> {
     Ok(rules)
 }
 
-/// Says whether the section has a limit.
+/// Adds the section's limits to `rules`, and returns whether it has any.
 fn add_budgets(section: &Section<'_>, rules: &mut Rules) -> Checked<bool> {
     let has = |keys: &[&str]| keys.iter().any(|key| section.get(key).is_some());
     let (is_for_heap, is_for_profile) =
@@ -234,13 +219,11 @@ fn add_budgets(section: &Section<'_>, rules: &mut Rules) -> Checked<bool> {
             gems: section.many("gem", text)?,
             types: section.many("type", text)?,
         };
-        let (max_bytes, max_objects) =
-            (section.one("max-bytes", parse_bytes)?, section.one("max-objects", parse_count)?);
         rules.heap_budgets.push(HeapBudget {
             filter,
+            max_bytes: section.one("max-bytes", parse_bytes)?,
+            max_objects: section.one("max-objects", parse_count)?,
             retained: section.switch("retained")?,
-            max_bytes,
-            max_objects,
         });
     }
     if is_for_profile {
@@ -254,15 +237,11 @@ fn add_budgets(section: &Section<'_>, rules: &mut Rules) -> Checked<bool> {
             (Some(method), None) => Subject::Method(method),
             (None, gem) => gem.map_or(Subject::Any, Subject::Gem),
         };
-        let (max_share, max_allocations) = (
-            section.one("max-share", parse_percent)?,
-            section.one("max-allocations", parse_count)?,
-        );
         rules.profile_budgets.push(ProfileBudget {
             subject,
+            max_share: section.one("max-share", parse_percent)?,
+            max_allocations: section.one("max-allocations", parse_count)?,
             is_self: section.switch("self")?,
-            max_share,
-            max_allocations,
         });
     }
     Ok(is_for_heap || is_for_profile)

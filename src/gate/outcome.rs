@@ -1,4 +1,4 @@
-//! How each rule fared, with what a reader of the build log needs to act on it.
+//! Holds the result of each rule of a check, with what a reader of the build log needs to act on it.
 
 use crate::analysis::leaks::{Suspect, Verdict};
 use crate::heap::Site;
@@ -43,7 +43,7 @@ pub struct RuleResult {
     pub remarks: Vec<String>,
     /// Biggest first; only for a failure.
     pub contributors: Vec<Contributor>,
-    /// To look further.
+    /// A heapscope command that shows more about the failure.
     pub command: Option<String>,
     /// For `no-leaks`, with the suspects that are not accepted.
     pub verdict: Option<(Verdict, Vec<Suspect>)>,

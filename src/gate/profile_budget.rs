@@ -1,4 +1,4 @@
-//! `max-share`, `max-gc-share` and `max-allocations`.
+//! Checks a profile against the rules `max-share`, `max-gc-share` and `max-allocations`.
 
 use wildmatch::WildMatch;
 
@@ -6,9 +6,10 @@ use super::outcome::{Amount, Contributor, RuleResult};
 use super::rules::{ProfileBudget, Subject};
 use crate::heap::Site;
 use crate::profile::{Frame, FrameId, Profile};
+use crate::ruby::Package;
 use crate::select::filter::nearest;
 use crate::select::grouping::ranked;
-use crate::util::error::{Error, Result};
+use crate::util::error::Result;
 use crate::util::shell::word;
 use crate::util::units::ratio;
 
@@ -18,31 +19,20 @@ pub fn top_command(profile: &Profile) -> String {
 }
 
 pub fn judge(budget: &ProfileBudget, profile: &Profile) -> Result<Vec<RuleResult>> {
-    let (is_chosen, miss) = choose(&budget.subject, profile);
+    let is_chosen = choose(&budget.subject, profile);
+    let miss = if is_chosen.contains(&true) { None } else { miss(&budget.subject, profile) };
     let counts = profile.counts_by(1, |frame| is_chosen[frame as usize].then_some(0))[0];
     let chosen = if budget.is_self { counts.own } else { counts.total };
     let under = samples_under(profile, &is_chosen, budget.is_self);
-    let (name, focus) = match &budget.subject {
-        Subject::Any => ("the profile".to_owned(), None),
-        Subject::Gc => ("garbage collection".to_owned(), None),
-        Subject::Method(pattern) => (pattern.to_string(), Some(pattern.to_string())),
-        Subject::Gem(gem) => (
-            format!("gem {gem}"),
-            (gem != "app" && gem != "ruby").then(|| format!("/{}", gem.replace('*', ".*"))),
-        ),
-    };
-    let name = name + if budget.is_self { ", self" } else { "" };
-    let focus = focus
-        .filter(|_| profile.has_all_stacks)
-        .map(|it| format!(" --focus {}", word(&it)))
-        .unwrap_or_default();
-    let command = top_command(profile) + &focus;
+    let name = name_of(&budget.subject) + if budget.is_self { ", self" } else { "" };
+    let command = top_command(profile) + &focus_flag(&budget.subject, profile).unwrap_or_default();
     let explain = |mut result: RuleResult, amount: &dyn Fn(u64) -> Amount| {
         result.remarks.extend(miss.clone());
         result.explained(command.clone(), || {
             under.iter().map(|&(id, own)| contributor(profile.frame(id), amount(own))).collect()
         })
     };
+    let wrong_mode = |why| profile.refusal(format!("it is in {}{why}", profile.mode_in_words()));
     let mut results = Vec::new();
     if let Some(limit) = budget.max_share {
         let share = |samples: u64| Amount::Share(ratio(samples, profile.samples));
@@ -55,24 +45,16 @@ pub fn judge(budget: &ProfileBudget, profile: &Profile) -> Result<Vec<RuleResult
         };
         if rule == "max-gc-share" && !matches!(profile.mode.as_deref(), Some("cpu" | "wall") | None)
         {
-            return Err(Error::input(
-                &profile.origin,
-                format!(
-                    "it is in {}, which does not sample GC; max-gc-share needs cpu or wall mode",
-                    profile.mode_in_words()
-                ),
-            ));
+            let why = ", which does not sample GC; max-gc-share needs cpu or wall mode";
+            return Err(wrong_mode(why));
         }
-        results.push(explain(
-            RuleResult::new(rule, subject, Amount::Share(limit), share(samples)),
-            &share,
-        ));
+        let result = RuleResult::new(rule, subject, Amount::Share(limit), share(samples));
+        results.push(explain(result, &share));
     }
     if let Some(limit) = budget.max_allocations {
         let is_counting = profile.mode.as_deref() == Some("object");
-        let interval = profile.interval.filter(|_| is_counting).ok_or_else(|| {
-            Error::input(&profile.origin, format!("it is in {}; max-allocations needs profiles in `mode: :object`, of one interval", profile.mode_in_words()))
-        })?;
+        let why = "; max-allocations needs profiles in `mode: :object`, of one interval";
+        let interval = profile.interval.filter(|_| is_counting).ok_or_else(|| wrong_mode(why))?;
         let allocations =
             |samples: u64| Amount::Count(samples.saturating_mul(interval) / profile.runs);
         let actual = match budget.subject {
@@ -81,46 +63,59 @@ pub fn judge(budget: &ProfileBudget, profile: &Profile) -> Result<Vec<RuleResult
             }
             _ => allocations(chosen),
         };
-        results.push(explain(
-            RuleResult::new("max-allocations", name, Amount::Count(limit), actual),
-            &allocations,
-        ));
+        let result = RuleResult::new("max-allocations", name, Amount::Count(limit), actual);
+        results.push(explain(result, &allocations));
     }
     Ok(results)
 }
 
-/// By frame, with a sentence if none is chosen. A whole name chooses that method alone.
-fn choose(subject: &Subject, profile: &Profile) -> (Vec<bool>, Option<String>) {
-    let has_name = |name: &str| profile.frames.iter().any(|frame| frame.name == name);
-    let whole_name = if let Subject::Method(pattern) = subject {
-        Some(pattern.to_string()).filter(|it| has_name(it))
-    } else {
-        None
+fn name_of(subject: &Subject) -> String {
+    match subject {
+        Subject::Any => "the profile".to_owned(),
+        Subject::Gc => "garbage collection".to_owned(),
+        Subject::Method(pattern) => pattern.to_string(),
+        Subject::Gem(gem) => format!("gem {gem}"),
+    }
+}
+
+/// The flag that narrows `top` to the subject, if there is one that can.
+fn focus_flag(subject: &Subject, profile: &Profile) -> Option<String> {
+    let pattern = match subject {
+        Subject::Method(pattern) => pattern.to_string(),
+        Subject::Gem(gem) if gem != "app" && gem != "ruby" => {
+            format!("/{}", gem.replace('*', ".*"))
+        }
+        _ => return None,
     };
-    let is_chosen = |frame: &Frame| match subject {
-        Subject::Any => true,
-        Subject::Gc => frame.is_gc(),
-        Subject::Method(pattern) => whole_name
-            .as_ref()
-            .map_or_else(|| pattern.matches_text(&frame.name), |name| *name == frame.name),
-        Subject::Gem(gem) => frame.file.as_ref().is_some_and(|file| {
-            WildMatch::new(gem).matches(file.package.name()) || *gem == file.package.label()
-        }),
-    };
-    let chosen: Vec<bool> = profile.frames.iter().map(is_chosen).collect();
-    let miss = match subject {
-        _ if chosen.contains(&true) => None,
+    profile.has_all_stacks.then(|| format!(" --focus {}", word(&pattern)))
+}
+
+/// For each frame, whether it belongs to the subject.
+fn choose(subject: &Subject, profile: &Profile) -> Vec<bool> {
+    let frames = profile.frames.iter();
+    match subject {
+        Subject::Any => vec![true; frames.len()],
+        Subject::Gc => frames.map(Frame::is_gc).collect(),
+        Subject::Method(pattern) => pattern.methods(frames),
+        Subject::Gem(gem) => {
+            let is_gem =
+                |it: &Package| WildMatch::new(gem).matches(it.name()) || *gem == it.label();
+            frames.map(|it| it.file.as_ref().is_some_and(|file| is_gem(&file.package))).collect()
+        }
+    }
+}
+
+/// The remark for a method or gem that no frame belongs to.
+fn miss(subject: &Subject, profile: &Profile) -> Option<String> {
+    match subject {
         Subject::Method(pattern) => Some(pattern.miss(profile)),
         Subject::Gem(gem) => {
             let near = nearest(gem, profile.frames.iter().map(|frame| frame.owner().to_owned()));
-            Some(format!(
-                "{gem} matches nothing{}",
-                near.first().map(|it| format!("; near: {it}")).unwrap_or_default()
-            ))
+            let near = near.first().map(|it| format!("; near: {it}")).unwrap_or_default();
+            Some(format!("{gem} matches nothing{near}"))
         }
         _ => None,
-    };
-    (chosen, miss)
+    }
 }
 
 /// The methods that were running in the subject's samples, most first.
@@ -139,10 +134,6 @@ fn samples_under(profile: &Profile, is_chosen: &[bool], is_self: bool) -> Vec<(F
 
 fn contributor(frame: &Frame, amount: Amount) -> Contributor {
     let site = frame.file.clone().map(|file| Site { file, line: frame.line.unwrap_or(0) });
-    Contributor {
-        name: frame.name.clone(),
-        amount,
-        detail: site.as_ref().map(Site::to_string),
-        site,
-    }
+    let detail = site.as_ref().map(Site::to_string);
+    Contributor { name: frame.name.clone(), amount, detail, site }
 }

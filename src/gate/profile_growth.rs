@@ -1,4 +1,5 @@
-//! Whether a method got slower, or allocates more, than in a baseline.
+//! Checks the rule `max-growth` for profiles: whether a method got slower, or allocates more, than
+//! in a baseline.
 
 use super::outcome::{Amount, Contributor, RuleResult, Status};
 use super::profile_budget::top_command;
@@ -21,36 +22,17 @@ pub fn judge(rules: &Rules, base: Vec<Run>, runs: &[Run], profile: &Profile) -> 
     let (whole, is_counted) = (comparison.whole, runs[0].is_counted());
     let is_tested =
         base.len().min(runs.len()) > 1 || (is_counted && runs[0].interval.is_none_or(|it| it == 1));
-    let growth = |change: &Change| {
-        let growth = match is_tested {
-            true => (change.trend == Trend::Slower).then(|| change.size.unwrap_or(change.means[1])),
-            false => growth_of_share(change.means, whole.means),
-        };
-        let gain = |growth: f64| change.means[1] * growth / (1.0 + growth);
-        growth
-            .filter(|&growth| growth > rules.max_growth() && gain(growth) >= FLOOR * whole.means[1])
-    };
-    let contributor = |MethodChange { row, own, .. }: &MethodChange| {
-        let site = row.file.clone().map(|file| Site { file, line: row.line.unwrap_or(0) });
-        let place = site.as_ref().map(|site| format!(", {site}")).unwrap_or_default();
-        Some(Contributor {
-            name: row.name.clone(),
-            amount: Amount::Growth(growth(own)?),
-            detail: Some(in_words(own) + &place),
-            site,
-        })
-    };
-    let mut slower: Vec<Contributor> = comparison.rows.iter().filter_map(contributor).collect();
+    let mut slower = Vec::new();
+    for MethodChange { row, own, .. } in &comparison.rows {
+        if let Some(growth) = growth(own, &whole, is_tested).filter(|&it| it > rules.max_growth()) {
+            let site = row.file.clone().map(|file| Site { file, line: row.line.unwrap_or(0) });
+            slower.push(contributor(&row.name, growth, own, site));
+        }
+    }
     // Only allocations are the same on any host, so only their total can fail.
-    if let Some(growth) = whole.size.filter(|&size| {
-        is_counted && size > rules.max_growth() && (whole.trend == Trend::Slower || !is_tested)
-    }) {
-        slower.push(Contributor {
-            name: "all allocations".to_owned(),
-            amount: Amount::Growth(growth),
-            detail: Some(in_words(&whole)),
-            site: None,
-        });
+    let can_fail = is_counted && (whole.trend == Trend::Slower || !is_tested);
+    if let Some(growth) = whole.size.filter(|&size| can_fail && size > rules.max_growth()) {
+        slower.push(contributor("all allocations", growth, &whole, None));
     }
     let limit = Amount::Growth(rules.max_growth());
     let mut result = match slower.first() {
@@ -63,6 +45,22 @@ pub fn judge(rules: &Rules, base: Vec<Run>, runs: &[Run], profile: &Profile) -> 
         result.remarks.push("with one run on a side only a gross change shows; five runs a side are tested for significance".to_owned());
     }
     Ok(result.explained(top_command(profile), || slower))
+}
+
+/// How much a method grew, as a fraction, if that is neither chance nor under [`FLOOR`].
+fn growth(own: &Change, whole: &Change, is_tested: bool) -> Option<f64> {
+    let growth = match is_tested {
+        true => (own.trend == Trend::Slower).then(|| own.size.unwrap_or(own.means[1]))?,
+        false => growth_of_share(own.means, whole.means)?,
+    };
+    let gained_samples = own.means[1] * growth / (1.0 + growth);
+    (gained_samples >= FLOOR * whole.means[1]).then_some(growth)
+}
+
+fn contributor(name: &str, growth: f64, change: &Change, site: Option<Site>) -> Contributor {
+    let place = site.as_ref().map(|site| format!(", {site}")).unwrap_or_default();
+    let detail = Some(in_words(change) + &place);
+    Contributor { name: name.to_owned(), amount: Amount::Growth(growth), detail, site }
 }
 
 fn in_words(change: &Change) -> String {

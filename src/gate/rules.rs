@@ -1,4 +1,4 @@
-//! What a check is to enforce, whether flags or the configuration said so.
+//! Defines the rules that `check` enforces, whether they came from flags or from `heapscope.toml`.
 
 use std::path::PathBuf;
 
@@ -92,10 +92,6 @@ pub fn parse_percent(text: &str) -> Result<f64, String> {
 pub fn parse_count(text: &str) -> Result<u64, String> {
     let groups: Vec<&str> = text.trim().split([',', '_']).collect();
     let is_grouped = groups[1..].iter().all(|group| group.len() == 3);
-    groups
-        .concat()
-        .parse()
-        .ok()
-        .filter(|_| is_grouped)
-        .ok_or_else(|| "expected a whole number such as 50000".to_owned())
+    let count = groups.concat().parse().ok().filter(|_| is_grouped);
+    count.ok_or_else(|| "expected a whole number such as 50000".to_owned())
 }

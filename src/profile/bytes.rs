@@ -1,4 +1,5 @@
-//! A window that slides over a stream, and what can go wrong while reading through it.
+//! Buffers a stream so that the Marshal and JSON readers can look ahead in it, and defines the
+//! faults that they report.
 
 use std::io::{self, Read};
 

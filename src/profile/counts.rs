@@ -1,14 +1,14 @@
-//! Samples by group of frames, and by call, with or without stacks.
+//! Adds up a profile's samples by group of frames, by call and by line. The sums are exact if the
+//! profile has stacks; otherwise they come from the profiler's own counts for each frame.
 
 use std::collections::BTreeMap;
 
 use super::model::{Counts, FrameId, Profile};
 use super::stacks::Node;
-use crate::heap::Interner;
 
 impl Profile {
-    /// The samples of each of `groups` groups of frames. Without stacks a total is at most too high:
-    /// calls within a group are taken off, but a group that is entered twice counts twice.
+    /// The samples of each of `groups` groups of frames. Without stacks a total can be too high:
+    /// calls within a group are taken off, but a group that a stack enters twice counts twice.
     pub fn counts_by(
         &self,
         groups: usize,
@@ -41,56 +41,39 @@ impl Profile {
 
     /// By caller and callee, the samples in which the one calls the other.
     pub fn calls(&self) -> BTreeMap<(FrameId, FrameId), u64> {
-        if !self.has_all_stacks {
-            let calls = (0..).zip(&self.frames).flat_map(|(id, frame)| {
-                frame.callees.iter().map(move |(&callee, &samples)| {
-                    (
-                        (id, callee),
-                        samples.min(frame.counts.total).min(self.frame(callee).counts.total),
-                    )
-                })
-            });
-            return calls.collect();
+        if self.has_all_stacks {
+            let call = |node: &Node<FrameId>| {
+                (node.parent != 0).then(|| (self.stacks.node(node.parent).step, node.step))
+            };
+            let counts = self.stacks.counts_by_key(call);
+            return counts.into_iter().map(|(call, counts)| (call, counts.total)).collect();
         }
-        let mut calls: Interner<(FrameId, FrameId)> = Interner::default();
-        let call = |node: &Node<FrameId>| {
-            (node.parent != 0).then(|| (self.stacks.node(node.parent).step, node.step))
-        };
-        self.stacks.nodes.iter().filter_map(call).for_each(|call| _ = calls.intern(&call));
-        let counts =
-            self.stacks.counts(calls.len(), |node| calls.find(&call(node)?).map(|it| it as usize));
+        let mut calls = BTreeMap::new();
+        for (id, frame) in (0..).zip(&self.frames) {
+            for (&callee, &samples) in &frame.callees {
+                let most = frame.counts.total.min(self.frame(callee).counts.total);
+                calls.insert((id, callee), samples.min(most));
+            }
+        }
         calls
-            .into_values()
-            .into_iter()
-            .zip(counts)
-            .map(|(call, counts)| (call, counts.total))
-            .filter(|it| it.1 > 0)
-            .collect()
     }
 
-    /// By frame and line. Line 0 has the samples of a frame that none of its lines has. `None` if
-    /// the profile has no lines.
+    /// Samples by frame and line. Line 0 stands for a frame's samples whose line is not known.
+    /// `None` if the profile has no lines.
     pub fn line_counts(&self) -> Option<BTreeMap<(FrameId, i64), Counts>> {
         if let Some(lines) = &self.lines {
-            let mut steps: Interner<(FrameId, i64)> = Interner::default();
-            lines.nodes[1..].iter().for_each(|node| _ = steps.intern(&node.step));
-            let counts =
-                lines.counts(steps.len(), |node| steps.find(&node.step).map(|it| it as usize));
-            return Some(
-                steps.into_values().into_iter().zip(counts).filter(|it| it.1.total > 0).collect(),
-            );
+            return Some(lines.counts_by_key(|node| Some(node.step)));
         }
         let mut all = BTreeMap::new();
         for (id, frame) in (0..).zip(&self.frames) {
-            let capped = |counts: &Counts| Counts {
-                own: counts.own,
-                total: counts.total.min(frame.counts.total),
-            };
-            all.extend(frame.lines.iter().map(|(&line, counts)| ((id, line), capped(counts))));
-            let own = frame
-                .lines
-                .values()
-                .fold(frame.counts.own, |left, counts| left.saturating_sub(counts.own));
+            let mut own = frame.counts.own;
+            for (&line, &counts) in &frame.lines {
+                all.insert(
+                    (id, line),
+                    Counts { total: counts.total.min(frame.counts.total), ..counts },
+                );
+                own = own.saturating_sub(counts.own);
+            }
             let total = if frame.lines.is_empty() { frame.counts.total } else { own };
             all.extend((total > 0).then_some(((id, 0), Counts { own, total })));
         }

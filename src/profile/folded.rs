@@ -6,7 +6,6 @@ use rustc_hash::FxHashMap;
 
 use super::model::{C_FILE, Frame, FrameId, Lines, Profile};
 use super::read::ReadOptions;
-use super::stacks::Stacks;
 use crate::input::{Reading, for_each_line, split_folded};
 
 pub fn read(
@@ -27,14 +26,9 @@ pub fn read(
         }
         None => reading.reject(&line),
     })?;
-    let mut stacks = Stacks::default();
-    let nodes = stacks.absorb(&lines, |(frame, _)| Some(frame));
-    let mut profile = Profile::of_stacks(frames.all, stacks);
-    profile.recount();
-    // A tool that sums equal stacks has given up their order.
-    profile.timeline = (options.timeline && !is_summed).then(|| {
-        records.into_iter().map(|(node, samples)| (nodes[node as usize], samples)).collect()
-    });
+    // If no stack repeats, the tool has summed equal ones, and their order in time is lost.
+    let timeline = (options.timeline && !is_summed).then_some(records);
+    let mut profile = Profile::of_lines(frames.all, &lines, timeline);
     profile.lines =
         (options.lines && lines.nodes.iter().any(|node| node.step.1 != 0)).then_some(lines);
     Ok(profile)
@@ -55,11 +49,7 @@ impl Frames {
         let whole = String::from_utf8_lossy(text);
         let (name, path, line) = split_frame(&whole);
         let id = *self.by_name.entry((name.to_owned(), path.to_owned())).or_insert_with(|| {
-            self.all.push(Frame {
-                name: name.to_owned(),
-                path: path.to_owned(),
-                ..Frame::default()
-            });
+            self.all.push(Frame::new(name, path));
             self.all.len() as FrameId - 1
         });
         self.by_text.insert(text.to_owned(), (id, line));

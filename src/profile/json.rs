@@ -25,7 +25,7 @@ impl Json<'_> {
         Ok(())
     }
 
-    /// From just after the opening quote.
+    /// Reads a string whose opening quote has been passed.
     fn string(&mut self) -> Parsed<Token> {
         let (mut raw, mut has_escapes) = (Vec::new(), false);
         loop {
@@ -127,7 +127,7 @@ impl<'a> Tokens<'a> for Json<'a> {
         self.expect(b':').map(|()| key)
     }
 
-    /// Brackets of one kind balance whatever the other kind does.
+    /// Only the container's own kind of bracket is counted, since valid JSON balances each kind.
     fn close(&mut self, open: Open) -> Parsed<()> {
         let (opener, closer) = if open.is_map { (b'{', b'}') } else { (b'[', b']') };
         let mut depth = 1;

@@ -6,13 +6,14 @@ use super::tokens::{Open, Token, Tokens};
 pub struct Marshal<'a> {
     bytes: Bytes<'a>,
     symbols: Vec<Token>,
-    /// How many objects have been numbered.
+    /// Marshal numbers objects as it writes them, so that a later `@` can link to one. This is
+    /// the next number.
     objects: u64,
-    /// The strings and floats among them, which a later `@` can stand for, by ascending number.
+    /// The strings and floats that a link may lead to, by ascending number.
     kept: Vec<(u64, Token)>,
 }
 
-/// What is left to pass over.
+/// One step in passing over a value. A stack of these replaces recursion.
 enum Task {
     Values(u64),
     /// A count, and that many pairs.
@@ -50,7 +51,7 @@ impl<'a> Marshal<'a> {
         token
     }
 
-    /// A value that has no others in it; `None` if `tag` is not of one.
+    /// Reads a value that contains no other values. `None` if `tag` begins some other kind.
     fn plain(&mut self, tag: u8) -> Parsed<Option<Token>> {
         Ok(Some(match tag {
             b'0' => Token::Nil,

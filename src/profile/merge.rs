@@ -1,16 +1,18 @@
 //! Adds profiles together, joining frames of the same name and file.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
 use super::model::{Frame, FrameId, Lines, Profile};
-use crate::heap::Interner;
+use super::stacks::renumbered;
 use crate::ruby::{SourceFile, without_addresses};
-use crate::util::error::{Error, Result};
+use crate::util::error::Result;
 
 impl Profile {
-    /// The first failure is returned. `hide_addresses` makes anonymous classes alike, since their
+    /// Adds `parts` together, or returns the first error among them.
+    /// `hide_addresses` makes anonymous classes alike, since their
     /// addresses differ in each process.
     pub fn merged(
         parts: impl IntoIterator<Item = Result<Self>>,
@@ -22,9 +24,9 @@ impl Profile {
             let mut part = part?;
             whole.check_alike(&part)?;
             if hide_addresses {
-                part.frames
-                    .iter_mut()
-                    .for_each(|frame| frame.name = without_addresses(&frame.name));
+                for frame in &mut part.frames {
+                    frame.name = without_addresses(&frame.name);
+                }
             }
             whole.absorb(part, &mut ids, |frame| &frame.path);
         }
@@ -51,7 +53,7 @@ impl Profile {
                 self.origin,
                 self.mode_in_words()
             );
-            return Err(Error::input(&other.origin, problem));
+            return Err(other.refusal(problem));
         } else if self.interval.is_some() && self.interval != other.interval {
             self.interval = None;
             self.notes.push("the profiles have different intervals, so those that sampled more often weigh more".to_owned());
@@ -59,22 +61,25 @@ impl Profile {
         Ok(())
     }
 
-    /// `file` is the part of a frame's file that identifies it.
+    /// Adds `other` to this profile. Two frames become one if they have the same name and the same
+    /// `file`. `ids` has this profile's frames under those two.
     fn absorb(
         &mut self,
         other: Self,
         ids: &mut FxHashMap<(String, String), FrameId>,
         file: fn(&Frame) -> &str,
     ) {
-        let mut place = |frame: &Frame| {
-            *ids.entry((frame.name.clone(), file(frame).to_owned())).or_insert_with(|| {
-                let (name, path, file) =
-                    (frame.name.clone(), frame.path.clone(), frame.file.clone());
-                self.frames.push(Frame { name, path, file, ..Frame::default() });
+        let mut places: Vec<FrameId> = Vec::new();
+        for frame in &other.frames {
+            let key = (frame.name.clone(), file(frame).to_owned());
+            places.push(*ids.entry(key).or_insert_with(|| {
+                self.frames.push(Frame {
+                    file: frame.file.clone(),
+                    ..Frame::new(&frame.name, &frame.path)
+                });
                 self.frames.len() as FrameId - 1
-            })
-        };
-        let places: Vec<FrameId> = other.frames.iter().map(&mut place).collect();
+            }));
+        }
         let is_renumbered = self.runs > 0 || !places.iter().copied().eq(0..places.len() as FrameId);
         let mut counts =
             other.counts_by(self.frames.len(), |id| Some(places[id as usize] as usize));
@@ -82,10 +87,9 @@ impl Profile {
             let own = &mut self.frames[place as usize];
             own.counts += std::mem::take(&mut counts[place as usize]);
             own.line = own.line.into_iter().chain(frame.line).min();
-            frame
-                .lines
-                .into_iter()
-                .for_each(|(line, counts)| *own.lines.entry(line).or_default() += counts);
+            for (line, counts) in frame.lines {
+                *own.lines.entry(line).or_default() += counts;
+            }
             for (callee, samples) in frame.callees {
                 let sum = own.callees.entry(places[callee as usize]).or_default();
                 *sum = sum.saturating_add(samples);
@@ -98,9 +102,7 @@ impl Profile {
                 lines
             });
             self.timeline = self.timeline.take().zip(other.timeline).map(|(mut timeline, more)| {
-                timeline.extend(
-                    more.into_iter().map(|(node, samples)| (nodes[node as usize], samples)),
-                );
+                timeline.extend(renumbered(more, &nodes));
                 timeline
             });
         } else {
@@ -119,30 +121,21 @@ impl Profile {
         }
     }
 
-    /// Says whose each file is, and joins frames whose files differ only in their release directory.
+    /// Sets each frame's `file`, and joins frames whose files differ only in their release directory.
     fn with_files(mut self, full_paths: bool) -> Self {
-        let mut paths: Interner<String> = Interner::default();
-        let numbers: Vec<Option<u32>> = self
-            .frames
-            .iter()
-            .map(|frame| frame.has_source().then(|| paths.intern(&frame.path)))
-            .collect();
-        let files: Vec<Arc<SourceFile>> = SourceFile::describe_all(paths.into_values(), full_paths)
-            .into_iter()
-            .map(Arc::new)
-            .collect();
-        for (frame, number) in self.frames.iter_mut().zip(numbers) {
-            frame.file = number.map(|number| Arc::clone(&files[number as usize]));
+        let with_source = self.frames.iter().filter(|frame| frame.has_source());
+        let paths = BTreeSet::from_iter(with_source.map(|frame| frame.path.clone()));
+        let files = SourceFile::describe_all(Vec::from_iter(paths), full_paths);
+        let files =
+            FxHashMap::from_iter(files.into_iter().map(|it| (it.path.clone(), Arc::new(it))));
+        for frame in &mut self.frames {
+            frame.file = files.get(&frame.path).cloned();
         }
-        if full_paths || files.iter().all(|file| file.shown == file.short) {
+        if full_paths || files.values().all(|file| file.shown == file.short) {
             return self;
         }
-        let mut joined = Self {
-            mode: self.mode.clone(),
-            interval: self.interval,
-            origin: self.origin.clone(),
-            ..Self::empty()
-        };
+        let (mode, origin) = (self.mode.clone(), self.origin.clone());
+        let mut joined = Self { mode, interval: self.interval, origin, ..Self::empty() };
         joined.absorb(self, &mut FxHashMap::default(), |frame| {
             frame.file.as_ref().map_or(&frame.path, |file| &file.short)
         });

@@ -1,12 +1,13 @@
-//! A profile, whatever it was read from.
+//! Defines [`Profile`] and [`Frame`], which every profile format is read into.
 
 use std::collections::BTreeMap;
 use std::ops::AddAssign;
 use std::sync::Arc;
 
-use super::stacks::{NodeId, Stacks};
+use super::stacks::{NodeId, Stacks, renumbered};
 use crate::input::Reading;
 use crate::ruby::SourceFile;
+use crate::util::error::Error;
 
 pub const GC_LABEL: &str = "(garbage collection)";
 const GC_PHASES: [&str; 2] = ["(marking)", "(sweeping)"];
@@ -35,7 +36,8 @@ pub struct Profile {
     pub has_all_stacks: bool,
     /// Only if asked for, and recorded for every sample.
     pub lines: Option<Lines>,
-    /// Stacks in the order they were sampled, with how many times running. Only if asked for and known.
+    /// Stacks in the order they were sampled, each with its number of samples in a row. Only if
+    /// asked for and known.
     pub timeline: Option<Vec<(NodeId, u64)>>,
     /// The flags that narrowed `stacks` and `frames` to some of the samples, if any did.
     pub chosen_by: Option<String>,
@@ -57,7 +59,7 @@ pub struct Frame {
     /// Where the method starts.
     pub line: Option<i64>,
     pub counts: Counts,
-    /// As the profiler counted them, which is once for each time that they are in a stack.
+    /// Samples by callee as the profiler counted them: a call that is in a stack twice counts twice.
     pub callees: BTreeMap<FrameId, u64>,
     pub lines: BTreeMap<i64, Counts>,
 }
@@ -78,6 +80,10 @@ impl AddAssign for Counts {
 }
 
 impl Frame {
+    pub fn new(name: &str, path: &str) -> Self {
+        Self { name: name.to_owned(), path: path.to_owned(), ..Self::default() }
+    }
+
     pub fn is_gc(&self) -> bool {
         self.path.is_empty() && (self.name == GC_LABEL || GC_PHASES.contains(&self.name.as_str()))
     }
@@ -132,19 +138,25 @@ impl Profile {
         self.frames.iter_mut().zip(counts).for_each(|(frame, counts)| frame.counts = counts);
     }
 
-    /// For formats that have stacks alone.
-    pub(super) fn of_stacks(frames: Vec<Frame>, stacks: Stacks) -> Self {
-        let samples = stacks.totals()[0];
-        let in_gc = stacks.counts(1, |node| frames[node.step as usize].is_gc().then_some(0));
-        let gc_samples = in_gc[0].total;
-        Self {
-            frames,
-            stacks,
-            samples,
-            gc_samples,
-            has_all_stacks: true,
-            runs: 1,
-            ..Self::default()
-        }
+    /// An error that says why a command cannot work with this profile.
+    pub fn refusal(&self, problem: impl Into<String>) -> Error {
+        Error::input(&self.origin, problem)
+    }
+
+    /// Builds a profile for the formats that have only stacks, and no counts for each frame.
+    /// `timeline` refers to the nodes of `lines`.
+    pub(super) fn of_lines(
+        frames: Vec<Frame>,
+        lines: &Lines,
+        timeline: Option<Vec<(NodeId, u64)>>,
+    ) -> Self {
+        let mut profile = Self { frames, has_all_stacks: true, runs: 1, ..Self::default() };
+        let nodes = profile.stacks.absorb(lines, |(frame, _)| Some(frame));
+        profile.timeline = timeline.map(|timeline| renumbered(timeline, &nodes));
+        profile.samples = profile.stacks.totals()[0];
+        profile.gc_samples =
+            profile.counts_by(1, |id| profile.frame(id).is_gc().then_some(0))[0].total;
+        profile.recount();
+        profile
     }
 }

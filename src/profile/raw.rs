@@ -1,4 +1,5 @@
-//! stackprof's `raw` and `raw_lines`: flat lists of records `depth, id … id, count`.
+//! Reads stackprof's `raw` and `raw_lines`. Each is one flat list of records `depth, id … id, count`,
+//! and a record usually begins with the same ids as the one before it.
 
 use super::bytes::Parsed;
 use super::stacks::{NodeId, Stacks};
@@ -16,13 +17,15 @@ pub struct Raw {
     /// Each record's stack and count, if they are to be kept.
     pub records: Option<Vec<(NodeId, u64)>>,
     /// Samples whose outer frames stackprof dropped.
-    pub beheaded: u64,
-    /// The ids of the record before, as they were spelled.
+    pub truncated_samples: u64,
+    /// The bytes of the previous record's ids.
     previous: Vec<u8>,
-    /// For each of those ids.
+    /// One for each id in `previous`.
     marks: Vec<Mark>,
 }
 
+/// The state after one id: where it ends in `previous`, the stack up to it, and how many Marshal
+/// objects the ids so far were.
 #[derive(Clone, Copy, Default)]
 struct Mark {
     end: usize,
@@ -41,16 +44,17 @@ impl Raw {
             let depth = count(tokens, "a stack's depth in `raw`")?;
             let mut node = self.quick_ids(tokens, &mut list, depth)?;
             for _ in self.marks.len() as u64..depth {
-                more(tokens, &mut list)?;
+                expect_more(tokens, &mut list)?;
                 let id = id_of(&tokens.scalar()?)
                     .ok_or_else(|| tokens.malformed("expected a frame id in `raw`"))?;
                 node = self.stacks.child(node, id);
             }
-            more(tokens, &mut list)?;
+            expect_more(tokens, &mut list)?;
             let samples = count(tokens, "a count of samples in `raw`")?;
             self.stacks.add(node, samples);
-            self.beheaded =
-                self.beheaded.saturating_add(if depth == DEEPEST_STACK { samples } else { 0 });
+            if depth == DEEPEST_STACK {
+                self.truncated_samples = self.truncated_samples.saturating_add(samples);
+            }
             self.records.iter_mut().for_each(|records| records.push((node, samples)));
         }
         Ok(())
@@ -111,12 +115,11 @@ impl Raw {
     }
 }
 
-fn more<'a>(tokens: &mut impl Tokens<'a>, list: &mut Open) -> Parsed<()> {
-    if tokens.has_more(list)? {
-        Ok(())
-    } else {
-        Err(tokens.malformed("`raw` ends in the middle of a stack"))
-    }
+fn expect_more<'a>(tokens: &mut impl Tokens<'a>, list: &mut Open) -> Parsed<()> {
+    tokens
+        .has_more(list)?
+        .then_some(())
+        .ok_or_else(|| tokens.malformed("`raw` ends in the middle of a stack"))
 }
 
 /// Far more than any profile has, and few enough to add up without overflow.

@@ -1,4 +1,4 @@
-//! Chooses the reader for an input.
+//! Chooses the reader for a profile's format, and words what goes wrong in it.
 
 use std::io::Read;
 
@@ -18,10 +18,10 @@ pub struct ReadOptions {
     pub lines: bool,
 }
 
-/// The profiles in one input, which is usually one. The first has the account of the reading.
+/// The profiles in one input, which is usually one. The first carries the [`Reading`] for all.
 pub fn read(source: Source, options: ReadOptions) -> Result<Vec<Profile>> {
-    let mut reading = Reading { path: source.name.clone(), ..Reading::default() };
-    let refuse = |problem: String| Error::input(&source.name, problem);
+    let (path, mut reading) = (source.name.clone(), Reading::new(&source.name));
+    let refuse = |problem: String| Error::input(&path, problem);
     let format = match source.content() {
         Content::Profile(format) => format,
         Content::Empty => return Err(refuse("it is empty; did the profiler finish writing it?".into())),
@@ -30,24 +30,21 @@ pub fn read(source: Source, options: ReadOptions) -> Result<Vec<Profile>> {
         Content::Other => return Err(refuse("this is no stackprof, vernier or folded profile; `StackProf.run(raw: true, out: \"x.dump\") { … }` writes one".into())),
     };
     let (mut stream, cut) = source.into_stream();
+    let unreadable = |error| Error::read(&path, error);
     let mut profiles = match format {
         ProfileFormat::Folded => {
-            let profile = folded::read(&mut stream, options, &mut reading);
-            vec![profile.map_err(|error| Error::read(&reading.path, error))?]
+            vec![folded::read(&mut stream, options, &mut reading).map_err(unreadable)?]
         }
         ProfileFormat::Vernier => {
             let profile = vernier::read(&mut stream, options);
-            vec![profile.map_err(|problem| {
-                Error::input(&reading.path, format!("{problem}; is the file whole?"))
-            })?]
+            vec![profile.map_err(|problem| refuse(format!("{problem}; is the file whole?")))?]
         }
         _ => {
             let (profiles, is_cut) = read_stackprof(&mut stream, format, options)
-                .map_err(|fault| explain(&reading.path, format, fault))?;
+                .map_err(|fault| explain(&path, format, fault))?;
             reading.cut = is_cut;
             // A checksum comes after the data, so corruption shows only at the very end.
-            std::io::copy(&mut stream, &mut std::io::sink())
-                .map_err(|error| Error::read(&reading.path, error))?;
+            std::io::copy(&mut stream, &mut std::io::sink()).map_err(unreadable)?;
             profiles
         }
     };
@@ -91,23 +88,19 @@ fn read_all<'a, T: Tokens<'a>>(
 }
 
 fn explain(path: &str, format: ProfileFormat, fault: Fault) -> Error {
-    match fault {
-        Fault::Read(error) => Error::read(path, error),
-        Fault::Cut if format == ProfileFormat::Page => Error::input(
-            path,
-            "this page has no whole profile in it; save rack-mini-profiler's ?pp=flamegraph page as HTML only",
-        ),
-        Fault::Cut => Error::input(
-            path,
-            "the profile ends before its first frame; was the process killed, or the disk full?",
-        ),
-        Fault::Malformed { offset, problem } => {
-            let advice = if format == ProfileFormat::Marshal {
-                "was it written by stackprof, in binary mode, and copied unchanged?"
-            } else {
-                "was it written by stackprof and copied unchanged?"
-            };
-            Error::input(path, format!("at byte {offset}, {problem}; {advice}"))
+    let problem = match fault {
+        Fault::Read(error) => return Error::read(path, error),
+        Fault::Cut if format == ProfileFormat::Page => {
+            "this page has no whole profile in it; save rack-mini-profiler's ?pp=flamegraph page as HTML only"
         }
-    }
+        Fault::Cut => {
+            "the profile ends before its first frame; was the process killed, or the disk full?"
+        }
+        Fault::Malformed { offset, problem } => {
+            let how = if format == ProfileFormat::Marshal { ", in binary mode," } else { "" };
+            let advice = format!("was it written by stackprof{how} and copied unchanged?");
+            return Error::input(path, format!("at byte {offset}, {problem}; {advice}"));
+        }
+    };
+    Error::input(path, problem)
 }

@@ -8,7 +8,7 @@ use super::bytes::{Fault, Parsed};
 use super::model::{Counts, Frame, FrameId, Lines, Profile};
 use super::raw::{DEEPEST_STACK, Raw, as_count, count};
 use super::read::ReadOptions;
-use super::stacks::Stacks;
+use super::stacks::{Stacks, renumbered};
 use super::tokens::{Open, Token, Tokens};
 use crate::util::units::{self, counted};
 
@@ -22,15 +22,7 @@ pub fn read<'a>(
     let mut profiles = Vec::new();
     let outcome = match tokens.next()? {
         Token::Map(map) => read_one(tokens, map, options, &mut profiles),
-        Token::List(mut list) => (|| {
-            while tokens.has_more(&mut list)? {
-                let Token::Map(map) = tokens.next()? else {
-                    return Err(tokens.malformed("expected a list of profiles, each a Hash"));
-                };
-                read_one(tokens, map, options, &mut profiles)?;
-            }
-            Ok(())
-        })(),
+        Token::List(list) => read_list(tokens, list, options, &mut profiles),
         _ => Err(tokens.malformed("expected the Hash that StackProf.results returns")),
     };
     match outcome {
@@ -40,7 +32,22 @@ pub fn read<'a>(
     }
 }
 
-/// What was read of a cut profile is kept if it has any frame.
+fn read_list<'a>(
+    tokens: &mut impl Tokens<'a>,
+    mut list: Open,
+    options: ReadOptions,
+    into: &mut Vec<Profile>,
+) -> Parsed<()> {
+    while tokens.has_more(&mut list)? {
+        let Token::Map(map) = tokens.next()? else {
+            return Err(tokens.malformed("expected a list of profiles, each a Hash"));
+        };
+        read_one(tokens, map, options, into)?;
+    }
+    Ok(())
+}
+
+/// Adds one profile to `into`. If the input is cut, what was read is kept, provided it has a frame.
 fn read_one<'a>(
     tokens: &mut impl Tokens<'a>,
     map: Open,
@@ -52,9 +59,8 @@ fn read_one<'a>(
     let outcome = draft.read_keys(tokens, map, options);
     match outcome {
         Ok(()) if !draft.has_frames => {
-            return Err(
-                tokens.malformed("this Hash has no `frames`, so it is not a stackprof profile")
-            );
+            let problem = "this Hash has no `frames`, so it is not a stackprof profile";
+            return Err(tokens.malformed(problem));
         }
         Ok(()) => into.push(draft.finish(options)),
         Err(Fault::Cut) if !draft.profile.frames.is_empty() => into.push(draft.finish(options)),
@@ -63,6 +69,7 @@ fn read_one<'a>(
     outcome
 }
 
+/// A profile while its keys are being read.
 #[derive(Default)]
 struct Draft {
     profile: Profile,
@@ -98,7 +105,7 @@ impl Ids {
 
     fn number(&mut self, id: i64, frames: &mut Vec<Frame>) -> FrameId {
         *self.numbers.entry(id).or_insert_with(|| {
-            frames.push(Frame { name: NO_NAME.to_owned(), ..Frame::default() });
+            frames.push(Frame::new(NO_NAME, ""));
             frames.len() as FrameId - 1
         })
     }
@@ -210,9 +217,8 @@ impl Draft {
         profile.samples = self.samples.unwrap_or(0).max(own_samples).max(in_stacks);
         profile.has_all_stacks =
             in_stacks >= own_samples && (self.has_whole_raw || own_samples == 0);
-        profile.timeline = (raw.records.filter(|_| options.timeline)).map(|records| {
-            records.into_iter().map(|(node, samples)| (nodes[node as usize], samples)).collect()
-        });
+        profile.timeline =
+            raw.records.filter(|_| options.timeline).map(|it| renumbered(it, &nodes));
         profile.lines = self.lines.filter(|_| profile.has_all_stacks).map(|read| {
             let mut lines = Lines::default();
             lines.absorb(&read, |(id, line)| {
@@ -230,10 +236,10 @@ impl Draft {
             }
             profile.notes.push("this old format counts a method that recurs by way of another more than once in its total".to_owned());
         }
-        if raw.beheaded > 0 {
+        if raw.truncated_samples > 0 {
             profile.notes.push(format!(
                 "{} had over {} frames, of which stackprof keeps only the innermost",
-                counted(raw.beheaded, "sample"),
+                counted(raw.truncated_samples, "sample"),
                 units::count(DEEPEST_STACK - 1)
             ));
         }
@@ -257,7 +263,8 @@ fn line_counts<'a>(tokens: &mut impl Tokens<'a>) -> Parsed<Counts> {
     both.ok_or_else(|| tokens.malformed("expected counts in `lines`"))
 }
 
-/// `raw_lines` keeps 16 bits, so the true line is found by way of the method's first.
+/// `raw_lines` keeps only the low 16 bits of a line number. The true line is the first with those
+/// bits from a little above the method's `start` onwards.
 fn unwrap_line(line: u16, start: Option<i64>) -> i64 {
     const SLACK: i64 = 256;
     let lowest = start.unwrap_or(0).saturating_sub(SLACK);

@@ -1,5 +1,7 @@
-//! Stacks as a tree of their common beginnings, so that memory follows the number of distinct ones.
+//! Stores stacks as a tree in which those that begin alike share nodes, so that memory grows with
+//! the number of distinct stacks and not with the number of samples.
 
+use std::collections::BTreeMap;
 use std::hash::Hash;
 
 use rustc_hash::FxHashMap;
@@ -13,14 +15,15 @@ pub type NodeId = u32;
 pub struct Node<S> {
     pub parent: NodeId,
     pub step: S,
-    /// Of exactly this stack.
+    /// The samples that have exactly this stack, with no frame on top of it.
     pub samples: u64,
 }
 
 #[derive(Clone, Debug)]
 pub struct Stacks<S = FrameId> {
     pub nodes: Vec<Node<S>>,
-    /// Only children that do not directly follow their parent, as most do.
+    /// Finds a child by its parent and step. Most children come right after their parent in
+    /// `nodes`, and those are left out.
     branches: FxHashMap<(NodeId, S), NodeId>,
 }
 
@@ -35,6 +38,7 @@ impl<S: Copy + Eq + Hash> Stacks<S> {
     /// The stack of no frames.
     pub const EMPTY: NodeId = 0;
 
+    /// The stack that is `parent` with `step` on top, which is added if it is new.
     #[inline(always)]
     pub fn child(&mut self, parent: NodeId, step: S) -> NodeId {
         let new = self.nodes.len() as NodeId;
@@ -89,7 +93,8 @@ impl<S: Copy + Eq + Hash> Stacks<S> {
         totals
     }
 
-    /// Adds the stacks of `other`, without the steps that `convert` drops, and says where each went.
+    /// Adds the stacks of `other`, without the steps that `convert` drops. Returns, for each node of
+    /// `other`, its number here.
     pub fn absorb<T: Copy>(
         &mut self,
         other: &Stacks<T>,
@@ -107,14 +112,29 @@ impl<S: Copy + Eq + Hash> Stacks<S> {
         places
     }
 
+    /// Like [`Self::counts`], with a group for each key that has samples.
+    pub fn counts_by_key<K: Ord + Hash>(
+        &self,
+        key_of: impl Fn(&Node<S>) -> Option<K>,
+    ) -> BTreeMap<K, Counts> {
+        let mut groups = FxHashMap::default();
+        for key in self.nodes[1..].iter().filter_map(&key_of) {
+            let next = groups.len();
+            groups.entry(key).or_insert(next);
+        }
+        let counts = self.counts(groups.len(), |node| groups.get(&key_of(node)?).copied());
+        let counted = groups.into_iter().map(|(key, group)| (key, counts[group]));
+        counted.filter(|(_, counts)| counts.total > 0).collect()
+    }
+
     /// The samples of each of `groups` groups. A group that is in a stack twice counts once.
     pub fn counts(
         &self,
         groups: usize,
         group_of: impl Fn(&Node<S>) -> Option<usize>,
     ) -> Vec<Counts> {
-        // In depth-first order a node's descendants are one run, which a group's later nodes either
-        // lie in or come after.
+        // In depth-first order a node is followed by all its descendants. So a group's node is
+        // already counted if it lies before the end of the last subtree counted for that group.
         let count = self.nodes.len();
         let mut sizes = vec![1u32; count];
         for index in (1..count).rev() {
@@ -141,4 +161,9 @@ impl<S: Copy + Eq + Hash> Stacks<S> {
         }
         counts
     }
+}
+
+/// A timeline with the numbers that [`Stacks::absorb`] gave its stacks.
+pub fn renumbered(timeline: Vec<(NodeId, u64)>, nodes: &[NodeId]) -> Vec<(NodeId, u64)> {
+    timeline.into_iter().map(|(node, samples)| (nodes[node as usize], samples)).collect()
 }

@@ -1,3 +1,5 @@
+//! Tests the profile readers, with fixtures and with generated profiles.
+
 use std::collections::BTreeMap;
 
 use proptest::prelude::*;

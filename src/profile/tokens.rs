@@ -1,4 +1,5 @@
-//! What Marshal and JSON have in common, so that one reader of stackprof's keys serves both.
+//! Presents Marshal and JSON as the same stream of tokens, so that one reader of stackprof's keys
+//! serves both.
 
 use std::rc::Rc;
 
@@ -23,8 +24,9 @@ pub struct Open {
     pub is_map: bool,
     /// In Marshal, the elements or pairs to come; in JSON, those read so far.
     pub count: u64,
-    /// What Marshal has after the contents.
+    /// Whether Marshal has a Hash's default value after the contents.
     pub has_default: bool,
+    /// Whether Marshal has instance variables after the contents.
     pub has_variables: bool,
 }
 
@@ -45,8 +47,9 @@ pub trait Tokens<'a> {
     /// Passes over what is left of a container, in constant memory.
     fn close(&mut self, open: Open) -> Parsed<()>;
 
-    /// A list's next element, not its first, if it is a plain integer that lies whole in `bytes`:
-    /// its value, its length, and whether it counts as an object.
+    /// The fast path for `raw`: reads a list's next element (never its first) if that is a plain
+    /// integer wholly in `bytes`. Returns its value, its length in bytes, and whether Marshal
+    /// numbers it as an object.
     fn quick_integer(bytes: &[u8]) -> Option<(i64, usize, bool)>;
 
     /// How many more elements a list can have.

@@ -6,7 +6,6 @@ use serde::Deserialize;
 
 use super::model::{Frame, FrameId, Lines, Profile};
 use super::read::ReadOptions;
-use super::stacks::Stacks;
 use crate::util::units;
 
 /// The file is held in memory whole.
@@ -71,7 +70,7 @@ struct FuncTable {
     line_number: Vec<Option<i64>>,
 }
 
-/// The error is in words.
+/// The error says what is wrong with the file, without naming it.
 pub fn read(stream: &mut dyn Read, options: ReadOptions) -> Result<Profile, String> {
     let mut stream = stream.take(MAX_BYTES);
     let document = serde_json::from_reader(BufReader::new(&mut stream));
@@ -100,17 +99,12 @@ pub fn read(stream: &mut dyn Read, options: ReadOptions) -> Result<Profile, Stri
             }
         }
     }
-    let mut stacks = Stacks::default();
-    let nodes = stacks.absorb(&lines, |(frame, _)| Some(frame));
-    let mut profile = Profile::of_stacks(frames, stacks);
-    profile.recount();
     let is_bytes =
         threads.iter().any(|thread| thread.samples.weight_type.as_deref() == Some("bytes"));
+    let timeline = (options.timeline && !is_bytes).then_some(records);
+    let mut profile = Profile::of_lines(frames, &lines, timeline);
     profile.mode = Some(if is_bytes { "retained" } else { "wall" }.to_owned());
     profile.lines = options.lines.then_some(lines);
-    profile.timeline = (options.timeline && !is_bytes).then(|| {
-        records.into_iter().map(|(node, samples)| (nodes[node as usize], samples)).collect()
-    });
     if waiting > 0 {
         let share = units::percent(waiting, profile.samples);
         profile.notes.push(format!(
@@ -121,14 +115,13 @@ pub fn read(stream: &mut dyn Read, options: ReadOptions) -> Result<Profile, Stri
 }
 
 impl Thread {
-    /// Returns where each row of the stack table went.
+    /// Adds the thread's frames and stacks, and returns the node for each row of its stack table.
+    /// `None` if a table refers to a row that is not there.
     fn add_stacks(&self, frames: &mut Vec<Frame>, lines: &mut Lines) -> Option<Vec<u32>> {
         let (first, functions) = (frames.len(), &self.func_table);
         for (index, &name) in functions.name.iter().enumerate() {
-            let path = functions
-                .file_name
-                .get(index)?
-                .map_or(Some(""), |file| Some(self.string_array.get(file)?))?;
+            let file = functions.file_name.get(index)?;
+            let path = file.map_or(Some(""), |file| Some(self.string_array.get(file)?))?;
             frames.push(Frame {
                 name: self.string_array.get(name)?.clone(),
                 path: whole_path(path),
@@ -138,11 +131,8 @@ impl Thread {
         }
         let mut nodes = Vec::new();
         for (index, &frame) in self.stack_table.frame.iter().enumerate() {
-            let parent = self
-                .stack_table
-                .prefix
-                .get(index)?
-                .map_or(Some(&Lines::EMPTY), |prefix| nodes.get(prefix))?;
+            let prefix = self.stack_table.prefix.get(index)?;
+            let parent = prefix.map_or(Some(&Lines::EMPTY), |prefix| nodes.get(prefix))?;
             let function =
                 self.frame_table.func.get(frame).filter(|&&it| it < functions.name.len())?;
             let line = self.frame_table.line.get(frame).copied().flatten().unwrap_or(0);

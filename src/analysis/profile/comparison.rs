@@ -1,8 +1,12 @@
-//! Which methods got slower? `docs/profiles.md` explains the test.
+//! Finds the methods that got slower or faster between two sets of runs, called sides: before and
+//! after. `docs/profiles.md` explains the test.
+//!
+//! A busy host adds samples to every method. So a method is measured against a yardstick: the summed
+//! samples of the methods that did not change. The yardstick's own change is called the drift.
 
 use std::collections::BTreeMap;
 
-use super::top::ProfileRow;
+use super::top::{ProfileRow, grouped};
 use super::welch::{Floor, Welch, mean};
 use crate::profile::{Counts, Frame, Profile};
 use crate::ruby::without_addresses;
@@ -45,7 +49,7 @@ pub struct Run {
     pub interval: Option<u64>,
     pub origin: String,
     pub samples: u64,
-    /// By [`lasting_name`].
+    /// By `lasting_name`.
     pub methods: BTreeMap<(String, String), ProfileRow>,
 }
 
@@ -82,7 +86,7 @@ pub struct Change {
 }
 
 /// A method's name and file as they also read in another process, directory and gem version.
-pub fn lasting_name(frame: &Frame) -> (String, String) {
+fn lasting_name(frame: &Frame) -> (String, String) {
     let file =
         frame.file.as_ref().map(|file| file.path.rsplit(['/', '\\']).next().unwrap_or_default());
     (without_addresses(&frame.name), file.unwrap_or_default().to_owned())
@@ -94,21 +98,22 @@ impl Run {
         matches!(self.mode.as_deref(), Some("object" | "custom" | "retained"))
     }
 
+    fn counts(&self, method: &(String, String)) -> Counts {
+        self.methods.get(method).map(|row| row.counts).unwrap_or_default()
+    }
+
+    /// `cpu(1000)`
+    fn setting(&self) -> String {
+        let interval = self.interval.map(|it| it.to_string()).unwrap_or_default();
+        format!("{}({interval})", self.mode.as_deref().unwrap_or_default())
+    }
+
     pub fn of(profile: &Profile) -> Self {
-        let mut groups = BTreeMap::new();
-        let mut rows = Vec::new();
-        let mut group = |frame: &Frame| {
-            *groups.entry(lasting_name(frame)).or_insert_with_key(|(name, _)| {
-                rows.push(ProfileRow { name: name.clone(), ..ProfileRow::of(frame) });
-                rows.len() - 1
-            })
-        };
-        let places: Vec<usize> = profile.frames.iter().map(&mut group).collect();
-        let counts = profile.counts_by(rows.len(), |frame| Some(places[frame as usize]));
-        let methods = groups.into_iter().filter(|&(_, place)| counts[place] != Counts::default());
-        let methods: BTreeMap<_, _> = methods
-            .map(|(key, place)| (key, ProfileRow { counts: counts[place], ..rows[place].clone() }))
-            .collect();
+        let mut methods = grouped(profile, |frame| {
+            let key = lasting_name(frame);
+            (key.clone(), ProfileRow { name: key.0, ..ProfileRow::of(frame) })
+        });
+        methods.retain(|_, row| row.counts != Counts::default());
         let chosen = methods.values().map(|row| row.counts.own).sum();
         let samples = if profile.chosen_by.is_some() { chosen } else { profile.samples };
         Self {
@@ -124,23 +129,25 @@ impl Run {
 /// Samples in each run, before and after.
 type Series = [Vec<f64>; 2];
 
+fn series(sides: [&[Run]; 2], value: impl Fn(&Run) -> u64) -> Series {
+    sides.map(|side| side.iter().map(|run| value(run) as f64).collect())
+}
+
+fn means(series: &Series) -> [f64; 2] {
+    [mean(&series[0]), mean(&series[1])]
+}
+
 impl ProfileComparison {
     pub fn of(sides: [&[Run]; 2]) -> Result<Self> {
         check_alike(sides)?;
         let all_runs = || sides[1].iter().chain(sides[0]);
         let mut methods: BTreeMap<&(String, String), &ProfileRow> = BTreeMap::new();
-        all_runs()
-            .flat_map(|run| &run.methods)
-            .for_each(|(key, row)| _ = methods.entry(key).or_insert(row));
-        let series = |value: &dyn Fn(&Run) -> u64| {
-            sides.map(|side| Vec::from_iter(side.iter().map(|run| value(run) as f64)))
-        };
-        let counts = |run: &Run, key: &(String, String)| {
-            run.methods.get(key).map(|row| row.counts).unwrap_or_default()
-        };
+        for (key, row) in all_runs().flat_map(|run| &run.methods) {
+            methods.entry(key).or_insert(row);
+        }
         let own: Vec<Series> =
-            methods.keys().map(|&key| series(&|run| counts(run, key).own)).collect();
-        let whole = series(&|run| run.samples);
+            methods.keys().map(|key| series(sides, |run| run.counts(key).own)).collect();
+        let whole = series(sides, |run| run.samples);
         let is_counted = all_runs().any(Run::is_counted);
         let tester = Tester {
             tests: own.iter().filter(|own| is_tested(own)).count().max(1) as f64,
@@ -154,13 +161,11 @@ impl ProfileComparison {
         } else {
             tester.against_one_another(&own)
         };
-        let change = |((key, row), own): ((&(String, String), &ProfileRow), Change)| MethodChange {
-            row: row.clone(),
-            totals: series(&|run| counts(run, key).total).map(|side| mean(&side)),
-            own,
-        };
-        let mut rows: Vec<MethodChange> =
-            methods.iter().map(|(&key, &row)| (key, row)).zip(changes).map(change).collect();
+        let mut rows = Vec::new();
+        for ((key, row), own) in methods.into_iter().zip(changes) {
+            let totals = means(&series(sides, |run| run.counts(key).total));
+            rows.push(MethodChange { row: row.clone(), totals, own });
+        }
         let shift = |means: [f64; 2]| (means[1] - drift * means[0]).abs();
         rows.sort_by(|a, b| {
             let rank = |it: &MethodChange| it.own.trend.min(Trend::Unsure);
@@ -181,18 +186,12 @@ impl ProfileComparison {
     }
 }
 
+/// Refuses runs that differ in mode or interval.
 pub fn check_alike(sides: [&[Run]; 2]) -> Result<()> {
     let mut known = sides.into_iter().flatten().filter(|run| run.mode.is_some());
     let Some(first) = known.next() else { return Ok(()) };
-    let setting = |run: &Run| {
-        format!(
-            "{}({})",
-            run.mode.as_deref().unwrap_or_default(),
-            run.interval.map(|it| it.to_string()).unwrap_or_default()
-        )
-    };
     known.find(|run| (&run.mode, run.interval) != (&first.mode, first.interval)).map_or(Ok(()), |other| {
-        let problem = format!("its mode and interval are {}, but those of {} are {}; such samples cannot be compared, so profile both alike", setting(other), first.origin, setting(first));
+        let problem = format!("its mode and interval are {}, but those of {} are {}; such samples cannot be compared, so profile both alike", other.setting(), first.origin, first.setting());
         Err(Error::input(&other.origin, problem))
     })
 }
@@ -203,6 +202,7 @@ fn is_tested(own: &Series) -> bool {
 
 #[derive(Clone, Copy)]
 struct Tester {
+    /// How many methods are tested. The chance of a false alarm is divided among them.
     tests: f64,
     /// The samples of a run.
     whole: f64,
@@ -211,48 +211,31 @@ struct Tester {
 }
 
 impl Tester {
-    /// A busy host adds samples to every method, and a slower method takes share from the others.
-    /// So each is measured against those that did not change, which are found by leaving out the
-    /// ones that stand out from the typical change.
+    /// Judges each method against the yardstick, less its own part in that. Also returns the drift.
     fn against_one_another(&self, own: &[Series]) -> (Vec<Change>, f64) {
+        let Some(first) = own.first() else { return (Vec::new(), 1.0) };
         let typical = typical_ratio(own);
-        let stands_out = |own: &Series| {
-            let (expected, after) = (typical * mean(&own[0]), mean(&own[1]));
-            let chance = ((expected + 1.0) / own[0].len() as f64
-                + (after + 1.0) / own[1].len() as f64)
-                .sqrt();
-            (after - expected).abs() > (3.0 * chance).max(0.05 * expected)
-        };
-        let mut yardstick: Series = own
-            .first()
-            .map(|own| own.clone().map(|side| vec![0.0; side.len()]))
-            .unwrap_or_default();
-        let combine = |sum: &mut Series, own: &Series, sign: f64| {
-            sum.iter_mut()
-                .flatten()
-                .zip(own.iter().flatten())
-                .for_each(|(sum, own)| *sum += sign * own);
-        };
-        own.iter().filter(|own| !stands_out(own)).for_each(|own| combine(&mut yardstick, own, 1.0));
-        let is_usable = |yardstick: &Series| {
-            yardstick.iter().flatten().all(|&it| it >= 1.0)
-                && yardstick.iter().all(|side| mean(side) >= SMALLEST_YARDSTICK * self.whole)
-        };
-        let judge = |own: &Series| {
-            let mut others = yardstick.clone();
-            combine(&mut others, own, if stands_out(own) { 0.0 } else { -1.0 });
-            self.judge(own, Some(&others).filter(|others| is_usable(others)))
-        };
-        let drift = if !own.is_empty() && is_usable(&yardstick) {
-            mean(&yardstick[1]) / mean(&yardstick[0])
-        } else {
-            1.0
-        };
-        (own.iter().map(judge).collect(), drift)
+        let mut yardstick = first.clone().map(|side| vec![0.0; side.len()]);
+        for own in own.iter().filter(|own| !stands_out(own, typical)) {
+            yardstick = plus(yardstick, 1.0, own);
+        }
+        let changes = own.iter().map(|own| {
+            let others =
+                plus(yardstick.clone(), if stands_out(own, typical) { 0.0 } else { -1.0 }, own);
+            self.judge(own, Some(&others).filter(|others| self.is_usable(others)))
+        });
+        let [before, after] = means(&yardstick);
+        (changes.collect(), if self.is_usable(&yardstick) { after / before } else { 1.0 })
     }
 
+    fn is_usable(&self, yardstick: &Series) -> bool {
+        yardstick.iter().flatten().all(|&it| it >= 1.0)
+            && yardstick.iter().all(|side| mean(side) >= SMALLEST_YARDSTICK * self.whole)
+    }
+
+    /// Tests whether the logarithm of `own` over `yardstick` differs between the sides.
     fn judge(&self, own: &Series, yardstick: Option<&Series>) -> Change {
-        let means = [mean(&own[0]), mean(&own[1])];
+        let means = means(own);
         let drift = yardstick.map_or(1.0, |it| mean(&it[1]) / mean(&it[0]));
         let size = (means[0] > 0.0).then(|| means[1] / (drift * means[0]) - 1.0);
         let logs = [0, 1].map(|side| {
@@ -276,14 +259,10 @@ impl Tester {
         let is_certain =
             interval.map_or(self.is_exact && is_tested(own), |[low, high]| low > 0.0 || high < 0.0);
         let widest = interval.map(|[low, high]| low.abs().max(high.abs()));
-        let trend = match size {
-            _ if is_certain && size.is_none_or(|size| size.abs() >= NEGLIGIBLE) => {
-                if gain > 0.0 {
-                    Trend::Slower
-                } else {
-                    Trend::Faster
-                }
-            }
+        let has_changed = is_certain && size.is_none_or(|size| size.abs() >= NEGLIGIBLE);
+        let trend = match has_changed {
+            true if gain > 0.0 => Trend::Slower,
+            true => Trend::Faster,
             _ if is_certain || own[0] == own[1] || widest.is_some_and(|it| it <= SAME_WITHIN) => {
                 Trend::Same
             }
@@ -298,23 +277,35 @@ impl Tester {
     }
 }
 
+/// `sum + factor * more`, run by run.
+fn plus(mut sum: Series, factor: f64, more: &Series) -> Series {
+    for (sum, more) in sum.iter_mut().flatten().zip(more.iter().flatten()) {
+        *sum += factor * more;
+    }
+    sum
+}
+
+/// Whether a method is further from the `typical` change than 5%, and than chance would put it.
+fn stands_out(own: &Series, typical: f64) -> bool {
+    let (expected, after) = (typical * mean(&own[0]), mean(&own[1]));
+    let variance = (expected + 1.0) / own[0].len() as f64 + (after + 1.0) / own[1].len() as f64;
+    (after - expected).abs() > (3.0 * variance.sqrt()).max(0.05 * expected)
+}
+
 /// The median of after over before. A big method weighs more, but not enough to outvote the rest.
 fn typical_ratio(own: &[Series]) -> f64 {
-    let means = own
-        .iter()
-        .map(|own| [mean(&own[0]), mean(&own[1])])
-        .filter(|[before, after]| before.min(*after) > 0.0);
+    let means = own.iter().map(means).filter(|[before, after]| before.min(*after) > 0.0);
     let mut ratios: Vec<(f64, f64)> =
         means.map(|[before, after]| (after / before, before.min(after).sqrt())).collect();
     // No change at all gets a vote too, as big as the biggest method's.
     ratios.push((1.0, ratios.iter().map(|it| it.1).fold(0.0, f64::max)));
     ratios.sort_by(|a, b| a.0.total_cmp(&b.0));
     let mut left = ratios.iter().map(|it| it.1).sum::<f64>() / 2.0;
-    ratios
-        .into_iter()
-        .find(|(_, weight)| {
-            left -= weight;
-            left <= 0.0
-        })
-        .map_or(1.0, |it| it.0)
+    for (ratio, weight) in ratios {
+        left -= weight;
+        if left <= 0.0 {
+            return ratio;
+        }
+    }
+    1.0
 }

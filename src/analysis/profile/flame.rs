@@ -1,4 +1,4 @@
-//! A profile's stacks as a flame graph: merged, upside down, or in the order of time.
+//! Lays out a profile's stacks as a flame graph: merged, upside down, or in the order of time.
 
 use std::collections::BTreeMap;
 
@@ -7,7 +7,7 @@ use super::focus::require_stacks;
 use crate::analysis::flame::{Flame, FlameTree, FrameIndex};
 use crate::profile::{Frame, FrameId, NodeId, Profile, Stacks};
 use crate::select::grouping::ranked;
-use crate::util::error::{Error, Result};
+use crate::util::error::Result;
 use crate::util::units;
 
 /// One for each pixel.
@@ -39,11 +39,8 @@ pub fn of(mut profile: Profile, options: FlameOptions) -> Result<Flame> {
     let in_stacks = profile.stacks.totals()[0];
     let mut notes = profile.notes.clone();
     if !profile.has_all_stacks {
-        notes.push(format!(
-            "only {} of the {} samples have stacks, and are drawn",
-            units::count(in_stacks),
-            units::count(profile.samples)
-        ));
+        let [drawn, all] = [in_stacks, profile.samples].map(units::count);
+        notes.push(format!("only {drawn} of the {all} samples have stacks, and are drawn"));
     }
     let shares = gem_shares(&profile);
     if options.fold_middleware && !fold_middleware(&mut profile) {
@@ -92,7 +89,7 @@ pub fn against(profile: Profile, base: Profile, options: FlameOptions) -> Result
     Ok(flame)
 }
 
-/// A C function's samples count for the Ruby code that called it.
+/// The samples of each gem, most first. A C function's samples count for the Ruby code that called it.
 fn gem_shares(profile: &Profile) -> Vec<(String, u64)> {
     let owner = |node: NodeId| {
         let frames = || profile.stacks.upwards(node).map(|id| profile.frame(id));
@@ -100,15 +97,9 @@ fn gem_shares(profile: &Profile) -> Vec<(String, u64)> {
     };
     let owned =
         profile.stacks.sampled().filter_map(|(node, samples)| Some((owner(node)?, samples)));
-    let unsampled = profile
-        .frames
-        .iter()
-        .filter(|it| it.file.is_some() && it.counts.total > 0)
-        .map(|it| (it.owner(), 0));
-    ranked(owned.chain(unsampled))
-        .into_iter()
-        .map(|(owner, samples)| (owner.to_owned(), samples))
-        .collect()
+    let in_stacks = profile.frames.iter().filter(|it| it.file.is_some() && it.counts.total > 0);
+    let shares = ranked(owned.chain(in_stacks.map(|it| (it.owner(), 0))));
+    shares.into_iter().map(|(owner, samples)| (owner.to_owned(), samples)).collect()
 }
 
 fn add(tree: &mut FlameTree, parent: FrameIndex, frame: &Frame) -> FrameIndex {
@@ -172,7 +163,7 @@ type Sequence = Vec<(FrameIndex, u64)>;
 /// With `may_thin`, a long profile is shown by the stack in the middle of each slice of its time.
 fn timeline(profile: &Profile, may_thin: bool) -> Result<(FlameTree, Option<Sequence>)> {
     let problem = "this profile does not have the order of its samples; leave out --timeline";
-    let all = profile.timeline.as_ref().ok_or_else(|| Error::input(&profile.origin, problem))?;
+    let all = profile.timeline.as_ref().ok_or_else(|| profile.refusal(problem))?;
     let mut records: Vec<(NodeId, u64)> = Vec::new();
     if may_thin && all.len() as u64 > TIMELINE_SLICES {
         let total: u128 = all.iter().map(|record| u128::from(record.1)).sum();
@@ -189,25 +180,23 @@ fn timeline(profile: &Profile, may_thin: bool) -> Result<(FlameTree, Option<Sequ
     } else {
         records.clone_from(all);
     }
-    let (mut tree, mut places) = (FlameTree::default(), BTreeMap::new());
-    let place = |(node, samples): (NodeId, u64)| {
+    records.retain(|&(node, samples)| node != <Stacks>::EMPTY && samples > 0);
+    let (mut tree, mut places, mut sequence) = (FlameTree::default(), BTreeMap::new(), Vec::new());
+    for (node, samples) in records {
         let place = *places.entry(node).or_insert_with(|| {
             let frames = profile.stacks.steps(node).into_iter().map(|id| profile.frame(id));
             frames.fold(FlameTree::ROOT, |parent, frame| add(&mut tree, parent, frame))
         });
         tree.frames[place].own_weight += samples;
-        (place, samples)
-    };
-    let sequence = records
-        .into_iter()
-        .filter(|&(node, samples)| node != <Stacks>::EMPTY && samples > 0)
-        .map(place)
-        .collect();
+        sequence.push((place, samples));
+    }
     Ok((tree, Some(sequence)))
 }
 
-/// Makes one frame of each run from a `call` to a later `call` in which every frame passes the work
-/// on. What the run's frames do on the side goes on top of that frame. Says whether there was a run.
+/// Replaces each chain of middleware with one frame, and returns whether there was any.
+///
+/// A chain runs from a `call` frame to a later one, and each frame in it passes nearly all its
+/// samples on to the next, its heir. The chain's other callees go on top of the new frame.
 fn fold_middleware(profile: &mut Profile) -> bool {
     let (stacks, totals) = (&profile.stacks, profile.stacks.totals());
     let mut heirs: Vec<Option<usize>> = vec![None; totals.len()];
@@ -218,11 +207,8 @@ fn fold_middleware(profile: &mut Profile) -> bool {
             heirs[node.parent as usize] = Some(index);
         }
     }
-    let is_call: Vec<bool> = profile
-        .frames
-        .iter()
-        .map(|it| it.name.ends_with("#call") || it.name.ends_with(".call"))
-        .collect();
+    let is_call = |frame: &Frame| frame.name.ends_with("#call") || frame.name.ends_with(".call");
+    let is_call: Vec<bool> = profile.frames.iter().map(is_call).collect();
     let is_call = |index: usize| is_call[stacks.nodes[index].step as usize];
     let (mut folded, mut places) = (Stacks::default(), vec![None; totals.len()]);
     places[0] = Some(<Stacks>::EMPTY);
@@ -236,11 +222,8 @@ fn fold_middleware(profile: &mut Profile) -> bool {
             let mut step = node.step;
             if run.iter().filter(|&&step| is_call(step)).count() >= FEWEST_FOLDED {
                 let last = &profile.frames[stacks.nodes[run[run.len() - 1]].step as usize];
-                let name = format!(
-                    "({} of middleware, up to {})",
-                    units::counted(run.len() as u64, "frame"),
-                    last.name
-                );
+                let frames = units::counted(run.len() as u64, "frame");
+                let name = format!("({frames} of middleware, up to {})", last.name);
                 profile.frames.push(Frame { name, ..Frame::default() });
                 step = profile.frames.len() as FrameId - 1;
             } else {
@@ -251,11 +234,9 @@ fn fold_middleware(profile: &mut Profile) -> bool {
         }
         folded.add(places[index].unwrap_or_default(), node.samples);
     }
-    profile
-        .timeline
-        .iter_mut()
-        .flatten()
-        .for_each(|record| record.0 = places[record.0 as usize].unwrap_or_default());
+    for (node, _) in profile.timeline.iter_mut().flatten() {
+        *node = places[*node as usize].unwrap_or_default();
+    }
     profile.stacks = folded;
     profile.frames.len() > frames_before
 }

@@ -5,9 +5,9 @@ use std::hash::Hash;
 
 use regex_lite::Regex;
 
-use crate::profile::{Frame, FrameId, Profile, Stacks};
+use crate::profile::{Frame, NodeId, Profile, Stacks};
 use crate::select::filter::nearest;
-use crate::util::error::{Error, Result};
+use crate::util::error::Result;
 
 /// A regular expression, matched anywhere in a frame's name or path.
 #[derive(Clone, Debug)]
@@ -45,11 +45,19 @@ impl Pattern {
         text.contains(&self.text) || self.regex.as_ref().is_some_and(|regex| regex.is_match(text))
     }
 
+    /// For each frame, whether the pattern names its method. A whole name chooses that method alone.
+    pub fn methods<'a>(&self, frames: impl Iterator<Item = &'a Frame> + Clone) -> Vec<bool> {
+        let is_whole = frames.clone().any(|frame| frame.name == self.text);
+        let is_named =
+            |name: &str| if is_whole { name == self.text } else { self.matches_text(name) };
+        frames.map(|frame| is_named(&frame.name)).collect()
+    }
+
     pub fn matches(&self, frame: &Frame) -> bool {
         self.matches_text(&frame.name) || self.matches_text(&frame.path)
     }
 
-    /// `matches nothing`, with why or what is near.
+    /// The message for a pattern that matches no frame, with the names that are most like it.
     pub fn miss(&self, profile: &Profile) -> String {
         let near = nearest(&self.text, profile.frames.iter().map(|frame| frame.name.clone()));
         let near =
@@ -91,25 +99,46 @@ impl Focus {
                 profile.notes.push(format!("--{flag} {}", pattern.miss(&profile)));
             }
         }
-        let [focused, ignored, hidden] = [&self.focus, &self.ignore, &self.hide].map(|patterns| {
-            Vec::from_iter(
-                profile.frames.iter().map(|frame| patterns.iter().any(|it| it.matches(frame))),
-            )
-        });
-        let sieve = Sieve { needs_focus: !self.focus.is_empty(), focused, ignored, hidden };
-        let (stacks, places) = sieve.sift(&profile.stacks, |frame| frame);
+        let marks: Vec<Marks> = profile.frames.iter().map(|frame| self.marks(frame)).collect();
+        let (stacks, places) = self.sift(&profile.stacks, |frame| marks[frame as usize]);
         profile.stacks = stacks;
-        profile.lines = profile.lines.map(|lines| sieve.sift(&lines, |(frame, _)| frame).0);
-        profile.timeline = profile.timeline.map(|timeline| {
-            timeline
-                .into_iter()
-                .filter_map(|(node, samples)| Some((places[node as usize]?, samples)))
-                .collect()
-        });
+        profile.lines =
+            profile.lines.map(|lines| self.sift(&lines, |(frame, _)| marks[frame as usize]).0);
+        let kept = |(node, samples): (NodeId, u64)| Some((places[node as usize]?, samples));
+        profile.timeline = profile.timeline.map(|all| all.into_iter().filter_map(kept).collect());
         profile.frames.iter_mut().for_each(|frame| frame.lines.clear());
         profile.recount();
         profile.chosen_by = Some(self.to_string());
         Ok(profile)
+    }
+
+    fn marks(&self, frame: &Frame) -> Marks {
+        let any = |patterns: &[Pattern]| patterns.iter().any(|it| it.matches(frame));
+        Marks { focused: any(&self.focus), ignored: any(&self.ignore), hidden: any(&self.hide) }
+    }
+
+    /// The stacks that are kept, without their hidden frames, and each old node's number among them.
+    fn sift<S: Copy + Eq + Hash + Default>(
+        &self,
+        all: &Stacks<S>,
+        marks_of: impl Fn(S) -> Marks,
+    ) -> (Stacks<S>, Vec<Option<NodeId>>) {
+        let mut kept = Stacks::default();
+        // For each node, its new number and whether any frame of its stack is focused or ignored.
+        let mut states = vec![(0, self.focus.is_empty(), false)];
+        for node in &all.nodes[1..] {
+            let (parent, focused, ignored) = states[node.parent as usize];
+            let marks = marks_of(node.step);
+            let place = if marks.hidden { parent } else { kept.child(parent, node.step) };
+            states.push((place, focused || marks.focused, ignored || marks.ignored));
+        }
+        let mut places = Vec::new();
+        for (node, (place, focused, ignored)) in all.nodes.iter().zip(states) {
+            let is_kept = focused && !ignored;
+            kept.add(place, if is_kept { node.samples } else { 0 });
+            places.push(is_kept.then_some(place));
+        }
+        (kept, places)
     }
 }
 
@@ -120,45 +149,15 @@ impl fmt::Display for Focus {
     }
 }
 
-/// By frame.
-struct Sieve {
-    needs_focus: bool,
-    focused: Vec<bool>,
-    ignored: Vec<bool>,
-    hidden: Vec<bool>,
+/// Which of the three flags match a frame.
+#[derive(Clone, Copy)]
+struct Marks {
+    focused: bool,
+    ignored: bool,
+    hidden: bool,
 }
 
-impl Sieve {
-    /// Also says where each stack that is kept went.
-    fn sift<S: Copy + Eq + Hash + Default>(
-        &self,
-        all: &Stacks<S>,
-        frame_of: fn(S) -> FrameId,
-    ) -> (Stacks<S>, Vec<Option<u32>>) {
-        let mut kept = Stacks::default();
-        let mut states = vec![(0, !self.needs_focus, false)];
-        for node in &all.nodes[1..] {
-            let ((parent, is_focused, is_ignored), frame) =
-                (states[node.parent as usize], frame_of(node.step) as usize);
-            let place = if self.hidden[frame] { parent } else { kept.child(parent, node.step) };
-            states.push((
-                place,
-                is_focused || self.focused[frame],
-                is_ignored || self.ignored[frame],
-            ));
-        }
-        let places: Vec<_> = states
-            .into_iter()
-            .map(|(place, is_focused, is_ignored)| (is_focused && !is_ignored).then_some(place))
-            .collect();
-        for (node, place) in all.nodes.iter().zip(&places) {
-            place.iter().for_each(|&place| kept.add(place, node.samples));
-        }
-        (kept, places)
-    }
-}
-
-/// `purpose` is a plural or a command, as in "… need".
+/// Refuses a profile that lacks stacks. `purpose` names what needs them, such as "a flame graph".
 pub fn require_stacks(profile: &Profile, purpose: &str) -> Result<()> {
     if profile.has_all_stacks {
         return Ok(());
@@ -172,5 +171,5 @@ pub fn require_stacks(profile: &Profile, purpose: &str) -> Result<()> {
         "{lack}, which {purpose} cannot do without; `top`, `summary` and `inspect` can. To get them, profile with `raw: true`:\n  \
          StackProf.run(mode: :cpu, raw: true, out: \"profile.dump\") {{ … }}"
     );
-    Err(Error::input(&profile.origin, problem))
+    Err(profile.refusal(problem))
 }

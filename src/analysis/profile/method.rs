@@ -1,4 +1,5 @@
-//! One method: who calls it, what it calls, and which of its lines the samples are on.
+//! Describes the methods that match a pattern: their callers, their callees, and the samples on
+//! each of their lines.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -7,7 +8,7 @@ use super::focus::Pattern;
 use super::top::ProfileRow;
 use crate::profile::{Counts, FrameId, Profile};
 use crate::ruby::SourceRoots;
-use crate::util::error::{Error, Result};
+use crate::util::error::Result;
 use crate::util::units::counted;
 
 const MOST_METHODS: usize = 5;
@@ -41,77 +42,58 @@ pub struct SourceLine {
 impl Methods {
     /// A whole name chooses that method alone.
     pub fn of(profile: &Profile, pattern: &Pattern, roots: &SourceRoots) -> Result<Self> {
-        let find = |is_wanted: &dyn Fn(&str) -> bool| -> Vec<FrameId> {
-            (0..)
-                .zip(&profile.frames)
-                .filter(|(_, it)| it.counts.total > 0 && is_wanted(&it.name))
-                .map(|it| it.0)
-                .collect()
-        };
-        let whole_name = pattern.to_string();
-        let mut found = find(&|name| name == whole_name);
+        let sampled = (0..).zip(&profile.frames).filter(|(_, frame)| frame.counts.total > 0);
+        let is_named = pattern.methods(sampled.clone().map(|(_, frame)| frame));
+        let mut found: Vec<FrameId> = sampled
+            .zip(is_named)
+            .filter_map(|((id, _), is_named)| is_named.then_some(id))
+            .collect();
         if found.is_empty() {
-            found = find(&|name| pattern.matches_text(name));
-        }
-        if found.is_empty() {
-            return Err(Error::input(
-                &profile.origin,
-                format!("{}; `heapscope top` lists the methods", pattern.miss(profile)),
-            ));
+            let miss = pattern.miss(profile);
+            return Err(profile.refusal(format!("{miss}; `heapscope top` lists the methods")));
         }
         found.sort_by_key(|&id| (Reverse(profile.frame(id).counts.total), &profile.frame(id).name));
         let mut notes = profile.notes.clone();
         if let more @ 1.. = found.len().saturating_sub(MOST_METHODS) {
-            notes.push(format!(
-                "not shown: {} with fewer samples; give a whole name",
-                counted(more as u64, "more method")
-            ));
+            let more = counted(more as u64, "more method");
+            notes.push(format!("not shown: {more} with fewer samples; give a whole name"));
         }
         let (calls, lines) = (profile.calls(), profile.line_counts().unwrap_or_default());
-        let ranked = |ends: &mut dyn Iterator<Item = (FrameId, u64)>| {
-            let mut ends: Vec<_> =
-                ends.map(|(id, samples)| (ProfileRow::of(profile.frame(id)), samples)).collect();
-            ends.sort_by(|a, b| (b.1, &a.0.name).cmp(&(a.1, &b.0.name)));
-            ends
-        };
-        let method = |id: FrameId| {
+        let mut methods = Vec::new();
+        for id in found.into_iter().take(MOST_METHODS) {
             let frame = profile.frame(id);
-            let own_lines =
-                lines.range((id, i64::MIN)..=(id, i64::MAX)).filter(|(key, _)| key.1 != 0);
+            let own_lines = lines.range((id, i64::MIN)..=(id, i64::MAX));
+            let own_lines = own_lines.map(|(&(_, line), &counts)| (line, counts));
             let source = frame.file.as_ref().and_then(|file| roots.read(file));
-            if let Some(file) = frame.file.as_ref().filter(|_| source.is_none()) {
-                notes.push(format!(
-                    "{} is not at hand; --source-root says where to look",
-                    file.shown
-                ));
+            if let Some(path) = frame.file.as_ref().filter(|_| source.is_none()).map(|it| &it.shown)
+            {
+                notes.push(format!("{path} is not at hand; --source-root says where to look"));
             }
-            Method {
+            methods.push(Method {
                 row: ProfileRow::of(frame),
-                callers: ranked(
-                    &mut calls
-                        .iter()
-                        .filter(|(call, _)| call.1 == id)
-                        .map(|(call, &it)| (call.0, it)),
-                ),
-                callees: ranked(
-                    &mut calls
-                        .iter()
-                        .filter(|(call, _)| call.0 == id)
-                        .map(|(call, &it)| (call.1, it)),
-                ),
-                lines: annotate(
-                    own_lines.map(|(key, &counts)| (key.1, counts)).collect(),
-                    frame.line,
-                    source,
-                ),
-            }
-        };
-        let methods = found.into_iter().take(MOST_METHODS).map(method).collect();
+                callers: ranked_ends(profile, &calls, |(from, to)| (to == id).then_some(from)),
+                callees: ranked_ends(profile, &calls, |(from, to)| (from == id).then_some(to)),
+                lines: annotate(own_lines.filter(|it| it.0 != 0).collect(), frame.line, source),
+            });
+        }
         notes.dedup();
         Ok(Self { samples: profile.samples, methods, notes })
     }
 }
 
+/// The frames that `end_of` picks from each caller and callee, with the call's samples, most first.
+fn ranked_ends(
+    profile: &Profile,
+    calls: &BTreeMap<(FrameId, FrameId), u64>,
+    end_of: impl Fn((FrameId, FrameId)) -> Option<FrameId>,
+) -> Vec<(ProfileRow, u64)> {
+    let row = |call| Some(ProfileRow::of(profile.frame(end_of(call)?)));
+    let mut ends = Vec::from_iter(calls.iter().filter_map(|(&call, &it)| Some((row(call)?, it))));
+    ends.sort_by(|a, b| (b.1, &a.0.name).cmp(&(a.1, &b.0.name)));
+    ends
+}
+
+/// The sampled lines with their text, the lines around them, and the method's first line.
 fn annotate(
     mut counts: BTreeMap<i64, Counts>,
     start: Option<i64>,

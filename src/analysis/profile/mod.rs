@@ -1,4 +1,4 @@
-//! One file per question about a profile.
+//! Answers questions about a profile, one in each file, and returns plain data.
 
 pub mod comparison;
 pub mod flame;

@@ -1,4 +1,4 @@
-//! What is in this profile?
+//! Sums up a profile: its mode, its numbers of samples, and its busiest methods and gems.
 
 use super::top::{ProfileKey, ProfileTop, Rank};
 use crate::profile::Profile;
@@ -26,10 +26,8 @@ impl ProfileSummary {
         const MANY_MISSED: f64 = 0.2;
         let gems = ProfileTop::of(profile, ProfileKey::Gem, Rank::Own)?;
         let mut notes = gems.notes.clone();
-        let missed = units::ratio(
-            profile.missed_samples,
-            profile.missed_samples.saturating_add(profile.samples),
-        );
+        let due = profile.missed_samples.saturating_add(profile.samples);
+        let missed = units::ratio(profile.missed_samples, due);
         if missed > MANY_MISSED && profile.mode.as_deref() != Some("object") {
             notes.push("many samples were missed, as happens in long C calls and with `ignore_gc`; what ran then is under-counted".to_owned());
         }

@@ -1,13 +1,12 @@
-//! Where do the samples go? By method, file, line or gem.
+//! Ranks a profile's methods, files, lines or gems by their samples.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::heap::Interner;
 use crate::profile::{Counts, Frame, Profile};
 use crate::ruby::SourceFile;
-use crate::util::error::{Error, Result};
+use crate::util::error::Result;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ProfileKey {
@@ -83,19 +82,16 @@ impl ProfileTop {
         let mut rows = match key {
             ProfileKey::Method => profile.frames.iter().map(ProfileRow::of).collect(),
             ProfileKey::Line => by_line(profile)?,
-            ProfileKey::File | ProfileKey::Gem => by_group(profile, key),
+            ProfileKey::File | ProfileKey::Gem => {
+                grouped(profile, |frame| group_of(frame, key)).into_values().collect()
+            }
         };
-        let is_exact = if key == ProfileKey::Line {
-            profile.lines.is_some()
-        } else {
-            key == ProfileKey::Method || profile.has_all_stacks
+        let lack = match key {
+            ProfileKey::Method => None,
+            ProfileKey::Line => profile.lines.is_none().then_some("`raw_lines` (stackprof 0.2.26)"),
+            _ => (!profile.has_all_stacks).then_some("`raw: true`"),
         };
-        if !is_exact && profile.samples > 0 {
-            let lack = if key == ProfileKey::Line {
-                "`raw_lines` (stackprof 0.2.26)"
-            } else {
-                "`raw: true`"
-            };
+        if let Some(lack) = lack.filter(|_| profile.samples > 0) {
             notes.push(format!(
                 "without {lack}, a {} that is in a stack twice can count twice in its total",
                 key.name()
@@ -112,23 +108,30 @@ impl ProfileTop {
     }
 }
 
-pub fn by_group(profile: &Profile, key: ProfileKey) -> Vec<ProfileRow> {
-    let (mut names, mut rows) = (Interner::<String>::default(), Vec::new());
-    let mut place = |frame: &Frame| {
-        let row = match &frame.file {
-            Some(file) if key == ProfileKey::File => {
-                ProfileRow { name: file.shown.clone(), line: None, ..ProfileRow::of(frame) }
-            }
-            Some(file) => ProfileRow { name: file.package.label(), ..ProfileRow::default() },
-            None => ProfileRow { name: frame.owner().to_owned(), ..ProfileRow::default() },
-        };
-        let group = names.intern(&row.name) as usize;
-        rows.extend((group == rows.len()).then_some(row));
-        group
+/// Adds up the frames to which `group_of` gives the same key. A group has the row of its first frame.
+pub(super) fn grouped<K: Ord>(
+    profile: &Profile,
+    group_of: impl Fn(&Frame) -> (K, ProfileRow),
+) -> BTreeMap<K, ProfileRow> {
+    let (mut groups, mut numbers) = (BTreeMap::new(), Vec::new());
+    for (key, row) in profile.frames.iter().map(group_of) {
+        let next = groups.len();
+        numbers.push(groups.entry(key).or_insert((next, row)).0);
+    }
+    let counts = profile.counts_by(groups.len(), |frame| Some(numbers[frame as usize]));
+    let counted = |(number, row): (usize, _)| ProfileRow { counts: counts[number], ..row };
+    groups.into_iter().map(|(key, group)| (key, counted(group))).collect()
+}
+
+/// The name and the row of a frame's file or gem.
+fn group_of(frame: &Frame, key: ProfileKey) -> (String, ProfileRow) {
+    let row = match &frame.file {
+        Some(file) if key == ProfileKey::File => {
+            ProfileRow { name: file.shown.clone(), line: None, ..ProfileRow::of(frame) }
+        }
+        _ => ProfileRow { name: frame.owner_with_version(), ..ProfileRow::default() },
     };
-    let groups: Vec<usize> = profile.frames.iter().map(&mut place).collect();
-    let counts = profile.counts_by(rows.len(), |frame| Some(groups[frame as usize]));
-    rows.into_iter().zip(counts).map(|(row, counts)| ProfileRow { counts, ..row }).collect()
+    (row.name.clone(), row)
 }
 
 fn by_line(profile: &Profile) -> Result<Vec<ProfileRow>> {
@@ -137,7 +140,7 @@ fn by_line(profile: &Profile) -> Result<Vec<ProfileRow>> {
     } else {
         "the profile has no lines; profile without `aggregate: false`, or try `--by method`"
     };
-    let counts = profile.line_counts().ok_or_else(|| Error::input(&profile.origin, problem))?;
+    let counts = profile.line_counts().ok_or_else(|| profile.refusal(problem))?;
     // A block's frame and its method's can share a line.
     let mut rows: BTreeMap<String, ProfileRow> = BTreeMap::new();
     for ((frame, line), counts) in counts {

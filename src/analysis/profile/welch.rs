@@ -1,4 +1,4 @@
-//! Welch's t-test, for two samples whose variances may differ.
+//! Runs Welch's t-test, which compares the means of two samples whose variances may differ.
 
 use statrs::distribution::{ContinuousCDF, StudentsT};
 
@@ -14,7 +14,7 @@ pub struct Welch {
 #[derive(Clone, Copy, Default)]
 pub struct Floor {
     pub variance: f64,
-    /// Whether no other noise can matter beside it, so that it is known rather than estimated.
+    /// Whether this variance outweighs all other noise, so that it counts as known and not estimated.
     pub dominates: bool,
 }
 
