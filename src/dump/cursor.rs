@@ -1,4 +1,4 @@
-//! The byte-level steps of the scanner: a slice that is eaten from either end.
+//! Gives the scanner its byte-level steps: a cursor that takes expected text off either end of a slice.
 
 use super::hex::twelve_digits;
 use super::record::Address;
@@ -41,7 +41,8 @@ impl<'a> Cursor<'a> {
         taken
     }
 
-    /// Up to the next quote, which is expected within a few bytes.
+    /// Takes the text up to the next quote. That is usually near, so eight bytes are tested at a
+    /// time in place of a call to memchr.
     #[inline(always)]
     pub fn word(&mut self) -> Option<&'a [u8]> {
         let mut offset = 0;

@@ -1,4 +1,7 @@
-//! Where records start. The answer depends only on nearby bytes, so threads can enter a file anywhere.
+//! Finds where a dump's records start. That depends only on nearby bytes, so a thread can begin
+//! anywhere in a file.
+
+use memchr::memmem;
 
 use super::scanner::is_ruby_spelling;
 use crate::input::{BOUNDARY_CONTEXT, Framing};
@@ -12,26 +15,22 @@ pub enum Layout {
 }
 
 impl Layout {
+    /// `Lines` if at least half of the records in `head` are spelled as Ruby spells them.
     pub fn detect(head: &[u8]) -> Self {
-        let starts = |layout: Self| {
-            std::iter::successors(layout.next_start(head, 0), move |start| {
-                layout.next_start(head, start + 1)
-            })
-        };
-        let is_record = |&start: &usize| {
-            let object =
-                &head[start..Self::Loose.next_start(head, start + 1).unwrap_or(head.len())];
-            [&b"\"address\""[..], b"\"ROOT\""]
-                .iter()
-                .any(|key| memchr::memmem::find(object, key).is_some())
-        };
-        let by_ruby = starts(Self::Lines).filter(|&start| is_ruby_spelling(&head[start..])).count();
-        if 2 * by_ruby >= starts(Self::Loose).filter(is_record).count() {
-            Self::Lines
-        } else {
-            Self::Loose
-        }
+        let by_ruby = Self::Lines.starts(head).filter(|&at| is_ruby_spelling(&head[at..])).count();
+        let all = Self::Loose.starts(head).filter(|&at| is_record(head, at)).count();
+        if 2 * by_ruby >= all { Self::Lines } else { Self::Loose }
     }
+
+    fn starts(self, bytes: &[u8]) -> impl Iterator<Item = usize> {
+        std::iter::successors(self.next_start(bytes, 0), move |at| self.next_start(bytes, at + 1))
+    }
+}
+
+/// Whether the JSON object at `start` is a record, and not some line of a structured log.
+fn is_record(bytes: &[u8], start: usize) -> bool {
+    let object = &bytes[start..Layout::Loose.next_start(bytes, start + 1).unwrap_or(bytes.len())];
+    ["\"address\"", "\"ROOT\""].iter().any(|key| memmem::find(object, key.as_bytes()).is_some())
 }
 
 impl Framing for Layout {

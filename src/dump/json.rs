@@ -1,14 +1,14 @@
 //! Reads a record that another tool has saved again: real JSON, in any key order and spacing.
 
 use std::borrow::Cow;
-use std::fmt;
 
-use serde::de::{self, Deserialize, Deserializer};
+use serde::{Deserialize, Deserializer, de};
+use serde_json::Value;
 
 use super::record::{Address, MAX_GENERATION, MAX_MEMSIZE, Record, RecordType};
 use super::text::Text;
 
-#[derive(serde::Deserialize)]
+#[derive(Deserialize)]
 #[serde(bound(deserialize = "'de: 'a"))]
 pub struct JsonRecord<'a> {
     address: Option<Address>,
@@ -55,9 +55,6 @@ impl<'a> JsonRecord<'a> {
 
     /// `None` for JSON that is no dump record, such as a line of a structured log.
     pub fn as_record(&'a self, text: &'a [u8]) -> Option<Record<'a>> {
-        let first = |keys: &[&'a Option<Bytes<'a>>]| {
-            keys.iter().find_map(|key| key.as_ref()).map(|bytes| &*bytes.0)
-        };
         let small = |number: Option<Whole>| number.map(|number| number.0 as u32);
         let type_name = first(&[&self.record_type])?;
         let record_type = RecordType::from_name(type_name);
@@ -67,15 +64,11 @@ impl<'a> JsonRecord<'a> {
         {
             return None;
         }
+        let subtypes =
+            [&self.c_type, &self.imemo_type, &self.node_type, &self.shape_type, &self.root];
         let subtype = match record_type {
             RecordType::Unknown if type_name != b"UNKNOWN" => Some(type_name),
-            _ => first(&[
-                &self.c_type,
-                &self.imemo_type,
-                &self.node_type,
-                &self.shape_type,
-                &self.root,
-            ]),
+            _ => first(&subtypes),
         };
         Some(Record {
             text,
@@ -105,37 +98,19 @@ impl<'a> JsonRecord<'a> {
     }
 }
 
+/// The value of the first of `keys` that the record has.
+fn first<'a>(keys: &[&'a Option<Bytes<'a>>]) -> Option<&'a [u8]> {
+    keys.iter().find_map(|key| key.as_ref()).map(|bytes| &*bytes.0)
+}
+
 /// A JSON string that need not be UTF-8.
-struct Bytes<'a>(Cow<'a, [u8]>);
-
-impl<'de: 'a, 'a> Deserialize<'de> for Bytes<'a> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_bytes(BytesVisitor).map(Bytes)
-    }
-}
-
-struct BytesVisitor;
-
-impl<'de> de::Visitor<'de> for BytesVisitor {
-    type Value = Cow<'de, [u8]>;
-
-    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str("a string")
-    }
-
-    fn visit_borrowed_bytes<E>(self, bytes: &'de [u8]) -> Result<Self::Value, E> {
-        Ok(Cow::Borrowed(bytes))
-    }
-
-    fn visit_bytes<E>(self, bytes: &[u8]) -> Result<Self::Value, E> {
-        Ok(Cow::Owned(bytes.to_vec()))
-    }
-}
+#[derive(Deserialize)]
+struct Bytes<'a>(#[serde(borrow)] Cow<'a, [u8]>);
 
 impl<'de> Deserialize<'de> for Address {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let text = deserializer.deserialize_bytes(BytesVisitor)?;
-        Self::parse(&text).ok_or_else(|| de::Error::custom("not an address"))
+        let text = Bytes::deserialize(deserializer)?;
+        Self::parse(&text.0).ok_or_else(|| de::Error::custom("not an address"))
     }
 }
 
@@ -145,34 +120,19 @@ struct Whole(u64);
 
 impl<'de> Deserialize<'de> for Whole {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(WholeVisitor).map(Whole)
+        let number = match Value::deserialize(deserializer)? {
+            Value::Number(number) => number.as_i128().or_else(|| as_whole(number.as_f64()?)),
+            Value::String(text) => text
+                .parse()
+                .ok()
+                .filter(|it| (i128::from(i64::MIN)..=i128::from(u64::MAX)).contains(it)),
+            _ => None,
+        };
+        number.map(|it| Self(it as u64)).ok_or_else(|| de::Error::custom("not a whole number"))
     }
 }
 
-struct WholeVisitor;
-
-impl de::Visitor<'_> for WholeVisitor {
-    type Value = u64;
-
-    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str("a whole number")
-    }
-
-    fn visit_u64<E>(self, number: u64) -> Result<u64, E> {
-        Ok(number)
-    }
-
-    fn visit_i64<E>(self, number: i64) -> Result<u64, E> {
-        Ok(number as u64)
-    }
-
-    fn visit_f64<E: de::Error>(self, number: f64) -> Result<u64, E> {
-        // JavaScript and older jq round a wrapped negative line to 2^64, which becomes line 0.
-        let is_whole = number.fract() == 0.0 && number.abs() <= 2f64.powi(64);
-        is_whole.then_some(number as i128 as u64).ok_or_else(|| E::custom("not a whole number"))
-    }
-
-    fn visit_str<E: de::Error>(self, text: &str) -> Result<u64, E> {
-        text.parse().or_else(|_| text.parse::<i64>().map(|number| number as u64)).map_err(E::custom)
-    }
+/// JavaScript and older jq round a wrapped negative line to 2^64, so that is allowed, and wraps to 0.
+fn as_whole(number: f64) -> Option<i128> {
+    (number.fract() == 0.0 && number.abs() <= 2f64.powi(64)).then_some(number as i128)
 }

@@ -1,4 +1,4 @@
-//! Finds the records of one chunk, and accounts for every line that is none.
+//! Finds the records of one chunk, and counts the lines that are not records.
 
 use memchr::{memchr_iter, memmem};
 
@@ -9,7 +9,7 @@ use super::record::{Address, Detail, Record, RecordType};
 use super::scanner::{Scan, is_ruby_spelling, scan};
 use crate::input::{Framing, Reading};
 
-/// Line numbers count from 0 at the start of the chunk.
+/// What was found in one chunk besides records. Line numbers count from 0 at the start of the chunk.
 #[derive(Default)]
 pub struct ChunkReport {
     pub newlines: u64,
@@ -76,7 +76,8 @@ impl<V: Visitor> Parser<V> {
         true
     }
 
-    /// A raw newline in a name spreads a record over lines. Returns its length.
+    /// Reads a record that an unescaped newline in a name has spread over several lines, by trying
+    /// each line end as its end. Returns its length.
     #[cold]
     fn ruby_record_over_lines(&mut self, stretch: &[u8]) -> Option<usize> {
         /// Each try may read all the text before it, so their number is bounded.

@@ -9,7 +9,7 @@ use crate::util::error::{Error, Result};
 /// One dump's roots stand together, so `vm` roots further apart than this belong to two dumps.
 const MAX_ROOT_LINES: u64 = 100;
 
-/// Sees the records of some of the chunks. Which ones differs from run to run.
+/// Receives the records that one thread reads. Which chunks a thread gets differs from run to run.
 pub trait Visitor: Send {
     fn visit(&mut self, record: &Record<'_>);
 
@@ -41,10 +41,7 @@ pub fn read<V: Visitor>(
              require \"objspace\"; File.open(\"dump.json\", \"w\") { |io| ObjectSpace.dump_all(output: io) }";
         return Err(Error::input(&path, problem));
     }
-    let reading = sum_up(
-        Reading { path, cut, ..Reading::default() },
-        reports.into_iter().map(|(_, report)| report),
-    );
+    let reading = sum_up(Reading { cut, ..Reading::new(&path) }, reports);
     Ok((parsers.into_iter().map(|parser| parser.visitor).collect(), reading))
 }
 
@@ -60,9 +57,10 @@ fn refuse_other_content(source: &Source) -> Result<()> {
     Err(Error::input(&source.name, problem))
 }
 
-fn sum_up(mut reading: Reading, reports: impl Iterator<Item = ChunkReport>) -> Reading {
+/// Adds the chunks' reports, which are in order, to `reading`, with lines counted from the file's start.
+fn sum_up(mut reading: Reading, reports: Vec<(usize, ChunkReport)>) -> Reading {
     let (mut line, mut last_skipped, mut vm_roots) = (1, None, None);
-    for report in reports {
+    for (_, report) in reports {
         reading.cut |= report.cut;
         // A chunk can begin in the middle of a line that the one before it has counted.
         let repeated =

@@ -1,4 +1,4 @@
-//! One record of a dump, borrowed from the chunk it was read from.
+//! Defines [`Record`]: one line of a dump, borrowed from the chunk that it was read from.
 
 use std::fmt;
 

@@ -11,8 +11,17 @@ use super::record::{Record, RecordType};
 use super::scanner::is_ruby_spelling;
 use super::text::Text;
 
-/// `RUBY_DESCRIPTION`, and little else.
+/// Matches Ruby's `RUBY_DESCRIPTION`, tightly enough that no secret fits in it.
 const RUBY_DESCRIPTION: &str = r"^ruby \d\.\d{1,2}\.\d{1,2}[a-z\d]{0,10} \(\d{4}-\d\d-\d\d[\dT:Z]{0,10} [a-z_\d]{1,12} [\da-f]{1,12}\)( \+[A-Za-z\[\]]{2,12}){0,4} \[[\w.-]{1,32}\]$";
+
+/// The `value` of these is a name or a number, and not the contents of a string.
+const KEPT_VALUES: [RecordType; 5] = [
+    RecordType::Class,
+    RecordType::Module,
+    RecordType::Iclass,
+    RecordType::Shape,
+    RecordType::Float,
+];
 
 pub struct Redactor {
     hasher: SipHasher,
@@ -33,35 +42,25 @@ impl Redactor {
 
     /// Appends nothing for a record that is not understood throughout.
     pub fn copy(&self, record: &Record<'_>, out: &mut Vec<u8>) {
-        let is_secret = !matches!(
-            record.record_type,
-            RecordType::Class
-                | RecordType::Module
-                | RecordType::Iclass
-                | RecordType::Shape
-                | RecordType::Float
-        );
+        let is_secret = !KEPT_VALUES.contains(&record.record_type);
         let value =
             record.value.filter(|_| is_secret).and_then(|value| self.stand_in(&value.bytes()));
         let file = self.paths.as_ref().zip(record.file).map(|(paths, file)| {
             paths.get(&*String::from_utf8_lossy(file)).map_or("", String::as_str)
         });
-        match record.value {
-            _ if record.is_garbled || has_swallowed_another(record) => return,
-            Some(Text::Decoded(_)) => return copy_json(record, value, file, out),
-            _ if file.is_some()
-                && (!is_ruby_spelling(record.text)
-                    || record.file.and_then(|it| place(record, it)).is_none()) =>
-            {
-                return copy_json(record, value, file, out);
-            }
-            _ => {}
+        if record.is_garbled || has_swallowed_another(record) {
+            return;
         }
-        let written = record
-            .value
-            .and_then(|(Text::AsWritten(text) | Text::Decoded(text))| place(record, text));
-        let changes =
-            [written.zip(value.as_deref()), record.file.and_then(|it| place(record, it)).zip(file)];
+        // Ruby's own spelling is edited in place. Anything else is parsed and written again.
+        let file_place = record.file.and_then(|it| place(record, it));
+        let can_edit_file = || is_ruby_spelling(record.text) && file_place.is_some();
+        let value_place = match record.value {
+            _ if file.is_some() && !can_edit_file() => return copy_json(record, value, file, out),
+            Some(Text::Decoded(_)) => return copy_json(record, value, file, out),
+            Some(Text::AsWritten(text)) => place(record, text),
+            None => None,
+        };
+        let changes = [value_place.zip(value.as_deref()), file_place.zip(file)];
         let mut copied = 0;
         for (range, text) in changes.into_iter().flatten() {
             out.extend_from_slice(&record.text[copied.min(range.start)..range.start]);
@@ -72,14 +71,11 @@ impl Redactor {
         out.push(b'\n');
     }
 
-    /// `None` for what is kept.
+    /// The hash that replaces `value`, or `None` if it is kept: it is empty, or names Ruby's version.
     fn stand_in(&self, value: &[u8]) -> Option<String> {
-        let is_description = || {
-            self.ruby_description
-                .as_ref()
-                .is_some_and(|it| it.is_match(&String::from_utf8_lossy(value)))
-        };
-        let is_kept = value.is_empty() || (value.starts_with(b"ruby ") && is_description());
+        let description = self.ruby_description.as_ref().filter(|_| value.starts_with(b"ruby "));
+        let is_kept = value.is_empty()
+            || description.is_some_and(|it| it.is_match(&String::from_utf8_lossy(value)));
         (!is_kept).then(|| format!("{:032x}", self.hasher.hash(value).as_u128()))
     }
 }

@@ -17,7 +17,7 @@ use super::text::Text;
 const FILE_KEY: &[u8; 10] = b", \"file\":\"";
 static FILE_FINDER: LazyLock<Finder<'static>> = LazyLock::new(|| Finder::new(FILE_KEY));
 
-/// Nearly every object has these, and comparing is quicker than searching for their start.
+/// Nearly every object ends with these flags, and comparing is quicker than searching for their start.
 const OLD_OBJECT_FLAGS: &[u8; 80] =
     br#", "flags":{"wb_protected":true, "old":true, "uncollectible":true, "marked":true}"#;
 

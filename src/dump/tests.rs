@@ -1,4 +1,4 @@
-//! Every route through the reader gives the same records.
+//! Tests that every route through the reader gives the same records.
 
 use std::io::Write;
 use std::sync::LazyLock;

@@ -1,4 +1,4 @@
-//! Strings in a dump, which Ruby escapes or not depending on the key and its version.
+//! Decodes the strings in a dump, which Ruby escapes or not depending on the key and its version.
 
 use std::borrow::Cow;
 

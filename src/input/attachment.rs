@@ -1,5 +1,5 @@
-//! What a recorded dump carries besides its records. It stands first in the file, compressed, in
-//! one of zstd's skippable frames.
+//! Writes and reads the attachment of a recorded dump: the names that the recorder saved with it.
+//! It stands first in the file, compressed, in a skippable frame that other zstd tools pass over.
 
 use std::io::{self, Read, Write};
 
@@ -15,7 +15,7 @@ pub fn write_attachment(out: &mut dyn Write, content: &[u8]) -> io::Result<()> {
     out.write_all(&[&MAGIC[..], &length.to_le_bytes(), TAG, &packed].concat())
 }
 
-/// `head` is the first bytes of `stream`, which is left after the attachment if it begins with one.
+/// Takes the attachment off the front of `stream`, if its first bytes, `head`, show that it has one.
 pub(super) fn take(head: &[u8], stream: &mut dyn Read) -> io::Result<Option<Vec<u8>>> {
     let Some((length, TAG)) = head.strip_prefix(&MAGIC).and_then(|rest| rest.split_first_chunk())
     else {

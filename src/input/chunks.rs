@@ -1,15 +1,13 @@
 //! Hands an input to all threads in chunks of whole records, with a few chunks in memory at a time.
 
-use std::fs::File;
 use std::io::{self, Read};
-use std::os::unix::fs::FileExt;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc;
 use std::sync::{Mutex, PoisonError};
 
 use rayon::prelude::*;
 
-use super::source::{Body, Source};
+use super::source::{Body, FileRange, Source};
 use crate::util::error::{Error, Result};
 
 /// How far a [`Framing`] may look to either side of a boundary. Two threads that see different
@@ -19,9 +17,10 @@ pub const BOUNDARY_CONTEXT: usize = 256;
 /// Read past a chunk's nominal end in the same call, where its last record nearly always ends.
 const OVERHANG_BYTES: usize = 4096;
 
-/// An array of 50 million references, or a string of 1 GiB.
+/// Enough for an array of 50 million references.
 const MAX_RECORD_BYTES: usize = 1 << 30;
 
+/// Finds where records start, so that chunks can be cut there.
 pub trait Framing: Sync {
     /// The first offset, `from` or later, at which a record starts.
     fn next_start(&self, bytes: &[u8], from: usize) -> Option<usize>;
@@ -38,26 +37,11 @@ impl Source {
     ) -> Result<(Vec<W>, bool)> {
         let chunk_bytes = self.chunk_bytes;
         let workers = match self.body {
-            Body::File { file, start, end, progress } => {
-                let next = AtomicU64::new(0);
-                let region = Region { file: &file, start, end, chunk_bytes };
-                on_every_thread(|| {
-                    let (mut worker, mut buffer) = (new_worker(), Buffer::default());
-                    loop {
-                        let index = next.fetch_add(1, Ordering::Relaxed);
-                        let Some(chunk) =
-                            region.chunk(index, framing, &mut buffer).inspect_err(|_| {
-                                next.store(region.chunk_count(), Ordering::Relaxed);
-                            })?
-                        else {
-                            return Ok(worker);
-                        };
-                        work(&mut worker, index as usize, chunk);
-                        progress(chunk.len() as u64);
-                    }
+            Body::File(range, progress) => {
+                share_file(&range, chunk_bytes, framing, new_worker, |worker, index, chunk| {
+                    work(worker, index, chunk);
+                    progress(chunk.len() as u64);
                 })
-                .into_iter()
-                .collect()
             }
             Body::Stream(stream) => share_stream(stream, chunk_bytes, framing, new_worker, work),
         };
@@ -70,7 +54,30 @@ fn on_every_thread<T: Send>(job: impl Fn() -> T + Sync) -> Vec<T> {
     (0..rayon::current_num_threads()).into_par_iter().with_max_len(1).map(|_| job()).collect()
 }
 
-/// One thread only reads, because decompression is the slow part and must never wait for parsing.
+/// Each thread takes the next chunk's number, and reads that chunk from the file itself.
+fn share_file<W: Send>(
+    file: &FileRange,
+    chunk_bytes: usize,
+    framing: &impl Framing,
+    new_worker: impl Fn() -> W + Sync,
+    work: impl Fn(&mut W, usize, &[u8]) + Sync,
+) -> io::Result<Vec<W>> {
+    let (next, count) = (AtomicU64::new(0), (file.end - file.start).div_ceil(chunk_bytes as u64));
+    let workers = on_every_thread(|| {
+        let (mut worker, mut buffer) = (new_worker(), Buffer::default());
+        while let Some(index) = Some(next.fetch_add(1, Ordering::Relaxed)).filter(|&it| it < count)
+        {
+            let chunk = read_chunk(file.clone(), index, chunk_bytes, framing, &mut buffer);
+            // After an error, the other threads find no chunk left.
+            let chunk = chunk.inspect_err(|_| next.store(count, Ordering::Relaxed))?;
+            work(&mut worker, index as usize, chunk);
+        }
+        Ok(worker)
+    });
+    workers.into_iter().collect()
+}
+
+/// One thread does nothing but read, because decompression is the slow part and must never wait for parsing.
 fn share_stream<W: Send>(
     mut stream: Box<dyn Read + Send>,
     chunk_bytes: usize,
@@ -87,11 +94,10 @@ fn share_stream<W: Send>(
         let reader = scope.spawn(move || -> io::Result<()> {
             let mut carried = Vec::new();
             for (index, mut buffer) in free.iter().enumerate() {
-                let mut read = |into: &mut [u8]| stream.read(into);
                 buffer.restart(chunk_bytes);
-                buffer.fill_to(carried.len(), &mut |into| carried.as_slice().read(into))?;
-                buffer.fill_to(chunk_bytes + OVERHANG_BYTES, &mut read)?;
-                let end = buffer.extend_to_record_start(chunk_bytes, framing, &mut read)?;
+                buffer.fill_to(carried.len(), &mut carried.as_slice())?;
+                buffer.fill_to(chunk_bytes + OVERHANG_BYTES, &mut stream)?;
+                let end = buffer.extend_to_record_start(chunk_bytes, framing, &mut stream)?;
                 carried.clear();
                 carried.extend_from_slice(&buffer.bytes()[end..]);
                 buffer.filled = end;
@@ -117,52 +123,24 @@ fn share_stream<W: Send>(
     })
 }
 
-struct Region<'a> {
-    file: &'a File,
-    start: u64,
-    end: u64,
+/// The records that start in the `index`th stretch of `chunk_bytes` of the file.
+fn read_chunk<'b>(
+    mut file: FileRange,
+    index: u64,
     chunk_bytes: usize,
-}
-
-impl Region<'_> {
-    fn chunk_count(&self) -> u64 {
-        (self.end - self.start).div_ceil(self.chunk_bytes as u64)
-    }
-
-    /// The records that start in the `index`th stretch of the file.
-    fn chunk<'b>(
-        &self,
-        index: u64,
-        framing: &impl Framing,
-        buffer: &'b mut Buffer,
-    ) -> io::Result<Option<&'b [u8]>> {
-        if index >= self.chunk_count() {
-            return Ok(None);
-        }
-        let offset = index * self.chunk_bytes as u64;
-        let lead = offset.min(BOUNDARY_CONTEXT as u64) as usize;
-        let mut position = self.start + offset - lead as u64;
-        let mut read = |into: &mut [u8]| {
-            let wanted = (self.end - position).min(into.len() as u64) as usize;
-            let count = self.file.read_at(&mut into[..wanted], position)?;
-            if count == 0 && wanted > 0 {
-                return Err(io::Error::other(
-                    "it shrank while being read; wait until it is fully written",
-                ));
-            }
-            position += count as u64;
-            Ok(count)
-        };
-        let stretch_end = lead + self.chunk_bytes;
-        buffer.restart(self.chunk_bytes);
-        buffer.fill_to(stretch_end + OVERHANG_BYTES, &mut read)?;
-        let first = if index == 0 { Some(0) } else { framing.next_start(buffer.bytes(), lead) };
-        let Some(first) = first.filter(|&first| first < stretch_end) else {
-            return Ok(Some(&[]));
-        };
-        let end = buffer.extend_to_record_start(stretch_end, framing, &mut read)?;
-        Ok(Some(&buffer.bytes()[first..end]))
-    }
+    framing: &impl Framing,
+    buffer: &'b mut Buffer,
+) -> io::Result<&'b [u8]> {
+    let offset = index * chunk_bytes as u64;
+    let lead = offset.min(BOUNDARY_CONTEXT as u64) as usize;
+    file.start += offset - lead as u64;
+    let stretch_end = lead + chunk_bytes;
+    buffer.restart(chunk_bytes);
+    buffer.fill_to(stretch_end + OVERHANG_BYTES, &mut file)?;
+    let first = if index == 0 { Some(0) } else { framing.next_start(buffer.bytes(), lead) };
+    let Some(first) = first.filter(|&first| first < stretch_end) else { return Ok(&[]) };
+    let end = buffer.extend_to_record_start(stretch_end, framing, &mut file)?;
+    Ok(&buffer.bytes()[first..end])
 }
 
 /// Keeps its storage initialised between uses, so that refilling it costs only the read.
@@ -186,11 +164,7 @@ impl Buffer {
     }
 
     /// Reads until `length` bytes are held or the input ends.
-    fn fill_to(
-        &mut self,
-        length: usize,
-        read: &mut impl FnMut(&mut [u8]) -> io::Result<usize>,
-    ) -> io::Result<()> {
+    fn fill_to(&mut self, length: usize, input: &mut impl Read) -> io::Result<()> {
         if self.storage.len() < length {
             self.storage.try_reserve_exact(length - self.storage.len()).map_err(|_| {
                 io::Error::other("a record does not fit in memory; is this the right file?")
@@ -198,7 +172,7 @@ impl Buffer {
             self.storage.resize(length, 0);
         }
         while self.filled < length {
-            match read(&mut self.storage[self.filled..length]) {
+            match input.read(&mut self.storage[self.filled..length]) {
                 Ok(0) => break,
                 Ok(count) => self.filled += count,
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
@@ -213,7 +187,7 @@ impl Buffer {
         &mut self,
         from: usize,
         framing: &impl Framing,
-        read: &mut impl FnMut(&mut [u8]) -> io::Result<usize>,
+        input: &mut impl Read,
     ) -> io::Result<usize> {
         let mut unsearched = from;
         loop {
@@ -227,7 +201,7 @@ impl Buffer {
                     "no record ends within 1 GiB; is this the right file?",
                 ));
             }
-            self.fill_to(held + (overhang / 4).max(OVERHANG_BYTES), read)?;
+            self.fill_to(held + (overhang / 4).max(OVERHANG_BYTES), input)?;
             if self.filled == held {
                 return Ok(held);
             }

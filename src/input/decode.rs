@@ -90,7 +90,8 @@ pub fn peek(mut stream: Stream, count: usize) -> io::Result<(Vec<u8>, Stream)> {
     Ok((head.clone(), Box::new(Cursor::new(head).chain(stream))))
 }
 
-/// Cut data is right as far as it goes, so it ends normally. Corrupt data may be wrong anywhere.
+/// Tells a decoder's two failures apart. Data that ends early is right as far as it goes, so it
+/// only raises `cut`. Corrupt data may be wrong anywhere, so it is an error.
 struct Decompressed<D> {
     decoder: D,
     format: &'static str,

@@ -25,32 +25,14 @@ pub enum ProfileFormat {
 
 pub fn content(head: &[u8]) -> Content {
     let has = |text: &str| memmem::find(head, text.as_bytes()).is_some();
-    let has_key = |name: &str| {
-        let quoted = format!("\"{name}\"");
-        let is_key = |at: usize| head[at + quoted.len()..].trim_ascii_start().starts_with(b":");
-        memmem::find_iter(head, &quoted).any(is_key)
-    };
+    let has_key = |name| has_json_key(head, name);
     let is_html = head.trim_ascii_start().get(..5).is_some_and(|start| {
         start.eq_ignore_ascii_case(b"<!doc") || start.eq_ignore_ascii_case(b"<html")
     });
     match head {
         [] => Content::Empty,
         [4, 8, ..] => Content::Profile(ProfileFormat::Marshal),
-        [b'P', b'K', 3, 4, ..] => {
-            Content::Unreadable("it is a zip archive; try `unzip -p FILE | heapscope COMMAND -`")
-        }
-        [0xFD, b'7', b'z', b'X', b'Z', ..] => {
-            Content::Unreadable("it is compressed with xz; try `xz -dc FILE | heapscope COMMAND -`")
-        }
-        [b'B', b'Z', b'h', b'1'..=b'9', ..] => Content::Unreadable(
-            "it is compressed with bzip2; try `bzip2 -dc FILE | heapscope COMMAND -`",
-        ),
-        [0xFF, 0xFE, 0, 0, ..] | [0, 0, 0xFE, 0xFF, ..] => Content::Unreadable(
-            "it is UTF-32; try `iconv -f UTF-32 -t UTF-8 FILE | heapscope COMMAND -`",
-        ),
-        _ if head.get(257..262) == Some(b"ustar") => {
-            Content::Unreadable("it is a tar archive; try `tar -xOf FILE | heapscope COMMAND -`")
-        }
+        _ if let Some(advice) = advice_to_convert(head) => Content::Unreadable(advice),
         _ if is_html || has("var graph = {") && !has_key("memsize") => {
             Content::Profile(ProfileFormat::Page)
         }
@@ -68,7 +50,33 @@ pub fn content(head: &[u8]) -> Content {
     }
 }
 
-/// Most lines end in a count, and some of those have several frames.
+/// For an archive or an encoding that heapscope does not read, the command that converts it.
+fn advice_to_convert(head: &[u8]) -> Option<&'static str> {
+    Some(match head {
+        [b'P', b'K', 3, 4, ..] => "it is a zip archive; try `unzip -p FILE | heapscope COMMAND -`",
+        [0xFD, b'7', b'z', b'X', b'Z', ..] => {
+            "it is compressed with xz; try `xz -dc FILE | heapscope COMMAND -`"
+        }
+        [b'B', b'Z', b'h', b'1'..=b'9', ..] => {
+            "it is compressed with bzip2; try `bzip2 -dc FILE | heapscope COMMAND -`"
+        }
+        [0xFF, 0xFE, 0, 0, ..] | [0, 0, 0xFE, 0xFF, ..] => {
+            "it is UTF-32; try `iconv -f UTF-32 -t UTF-8 FILE | heapscope COMMAND -`"
+        }
+        _ if head.get(257..262) == Some(b"ustar") => {
+            "it is a tar archive; try `tar -xOf FILE | heapscope COMMAND -`"
+        }
+        _ => return None,
+    })
+}
+
+fn has_json_key(head: &[u8], name: &str) -> bool {
+    let quoted = format!("\"{name}\"");
+    let is_key = |at: usize| head[at + quoted.len()..].trim_ascii_start().starts_with(b":");
+    memmem::find_iter(head, &quoted).any(is_key)
+}
+
+/// Text is taken for folded stacks if most lines end in a count, and some of those have a `;`.
 fn is_folded(head: &[u8]) -> bool {
     let lines = head
         .split(|&byte| matches!(byte, b'\n' | b'\r'))

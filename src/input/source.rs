@@ -1,4 +1,5 @@
-//! An opened input, whatever it came from.
+//! Opens a file or standard input as a [`Source`], and defines the [`Reading`] that tells what was
+//! skipped or cut in it.
 
 use std::fs::File;
 use std::io::{self, Read, Seek};
@@ -20,7 +21,7 @@ const HEAD_BYTES: usize = 256 * 1024;
 /// To measure again, change it and run `benches/compare`.
 const CHUNK_BYTES: usize = 256 * 1024;
 
-/// Is told of every further number of bytes read, before decompression.
+/// Called with the number of bytes of each read, counted before decompression.
 pub type Progress = Arc<dyn Fn(u64) + Send + Sync>;
 
 pub struct Source {
@@ -36,12 +37,7 @@ pub struct Source {
 
 pub(super) enum Body {
     /// Plain text on disk, which every thread can read for itself.
-    File {
-        file: File,
-        start: u64,
-        end: u64,
-        progress: Progress,
-    },
+    File(FileRange, Progress),
     Stream(Box<dyn Read + Send>),
 }
 
@@ -115,7 +111,7 @@ impl Source {
                     head.drain(..UTF8_BOM.len());
                     start += UTF8_BOM.len() as u64;
                 }
-                let body = Body::File { file, start, end, progress };
+                let body = Body::File(FileRange { file: Arc::new(file), start, end }, progress);
                 return Ok(Self::new(name, body, head, CutFlag::default()));
             }
         }
@@ -144,13 +140,11 @@ impl Source {
         sniff::content(&self.head)
     }
 
-    /// For content that can only be read from its start to its end.
+    /// The content as one stream, for formats that cannot be read in chunks.
     pub fn into_stream(self) -> (Box<dyn Read + Send>, CutFlag) {
         let stream = match self.body {
             Body::Stream(stream) => stream,
-            Body::File { file, start, progress, .. } => {
-                Box::new(Counted { inner: FileFrom { file, position: start }, progress })
-            }
+            Body::File(range, progress) => Box::new(Counted { inner: range, progress }),
         };
         (stream, self.cut)
     }
@@ -161,19 +155,28 @@ impl Source {
     }
 }
 
-struct FileFrom {
-    file: File,
-    position: u64,
+/// The part of a file that is still to be read. Clones read independently of one another.
+#[derive(Clone)]
+pub(super) struct FileRange {
+    file: Arc<File>,
+    pub start: u64,
+    pub end: u64,
 }
 
-impl Read for FileFrom {
+impl Read for FileRange {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let count = self.file.read_at(buffer, self.position)?;
-        self.position += count as u64;
+        let wanted = (self.end - self.start).min(buffer.len() as u64) as usize;
+        let count = self.file.read_at(&mut buffer[..wanted], self.start)?;
+        if count == 0 && wanted > 0 {
+            let problem = "it shrank while being read; wait until it is fully written";
+            return Err(io::Error::other(problem));
+        }
+        self.start += count as u64;
         Ok(count)
     }
 }
 
+/// Reports the progress of another reader.
 struct Counted<R> {
     inner: R,
     progress: Progress,

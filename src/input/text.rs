@@ -1,4 +1,4 @@
-//! Small text files that people edit, such as configuration.
+//! Reads small text files that people edit, such as the configuration.
 
 use std::io::Read;
 use std::path::Path;

@@ -31,17 +31,10 @@ pub struct AppRoots {
 impl AppRoots {
     /// `paths` are all known files, each with whether it is the application's own.
     pub fn infer<'a>(paths: impl Iterator<Item = (&'a str, bool)> + Clone) -> Self {
-        let landmark_roots = paths.clone().filter_map(|(path, is_app)| {
-            let landmarks =
-                LANDMARKS.iter().filter(|landmark| is_app || landmark.starts_with("/vendor"));
-            let release = release_directory(path).filter(|_| is_app);
-            let end =
-                release.or_else(|| landmarks.filter_map(|landmark| path.find(landmark)).min())?;
-            (end > 0).then(|| path[..=end].to_owned())
-        });
-        let mut known = Self { roots: landmark_roots.collect() };
+        let roots = paths.clone().filter_map(|(path, is_app)| landmark_root(path, is_app));
+        let mut known = Self { roots: roots.map(str::to_owned).collect() };
 
-        // Any other files lose what they share with their neighbours under one top directory.
+        // For the other files, the root is the directory shared by all under one top directory.
         let mut shared: BTreeMap<&str, &str> = BTreeMap::new();
         for (path, _) in paths.filter(|&(path, is_app)| is_app && known.root_of(path).is_none()) {
             let is_absolute = path.starts_with('/') || path.get(1..3) == Some(":/");
@@ -49,10 +42,8 @@ impl AppRoots {
                 (is_absolute, path.split('/').nth(1), path.rfind('/'))
             {
                 let directory = &path[..=end];
-                shared
-                    .entry(top)
-                    .and_modify(|so_far| *so_far = common_directory(so_far, directory))
-                    .or_insert(directory);
+                let so_far = shared.entry(top).or_insert(directory);
+                *so_far = common_directory(so_far, directory);
             }
         }
         let fallbacks =
@@ -71,6 +62,15 @@ impl AppRoots {
             .map(|(slash, _)| &path[..=slash])
             .find(|prefix| self.roots.contains(*prefix))
     }
+}
+
+/// The root that a release directory or one of the [`LANDMARKS`] in `path` shows. A library's path
+/// shows it only through `/vendor`.
+fn landmark_root(path: &str, is_app: bool) -> Option<&str> {
+    let landmarks = LANDMARKS.iter().filter(|landmark| is_app || landmark.starts_with("/vendor"));
+    let release = release_directory(path).filter(|_| is_app);
+    let end = release.or_else(|| landmarks.filter_map(|landmark| path.find(landmark)).min())?;
+    (end > 0).then(|| &path[..=end])
 }
 
 /// The offset of the slash that ends Capistrano's `releases/20240101120000`.

@@ -1,4 +1,4 @@
-//! Class names that read well and are the same in the next process.
+//! Takes addresses out of class names, so that they read well and are the same in the next process.
 
 /// Rewrites the `#<Class:0x000055d0>` that stands for an anonymous class or module in a name.
 pub fn without_addresses(name: &str) -> String {

@@ -1,4 +1,4 @@
-//! What Ruby's paths and names mean: gems, application roots, class names.
+//! Interprets Ruby's paths and names: gems, application roots, class names and source files.
 
 mod app_root;
 mod class_name;

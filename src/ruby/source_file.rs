@@ -1,4 +1,4 @@
-//! Whose code a path is, and a short name for it that another machine would also arrive at.
+//! Works out whose code a path is, and a short name for it that is the same on any machine.
 
 use rustc_hash::FxHashMap;
 
@@ -47,7 +47,8 @@ pub struct SourceFile {
 }
 
 impl SourceFile {
-    /// A path that is shortened as this one is, with nothing in it of the directories above.
+    /// A stand-in path for `redact --paths`. It has the same package and short name, and none of the
+    /// real directories above them.
     pub fn anonymous_path(&self) -> String {
         let ((prefix, path, suffix), short) = (unwrap(&self.path), unwrap(&self.short).1);
         let path = with_slashes(path);
@@ -66,7 +67,7 @@ impl SourceFile {
         format!("{prefix}{hidden}{suffix}")
     }
 
-    /// `short`, as it also reads after an upgrade of its gem or an edit above an `eval`.
+    /// `short` without a gem's version or an `eval`'s line, so that it survives upgrades and edits.
     pub fn without_version(&self) -> String {
         let (prefix, short, _) = unwrap(&self.short);
         format!("{prefix}{}", short.replacen(&self.package.label(), self.package.name(), 1))
@@ -81,13 +82,9 @@ impl SourceFile {
         let mut files: Vec<Self> = (paths.into_iter().zip(&plain).zip(libraries))
             .map(|((path, plain), library)| {
                 let (prefix, _, suffix) = unwrap(&path);
-                let is_core = prefix == "<internal:";
-                let (package, short) = library.unwrap_or_else(|| {
-                    (
-                        if is_core { Package::Ruby } else { Package::App },
-                        roots.shorten(plain).to_owned(),
-                    )
-                });
+                let owner = if prefix == "<internal:" { Package::Ruby } else { Package::App };
+                let (package, short) =
+                    library.unwrap_or_else(|| (owner, roots.shorten(plain).to_owned()));
                 let short = format!("{prefix}{short}{suffix}");
                 Self { shown: short.clone(), path, package, short }
             })
@@ -120,6 +117,7 @@ fn with_slashes(path: &str) -> String {
     if is_windows { path.replace('\\', "/") } else { path.to_owned() }
 }
 
+/// The package and short name of a path inside a gem or Ruby itself; `None` for the application's.
 /// The innermost library directory wins, because version managers nest one in another.
 fn library(path: &str) -> Option<(Package, String)> {
     let parts: Vec<&str> = path.split('/').collect();
@@ -135,9 +133,8 @@ fn library(path: &str) -> Option<(Package, String)> {
         } else if (above(2), above(1)) == ("vendor", "gems") {
             Some((Package::Gem { name: directory.to_owned(), version: None }, from(index)))
         } else if directory == "vendor_ruby" {
-            let inside = index
-                + 1
-                + usize::from(is_ruby_version(parts[index + 1]) && index + 2 < parts.len());
+            let has_version = is_ruby_version(parts[index + 1]) && index + 2 < parts.len();
+            let inside = index + 1 + usize::from(has_version);
             let name = parts[inside].trim_end_matches(".rb").to_owned();
             let package = if name == "rubygems" {
                 Package::Ruby

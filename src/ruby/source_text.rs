@@ -37,21 +37,25 @@ impl std::str::FromStr for SourceRoot {
     }
 }
 
+impl SourceRoot {
+    fn path_of(&self, file: &SourceFile) -> Option<PathBuf> {
+        Some(self.directory.join(match &self.prefix {
+            Some(prefix) => Path::new(&file.path).strip_prefix(prefix).ok()?,
+            None => Path::new(&file.short),
+        }))
+    }
+}
+
 impl SourceRoots {
-    /// The file's lines, from the first root that has it, else from its own path, else from here.
+    /// The file's lines, from the first root that has it, else from its own path, else from the
+    /// current directory.
     pub fn read(&self, file: &SourceFile) -> Option<Vec<String>> {
-        let under = |root: &SourceRoot| {
-            let rest = match &root.prefix {
-                Some(prefix) => Path::new(&file.path).strip_prefix(prefix).ok()?,
-                None => Path::new(&file.short),
-            };
-            Some(root.directory.join(rest))
-        };
         let here = [&file.path, &file.short].map(PathBuf::from);
-        self.0.iter().filter_map(under).chain(here).find_map(|path| read_ruby(&path))
+        let under_roots = self.0.iter().filter_map(|root| root.path_of(file));
+        under_roots.chain(here).find_map(|path| read_ruby(&path))
     }
 
-    /// Without its indentation.
+    /// One line of the file, without its indentation, and cut if it is long.
     pub fn line(&self, file: &SourceFile, line: i64) -> Option<String> {
         const MAX_CHARS: usize = 160;
         let lines = self.read(file)?;

@@ -4,7 +4,7 @@ use std::fs::{self, OpenOptions, Permissions};
 use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Access {
@@ -16,6 +16,10 @@ pub enum Access {
 
 /// The files being written, for [`abandon_all`].
 static UNFINISHED: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
+
+fn unfinished() -> MutexGuard<'static, Vec<PathBuf>> {
+    UNFINISHED.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
 pub fn directory_of(path: &Path) -> &Path {
     path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
@@ -38,7 +42,6 @@ pub fn write_file(
             existing.map_or(Permissions::from_mode(0o666), |it| it.permissions())
         }
     };
-    let unfinished = || UNFINISHED.lock().unwrap_or_else(PoisonError::into_inner);
     let mut listed = unfinished();
     let mut file = tempfile::Builder::new()
         .prefix(".heapscope-")
@@ -61,7 +64,7 @@ pub struct DraftDirectory(tempfile::TempDir);
 #[cfg(feature = "sql")]
 impl DraftDirectory {
     pub fn new_in(parent: &Path) -> io::Result<Self> {
-        let mut unfinished = UNFINISHED.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut unfinished = unfinished();
         let directory = tempfile::Builder::new().prefix(".heapscope-").tempdir_in(parent)?;
         unfinished.push(directory.path().to_owned());
         Ok(Self(directory))
@@ -72,12 +75,12 @@ impl DraftDirectory {
     }
 }
 
-/// Removes what is half written, and calls `end` before anything more can be begun.
+/// Removes what is half written, and calls `end` while no other thread can begin a file.
 pub fn abandon_all(end: impl FnOnce()) {
-    let unfinished = UNFINISHED.lock().unwrap_or_else(PoisonError::into_inner);
-    unfinished
-        .iter()
-        .for_each(|draft| _ = fs::remove_file(draft).or_else(|_| fs::remove_dir_all(draft)));
+    let drafts = unfinished();
+    for draft in drafts.iter() {
+        _ = fs::remove_file(draft).or_else(|_| fs::remove_dir_all(draft));
+    }
     end();
 }
 

@@ -1,4 +1,4 @@
-//! Why a command could not run. Every message says where, what, and what to try.
+//! Defines the error that ends a command. Every message says where, what, and what to try.
 
 use std::io;
 

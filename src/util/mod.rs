@@ -1,4 +1,4 @@
-//! Small tools that know nothing of Ruby: errors, units, hashes, and files that appear whole.
+//! Holds small tools that know nothing of Ruby: errors, units, hashes, and atomic files.
 
 pub mod atomic_file;
 pub mod error;

@@ -1,4 +1,4 @@
-//! Commands that a user can paste.
+//! Quotes text for the shell, so that a user can paste the commands that reports suggest.
 
 /// `text` as one word of a shell.
 pub fn word(text: &str) -> String {

@@ -1,4 +1,4 @@
-//! A hash for names that are stored, and so must be the same in every release.
+//! Hashes names that are stored, with a function that must be the same in every release.
 
 /// 64-bit FNV-1a, as 16 hexadecimal digits.
 pub fn hex(bytes: &[u8]) -> String {

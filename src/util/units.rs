@@ -1,4 +1,4 @@
-//! Counts and sizes as people read them.
+//! Writes and parses counts, sizes and times as people spell them.
 
 /// `48210` as `48,210`.
 pub fn count(value: u64) -> String {
@@ -67,27 +67,20 @@ pub fn duration(seconds: f64) -> String {
 /// Reads `500ms`, `30s`, `10m`, `1.5h`, `1d`, or a plain number of seconds.
 pub fn parse_duration(text: &str) -> Result<std::time::Duration, String> {
     const LONGEST_SECONDS: f64 = 1e9;
-    let (number, unit) =
-        text.trim().split_at(text.trim().find(char::is_alphabetic).unwrap_or(text.trim().len()));
-    let units = [
-        ("", 1.0),
-        ("ms", 1e-3),
-        ("s", 1.0),
-        ("sec", 1.0),
-        ("m", 60.0),
-        ("min", 60.0),
-        ("h", 3_600.0),
-        ("d", 86_400.0),
-    ];
-    let seconds = units
-        .iter()
-        .find(|it| it.0 == unit)
-        .zip(number.trim().parse::<f64>().ok())
-        .map(|(unit, number)| unit.1 * number);
+    let text = text.trim();
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    let expected = || "expected a time such as 30s, 10m or 2h".to_owned();
+    let unit_seconds = match unit {
+        "ms" => 1e-3,
+        "" | "s" | "sec" => 1.0,
+        "m" | "min" => 60.0,
+        "h" => 3_600.0,
+        "d" => 86_400.0,
+        _ => return Err(expected()),
+    };
+    let seconds = number.trim().parse::<f64>().ok().map(|number| unit_seconds * number);
     let seconds = seconds.filter(|seconds| (0.0..LONGEST_SECONDS).contains(seconds));
-    seconds
-        .map(std::time::Duration::from_secs_f64)
-        .ok_or_else(|| "expected a time such as 30s, 10m or 2h".to_owned())
+    seconds.map(std::time::Duration::from_secs_f64).ok_or_else(expected)
 }
 
 /// `part` as a share of `whole`; 0 when there is no whole.
