@@ -101,6 +101,11 @@ impl Frame {
             None => "(no file)",
         }
     }
+
+    /// Like [`Self::owner`], but a gem has its version.
+    pub fn owner_with_version(&self) -> String {
+        self.file.as_ref().map_or_else(|| self.owner().to_owned(), |file| file.package.label())
+    }
 }
 
 impl Profile {

@@ -10,7 +10,8 @@ use super::schema::TableSchema;
 pub trait Tables {
     fn schema(&self) -> &'static [TableSchema];
 
-    /// How many units `table` has. A unit is a row, or for `refs` a holder.
+    /// How many units `table` has. Columns are built for a range of units: a unit is one row, or in
+    /// `refs` all the rows of one object.
     fn units(&self, table: &str) -> usize;
 
     fn column(&self, table: &str, column: &str, units: Range<usize>) -> PolarsResult<Series>;

@@ -1,5 +1,5 @@
-//! Tables of a heap or a profile, SQL over them, and Parquet. The only user of polars, and all but
-//! `schema` is behind the feature `sql`.
+//! Presents a heap or a profile as tables, runs SQL over them, and exports them as Parquet. This is
+//! the only user of polars, and all but `schema` is behind the feature `sql`.
 
 pub mod schema;
 

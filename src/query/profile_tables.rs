@@ -1,4 +1,4 @@
-//! `frames` and `stacks`.
+//! Builds the tables `frames` and `stacks` from a profile.
 
 use std::ops::Range;
 
@@ -6,7 +6,7 @@ use polars::prelude::*;
 
 use super::columns::{Tables, integers, no_such_column, texts};
 use super::schema::{self, TableSchema};
-use crate::profile::{Frame, NodeId, Profile};
+use crate::profile::{NodeId, Profile};
 
 pub struct ProfileTables<'a> {
     profile: &'a Profile,
@@ -16,6 +16,12 @@ pub struct ProfileTables<'a> {
 impl<'a> ProfileTables<'a> {
     pub fn new(profile: &'a Profile) -> Self {
         Self { profile, stacks: profile.stacks.sampled().collect() }
+    }
+
+    /// The names of a stack's frames from the outermost, with `;` between.
+    fn names(&self, stack: NodeId) -> String {
+        let frames = self.profile.stacks.steps(stack).into_iter().map(|id| self.profile.frame(id));
+        Vec::from_iter(frames.map(|frame| frame.name.as_str())).join(";")
     }
 }
 
@@ -32,19 +38,6 @@ impl Tables for ProfileTables<'_> {
         let (profile, tree) = (self.profile, &self.profile.stacks);
         let (frames, stacks) =
             (|| profile.frames[units.clone()].iter(), || self.stacks[units.clone()].iter());
-        let gem = |frame: &Frame| {
-            frame
-                .file
-                .as_ref()
-                .map_or_else(|| frame.owner().to_owned(), |file| file.package.label())
-        };
-        let names = |node: NodeId| {
-            tree.steps(node)
-                .into_iter()
-                .map(|id| profile.frame(id).name.as_str())
-                .collect::<Vec<_>>()
-                .join(";")
-        };
         Ok(match column {
             "id" => integers(units.clone().map(|id| Some(id as i64))),
             "name" => texts(frames().map(|frame| Some(&frame.name))),
@@ -52,10 +45,10 @@ impl Tables for ProfileTables<'_> {
                 texts(frames().map(|frame| Some(&frame.path).filter(|path| !path.is_empty())))
             }
             "line" => integers(frames().map(|frame| frame.line)),
-            "gem" => texts(frames().map(|frame| Some(gem(frame)))),
+            "gem" => texts(frames().map(|frame| Some(frame.owner_with_version()))),
             "self" => integers(frames().map(|frame| Some(frame.counts.own as i64))),
             "total" => integers(frames().map(|frame| Some(frame.counts.total as i64))),
-            "stack" => texts(stacks().map(|&(node, _)| Some(names(node)))),
+            "stack" => texts(stacks().map(|&(node, _)| Some(self.names(node)))),
             "leaf" => {
                 texts(stacks().map(|&(node, _)| Some(&profile.frame(tree.node(node).step).name)))
             }

@@ -1,61 +1,58 @@
-//! Runs a query, building only the tables and columns whose names are in it.
+//! Runs a query with polars, building only the tables and columns whose names are in it.
 
 use std::panic::{self, AssertUnwindSafe};
 
 use polars::prelude::*;
 use polars::sql::SQLContext;
 use serde_json::{Value, json};
+use sqlparser::dialect::GenericDialect;
+use sqlparser::tokenizer::{Location, Token, Tokenizer};
 
 use super::columns::Tables;
-use super::schema::TableSchema;
+use super::schema::{self, TableSchema};
 use super::{Answer, complaint};
 use crate::util::error::Result;
 
+const BEFORE_WILDCARD: [&str; 5] = [",", ".", "select", "distinct", "all"];
+
 pub struct Query {
     pub(super) text: String,
-    /// Its words and stars outside literals and comments, in lower case, each with its place.
-    pub(super) words: Vec<(usize, String)>,
+    /// Its names and keywords, and each `*` that asks for every column.
+    pub(super) words: Vec<Word>,
+}
+
+pub(super) struct Word {
+    /// In lower case, without quotes.
+    pub text: String,
+    /// Where it starts in the query, in bytes.
+    pub offset: usize,
+    is_quoted: bool,
 }
 
 impl Query {
     pub fn new(text: &str) -> Self {
-        let is_word = |character: char| character.is_alphanumeric() || character == '_';
-        let (mut words, mut place, mut previous) = (Vec::new(), 0, String::new());
-        while let Some(first) = text[place..].chars().next() {
-            let rest = &text[place..];
-            let through = |skip: usize, end: &str| {
-                rest[skip..].find(end).map_or(rest.len(), |at| skip + at + end.len())
-            };
-            let length = match first {
-                '\'' => through(1, "'"),
-                '"' => through(1, "\""),
-                '-' if rest.starts_with("--") => through(2, "\n"),
-                '/' if rest.starts_with("/*") => through(2, "*/"),
-                _ if is_word(first) => rest.find(|it| !is_word(it)).unwrap_or(rest.len()),
-                _ => first.len_utf8(),
-            };
-            let token = rest[..length].to_lowercase();
-            match first {
-                '"' => words.push((place + 1, token.trim_matches('"').to_owned())),
+        let (mut tokens, mut words, mut previous) = (Vec::new(), Vec::new(), String::new());
+        // On an error the tokens before it are kept. polars reports it when the query runs.
+        _ = Tokenizer::new(&GenericDialect, text).tokenize_with_location_into_buf(&mut tokens);
+        for token in tokens.iter().filter(|it| !matches!(it.token, Token::Whitespace(_))) {
+            let follows = std::mem::replace(&mut previous, token.to_string().to_lowercase());
+            let (word, is_quoted) = match &token.token {
+                Token::Word(word) => (word.value.to_lowercase(), word.quote_style.is_some()),
                 // Neither `count(*)` nor a product asks for every column.
-                '*' if matches!(&*previous, "," | "." | "select" | "distinct" | "all") => {
-                    words.push((place, token.clone()))
-                }
-                _ if is_word(first) => words.push((place, token.clone())),
-                _ => {}
-            }
-            if !first.is_whitespace() && !token.starts_with("--") && !token.starts_with("/*") {
-                previous = token;
-            }
-            place += length;
+                Token::Mul if BEFORE_WILDCARD.contains(&&*follows) => ("*".to_owned(), false),
+                _ => continue,
+            };
+            let Some(start) = offset_of(token.span.start, text) else { continue };
+            words.push(Word { text: word, offset: start + usize::from(is_quoted), is_quoted });
         }
         Self { text: text.to_owned(), words }
     }
 
     fn mentions(&self, word: &str) -> bool {
-        self.words.iter().any(|(_, it)| it == word)
+        self.words.iter().any(|it| it.text == word)
     }
 
+    /// Whether the query may read `column`, by its name or with all the others.
     pub fn needs(&self, column: &str) -> bool {
         [column, "*", "columns", "natural", "table"].iter().any(|word| self.mentions(word))
     }
@@ -67,20 +64,18 @@ impl Query {
     }
 
     pub fn run(&self, tables: &impl Tables, max_rows: usize) -> Result<Answer> {
-        let frame = |table: &TableSchema| {
-            let mut columns: Vec<&str> =
-                table.columns.iter().map(|it| it.0).filter(|name| self.needs(name)).collect();
-            // Rows can be counted only by a column, and the last costs little except in `objects`.
-            columns.extend(columns.is_empty().then(|| {
-                if table.name == "objects" {
-                    "bytes"
-                } else {
-                    table.columns[table.columns.len() - 1].0
-                }
-            }));
-            Ok(tables.frame(table.name, &columns, 0..tables.units(table.name))?.lazy())
-        };
-        self.run_on(&Vec::from_iter(tables.schema()), frame, max_rows)
+        self.run_on(&Vec::from_iter(tables.schema()), |table| self.build(tables, table), max_rows)
+    }
+
+    /// The columns of `table` that the query needs.
+    fn build(&self, tables: &impl Tables, table: &TableSchema) -> PolarsResult<LazyFrame> {
+        let mut columns: Vec<&str> = table.column_names().filter(|name| self.needs(name)).collect();
+        if columns.is_empty() {
+            // `count(*)` needs one column to count. The last is cheap, except in `objects`.
+            let last = table.column_names().last();
+            columns.extend(if table.name == "objects" { Some("bytes") } else { last });
+        }
+        Ok(tables.frame(table.name, &columns, 0..tables.units(table.name))?.lazy())
     }
 
     pub(super) fn run_on(
@@ -119,38 +114,40 @@ impl Query {
         Ok(Answer { columns, rows, omitted: result.height() - shown.height(), notes: Vec::new() })
     }
 
-    /// SQL's names are alike in any case, and polars' are not.
+    /// SQL ignores the case of unquoted names, but polars does not.
     fn with_known_names_in_lower_case(&self) -> String {
-        let tables = super::schema::HEAP.iter().chain(super::schema::PROFILE);
-        let names: Vec<&str> = tables
-            .flat_map(|table| table.columns.iter().map(|it| it.0).chain([table.name]))
-            .collect();
         let mut text = self.text.clone();
-        for (place, word) in self.words.iter().filter(|(_, word)| names.contains(&word.as_str())) {
-            let is_quoted = text[..*place].ends_with('"');
-            text.get_mut(*place..place + word.len())
-                .filter(|_| !is_quoted)
-                .into_iter()
-                .for_each(str::make_ascii_lowercase);
+        for word in self.words.iter().filter(|it| !it.is_quoted && is_known_name(&it.text)) {
+            if let Some(written) = text.get_mut(word.offset..word.offset + word.text.len()) {
+                written.make_ascii_lowercase();
+            }
         }
         text
     }
 }
 
-/// polars panics on some SQL that it does not support.
+fn is_known_name(word: &str) -> bool {
+    let mut tables = schema::HEAP.iter().chain(schema::PROFILE);
+    tables.any(|table| table.name == word || table.column_names().any(|name| name == word))
+}
+
+/// The byte offset in `text` of sqlparser's line and column, which both count from 1.
+pub(super) fn offset_of(Location { line, column }: Location, text: &str) -> Option<usize> {
+    let lines_before = text.split_inclusive('\n').take(line.checked_sub(1)? as usize);
+    let start: usize = lines_before.map(str::len).sum();
+    Some(start + text[start..].char_indices().nth(column.checked_sub(1)? as usize)?.0)
+}
+
+/// Turns a panic into an error, since polars panics on some SQL that it does not support.
 pub(super) fn without_panics<T>(work: impl FnOnce() -> PolarsResult<T>) -> PolarsResult<T> {
     let usual_hook = panic::take_hook();
     panic::set_hook(Box::new(|_| {}));
     let outcome = panic::catch_unwind(AssertUnwindSafe(work));
     panic::set_hook(usual_hook);
     outcome.unwrap_or_else(|cause| {
-        let text = cause
-            .downcast_ref::<String>()
-            .map(String::as_str)
-            .or(cause.downcast_ref::<&str>().copied());
-        Err(PolarsError::ComputeError(
-            format!("polars gave up ({})", text.unwrap_or_default()).into(),
-        ))
+        let text = cause.downcast_ref::<String>().map(String::as_str);
+        let text = text.or(cause.downcast_ref::<&str>().copied()).unwrap_or_default();
+        Err(PolarsError::ComputeError(format!("polars gave up ({text})").into()))
     })
 }
 
