@@ -1,5 +1,8 @@
 //! SQL and Parquet, against the built-in reports and a plain JSON parse.
 
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -102,6 +105,71 @@ fn frames_and_stacks_agree_with_top() {
             sum(rows(&top, "rows"), "self")
         );
     }
+}
+
+/// Each size in the dump with its number of objects, sorted, by a plain JSON parse.
+fn objects_by_size() -> Vec<(Option<i64>, u64)> {
+    let mut counts = BTreeMap::new();
+    for object in objects(&shop()) {
+        *counts.entry(object["memsize"].as_i64()).or_default() += 1;
+    }
+    counts.into_iter().collect()
+}
+
+fn assert_sizes(sql: &str, expected: &[(Option<i64>, u64)]) {
+    let answer = json(&["query", &shop(), sql]);
+    let sizes = Vec::from_iter(rows(&answer, "rows").iter().map(|row| row["bytes"].as_i64()));
+    assert_eq!(sizes, Vec::from_iter(expected.iter().map(|it| it.0)), "{sql}");
+}
+
+const GROUPS: &str = "select bytes, count(*) as n from objects group by bytes";
+
+#[test]
+fn limit_and_offset_choose_among_sorted_groups() {
+    let sorted = objects_by_size();
+    for sql in [
+        GROUPS,
+        "select distinct bytes from objects",
+        "select bytes from objects union select bytes from objects",
+        &format!("select * from ({GROUPS}) as g"),
+        &format!("with g as ({GROUPS}) select bytes from g"),
+        &format!("with g as ({GROUPS}) select bytes from ({GROUPS} limit 9) as h"),
+    ] {
+        assert_sizes(&format!("{sql} limit 4"), &sorted[..4]);
+        assert_sizes(&format!("{sql} limit 4 offset 3"), &sorted[3..7]);
+    }
+    assert_sizes(&format!("{GROUPS} fetch first 4 rows only"), &sorted[..4]);
+    let chosen = format!("select bytes from ({GROUPS} limit 3 offset 1) as g");
+    assert_sizes(
+        &format!("select distinct bytes from objects where bytes in ({chosen})"),
+        &sorted[1..4],
+    );
+}
+
+#[test]
+fn groups_that_tie_under_order_by_are_sorted_by_their_columns() {
+    let mut rarest = objects_by_size();
+    rarest.sort_by_key(|&(_, objects)| objects);
+    assert_eq!(rarest[0].1, rarest[5].1, "the limit must fall within a tie");
+    for sql in [
+        format!("{GROUPS} order by n"),
+        format!("select * from ({GROUPS}) as g order by n"),
+        format!("select distinct * from ({GROUPS}) as g order by n"),
+        format!("select * from ({GROUPS} order by 2) as g"),
+        format!(
+            "select a.bytes, a.n from ({GROUPS}) as a join ({GROUPS}) as b using (bytes) order by n"
+        ),
+    ] {
+        assert_sizes(&format!("{sql} limit 4 offset 1"), &rarest[1..5]);
+    }
+    rarest.sort_by_key(|&(_, objects)| Reverse(objects));
+    assert_sizes(&format!("{GROUPS} order by n desc"), &rarest);
+}
+
+#[test]
+fn sorting_never_changes_what_a_query_says() {
+    let sql = "select 'a''''b' as text, - -1 as one from roots group by root limit 1";
+    assert_eq!(json(&["query", &shop(), sql])["rows"], json!([{"text": "a''b", "one": 1}]));
 }
 
 #[test]

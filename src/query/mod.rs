@@ -10,6 +10,8 @@ mod complaint;
 #[cfg(feature = "sql")]
 mod heap_tables;
 #[cfg(feature = "sql")]
+mod order;
+#[cfg(feature = "sql")]
 pub mod parquet;
 #[cfg(feature = "sql")]
 mod profile_tables;

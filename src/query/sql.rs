@@ -10,7 +10,7 @@ use sqlparser::tokenizer::{Location, Token, Tokenizer};
 
 use super::columns::Tables;
 use super::schema::{self, TableSchema};
-use super::{Answer, complaint};
+use super::{Answer, complaint, order};
 use crate::util::error::Result;
 
 const BEFORE_WILDCARD: [&str; 5] = [",", ".", "select", "distinct", "all"];
@@ -89,21 +89,22 @@ impl Query {
             for table in schema.iter().filter(|table| self.mentions(table.name)) {
                 context.register(table.name, frame(table)?);
             }
-            self.answer(context, max_rows)
+            self.answer(&context, max_rows)
         };
         without_panics(run).map_err(|error| complaint::about(self, schema, &error))
     }
 
-    fn answer(&self, mut context: SQLContext, max_rows: usize) -> PolarsResult<Answer> {
-        let mut result = context.execute(&self.with_known_names_in_lower_case())?.collect()?;
-        // polars returns groups in an order that differs from run to run.
-        if !self.mentions("order")
-            && ["group", "distinct", "join", "union"].iter().any(|word| self.mentions(word))
-        {
-            result = result
-                .sort(result.get_column_names_owned(), SortMultipleOptions::default())
-                .unwrap_or(result);
-        }
+    fn answer(&self, context: &SQLContext, max_rows: usize) -> PolarsResult<Answer> {
+        let (sql, mut notes) = (self.with_known_names_in_lower_case(), Vec::new());
+        let execute = |sql: &str| without_panics(|| context.clone().execute(sql)?.collect());
+        // If the rewritten query fails, the user's own runs, so that an error points into that.
+        let result = match order::made_repeatable(&sql).map(|sorted| (execute(&sorted), sorted)) {
+            Some((result, sorted)) if result.is_ok() || sorted == sql => result?,
+            _ => {
+                notes.push("these rows could not be sorted, so they come in no fixed order".into());
+                execute(&sql)?
+            }
+        };
         let shown = result.head(Some(max_rows.min(result.height())));
         let mut rows = vec![Vec::with_capacity(shown.width()); shown.height()];
         for column in shown.columns() {
@@ -111,7 +112,7 @@ impl Query {
             rows.iter_mut().zip(values.iter()).for_each(|(row, value)| row.push(to_json(value)));
         }
         let columns = shown.get_column_names().into_iter().map(ToString::to_string).collect();
-        Ok(Answer { columns, rows, omitted: result.height() - shown.height(), notes: Vec::new() })
+        Ok(Answer { columns, rows, omitted: result.height() - shown.height(), notes })
     }
 
     /// SQL ignores the case of unquoted names, but polars does not.
