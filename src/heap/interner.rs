@@ -28,14 +28,6 @@ impl<T: Hash + Eq> Interner<T> {
         }
     }
 
-    pub fn find(&self, value: &T) -> Option<u32> {
-        self.numbers.get(value).copied()
-    }
-
-    pub fn len(&self) -> usize {
-        self.numbers.len()
-    }
-
     #[cold]
     fn add(&mut self, value: T) -> u32 {
         let number = self.numbers.len() as u32;
