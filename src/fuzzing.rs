@@ -3,7 +3,7 @@
 
 use std::io::{Cursor, sink};
 
-use crate::analysis::leaks::{Leaks, Series};
+use crate::analysis::leaks::{Leaks, Options, Series};
 use crate::analysis::overview::Overview;
 use crate::analysis::profile::comparison::{ProfileComparison, Run};
 use crate::analysis::profile::flame::{self, FlameOptions, Layout};
@@ -58,7 +58,12 @@ fn dump(bytes: &[u8]) -> Option<()> {
     assert_eq!(loaded, census.entries.iter().map(|entry| entry.tally).sum());
 
     let graph = Graph::new(heap);
-    let leaks = Leaks::of(&graph, Series::default(), 1);
+    let leaks = Leaks::of(
+        &graph,
+        &Series::default(),
+        &[],
+        &Options { min_bytes: 1, explain: Some(String::new()) },
+    );
     render(&leaks);
     let overview = Overview::of(&graph, leaks, true);
     heap_report(&overview, None, Links::None);

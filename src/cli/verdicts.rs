@@ -6,7 +6,7 @@ use super::arguments::SourceFlags;
 use super::output::Output;
 use super::session::{Input, Session};
 use super::{default_dump, messages};
-use crate::analysis::leaks::{DEFAULT_MIN_BYTES, Judged, Subject, Verdicts};
+use crate::analysis::leaks::{DEFAULT_MIN_BYTES, Judged, Options, Subject, Verdicts};
 use crate::analysis::overview::Overview;
 use crate::analysis::trend::Trend;
 use crate::graph::Graph;
@@ -45,12 +45,21 @@ pub struct Dumps<'a> {
     output: &'a Output,
     /// The first of `inputs`, if it had to be opened to see what it is.
     pub first: Option<Input>,
+    /// See [`Options::explain`].
+    pub explain: Option<String>,
     options: LoadOptions,
 }
 
 impl<'a> Dumps<'a> {
     pub fn new(session: Session, inputs: &'a [PathBuf], output: &'a Output) -> Self {
-        Self { session, inputs, output, first: None, options: LoadOptions::default() }
+        Self {
+            session,
+            inputs,
+            output,
+            first: None,
+            explain: None,
+            options: LoadOptions::default(),
+        }
     }
 
     fn load(&mut self, path: &Path, is_again: bool) -> Result<Graph> {
@@ -76,7 +85,8 @@ impl<'a> Dumps<'a> {
         let subjects = Subject::all(self.inputs)?;
         subjects.iter().try_for_each(|it| self.session.check_all(&it.dumps, self.output))?;
         let min_bytes = flags.min_bytes.unwrap_or(DEFAULT_MIN_BYTES);
-        let mut verdicts = Verdicts::of(subjects, min_bytes, |path, again| self.load(path, again))?;
+        let options = Options { min_bytes, explain: self.explain.take() };
+        let mut verdicts = Verdicts::of(subjects, &options, |path, again| self.load(path, again))?;
         self.inputs.last().into_iter().for_each(|input| default_dump::remember(input));
         let roots = SourceRoots::from(&flags.source);
         verdicts.processes.iter_mut().for_each(|it| it.leaks.quote_sources(&roots));

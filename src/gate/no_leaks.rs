@@ -49,12 +49,8 @@ fn judge(rules: &Rules, leaks: &Leaks) -> Result<RuleResult> {
         Amount::Count(0),
         Amount::Count(open_leaks.len() as u64),
     );
-    let (verdict, suspects) =
-        match (open_leaks.is_empty(), open_candidates.is_empty() && leaks.doubt.is_none()) {
-            (false, _) => (Verdict::Leak, open_leaks),
-            (true, true) => (Verdict::None, Vec::new()),
-            (true, false) => (Verdict::Unknown, open_candidates),
-        };
+    let suspects = if open_leaks.is_empty() { open_candidates } else { open_leaks };
+    let verdict = Verdict::of(suspects.first().map(|it| it.finding.outlook()), leaks.doubt);
     if verdict == Verdict::Unknown {
         result.status =
             if rules.on_unknown == OnUnknown::Fail { Status::Failed } else { Status::Unknown };
@@ -95,7 +91,8 @@ impl Accepted {
     /// A pattern is for the whole of the title, the owner, or the first site or its file.
     fn covers(&self, suspect: &Suspect) -> bool {
         if !self.is_pattern {
-            return self.key == suspect.fingerprint;
+            return self.key == suspect.fingerprint
+                || Some(&self.key) == suspect.other_fingerprint.as_ref();
         }
         let site = suspect.sites.first().map(|first| &first.site);
         let paths = site.into_iter().flat_map(|site| {

@@ -17,6 +17,7 @@ pub struct Identity {
     landmarks: [Option<Address>; 2],
     /// Traced objects by generation, garbage included.
     births: BTreeMap<u32, u64>,
+    untraced: u64,
 }
 
 impl Identity {
@@ -34,12 +35,18 @@ impl Identity {
                 }
             }
         }
-        Self { landmarks, births: births.into_iter().collect() }
+        let untraced = heap.len() as u64 - births.values().sum::<u64>();
+        Self { landmarks, births: births.into_iter().collect(), untraced }
     }
 
     /// `None` without tracing.
     pub fn generation(&self) -> Option<u32> {
         self.births.keys().next_back().copied()
+    }
+
+    /// While tracing is on, objects without a generation can only get fewer.
+    pub fn loses_tracing_in(&self, later: &Self) -> bool {
+        !self.births.is_empty() && later.untraced > self.untraced + MISSED_OBJECTS
     }
 
     /// Forked workers share their landmarks, but a past generation can only lose objects.
@@ -52,7 +59,10 @@ impl Identity {
         }
         let (earlier, later) =
             if self.generation() <= other.generation() { (self, other) } else { (other, self) };
-        let Some(moment) = earlier.generation() else { return true };
+        // Once tracing is stopped, a new object gets the generation of the last one in its slot.
+        let Some(moment) = earlier.generation().filter(|_| !earlier.loses_tracing_in(later)) else {
+            return true;
+        };
         let gained = later.births.range(..moment).map(|(generation, &objects)| {
             objects.saturating_sub(earlier.births.get(generation).copied().unwrap_or(0))
         });

@@ -12,6 +12,8 @@ const HEADER: &str = "heapscope names 1";
 #[derive(Default)]
 pub struct Variables {
     by_value: FxHashMap<ObjectId, Vec<Variable>>,
+    /// The few instance variables with which a cache states its limit and its use of it.
+    numbers: FxHashMap<(ObjectId, String), u64>,
     /// How many objects the application had allocated: a clock that stops when it is idle.
     pub work: Option<u64>,
 }
@@ -33,6 +35,10 @@ impl Variables {
         for line in lines {
             match line.splitn(4, '\t').collect::<Vec<_>>()[..] {
                 ["work", allocated] => variables.work = allocated.parse().ok(),
+                ["number", owner, value, name] => {
+                    let key = find(owner).map(|owner| (owner, name.to_owned()));
+                    variables.numbers.extend(key.zip(value.parse().ok()));
+                }
                 [kind, owner, value, name] => {
                     let (owner, Some(value)) = (find(owner), find(value)) else { continue };
                     let module = || {
@@ -58,6 +64,10 @@ impl Variables {
             }
         }
         variables
+    }
+
+    pub fn number(&self, owner: ObjectId, name: &str) -> Option<u64> {
+        self.numbers.get(&(owner, name.to_owned())).copied()
     }
 
     #[inline]

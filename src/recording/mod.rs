@@ -2,7 +2,6 @@
 //! `docs/capturing.md` describes the layout.
 
 pub mod archive;
-mod pauses;
 
 use std::cmp::Reverse;
 use std::fs::{self, DirBuilder, OpenOptions};
@@ -22,6 +21,9 @@ const VERSION: u64 = 1;
 const MARKER: &str = "recording.json";
 const PROCESS: &str = "process.json";
 const LOG: &str = "gc.jsonl";
+/// Fewer allocations than this are no work. A sleeping process makes none, and an idle Sidekiq this
+/// many in a few seconds.
+pub const LEAST_WORK: u64 = 1_000;
 const DUMP_ENDING: &str = ".json.zst";
 
 /// The field names are the keys of `process.json`.
@@ -181,12 +183,16 @@ impl RecordedProcess {
         self.dumps.last().ok_or_else(|| Error::input(&self.path.to_string_lossy(), problem))
     }
 
-    /// The dumps to compare: all but those at the end between which the process hardly worked,
-    /// since a leak that pauses with the traffic would pass for one that has stopped.
+    /// The dumps to compare: all but those at the end before which the process did next to nothing.
     pub fn series(&self) -> &[PathBuf] {
-        let idle = pauses::idle_dumps(&self.samples);
-        let is_idle = |dump: &&PathBuf| dump_number(dump).is_some_and(|it| idle.contains(&it));
-        let count = self.dumps.iter().skip(1).rev().take_while(is_idle).count();
-        &self.dumps[..self.dumps.len() - count]
+        let work = |dump: &PathBuf| {
+            self.samples.iter().find(|it| it.dump.is_some() && it.dump == dump_number(dump))?.work
+        };
+        let in_all = self.dumps.last().and_then(work);
+        let is_last_word = |dump: &PathBuf| {
+            work(dump).zip(in_all).is_some_and(|(then, all)| all < then.saturating_add(LEAST_WORK))
+        };
+        &self.dumps
+            [..self.dumps.iter().position(is_last_word).map_or(self.dumps.len(), |at| at + 1)]
     }
 }

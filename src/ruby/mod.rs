@@ -1,6 +1,7 @@
 //! Interprets Ruby's paths and names: gems, application roots, class names and source files.
 
 mod app_root;
+pub mod caches;
 mod class_name;
 mod source_file;
 mod source_text;

@@ -23,11 +23,21 @@ pub struct Holder {
 impl Holder {
     /// `object` must be alive.
     pub fn of(namer: &Namer<'_>, object: ObjectId) -> Self {
+        Self::through(namer, None, object)
+    }
+
+    /// By way of `referrer`, if there is one, instead of the object's usual path.
+    pub fn through(namer: &Namer<'_>, referrer: Option<ObjectId>, object: ObjectId) -> Self {
         let (graph, mut tree) = (namer.graph, PathTree::new(namer, false));
-        let node = tree.add(object);
+        let node = match referrer {
+            Some(referrer) => tree.add_through(referrer, object),
+            None => tree.add(object),
+        };
+        let above =
+            referrer.or(graph.parent(object)).into_iter().flat_map(|it| graph.path_upwards(it));
         let path = tree.path(node);
         let (mut module, mut instance) = (None, None);
-        for step in graph.path_upwards(object) {
+        for step in [object].into_iter().chain(above) {
             let role = graph.role(step);
             module = graph.constant_name(graph.singleton_of(step).flatten().unwrap_or(step));
             if instance.is_none() && step != object && matches!(role, Role::Instance | Role::Thread)

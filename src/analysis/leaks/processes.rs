@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Leaks, Series, Verdict};
+use super::{Doubt, Leaks, Options, ProcessVerdict, Series};
 use crate::graph::Graph;
 use crate::input::Reading;
 use crate::recording::{self, RecordedProcess};
@@ -74,14 +74,14 @@ impl Verdicts {
     /// Only one heap is in memory at a time, so the main process, whose heap is kept, comes last.
     pub fn of(
         mut subjects: Vec<Subject>,
-        min_bytes: u64,
+        options: &Options,
         mut load: impl FnMut(&Path, bool) -> Result<Graph>,
     ) -> Result<Self> {
         let mut processes = Vec::new();
         for subject in subjects.split_off(1) {
-            processes.push(Judged::of(subject, min_bytes, &mut load)?.0);
+            processes.push(Judged::of(subject, options, &mut load)?.0);
         }
-        let (first, main) = Judged::of(subjects.remove(0), min_bytes, &mut load)?;
+        let (first, main) = Judged::of(subjects.remove(0), options, &mut load)?;
         processes.insert(0, first);
         let described = processes.iter().filter_map(|it| it.subject.process.as_ref());
         let parents: Vec<u32> = described.map(|it| it.description.parent).collect();
@@ -89,6 +89,8 @@ impl Verdicts {
             processes.retain(|it| !it.only_supervises(&parents));
         }
         processes.sort_by_key(|it| std::cmp::Reverse(it.leaks.verdict));
+        let summary: Vec<ProcessVerdict> = processes.iter().filter_map(Judged::in_short).collect();
+        processes.iter_mut().for_each(|it| it.leaks.processes.clone_from(&summary));
         Ok(Self { processes, main })
     }
 }
@@ -96,11 +98,19 @@ impl Verdicts {
 impl Judged {
     fn of(
         subject: Subject,
-        min_bytes: u64,
+        options: &Options,
         load: &mut impl FnMut(&Path, bool) -> Result<Graph>,
     ) -> Result<(Self, Graph)> {
-        let (series, graph, readings) = subject.read(load)?;
-        let mut leaks = Leaks::of(&graph, series, min_bytes);
+        let (mut series, graph, readings) = subject.read(load)?;
+        let log = subject.process.as_ref().map_or(&[][..], |process| &process.samples);
+        let mut leaks = Leaks::of(&graph, &series, log, options);
+        if let Some(path) = series.step_back_from_shutdown(&graph) {
+            let before = Leaks::of(&load(Path::new(&path), true)?, &series, log, options);
+            // Of equal verdicts, the earlier has the threads' holders too, if it has dumps enough.
+            if (before.verdict, before.dumps.len() > 2) > (leaks.verdict, false) {
+                leaks = before;
+            }
+        }
         leaks.recording = recording::process_of(Path::new(&graph.heap.reading.path));
         if let Some(idle @ 1..) =
             subject.process.as_ref().map(|it| it.dumps.len() - it.series().len())
@@ -113,10 +123,23 @@ impl Judged {
         Ok((Self { subject, leaks, readings }, graph))
     }
 
+    fn in_short(&self) -> Option<ProcessVerdict> {
+        let process = &self.subject.process.as_ref()?.description;
+        Some(ProcessVerdict {
+            pid: process.pid,
+            title: process.title.clone(),
+            verdict: self.leaks.verdict,
+        })
+    }
+
     /// A server's master does too little for a verdict of its own, which is no doubt about its workers.
     fn only_supervises(&self, parents: &[u32]) -> bool {
         let is_parent =
             self.subject.process.as_ref().is_some_and(|it| parents.contains(&it.description.pid));
-        is_parent && self.leaks.verdict == Verdict::Unknown && self.leaks.undecided.is_empty()
+        let did_little = matches!(
+            self.leaks.doubt,
+            Some(Doubt::NoWork | Doubt::FewGenerations(_) | Doubt::StillLoading | Doubt::Untraced)
+        );
+        is_parent && did_little && self.leaks.suspects().is_empty()
     }
 }

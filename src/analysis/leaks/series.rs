@@ -1,6 +1,6 @@
 //! Reads several dumps one at a time, and keeps those that form one process's history, in order.
 
-use super::measure::snapshot::Snapshot;
+use super::measure::snapshot::{self, Snapshot};
 use crate::graph::Graph;
 use crate::heap::identity::Identity;
 use crate::util::error::{Error, Result};
@@ -12,6 +12,8 @@ pub struct Series {
     pub(super) paths: Vec<String>,
     pub(super) notes: Vec<String>,
     pub(super) is_damaged: bool,
+    /// Whether objects lost their sites or got none, so that only classes can be compared.
+    pub(super) lost_tracing: bool,
 }
 
 struct Earlier {
@@ -50,7 +52,8 @@ impl Series {
         let generation = |dump: &Earlier| dump.snapshot.identity.generation();
         let generations: Option<Vec<u32>> =
             earlier.iter().map(generation).chain([identity.generation()]).collect();
-        if generations.is_some_and(|generations| !generations.is_sorted()) {
+        let is_reordered = generations.is_some_and(|generations| !generations.is_sorted());
+        if is_reordered {
             earlier.push(Earlier::of(count - 1, &graph)?);
             earlier.sort_by_key(generation);
             let order: Vec<&str> = earlier.iter().map(|dump| dump.path.as_str()).collect();
@@ -63,8 +66,15 @@ impl Series {
                 graph = load(newest.index)?;
             }
         }
+        let identity = if is_reordered { Identity::of(&graph.heap) } else { identity };
+        let identities =
+            Vec::from_iter(earlier.iter().map(|it| &it.snapshot.identity).chain([&identity]));
+        series.lost_tracing = identities.windows(2).any(|pair| pair[0].loses_tracing_in(pair[1]));
+        if series.lost_tracing {
+            series.notes.push("objects lost their allocation sites between the dumps, as when tracing is stopped or Ruby before 3.4 compacts the heap, so only sizes were compared".to_owned());
+        }
         // A dump of the same moment as the next shows no growth, and would pass for a pause in it.
-        let mut next = Identity::of(&graph.heap).generation();
+        let mut next = identity.generation().filter(|_| !series.lost_tracing);
         for dump in earlier.into_iter().rev() {
             if next.is_some() && generation(&dump) == next {
                 series.notes.push(format!(
@@ -73,7 +83,7 @@ impl Series {
                 ));
                 continue;
             }
-            next = generation(&dump);
+            next = next.and(generation(&dump));
             series.is_damaged |= dump.is_cut;
             if dump.is_cut {
                 series.notes.push(format!(
@@ -86,6 +96,25 @@ impl Series {
             series.snapshots.insert(0, dump.snapshot);
         }
         Ok((series, graph))
+    }
+
+    /// If a third of the threads ended before the `newest` dump, as they do when a server shuts down,
+    /// what they held went with them. Then this takes the dump before it off the series, and gives its path.
+    pub(super) fn step_back_from_shutdown(&mut self, newest: &Graph) -> Option<String> {
+        let (before, path) = self.snapshots.last().zip(self.paths.last())?;
+        let can_be_read_again = std::path::Path::new(path).is_file();
+        if !can_be_read_again
+            || 3 * snapshot::threads(newest.rooted()?) > 2 * before.threads
+            || before.threads == 0
+        {
+            return None;
+        }
+        self.notes.push(format!(
+            "threads had ended before {}, and what they held with them, so it was left out",
+            newest.heap.reading.path
+        ));
+        self.snapshots.pop();
+        self.paths.pop()
     }
 }
 

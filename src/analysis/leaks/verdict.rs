@@ -1,295 +1,287 @@
-//! Goes through the families from the roots down, and judges each that took in members or grew.
+//! The third stage: the one place where findings become a verdict. Its laws:
+//!
+//! 1. What was measured outranks what was inferred. A holder seen to grow from dump to dump is not
+//!    cleared by its members' ages.
+//! 2. Findings that conflict give `unknown`, and a rule that says nothing clears nothing.
+//! 3. `none` needs the books to balance: no unexplained rest of the heap may keep growing.
+//! 4. `none` covers only what was seen, so missing generations or missing work give `unknown`.
+//! 5. A recording's verdict is that of its worst process, which `processes.rs` picks.
 
-use std::cmp::Reverse;
+use super::facts::{Facts, HolderFacts, Weight};
+use super::rules::books::{self, Books};
+use super::rules::clock::{self, Clock};
+use super::rules::finding::{Bound, Doubt, Finding, Gap, Growth, Outlook};
+use super::rules::thresholds::{ENOUGH_ENTRIES, FEW_AGES, WEAK_EVIDENCE};
+use super::rules::{ages, coverage, in_place, limit, loading, sizes};
 
-use rayon::prelude::*;
-
-use super::measure::births::Births;
-use super::measure::cohort::Cohort;
-use super::measure::families::Families;
-use super::measure::holding::{self, Holding, MIN_MEMBERS, Member, Structure};
-use super::measure::scene::Scene;
-use super::measure::snapshot::Snapshot;
-use super::measure::timeline::Timeline;
-use super::rules::ages::{Ages, ENOUGH_BIRTHS};
-use super::rules::growth::{self, Growth};
-use super::rules::in_place;
-use super::rules::outlook::{Bound, Judgement, Outlook};
-use crate::graph::Graph;
-use crate::heap::{ObjectId, Tally};
-use crate::util::units::ratio;
-
-/// A handful of members can line up by chance, so they must weigh this many times `min_bytes` to
-/// be a leak, and this many to be mentioned.
-const FEW_MEMBERS_WEIGHT: [u64; 2] = [25, 10];
-
-pub struct Finding<'a> {
-    pub holding: Holding<'a>,
-    /// Those of the holding's objects that have `members`, the one with most first. Never empty.
-    pub holders: Vec<ObjectId>,
-    pub judgement: Judgement,
-    /// The members that the judgement is about, sorted.
-    pub members: Vec<ObjectId>,
-    /// Those members with all they retain, and their share of the holders.
-    pub size: Tally,
-    pub growth: Option<Growth>,
+/// From best to worst.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Verdict {
+    None,
+    #[default]
+    Unknown,
+    Leak,
 }
 
-/// The families that are worth judging.
-pub fn candidates<'a>(
-    graph: &Graph,
-    families: &Families<'a>,
-    timeline: Option<&Timeline>,
-    earlier: &[Snapshot],
-) -> Vec<Holding<'a>> {
-    let arrivals = timeline.map(|timeline| holding::arrivals(graph, families, timeline.boot_end));
-    let is_wanted = families.all.iter().enumerate().map(|(id, family)| {
-        arrivals.as_ref().is_some_and(|arrivals| arrivals[id] >= MIN_MEMBERS)
-            || Growth::is_possible(family, earlier)
-            || (earlier.is_empty() && in_place::is_possible(family))
-    });
-    Holding::gather(graph, families, &Vec::from_iter(is_wanted))
-}
-
-/// `series` ends with the scene's own snapshot, or is empty.
-pub fn findings<'a>(
-    scene: &Scene<'a>,
-    mut holdings: Vec<Holding<'a>>,
-    series: &[Snapshot],
-    min_bytes: u64,
-) -> Vec<Finding<'a>> {
-    let families = &scene.families.all;
-    let search = Search { scene, series, moments: growth::moments(series), min_bytes };
-    holdings.sort_by_key(|holding| Reverse((families[holding.family].depth, holding.family)));
-    // For each family of members, the worst that is said of their holders.
-    let mut said: Vec<Option<Outlook>> = vec![None; families.len()];
-    let mut findings = Vec::new();
-    while let Some(depth) = holdings.last().map(|holding| families[holding.family].depth) {
-        let level =
-            holdings.split_off(holdings.partition_point(|it| families[it.family].depth > depth));
-        let judge = |holding: Holding<'a>| {
-            let above = std::iter::successors(Some(holding.family), |&id| families[id].parent);
-            let cover = above.filter_map(|id| said[id]).max();
-            if cover == Some(Outlook::Leak) {
-                return None;
-            }
-            let members = holding.members(scene);
-            let finding = search.judge(holding, &members, cover)?;
-            let outlook = finding.judgement.outlook;
-            cover
-                .is_none_or(|cover| outlook > cover && outlook >= Outlook::Undecided)
-                .then_some(finding)
-        };
-        let found: Vec<Finding<'a>> = level.into_par_iter().rev().filter_map(judge).collect();
-        for finding in &found {
-            for id in finding.members.iter().filter_map(|&member| scene.families.of_object(member))
-            {
-                said[id] = said[id].max(Some(finding.judgement.outlook));
-            }
+impl Verdict {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Leak => "leak",
+            Self::None => "none",
+            Self::Unknown => "unknown",
         }
-        findings.extend(found);
     }
-    findings
+
+    /// Of a process with these holders. `doubt` cannot undo a leak, only an acquittal.
+    pub fn of(worst: Option<Outlook>, doubt: Option<Doubt>) -> Self {
+        match (worst, doubt) {
+            (Some(Outlook::Leak), _) => Self::Leak,
+            (Some(Outlook::Undecided), _) | (_, Some(_)) => Self::Unknown,
+            _ => Self::None,
+        }
+    }
 }
 
-struct Case {
-    judgement: Judgement,
-    members: Vec<ObjectId>,
-    size: Tally,
+pub struct Judgement {
+    pub verdict: Verdict,
+    /// One for each of [`Facts::holders`].
+    pub holders: Vec<HolderJudgement>,
+    pub doubt: Option<Doubt>,
+    pub books: Option<Books>,
 }
 
-struct Search<'a, 'b> {
-    scene: &'b Scene<'a>,
-    series: &'b [Snapshot],
-    moments: Vec<f64>,
+#[derive(Clone, Debug, Default)]
+pub struct HolderJudgement {
+    pub said: Said,
+    /// What the rules come to; `None` if none applies.
+    pub finding: Option<Finding>,
+    /// The cohorts that the finding is about. With none, it is about what the holder gained.
+    pub cohorts: Vec<usize>,
+    pub weight: Weight,
+    pub standing: Standing,
+}
+
+/// What each rule says of one holder.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Said {
+    pub limit: Option<Finding>,
+    pub sizes: Option<Finding>,
+    pub loading: Option<Finding>,
+    pub ages: Option<Finding>,
+    pub in_place: Option<Finding>,
+}
+
+impl Said {
+    pub fn by_name(self) -> [(&'static str, Option<Finding>); 5] {
+        let Self { limit, sizes, loading, ages, in_place } = self;
+        [
+            ("limit", limit),
+            ("sizes", sizes),
+            ("loading", loading),
+            ("ages", ages),
+            ("in place", in_place),
+        ]
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Standing {
+    Counts,
+    #[default]
+    TooSmall,
+    /// Part of the members of another holder, of which as much is said.
+    Within(usize),
+}
+
+struct Court<'a> {
+    facts: &'a Facts,
+    /// `None` without tracing.
+    clocks: Option<(Clock, Option<Clock>)>,
+    has_series: bool,
     min_bytes: u64,
 }
 
-impl<'a> Search<'a, '_> {
-    /// `cover` is what is said of the holding's own holder.
-    fn judge(
-        &self,
-        holding: Holding<'a>,
-        all: &[Member],
-        cover: Option<Outlook>,
-    ) -> Option<Finding<'a>> {
-        let by_age = self.by_age(&holding, all);
+impl Judgement {
+    pub fn of(facts: &Facts, min_bytes: u64) -> Self {
+        let clocks = facts.history.as_ref().map(|history| Clock::for_ages(facts, history));
+        let court = Court { facts, clocks, has_series: coverage::has_series(facts), min_bytes };
+        let mut holders: Vec<HolderJudgement> = Vec::new();
+        for holder in &facts.holders {
+            holders.push(court.judge(holder, &holders));
+        }
+        let counted = holders.iter().filter(|it| it.standing == Standing::Counts);
+        let worst = counted.filter_map(|it| Some(it.finding?.outlook())).max();
+        let explaining =
+            || facts.holders.iter().zip(&holders).filter(|(_, it)| it.explains_growth());
+        let explained: Vec<&HolderFacts> = explaining().map(|(holder, _)| holder).collect();
+        let objects = explaining().map(|(_, it)| it.weight.objects).sum();
+        let doubt = coverage::doubt(facts)
+            .or_else(|| books::unexplained_rest(facts, &explained, min_bytes))
+            .or_else(|| books::unexplained_log(facts, objects));
+        Self {
+            verdict: Verdict::of(worst, doubt),
+            books: books::balance(facts, &explained),
+            holders,
+            doubt,
+        }
+    }
+}
+
+impl HolderJudgement {
+    /// Growth that is too small to report is not explained by that, so that many such add up.
+    fn explains_growth(&self) -> bool {
+        let is_bounded = matches!(self.finding, Some(Finding::Bounded(_)));
+        self.standing == Standing::Counts || (self.standing == Standing::TooSmall && is_bounded)
+    }
+
+    /// Whether its finding is about the members of `cohort`, or for `None` about those gained.
+    fn covers(&self, cohort: Option<usize>) -> bool {
+        let is_about_gain = self.cohorts.is_empty() || self.finding == self.said.sizes;
+        self.standing == Standing::Counts
+            && cohort.map_or(is_about_gain, |it| self.cohorts.contains(&it))
+    }
+}
+
+impl Court<'_> {
+    /// `before` has the judgements of the holders that it can be within.
+    fn judge(&self, holder: &HolderFacts, before: &[HolderJudgement]) -> HolderJudgement {
+        let covering =
+            holder.within.iter().filter(|&&(above, cohort)| before[above].covers(cohort));
+        let cover = covering
+            .filter_map(|&(above, _)| Some((above, before[above].finding?)))
+            .max_by_key(|(_, it)| it.outlook());
         // Holders that are themselves replaced take their growth with them.
-        let is_replaced = cover == Some(Outlook::Bounded(Bound::Churning));
-        let growth = (self.series.split_last().filter(|_| !is_replaced))
-            .and_then(|(_, earlier)| Growth::of(self.scene, &holding, all, earlier));
-        let Case { mut judgement, members, size } = match &growth {
-            Some(growth) => self.by_growth(&holding, all, growth, by_age)?,
-            None if self.series.is_empty() && !is_replaced => {
-                self.or_in_place(&holding, all, by_age)?
+        let is_replaced = matches!(cover, Some((_, Finding::Bounded(Bound::Churning))));
+        let (ages, cohorts) = self.by_ages(holder).unzip();
+        let sizes = sizes::judge(self.facts, holder).filter(|_| !is_replaced);
+        let history = self.facts.history.as_ref().filter(|_| !self.has_series && !is_replaced);
+        let said = Said {
+            limit: limit::judge(holder),
+            sizes,
+            loading: sizes.and_then(|_| loading::judge(self.facts, holder)),
+            ages,
+            in_place: history.and_then(|history| in_place::judge(history, holder)),
+        };
+        let Some(finding) = self.combine(holder, said) else { return HolderJudgement::default() };
+        let cohorts = cohorts.filter(|_| Some(finding) != said.in_place).unwrap_or_default();
+        let (weight, entries) = weigh(holder, &cohorts);
+        let (finding, is_heavy) = self.by_weight(finding, weight, entries);
+        let standing = match cover {
+            Some((above, outer)) if finding.outlook() <= outer.outlook() => Standing::Within(above),
+            _ if is_heavy => Standing::Counts,
+            _ => Standing::TooSmall,
+        };
+        HolderJudgement { said, finding: Some(finding), cohorts, weight, standing }
+    }
+
+    /// The first two laws.
+    fn combine(&self, holder: &HolderFacts, said: Said) -> Option<Finding> {
+        use Finding::{Bounded, CannotTell, Grows};
+        let Some(measured) = said.sizes else {
+            let inferred = said.in_place.into_iter().chain(said.ages).max_by_key(|it| it.outlook());
+            return inferred.map(|inferred| said.limit.unwrap_or(inferred));
+        };
+        // These two explain the growth instead of denying it.
+        let loading = match (said.loading, measured) {
+            _ if matches!(said.ages, Some(Grows(_))) => None,
+            (Some(CannotTell(_)), Bounded(_)) => None,
+            (Some(CannotTell(_)), CannotTell(Gap::OneStep | Gap::Paused)) => {
+                Some(Bounded(Bound::CodeLoading))
             }
-            None => by_age?,
+            (loading, _) => loading.or(said.ages.filter(|&it| it == Bounded(Bound::CodeLoading))),
         };
-        let gained = growth.as_ref().map_or(0, Growth::gained_slots);
-        let count = (members.len() as u64).max(gained);
-        if count > 0 && (count as f64) < ENOUGH_BIRTHS && judgement.outlook >= Outlook::Undecided {
-            let [for_leak, for_mention] =
-                FEW_MEMBERS_WEIGHT.map(|it| self.min_bytes.saturating_mul(it));
-            if size.bytes < for_mention {
-                return None;
-            } else if size.bytes < for_leak {
-                judgement = Judgement::undecided(format!(
-                    "it gained only {count} entries, too few to show a trend"
-                ));
+        let is_new = holder.series.as_ref().is_some_and(|series| series.is_new);
+        let is_work_known = clock::work_between(self.facts).is_some();
+        said.limit.or(loading).or(Some(match (measured, said.ages) {
+            (Grows(Growth::BetweenTwoDumps), Some(Bounded(_))) => CannotTell(Gap::TwoDumps),
+            (Grows(_), Some(ages @ Grows(_))) => ages,
+            (Grows(_), _) | (Bounded(Bound::Churning), _) => measured,
+            (Bounded(_), Some(Grows(_))) => CannotTell(Gap::Conflict),
+            // Slowing is measured only if the dumps' distances are known.
+            (CannotTell(Gap::Slowing { .. }), _) if is_work_known => measured,
+            (CannotTell(Gap::Replaced), _) => measured,
+            (CannotTell(_), Some(ages @ Grows(_))) => ages,
+            // One step is not growth from dump to dump, and the ages can say how it came about.
+            (CannotTell(Gap::OneStep), Some(ages @ Bounded(bound)))
+                if is_new || !matches!(bound, Bound::Recent | Bound::Churning) =>
+            {
+                ages
             }
-        }
-        let is_shown = size.bytes >= self.min_bytes
-            || judgement.outlook == Outlook::Bounded(Bound::CodeLoading);
-        is_shown.then(|| {
-            let holders = holding.holders_of(self.scene, &members, all);
-            Finding { holding, holders, judgement, members, size, growth }
-        })
+            (CannotTell(Gap::OneStep), None) if is_new && self.is_of_one_moment(holder) => {
+                Bounded(Bound::BuiltAtOnce)
+            }
+            _ => measured,
+        }))
     }
 
-    fn or_in_place(
-        &self,
-        holding: &Holding<'_>,
-        all: &[Member],
-        by_age: Option<Case>,
-    ) -> Option<Case> {
-        let is_open =
-            by_age.as_ref().is_none_or(|case| case.judgement.outlook < Outlook::Undecided);
-        let in_place = is_open.then(|| in_place::judge(self.scene, holding, all.len())).flatten();
-        let case = |judgement| Case {
-            judgement,
-            members: Vec::new(),
-            size: self.scene.retention.retained_together(holding.objects.iter().copied()),
-        };
-        in_place.map(case).or(by_age)
+    /// Whether all that the holder gained was born in two generations in a row.
+    fn is_of_one_moment(&self, holder: &HolderFacts) -> bool {
+        let births = holder.series.as_ref().map(|series| &series.births);
+        births
+            .and_then(|it| it.first().zip(it.last()))
+            .is_some_and(|(first, last)| last - first <= 1)
     }
 
-    fn by_growth(
-        &self,
-        holding: &Holding<'_>,
-        all: &[Member],
-        growth: &Growth,
-        by_age: Option<Case>,
-    ) -> Option<Case> {
-        // Ages speak for the holder only if they date a fair part of what it gained.
-        let is_telling = |case: &Case| {
-            case.judgement.outlook == Outlook::Leak
-                || 4 * case.members.len() as u64 >= growth.gained_slots()
-        };
-        let (mut by_age, (members, size)) = match by_age.filter(is_telling) {
-            Some(Case { judgement, members, size }) => (Some(judgement), (members, size)),
-            None => (None, self.gained(holding, all, growth)),
-        };
-        let births = Births::of(self.scene.heap, &members);
-        if by_age.is_none()
-            && 4 * members.len() as u64 >= growth.gained_slots()
-            && self.scene.timeline.is_some_and(|timeline| timeline.is_code_loading(&births))
-        {
-            by_age = Some(Judgement::bounded(Bound::CodeLoading));
-        }
-        let by_age = by_age.map(|judgement| (judgement, &births));
-        Some(Case { judgement: growth.judge(by_age, self.series, &self.moments)?, members, size })
-    }
-
-    /// The worst that the ages say, and the members that they say it of.
-    fn by_age(&self, holding: &Holding<'_>, all: &[Member]) -> Option<Case> {
-        let (scene, timeline) = (self.scene, self.scene.timeline?);
-        if holding.is_nested_data(scene) {
-            return None;
-        }
-        let cohorts = Cohort::split(scene, timeline, holding, all);
-        let mut judged: Vec<(Judgement, &Cohort)> = (cohorts.iter())
-            .filter_map(|cohort| Some((Ages::judge(scene, timeline, holding, cohort)?, cohort)))
-            .collect();
-        judged.sort_by_key(|(_, cohort)| Reverse(cohort.members.len()));
-        let members_with = |outlook: Outlook| {
-            let alike = judged.iter().filter(|(judgement, _)| judgement.outlook == outlook);
-            let mut members: Vec<ObjectId> =
-                alike.flat_map(|(_, it)| &it.members).copied().collect();
-            members.sort_unstable();
-            members.dedup();
-            members
+    /// The worst that the ages say of a part that is big enough, and the cohorts that they say it of.
+    fn by_ages(&self, holder: &HolderFacts) -> Option<(Finding, Vec<usize>)> {
+        let (history, clocks) = self.facts.history.as_ref().zip(self.clocks.as_ref())?;
+        let judge = |(index, cohort)| Some((index, ages::judge(history, clocks, holder, cohort)?));
+        let mut judged: Vec<(usize, Finding)> =
+            holder.cohorts.iter().enumerate().filter_map(judge).collect();
+        judged.sort_by_key(|&(index, _)| std::cmp::Reverse(holder.cohorts[index].births.total()));
+        let part = |is_alike: &dyn Fn(Finding) -> bool| {
+            let alike = judged.iter().filter(|(_, finding)| is_alike(*finding));
+            Some((alike.clone().next()?.1, Vec::from_iter(alike.map(|&(index, _)| index))))
         };
         // A stray cohort that is too small to report must not hide what is said of the rest.
-        let case = |outlook: Outlook| {
-            let (judgement, _) =
-                judged.iter().find(|(judgement, _)| judgement.outlook == outlook)?;
-            let members = members_with(outlook);
-            Some(Case {
-                judgement: judgement.clone(),
-                size: self.weigh(holding, &members, all.len()),
-                members,
-            })
-        };
-        let mut growing = [Outlook::Leak, Outlook::Undecided].into_iter().filter_map(case);
-        growing
-            .find(|case| case.size.bytes >= self.min_bytes)
-            .or_else(|| case(judged.first()?.0.outlook))
+        let growing =
+            [Outlook::Leak, Outlook::Undecided].map(|outlook| part(&|it| it.outlook() == outlook));
+        let commonest = judged.first()?.1;
+        let heavy = growing
+            .into_iter()
+            .flatten()
+            .find(|(_, cohorts)| weigh(holder, cohorts).0.bytes >= self.min_bytes);
+        let (finding, cohorts) = heavy.or_else(|| part(&|it| it == commonest))?;
+        // Ages speak for the holder only if they date a fair part of what it gained.
+        let dated: u64 = cohorts.iter().map(|&index| holder.cohorts[index].births.total()).sum();
+        let gain = holder.series.as_ref().map_or(0, |series| series.gain());
+        let is_heavy_leak =
+            finding.outlook() == Outlook::Leak && weigh(holder, &cohorts).0.bytes >= self.min_bytes;
+        (is_heavy_leak || 4 * dated >= gain).then_some((finding, cohorts))
     }
 
-    /// Without ages, the new members are taken to be the last ones.
-    fn gained(
-        &self,
-        holding: &Holding<'_>,
-        all: &[Member],
-        growth: &Growth,
-    ) -> (Vec<ObjectId>, Tally) {
-        let (heap, retention) = (self.scene.heap, self.scene.retention);
-        let share = ratio(growth.gained_slots(), growth.last().slots);
-        let mut members: Vec<ObjectId> = match self.series[0].identity.generation() {
-            then @ Some(_) => {
-                all.iter().map(|it| it.object).filter(|&it| heap.generation(it) >= then).collect()
+    /// Weak evidence must weigh more. Says too whether the finding is heavy enough to count.
+    fn by_weight(&self, finding: Finding, weight: Weight, entries: u64) -> (Finding, bool) {
+        let weighs = |times: u64| weight.bytes >= self.min_bytes.saturating_mul(times);
+        let are_few = entries > 0 && (entries as f64) < ENOUGH_ENTRIES;
+        match finding {
+            Finding::Bounded(_) => (finding, weighs(1)),
+            Finding::Grows(Growth::ByAges(..) | Growth::BetweenTwoDumps)
+                if are_few
+                    && !weighs(FEW_AGES)
+                    && !(self.facts.dumps.len() > 2 && self.has_series) =>
+            {
+                (Finding::CannotTell(Gap::FewEntries { count: entries }), weighs(WEAK_EVIDENCE))
             }
-            None => (all.chunk_by(|a, b| a.holder == b.holder))
-                .flat_map(|own| &own[own.len() - (share * own.len() as f64) as usize..])
-                .map(|member| member.object)
-                .collect(),
-        };
-        let mut size = match holding.structure {
-            // Links retain one another, and tables have no order: their members count as typical ones.
-            Structure::Chain if self.scene.timeline.is_none() => {
-                scaled(retention.retained_together(holding.objects.iter().copied()), share)
-            }
-            Structure::Table | Structure::Root(_) if self.scene.timeline.is_none() => {
-                let count = members.len();
-                members = all.iter().map(|member| member.object).collect();
-                members.sort_by_key(|&member| retention.retained(member).bytes);
-                members = members.split_off((all.len() - count) / 2);
-                members.truncate(count);
-                retention.retained_together(members.iter().copied())
-            }
-            _ => retention.retained_together(members.iter().copied()),
-        };
-        if !holding.is_its_members() {
-            let own =
-                if growth.is_text { growth.gained_slots() } else { 8 * growth.gained_slots() };
-            size.bytes += growth.gained_bytes().max(own.min(growth.last().bytes));
+            Finding::CannotTell(Gap::OneStep | Gap::Paused) => (finding, weighs(WEAK_EVIDENCE)),
+            _ => (finding, weighs(if are_few { WEAK_EVIDENCE } else { 1 })),
         }
-        members.sort_unstable();
-        (members, size)
-    }
-
-    fn weigh(&self, holding: &Holding<'_>, members: &[ObjectId], all: usize) -> Tally {
-        let retention = self.scene.retention;
-        let share = ratio(members.len() as u64, all as u64);
-        let mut size = retention.retained_together(members.iter().copied());
-        if !holding.is_its_members() {
-            size.bytes +=
-                (share * self.scene.families.all[holding.family].extent.bytes as f64) as u64;
-        }
-        // What keys and values share is retained by neither, but by the collection.
-        if share > 0.9 && matches!(holding.structure, Structure::Array | Structure::Hash) {
-            let whole = retention.retained_together(holding.objects.iter().copied());
-            if whole.bytes > size.bytes {
-                size = if share > 0.99 { whole } else { scaled(whole, share) };
-            }
-        }
-        size
     }
 }
 
-fn scaled(tally: Tally, share: f64) -> Tally {
-    Tally {
-        objects: (share * tally.objects as f64) as u64,
-        bytes: (share * tally.bytes as f64) as u64,
+/// What a finding about `cohorts` is about, and how many entries that is.
+fn weigh(holder: &HolderFacts, cohorts: &[usize]) -> (Weight, u64) {
+    let gain = holder.series.as_ref().map_or(0, |series| series.gain());
+    if cohorts.is_empty() {
+        let in_place = holder.contents.map(|it| Weight { objects: 1, bytes: it.bytes });
+        let gained = holder.series.as_ref().filter(|_| gain > 0).map(|series| series.gained);
+        return (gained.or(in_place).unwrap_or_default(), gain);
     }
+    let (mut weight, mut members) = (Weight::default(), 0);
+    for cohort in cohorts.iter().map(|&index| &holder.cohorts[index]) {
+        weight.objects += cohort.weight.objects;
+        weight.bytes += cohort.weight.bytes;
+        members += cohort.births.total();
+    }
+    (weight, members.max(gain))
 }

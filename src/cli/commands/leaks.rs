@@ -1,6 +1,6 @@
 //! `heapscope leaks`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use crate::analysis::generations::sites::GenerationSites;
 use crate::cli::arguments::{FilterFlags, OutputFlags};
@@ -19,10 +19,15 @@ use crate::util::error::{Error, Result};
 Examples:
   heapscope leaks dump.json
   heapscope leaks first.json second.json third.json
+  heapscope leaks recording --explain
   heapscope leaks --gen 18")]
 pub struct Arguments {
     /// One heap dump, several of one process (oldest first), or a recording [default: piped data, the dump last named here, ./dump.json]
     dumps: Vec<PathBuf>,
+
+    /// Show the facts and each rule's finding; for one holder, give part of its name or site, or a fingerprint
+    #[arg(long, value_name = "HOLDER", num_args = 0..=1, default_missing_value = "")]
+    explain: Option<String>,
 
     #[command(flatten)]
     verdict: VerdictFlags,
@@ -35,16 +40,25 @@ pub struct Arguments {
 }
 
 impl Arguments {
-    pub fn run(self, session: Session) -> Result<()> {
+    pub fn run(mut self, session: Session) -> Result<()> {
+        // In `--explain dump.json`, the word is an input.
+        if let Some(input) = self.explain.as_mut().filter(|it| *it == "-" || Path::new(it).exists())
+        {
+            self.dumps.insert(0, std::mem::take(input).into());
+        }
         let (filter, output) = (Filter::from(self.filter), Output::from(self.output));
         if filter.is_empty() {
             let output = output.without_csv()?;
             let inputs = default_dump::unless_named(self.dumps)?;
-            let worst = Dumps::new(session, &inputs, &output)
-                .judge(&self.verdict)?
-                .processes
-                .swap_remove(0);
+            let mut dumps = Dumps::new(session, &inputs, &output);
+            dumps.explain = self.explain;
+            let worst = dumps.judge(&self.verdict)?.processes.swap_remove(0);
             return output.report(&worst.leaks, &worst.readings);
+        }
+        if self.explain.is_some() {
+            return Err(Error::usage(
+                "--explain is about the verdict, and filters list sites; leave one out",
+            ));
         }
         if self.dumps.len() > 1 {
             return Err(Error::usage(

@@ -11,7 +11,9 @@ module HeapscopeAgent
     # Reading these warns, or opens a file.
     SPECIAL_GLOBALS = /\A\$(?:[^[:alpha:]_]|_\z|FILENAME\z|IGNORECASE\z|KCODE\z|SAFE\z)/.freeze
     # Modules have their names in the dump, and the others hold nothing.
-    UNNAMED = [Module, Integer, Float, Symbol, NilClass, TrueClass, FalseClass].freeze
+    UNNAMED = [Module, Float, Symbol, NilClass, TrueClass, FalseClass].freeze
+    # How caches state their limits; `ruby/caches.rs` reads them. No other number is saved, since one can be a secret.
+    NUMBERS = %i[@max_size @maxsize @max_entries @max_items @capacity @statement_limit @cache_size].freeze
 
     @private_constants = {}
 
@@ -93,9 +95,15 @@ module HeapscopeAgent
 
       def line(out, kind, owner, name, value)
         case value
+        when Integer then number(out, owner, name, value)
         when *UNNAMED then nil
         else out << [kind, kind == "global" ? "" : address(owner), address(value), name.to_s.b.tr("\t\r\n", " ")].join("\t") << "\n"
         end
+      end
+
+      def number(out, owner, name, value)
+        out << "number\t#{address(owner)}\t#{value}\t#{name}\n" if NUMBERS.include?(name)
+        nil
       end
 
       # Not `object_id`, which would leave an entry in a table for every object asked.

@@ -1,8 +1,14 @@
 //! The JSON of `leaks`. `check` gives its suspects in the same form.
 
+use std::collections::BTreeMap;
+
 use super::parts::{HeldByJson, NamedTallyJson, OmittedJson, PointJson};
 use super::parts::{RetainedJson, SiteJson, TallyJson};
-use crate::analysis::leaks::{BoundedHolder, Leaks, LeftOut, SiteShare, Survivors, Suspect};
+use crate::analysis::leaks::facts::Facts;
+use crate::analysis::leaks::{
+    Books, BoundedHolder, Explained, Explanation, Finding, Leaks, LeftOut, ProcessVerdict, Reason,
+    SiteShare, Standing, Survivors, Suspect,
+};
 use crate::render::report::View;
 use crate::render::reports::leaks::{headline, next_step, undecided_besides};
 
@@ -26,6 +32,46 @@ objects! {
         left_out: LeftOutJson = LeftOutJson::of(&leaks.left_out),
         next: Option<NextJson> = next_step(leaks).map(NextJson::of),
         omitted: OmittedJson = OmittedJson::summing(view.omitted(leaks.suspects()), |it| it.retained),
+        reasons: Vec<ReasonJson<'a>> = leaks.reasons.iter().map(ReasonJson::of).collect(),
+        processes: Vec<ProcessJson<'a>> = leaks.processes.iter().map(ProcessJson::of).collect(),
+        growth: Option<GrowthJson> = leaks.books.map(GrowthJson::of),
+        #[serde(skip_serializing_if = "Option::is_none")]
+        explanation: Option<ExplanationJson<'a>> = leaks.explanation.as_ref().map(ExplanationJson::of),
+    }
+
+    struct ReasonJson<'a>(reason: &'a Reason) {
+        code: &'static str = reason.code,
+        text: &'a str = &reason.text,
+    }
+
+    struct ProcessJson<'a>(process: &'a ProcessVerdict) {
+        pid: u32 = process.pid,
+        title: &'a str = &process.title,
+        verdict: &'static str = process.verdict.name(),
+    }
+
+    struct GrowthJson(books: Books) {
+        live_bytes: i64 = books.live,
+        explained_bytes: i64 = books.explained,
+    }
+
+    struct ExplanationJson<'a>(explanation: &'a Explanation) {
+        holders: Vec<ExplainedJson<'a>> = explanation.holders.iter().map(ExplainedJson::of).collect(),
+        facts: &'a Facts = &explanation.facts,
+    }
+
+    struct ExplainedJson<'a>(explained: &'a Explained) {
+        title: &'a str = &explained.title,
+        index: usize = explained.index,
+        counts: bool = explained.standing == Standing::Counts,
+        finding: Option<FindingJson> = explained.finding.map(FindingJson::of),
+        rules: BTreeMap<&'static str, Option<FindingJson>> =
+            explained.rules.iter().map(|&(rule, it)| (rule, it.map(FindingJson::of))).collect(),
+    }
+
+    struct FindingJson(finding: Finding) {
+        outlook: &'static str = finding.outlook().name(),
+        text: String = finding.sentences().join("; "),
     }
 
     pub struct SuspectJson<'a>(suspect: &'a Suspect) {
@@ -64,6 +110,7 @@ objects! {
     struct BoundedJson<'a>(bounded: &'a BoundedHolder) {
         title: &'a str = &bounded.title,
         pattern: &'static str = bounded.bound.name(),
+        text: String = bounded.bound.in_words(),
         #[serde(flatten)] retained: RetainedJson = RetainedJson::of(bounded.retained),
         #[serde(flatten)] held_by: HeldByJson<'a> = HeldByJson::of(&bounded.holder),
     }

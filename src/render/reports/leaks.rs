@@ -1,5 +1,6 @@
 //! The report of `leaks`: the verdict, then each suspect with what is needed to fix it.
 
+use super::explanation;
 use super::paths::one_line_with_site;
 use super::summary::accumulation_table;
 use crate::analysis::leaks::{BoundedHolder, Doubt, Leaks, SiteShare, Suspect, Verdict};
@@ -19,6 +20,9 @@ pub fn page(leaks: &Leaks, view: &View) -> Page {
     let mut page = Page::default();
     page.heading(headline(leaks));
     let (shown, left_out) = view.split(leaks.suspects(), SUSPECTS);
+    if leaks.verdict == Verdict::None {
+        page.faint(capitalized(&leaks.reasons[0].text));
+    }
     write_suspects(&mut page, shown);
     page.gap();
     if !left_out.is_empty() {
@@ -41,6 +45,9 @@ pub fn page(leaks: &Leaks, view: &View) -> Page {
     if let Some(parts) = left_out_in_words(leaks) {
         page.faint(format!("Left out: {parts}"));
     }
+    if let Some(explanation) = &leaks.explanation {
+        explanation::write(&mut page, explanation, leaks, view);
+    }
     if let Some((advice, command)) = next_step(leaks) {
         page.next_step(&advice, &command);
     }
@@ -57,7 +64,17 @@ fn undecided_name(suspect: &Suspect) -> String {
 }
 
 fn bounded_name(holder: &BoundedHolder) -> String {
-    format!("{} {} ({})", holder.title, units::bytes(holder.retained.bytes), holder.bound.name())
+    format!(
+        "{} {} ({})",
+        holder.title,
+        units::bytes(holder.retained.bytes),
+        holder.bound.in_words()
+    )
+}
+
+pub fn capitalized(sentence: &str) -> String {
+    let mut letters = sentence.chars();
+    letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect()
 }
 
 /// The verdict in one line.
@@ -68,7 +85,13 @@ pub fn headline(leaks: &Leaks) -> String {
     let dumps = (leaks.dumps.len() > 1).then(|| counted(leaks.dumps.len() as u64, "dump"));
     let period = dumps.into_iter().chain(generations).collect::<Vec<_>>().join(" and ");
     let (found, size) = (leaks.suspects().len() as u64, units::bytes(leaks.suspect_bytes));
-    match (leaks.verdict, leaks.doubt) {
+    let rss = leaks
+        .native_growth
+        .map(|(from, to)| format!("RSS grew from {} to {}", units::bytes(from), units::bytes(to)));
+    let verdict = match (leaks.verdict, leaks.doubt) {
+        (Verdict::None, _) if let Some(rss) = &rss => {
+            return format!("No leak found in Ruby's objects over {period}, but {rss}");
+        }
         (Verdict::Leak, _) => {
             format!("Likely leak: {}, {size}, over {period}", counted(found, "suspect"))
         }
@@ -77,7 +100,8 @@ pub fn headline(leaks: &Leaks) -> String {
             format!("Cannot tell yet: {}, {size}, over {period}", counted(found, "candidate"))
         }
         (Verdict::Unknown, Some(doubt)) => format!("Cannot tell: {}", doubt.in_words()),
-    }
+    };
+    verdict + &prefixed("; outside Ruby's objects, ", rss)
 }
 
 /// What to do, and the command for it.
@@ -85,7 +109,13 @@ pub fn next_step(leaks: &Leaks) -> Option<(String, String)> {
     let dumps: Vec<String> = leaks.dumps.iter().map(|path| shell::word(path)).collect();
     let newest = dumps.last()?;
     let (advice, command) = match (leaks.verdict, leaks.doubt) {
-        (Verdict::None, _) => return None,
+        (Verdict::None, _) => {
+            let recording = leaks.native_growth.and(leaks.recording.as_ref())?;
+            (
+                "Suspect a C extension, or malloc's fragments. To see the growth:",
+                format!("heapscope trend {}", shell::word(recording)),
+            )
+        }
         (Verdict::Leak, _) => {
             let example = leaks.leaks.first()?.example.as_ref()?.0.address;
             let command = format!("heapscope inspect {newest} {example}");
@@ -99,6 +129,9 @@ pub fn next_step(leaks: &Leaks) -> Option<(String, String)> {
             let reversed: Vec<&str> = dumps.iter().rev().map(String::as_str).collect();
             let command = format!("heapscope leaks {}", reversed.join(" "));
             ("If they were given newest first, run:", command)
+        }
+        (_, Some(Doubt::Unexplained { .. })) => {
+            ("To see what grew:", format!("heapscope diff {} {newest} --by class", dumps[0]))
         }
         _ if let Some(recording) = &leaks.recording => (
             "Record more of the same work, best with an --every that gives three dumps, then run:",

@@ -2,6 +2,7 @@
 
 pub mod browser;
 mod check;
+mod explanation;
 pub(super) mod flame;
 mod generation_sites;
 pub(super) mod generations;

@@ -7,7 +7,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::dump::RecordType;
 use crate::graph::{Graph, Landing, Role, Trie};
-use crate::heap::{ObjectId, PerId};
+use crate::heap::{Interner, ObjectId, PerId};
 use crate::select::grouping::Group;
 use crate::select::naming::Namer;
 
@@ -43,6 +43,9 @@ pub struct Family<'a> {
     pub longest: u64,
     /// Steps from its class, module or root.
     pub depth: u32,
+    /// Whether its objects are classes, compiled code, or the literals in that.
+    pub is_code: bool,
+    is_in_code: bool,
 }
 
 /// How much a family holds.
@@ -55,6 +58,24 @@ pub struct Extent {
     pub bytes: u64,
 }
 
+impl std::ops::AddAssign for Extent {
+    fn add_assign(&mut self, more: Self) {
+        self.objects += more.objects;
+        self.slots += more.slots;
+        self.bytes += more.bytes;
+    }
+}
+
+impl Extent {
+    pub fn less(self, part: Self) -> Self {
+        Self {
+            objects: self.objects.saturating_sub(part.objects),
+            slots: self.slots.saturating_sub(part.slots),
+            bytes: self.bytes.saturating_sub(part.bytes),
+        }
+    }
+}
+
 pub struct Families<'a> {
     pub all: Vec<Family<'a>>,
     /// One more than the family's number, and 0 for garbage.
@@ -62,7 +83,8 @@ pub struct Families<'a> {
 }
 
 impl<'a> Families<'a> {
-    pub fn of(namer: &Namer<'a>) -> Self {
+    /// Without `by_site`, the families are those that an untraced dump would have.
+    pub fn of(namer: &Namer<'a>, by_site: bool) -> Self {
         let graph = namer.graph;
         let hashes = |groups: &[Group]| -> Vec<u64> {
             groups.iter().map(|group| FxBuildHasher.hash_one(&group.name)).collect()
@@ -73,11 +95,18 @@ impl<'a> Families<'a> {
             families: Self { all: Vec::new(), numbers: vec![0; graph.heap.len()].into() },
             class_hashes: hashes(&namer.classes.groups),
             site_hashes: hashes(&namer.sites.groups),
+            by_site,
             trie: Trie::new(),
+            variables: Interner::default(),
             roots: FxHashMap::default(),
         };
         graph.parents_first(|object, parent| sorter.sort(object, parent));
         sorter.families
+    }
+
+    /// The family and those on its path.
+    pub fn upwards(&self, id: FamilyId) -> impl Iterator<Item = FamilyId> + '_ {
+        std::iter::successors(Some(id), |&id| self.all[id].parent)
     }
 
     #[inline]
@@ -87,6 +116,16 @@ impl<'a> Families<'a> {
 }
 
 impl Family<'_> {
+    /// Its extent as a holder: a chain counts as its first links holding the others.
+    pub fn size(&self) -> Extent {
+        let Extent { objects, bytes, .. } = self.extent;
+        if self.is_chain() {
+            Extent { objects: objects - self.links, slots: objects, bytes }
+        } else {
+            self.extent
+        }
+    }
+
     /// Whether most of its objects hang on one another, as in a linked list or a tree.
     pub fn is_chain(&self) -> bool {
         2 * self.links > self.extent.objects
@@ -98,7 +137,10 @@ struct Sorter<'a, 'b> {
     namer: &'b Namer<'b>,
     families: Families<'a>,
     class_hashes: Vec<u64>,
+    /// Of the sites, and after them of the `variables` met so far.
     site_hashes: Vec<u64>,
+    variables: Interner<String>,
+    by_site: bool,
     /// Has a node for each family, under the same number.
     trie: Trie<Key>,
     roots: FxHashMap<&'a str, FamilyId>,
@@ -123,11 +165,16 @@ impl Sorter<'_, '_> {
 
     #[inline]
     fn follow(&mut self, object: ObjectId, parent: Option<ObjectId>) -> (FamilyId, bool) {
+        let site = self
+            .namer
+            .site_group(object)
+            .filter(|_| self.by_site)
+            .or_else(|| self.variable(parent, object));
         let parent = parent.and_then(|parent| self.families.of_object(parent));
         let parent = parent.unwrap_or_else(|| self.root_of(object));
         let key = Key {
             class: self.namer.class_group(object) as u32,
-            site: self.namer.site_group(object).map_or(NO_SITE, |site| site as u32),
+            site: site.map_or(NO_SITE, |site| site as u32),
         };
         let (id, is_link) = self
             .trie
@@ -137,14 +184,33 @@ impl Sorter<'_, '_> {
             let path =
                 (self.families.all[parent].identity, self.class_hashes[key.class as usize], site);
             let (identity, depth) = (FxBuildHasher.hash_one(path), self.trie.nodes[id].depth);
+            let is_in_code = self.families.all[parent].is_in_code
+                || &*self.graph.heap.kind(object).subtype == "iseq";
+            let is_code = is_in_code
+                || matches!(self.graph.role(object), Role::Code | Role::Cache | Role::Module);
             self.families.all.push(Family {
                 parent: Some(parent),
                 identity,
                 depth,
+                is_code,
+                is_in_code,
                 ..Family::default()
             });
         }
         (id, is_link)
+    }
+
+    /// Without a site, the name that a recording saved tells a collection from its neighbours.
+    #[inline]
+    fn variable(&mut self, parent: Option<ObjectId>, object: ObjectId) -> Option<usize> {
+        let name = (self.graph.role(object) == Role::Collection)
+            .then(|| self.graph.variable(parent, object))??;
+        let number =
+            self.namer.sites.groups.len() + self.variables.intern(&name.to_owned()) as usize;
+        if number == self.site_hashes.len() {
+            self.site_hashes.push(FxBuildHasher.hash_one(name));
+        }
+        Some(number)
     }
 
     fn root_of(&mut self, object: ObjectId) -> FamilyId {
@@ -162,19 +228,21 @@ impl Sorter<'_, '_> {
     }
 
     fn add_top(&mut self, identity: u64) -> FamilyId {
-        self.families.all.push(Family { identity, ..Family::default() });
+        self.families.all.push(Family { identity, is_code: true, ..Family::default() });
         self.trie.add(None, TOP, ObjectId::NONE)
     }
 }
 
-/// A Hash in a Hash is ordinary nesting, even from one line, so a chain takes two repeats.
+/// A step that repeats one of its path often enough is a link of a chain. Collections in collections
+/// are mostly plain nesting, so they must repeat more often than instances.
 #[cold]
 fn land(graph: &Graph, trie: &Trie<Key>, parent: FamilyId, key: Key, object: ObjectId) -> Landing {
-    let is_hidden_table =
-        graph.role(object) == Role::Collection && graph.heap.class_of(object).is_none();
-    let above = trie.upwards(Some(parent)).take(2 * MAX_CHAIN_PERIOD);
+    let is_collection = graph.role(object) == Role::Collection;
+    let is_hidden_table = is_collection && graph.heap.class_of(object).is_none();
+    let repeats = if is_collection { 5 } else { 2 };
+    let above = trie.upwards(Some(parent)).take(repeats * MAX_CHAIN_PERIOD);
     let mut alike = above.filter(|&id| trie.nodes[id].key == key);
-    match alike.next().filter(|_| !is_hidden_table && alike.next().is_some()) {
+    match alike.next().filter(|_| !is_hidden_table && 1 + alike.count() >= repeats) {
         Some(ancestor) => Landing::Repeat(ancestor),
         None if trie.nodes[parent].depth >= MAX_DEPTH => Landing::Repeat(parent),
         None => Landing::New,

@@ -4,30 +4,18 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::families::{Families, FamilyId, MAX_CHAIN_PERIOD, array_storage, slots};
 use super::scene::Scene;
+use crate::analysis::leaks::facts::{Structure, Weight};
 use crate::dump::RecordType;
 use crate::graph::{Graph, Role};
-use crate::heap::{ObjectId, read_ahead};
-use crate::select::grouping::ranked;
+use crate::heap::{ObjectId, Tally, read_ahead};
+use crate::util::units::ratio;
 
 /// A holder with fewer members than this shows no trend.
 pub const MIN_MEMBERS: u64 = 6;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Structure<'a> {
-    Array,
-    Hash,
-    Text,
-    /// The objects are the members.
-    Chain,
-    /// A class with its constants and methods, a thread, or a C extension's table.
-    Table,
-    /// The objects are the members.
-    Root(&'a str),
-}
-
-pub struct Holding<'a> {
+pub struct Holding {
     pub family: FamilyId,
-    pub structure: Structure<'a>,
+    pub structure: Structure,
     /// Never empty.
     pub objects: Vec<ObjectId>,
 }
@@ -36,14 +24,14 @@ pub struct Holding<'a> {
 pub struct Member {
     pub object: ObjectId,
     /// Which of the holding's objects holds it.
-    pub holder: usize,
+    pub holder: u32,
     /// Whether it is known to be a Hash's value.
     pub is_value: bool,
 }
 
-impl<'a> Holding<'a> {
+impl Holding {
     /// One for each family that `is_wanted`.
-    pub fn gather(graph: &Graph, families: &Families<'a>, is_wanted: &[bool]) -> Vec<Self> {
+    pub fn gather(graph: &Graph, families: &Families<'_>, is_wanted: &[bool]) -> Vec<Self> {
         let heap = &graph.heap;
         let mut objects: FxHashMap<FamilyId, Vec<ObjectId>> = FxHashMap::default();
         for object in heap.objects() {
@@ -59,7 +47,7 @@ impl<'a> Holding<'a> {
         }
         let holding = |(id, objects): (FamilyId, Vec<ObjectId>)| {
             let structure = match (families.all[id].root, heap.record_type(objects[0])) {
-                (Some(name), _) => Structure::Root(name),
+                (Some(_), _) => Structure::Root,
                 _ if families.all[id].is_chain() => Structure::Chain,
                 (_, RecordType::Array) => Structure::Array,
                 (_, RecordType::Hash) => Structure::Hash,
@@ -73,7 +61,7 @@ impl<'a> Holding<'a> {
 
     /// Whether `objects` are the members, as opposed to their holders.
     pub fn is_its_members(&self) -> bool {
-        matches!(self.structure, Structure::Chain | Structure::Root(_))
+        matches!(self.structure, Structure::Chain | Structure::Root)
     }
 
     pub fn holders(&self) -> &[ObjectId] {
@@ -86,7 +74,7 @@ impl<'a> Holding<'a> {
             let member = |&object| Member { object, holder: 0, is_value: false };
             return self.objects.iter().map(member).collect();
         }
-        let held = self.objects.iter().enumerate().flat_map(|(holder, &object)| {
+        let held = (0..).zip(&self.objects).flat_map(|(holder, &object)| {
             let references = contents(scene.graph, object);
             let is_paired = self.structure == Structure::Hash
                 && Some(references.len() as u64 / 2) == scene.heap.length(object);
@@ -123,25 +111,55 @@ impl<'a> Holding<'a> {
             && 5 * sample.clone().filter(is_built_at_once).count() > 4 * sample.count()
     }
 
-    /// The holders of `members`, which are sorted and among `all`: the one with most first.
-    pub fn holders_of(
-        &self,
-        scene: &Scene<'_>,
-        members: &[ObjectId],
-        all: &[Member],
-    ) -> Vec<ObjectId> {
-        if self.holders().len() <= 1 || members.is_empty() {
-            return vec![self.biggest(scene)];
-        }
-        let own = all.iter().filter(|member| members.binary_search(&member.object).is_ok());
-        let ranking = ranked(own.map(|member| (member.holder, 1)));
-        ranking.into_iter().map(|(holder, _)| self.objects[holder]).collect()
+    /// The object with most slots; of equals, the first.
+    pub fn longest(&self, scene: &Scene<'_>) -> ObjectId {
+        let longest = self.objects.iter().rev().max_by_key(|&&object| slots(scene.graph, object));
+        *longest.unwrap_or(&self.objects[0])
     }
 
-    /// The object with most slots; of equals, the first.
-    pub fn biggest(&self, scene: &Scene<'_>) -> ObjectId {
-        let biggest = self.objects.iter().rev().max_by_key(|&&object| slots(scene.graph, object));
-        *biggest.unwrap_or(&self.objects[0])
+    /// For weighing parts of its `members`, of which `weighed` will be asked about.
+    pub fn scale(&self, scene: &Scene<'_>, members: usize, weighed: usize) -> Scale {
+        // Links retain one another, and what keys and values share is retained by neither. So there
+        // a member weighs its share of the whole.
+        let is_collection = matches!(self.structure, Structure::Array | Structure::Hash);
+        let is_shared =
+            self.structure == Structure::Chain || (is_collection && 10 * weighed > 9 * members);
+        let whole =
+            is_shared.then(|| scene.retention.retained_together(self.objects.iter().copied()));
+        let own_bytes =
+            if self.is_its_members() { 0 } else { scene.families.all[self.family].extent.bytes };
+        Scale {
+            members,
+            own_bytes,
+            whole: whole.unwrap_or_default(),
+            is_chain: self.structure == Structure::Chain,
+        }
+    }
+}
+
+/// Estimates what some of a holder's members weigh, from a sample of them.
+pub struct Scale {
+    members: usize,
+    own_bytes: u64,
+    whole: Tally,
+    is_chain: bool,
+}
+
+impl Scale {
+    pub fn weigh(&self, scene: &Scene<'_>, members: &[ObjectId]) -> Weight {
+        const SAMPLE: usize = 2_000;
+        let sample = members.iter().step_by(members.len().div_ceil(SAMPLE).max(1));
+        let times =
+            if self.is_chain { 0.0 } else { ratio(members.len() as u64, sample.len() as u64) };
+        let sampled: Tally = sample.map(|&member| scene.retention.retained(member)).sum();
+        let share = ratio(members.len() as u64, self.members as u64);
+        let estimate = |sampled: u64, own: u64, whole: u64| {
+            (times * sampled as f64 + share * own as f64).max(share * whole as f64) as u64
+        };
+        Weight {
+            objects: estimate(sampled.objects, 0, self.whole.objects),
+            bytes: estimate(sampled.bytes, self.own_bytes, self.whole.bytes),
+        }
     }
 }
 

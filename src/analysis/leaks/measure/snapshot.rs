@@ -1,110 +1,148 @@
 //! The little that is kept of an earlier dump, so that only one graph is in memory at a time.
 
-use std::collections::BTreeMap;
-
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::families::{Extent, Families, Family, slots};
 use super::holding::{MIN_MEMBERS, contents};
+use crate::analysis::leaks::facts::DumpFacts;
 use crate::dump::{Address, RecordType};
-use crate::graph::Graph;
-
+use crate::graph::{Graph, Role};
 use crate::heap::identity::Identity;
+use crate::heap::{Heap, ObjectId};
 use crate::select::naming::Namer;
 
-/// Families up to this size are also followed object by object.
-const FEW_HOLDERS: u64 = 64;
+/// The objects of a family up to this size are also followed one by one, as are all with this many slots.
+pub const FEW_HOLDERS: u64 = 64;
+/// Members of each family's longest collection that are looked for again in the newest dump.
+const SAMPLED_MEMBERS: usize = 16;
 
 pub struct Snapshot {
     pub identity: Identity,
-    /// See [`crate::heap::Heap::variables`].
-    pub work: Option<u64>,
-    pub live_objects: u64,
-    /// Without the tracer's table.
-    pub live_bytes: u64,
-    pub named_modules: u64,
-    pub families: FxHashMap<u64, Extent>,
-    pub holders: BTreeMap<Address, HolderState>,
+    pub totals: DumpFacts,
+    pub threads: usize,
+    /// By class alone, which stays comparable if tracing is lost later.
+    pub plain: Sizes,
+    /// `None` without tracing.
+    pub by_site: Option<Sizes>,
 }
 
+/// Families are known by [`Family::identity`].
+#[derive(Default)]
+pub struct Sizes {
+    pub families: FxHashMap<u64, Extent>,
+    /// The bigger holders one by one, each with its family.
+    pub holders: Vec<(Sighting, u64, Extent)>,
+    pub members: FxHashMap<u64, Vec<Sighting>>,
+}
+
+/// Enough to know an object again in a later dump, unless it has moved.
 #[derive(Clone, Copy)]
-pub struct HolderState {
-    pub record_type: RecordType,
-    pub generation: Option<u32>,
-    pub extent: Extent,
-    pub first_member: Option<Address>,
+pub struct Sighting {
+    address: Address,
+    record_type: RecordType,
+    generation: Option<u32>,
+}
+
+impl Sighting {
+    fn of(heap: &Heap, object: ObjectId) -> Self {
+        Self {
+            address: heap.address(object),
+            record_type: heap.record_type(object),
+            generation: heap.generation(object),
+        }
+    }
+
+    pub fn find(&self, heap: &Heap) -> Option<ObjectId> {
+        let is_same = |&object: &ObjectId| {
+            heap.record_type(object) == self.record_type
+                && heap.generation(object).is_none_or(|born| Some(born) == self.generation)
+        };
+        heap.find(self.address).filter(is_same)
+    }
 }
 
 impl Snapshot {
     /// `None` for a dump without roots.
     pub fn take(graph: &Graph) -> Option<Self> {
-        Some(Self::of(graph, &Families::of(&Namer::new(graph.rooted()?))))
+        let namer = Namer::new(graph.rooted()?);
+        let by_site = || Sizes::of(graph, &Families::of(&namer, true));
+        let ((plain, totals), (by_site, identity)) = rayon::join(
+            || {
+                let families = Families::of(&namer, false);
+                (Sizes::of(graph, &families), totals(graph, &families))
+            },
+            || (graph.heap.catalog.is_traced().then(by_site), Identity::of(&graph.heap)),
+        );
+        let totals = DumpFacts { generation: identity.generation(), ..totals };
+        Some(Self { identity, totals, threads: threads(graph), plain, by_site })
     }
+}
 
-    pub fn is_unchanged_in(&self, other: &Self) -> bool {
-        self.live_objects == other.live_objects && self.families == other.families
+pub fn threads(graph: &Graph) -> usize {
+    let is_thread = graph.heap.catalog.kinds.map(|kind| &*kind.subtype == "VM/thread");
+    graph.live_objects().filter(|&object| is_thread[graph.heap.kind_id(object)]).count()
+}
+
+/// Without the generation, and without what takes another dump to tell.
+pub fn totals(graph: &Graph, families: &Families<'_>) -> DumpFacts {
+    let (mut live, mut code) = (Extent::default(), Extent::default());
+    for family in families.all.iter().filter(|family| family.root.is_none()) {
+        live += family.extent;
+        code += if family.is_code { family.extent } else { Extent::default() };
     }
+    let named = families.all.iter().filter(|it| it.parent.is_none() && it.root.is_none());
+    DumpFacts {
+        work: graph.heap.variables.work,
+        live_objects: live.objects,
+        live_bytes: live.bytes.saturating_sub(graph.heap.tracer_bytes()),
+        code_objects: code.objects,
+        code_bytes: code.bytes,
+        modules: FxHashSet::from_iter(named.map(|family| family.identity)).len() as u64,
+        ..DumpFacts::default()
+    }
+}
 
-    pub fn of(graph: &Graph, families: &Families<'_>) -> Self {
-        let heap = &graph.heap;
-        let mut extents: FxHashMap<u64, Extent> = FxHashMap::default();
-        for family in &families.all {
-            if let Extent { objects, slots: slots @ 1.., bytes } = measure(family) {
-                let sum = extents.entry(family.identity).or_default();
-                sum.objects += objects;
-                sum.slots += slots;
-                sum.bytes += bytes;
-            }
-        }
-        let (mut holders, mut live_objects, mut named_modules) = (BTreeMap::new(), 0, 0);
-        let mut live_bytes = 0;
-        for object in heap.objects() {
-            let Some(family) = families.of_object(object).map(|id| &families.all[id]) else {
+pub fn extents(families: &Families<'_>) -> FxHashMap<u64, Extent> {
+    let mut extents: FxHashMap<u64, Extent> = FxHashMap::default();
+    families.all.iter().for_each(|it| *extents.entry(it.identity).or_default() += it.size());
+    extents
+}
+
+impl Sizes {
+    fn of(graph: &Graph, families: &Families<'_>) -> Self {
+        let (heap, mut sizes) =
+            (&graph.heap, Self { families: extents(families), ..Self::default() });
+        for object in graph.live_objects() {
+            let family = families.of_object(object).map(|id| &families.all[id]);
+            let Some(family) = family.filter(|it| it.longest >= MIN_MEMBERS && !it.is_chain())
+            else {
                 continue;
             };
-            live_objects += 1;
-            live_bytes +=
-                if heap.kind(object).is_allocation_tracer() { 0 } else { heap.bytes(object) };
-            named_modules += u64::from(graph.constant_name(object).is_some());
-            if is_followed_by_address(family) {
-                let state = HolderState {
-                    record_type: heap.record_type(object),
-                    generation: heap.generation(object),
-                    extent: Extent {
-                        objects: 1,
-                        slots: slots(graph, object),
-                        bytes: heap.bytes(object),
-                    },
-                    first_member: contents(graph, object)
-                        .flatten()
-                        .next()
-                        .map(|it| heap.address(it)),
-                };
-                holders.insert(heap.address(object), state);
+            let extent =
+                Extent { objects: 1, slots: slots(graph, object), bytes: heap.bytes(object) };
+            if is_followed(graph, family, object, extent.slots) {
+                sizes.holders.push((Sighting::of(heap, object), family.identity, extent));
+            }
+            if extent.slots == family.longest && heap.record_type(object) != RecordType::String {
+                sizes.members.entry(family.identity).or_insert_with(|| sample(graph, object));
             }
         }
-        Self {
-            identity: Identity::of(heap),
-            work: heap.variables.work,
-            live_objects,
-            live_bytes,
-            named_modules,
-            families: extents,
-            holders,
-        }
+        sizes
     }
 }
 
-pub fn is_followed_by_address(family: &Family<'_>) -> bool {
-    family.extent.objects <= FEW_HOLDERS && family.longest >= MIN_MEMBERS && !family.is_chain()
+/// A String has a slot for each byte, so it takes many more to be worth following.
+fn is_followed(graph: &Graph, family: &Family<'_>, object: ObjectId, slots: u64) -> bool {
+    match graph.heap.record_type(object) {
+        RecordType::String => slots >= 100 * FEW_HOLDERS,
+        _ => slots >= FEW_HOLDERS || family.extent.objects <= FEW_HOLDERS,
+    }
 }
 
-/// A chain counts as its first links holding the others.
-pub fn measure(family: &Family<'_>) -> Extent {
-    let Extent { objects, bytes, .. } = family.extent;
-    if family.is_chain() {
-        Extent { objects: objects - family.links, slots: objects, bytes }
-    } else {
-        family.extent
-    }
+fn sample(graph: &Graph, holder: ObjectId) -> Vec<Sighting> {
+    let members = contents(graph, holder);
+    // Odd, so that it takes both keys and values.
+    let step = (members.len() / SAMPLED_MEMBERS) | 1;
+    let sample = members.step_by(step).flatten().filter(|&it| graph.role(it) != Role::Cache);
+    sample.map(|member| Sighting::of(&graph.heap, member)).collect()
 }

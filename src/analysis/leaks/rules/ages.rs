@@ -1,97 +1,113 @@
-//! Judges a cohort by the ages of its members. `docs/leaks.md` explains each rule.
+//! Judges a cohort by the generations in which its members were born.
+//!
+//! The time from the oldest member until now is cut into fifths. A leak has about as many births in
+//! each, and still has its oldest. A cache that fills has ever fewer, and one that evicts has mostly
+//! young members. `docs/leaks.md` lists the cases.
 
-use super::eviction::{Eviction, spare_rows};
-use super::outlook::{Bound, Judgement, Outlook};
-use crate::analysis::leaks::measure::cohort::Cohort;
-use crate::analysis::leaks::measure::holding::{Holding, Structure};
-use crate::analysis::leaks::measure::scene::Scene;
-use crate::analysis::leaks::measure::timeline::{MIN_GENERATIONS, Timeline};
-use crate::util::units::{count, counted};
+use super::clock::Clock;
+use super::finding::{Bound, Eviction, Finding, Gap, Growth, Pattern, Start};
+use super::loading;
+use super::thresholds::*;
+use crate::analysis::leaks::facts::{CohortFacts, History, HolderFacts, Structure};
 
-/// Bounds on the pace: births in the last two fifths over those in the two before. A memo table
-/// at `LEVELLED` is nine tenths full; one at `STEADY` has yet to get half of its keys.
-const LEVELLED: f64 = 0.4;
-const STEADY: f64 = 0.72;
-/// Ruby resizes its heap in steps, which can make all later generations this much shorter.
-const STEPPED: f64 = 0.55;
-/// Generations are not time, so even a steady leak can speed up this much.
-const QUICKENED: f64 = 2.0;
-/// With fewer births than this, or births in fewer generations, a pace is mostly chance.
-pub const ENOUGH_BIRTHS: f64 = 30.0;
-const ENOUGH_BURSTS: u32 = 20;
-/// Enough to tell an even pace from one that falls by a sixth.
-const MANY_BIRTHS: f64 = 500.0;
+/// `check` is a second clock, by which a cohort must not grow if it is to be cleared.
+pub fn judge(
+    history: &History,
+    (clock, check): &(Clock, Option<Clock>),
+    holder: &HolderFacts,
+    cohort: &CohortFacts,
+) -> Option<Finding> {
+    // Members that come with their holders say nothing of them; the holders' holder is judged.
+    if ARRIVALS * cohort.arrivals < cohort.births.total() {
+        return None;
+    }
+    if loading::explains(history, &cohort.births) {
+        return Some(Finding::Bounded(Bound::CodeLoading));
+    }
+    if holder.at_one_length > 0 && 2 * holder.at_one_length >= holder.collections {
+        return Some(Finding::Bounded(Bound::Capped));
+    }
+    let ages = Ages::new(history, clock, holder, cohort)?;
+    let checked = check.as_ref().and_then(|check| Ages::new(history, check, holder, cohort));
+    Some(match (ages.judge(), checked.map(|it| it.judge())) {
+        (Finding::Grows(_), _) if holder.at_one_length > 0 => Finding::CannotTell(Gap::SomeCapped),
+        (Finding::Bounded(_), Some(Finding::Grows(_))) => Finding::CannotTell(Gap::ClocksDisagree),
+        (Finding::Bounded(bound), Some(Finding::CannotTell(gap)))
+            if bound != Bound::NotGrowing || ages.began_soon_after(history.setup_end) =>
+        {
+            Finding::CannotTell(gap)
+        }
+        (finding, _) => finding,
+    })
+}
 
-pub struct Ages<'a> {
-    scene: &'a Scene<'a>,
-    timeline: &'a Timeline,
-    holding: &'a Holding<'a>,
-    cohort: &'a Cohort,
-    /// The generation of the oldest member, and how many there are from then on.
+struct Ages<'a> {
+    history: &'a History,
+    clock: &'a Clock,
+    holder: &'a HolderFacts,
+    cohort: &'a CohortFacts,
+    /// The generations with a birth. Never empty.
+    births: &'a [(u32, u64)],
+    /// The generation of the oldest member, and the time since it began.
     first: u32,
-    span: u32,
+    span: f64,
     /// The births in each fifth of the span.
     fifths: Vec<f64>,
-    occupied: u32,
-    eviction: Option<Eviction>,
+}
+
+/// Births with no long pause between them.
+struct Wave {
+    members: u64,
+    pause_before: f64,
 }
 
 impl<'a> Ages<'a> {
-    pub fn judge(
-        scene: &'a Scene<'a>,
-        timeline: &'a Timeline,
-        holding: &'a Holding<'a>,
-        cohort: &'a Cohort,
-    ) -> Option<Judgement> {
-        // Members that come with their holders say nothing of them; the holders' holder is judged.
-        if 5 * cohort.arrivals < cohort.members.len() {
-            return None;
-        }
-        let first = cohort.births.first().filter(|&first| first <= timeline.end)?;
-        let ages = Self {
-            scene,
-            timeline,
-            holding,
-            cohort,
-            first,
-            span: timeline.end - first + 1,
-            fifths: cohort.births.spread(first, timeline.end, 5),
-            occupied: cohort.births.occupied(timeline.end),
-            eviction: Eviction::of(scene, holding, cohort),
-        };
-        Some(ages.verdict())
+    fn new(
+        history: &'a History,
+        clock: &'a Clock,
+        holder: &'a HolderFacts,
+        cohort: &'a CohortFacts,
+    ) -> Option<Self> {
+        let births = cohort.births.between(0, clock.end);
+        let first = births.first()?.0;
+        let (span, fifths) =
+            (clock.now() - clock.start_of(first), clock.spread(&cohort.births, first, 5));
+        Some(Self { history, clock, holder, cohort, births, first, span, fifths })
     }
 
-    fn verdict(&self) -> Judgement {
-        if self.timeline.is_code_loading(&self.cohort.births) {
-            return Judgement::bounded(Bound::CodeLoading);
+    fn judge(&self) -> Finding {
+        if let Some(bound) = self.ending() {
+            return Finding::Bounded(bound);
         }
-        if self.eviction == Some(Eviction::Capped) {
-            return Judgement::bounded(Bound::Capped);
-        }
-        if self.has_stopped() {
-            return Judgement::bounded(Bound::NotGrowing);
-        }
-        if self.span < MIN_GENERATIONS {
-            return if self.began_in_time(self.timeline.boot_end) && self.occupied > 2 {
-                Judgement::undecided("it has grown since boot, but over too few generations")
+        if self.generations() < f64::from(MIN_GENERATIONS) {
+            let is_recent =
+                self.share_of_life() < RECENT || self.births.len() < 2 && self.generations() > 2.0;
+            return if is_recent {
+                Finding::Bounded(Bound::Recent)
             } else {
-                Judgement::bounded(Bound::Recent)
+                Finding::CannotTell(Gap::FewGenerations)
             };
         }
-        let judgement = if self.is_sparse() { self.by_bursts() } else { self.by_pace() };
-        match judgement.outlook {
-            Outlook::Bounded(_) => judgement,
-            _ => self.by_beginning(judgement),
+        let spread = if self.is_sparse() { self.by_bursts() } else { self.by_pace() };
+        let has_slowed = matches!(
+            spread,
+            Err(Finding::Bounded(Bound::LevellingOff) | Finding::CannotTell(Gap::Slowing { .. }))
+        );
+        match self.by_waves().filter(|_| has_slowed).unwrap_or(spread) {
+            Err(Finding::Bounded(bound)) => Finding::Bounded(bound),
+            spread => match (self.start(), spread) {
+                (Ok(start), Ok(pattern)) => Finding::Grows(Growth::ByAges(pattern, start)),
+                (Err(finding), _) | (_, Err(finding)) => finding,
+            },
         }
     }
 
-    /// Whether the silence at the end is too long to be one more pause.
-    fn has_stopped(&self) -> bool {
-        let last = self.cohort.births.last().unwrap_or(self.first);
-        let silence = f64::from(self.timeline.end.saturating_sub(last));
-        let usual_gap = f64::from(last - self.first) / f64::from(self.occupied.max(2) - 1);
-        silence > (4.0 * usual_gap).max(3.0).max(0.1 * f64::from(self.span))
+    fn generations(&self) -> f64 {
+        self.clock.generations_from(self.first)
+    }
+
+    fn share_of_life(&self) -> f64 {
+        self.span / (self.clock.now() - self.clock.end_of(self.history.boot_end))
     }
 
     fn total(&self) -> f64 {
@@ -103,158 +119,197 @@ impl<'a> Ages<'a> {
         (self.fifths[3] + self.fifths[4]) / (self.fifths[1] + self.fifths[2]).max(0.5)
     }
 
-    /// New entries may then be taking the places of those.
-    fn was_filled_first(&self) -> bool {
-        self.cohort.from_boot as f64 + self.fifths[0] > 3.0 * self.fifths[2].max(self.fifths[3])
+    fn waves(&self) -> Vec<Wave> {
+        let mut waves = vec![Wave { members: self.births[0].1, pause_before: 0.0 }];
+        for pair in self.births.windows(2) {
+            let pause_before = self.clock.start_of(pair[1].0) - self.clock.end_of(pair[0].0);
+            match waves.last_mut().filter(|_| pause_before < 0.1 * self.span) {
+                Some(wave) => wave.members += pair[1].1,
+                None => waves.push(Wave { members: pair[1].1, pause_before }),
+            }
+        }
+        waves
     }
 
-    fn is_sparse(&self) -> bool {
-        self.total() < ENOUGH_BIRTHS
-            || (self.occupied < ENOUGH_BURSTS && 2 * self.occupied < self.span)
-    }
-
-    fn by_bursts(&self) -> Judgement {
-        let late_share = (self.fifths[3] + self.fifths[4]) / self.total();
-        let fifths_with_births = self.fifths.iter().filter(|&&births| births > 0.0).count();
-        if late_share < 0.15 {
-            Judgement::bounded(Bound::LevellingOff)
-        } else if late_share > 0.8 || self.eviction == Some(Eviction::Overwritten) {
-            Judgement::bounded(Bound::Churning)
-        } else if self.occupied >= 5 && fifths_with_births >= 4 {
-            Judgement::leak(format!(
-                "it grew in {} separate generations, early and late alike, and kept each addition",
-                self.occupied
-            ))
-        } else if fifths_with_births >= 3 {
-            Judgement::undecided(format!(
-                "it grew in only {}, too few to show a trend",
-                counted(self.occupied.into(), "generation")
-            ))
+    /// `Some` if the silence at the end is too long to be one more pause.
+    fn ending(&self) -> Option<Bound> {
+        let last = self.cohort.births.last()?;
+        let silence = self.clock.now() - self.clock.end_of(last);
+        let usual_gap = (self.span - silence) / self.births.len() as f64;
+        let waves = self.waves();
+        let big = waves.iter().filter(|wave| wave.members as f64 >= 0.1 * self.total());
+        let longest_pause = big.map(|wave| wave.pause_before).fold(0.0, f64::max);
+        let is_younger_than_members = self.holder.collections == 1
+            && self.cohort.holder_born.is_some_and(|born| born >= last && born < self.clock.end);
+        if silence <= 2.0 * longest_pause {
+            None
+        } else if silence
+            > (4.0 * usual_gap).max(3.0 * self.span / self.generations()).max(0.1 * self.span)
+        {
+            Some(Bound::NotGrowing)
         } else {
-            Judgement::bounded(Bound::Recent)
+            // One that is copied for each addition is also younger, but has no silence.
+            let is_dense = 2 * self.births.len() > (last - self.first) as usize;
+            (is_younger_than_members && is_dense && last.saturating_add(2) < self.clock.end)
+                .then_some(Bound::BuiltAtOnce)
         }
     }
 
-    fn by_pace(&self) -> Judgement {
-        let (pace, fifths) = (self.pace(), &self.fifths);
-        let is_shuffled = self.is_ordered() && self.cohort.is_shuffled();
-        if pace > QUICKENED || (is_shuffled && pace > 1.0 / STEADY) {
-            self.by_quickening(is_shuffled)
-        } else if pace >= LEVELLED && self.was_filled_first() && is_shuffled {
-            Judgement::bounded(Bound::Churning)
-        } else if pace >= STEADY && is_shuffled {
-            Judgement::undecided(
-                "its entries are of all ages but in no order, as in a sorted list that grows, a sample of fixed size, or an LRU cache that is not yet full",
-            )
-        } else if let Some(eviction) =
-            self.eviction.filter(|_| pace >= STEADY && self.was_filled_first())
-        {
-            Judgement::undecided(format!(
-                "it was filled at the start and entries keep coming, but {}",
-                eviction.in_words()
-            ))
-        } else if pace >= STEADY {
-            Judgement::leak(format!(
-                "entries keep coming: late generations left {pace:.1} times as many as early ones"
-            ))
-        } else if is_level(&fifths[2..], ENOUGH_BIRTHS, 0.8) && !is_shuffled {
-            Judgement::leak("after a warm-up, entries keep coming at an even pace")
-        } else if pace >= STEPPED && is_level(&fifths[3..], MANY_BIRTHS, 0.95) && !is_shuffled {
-            Judgement::leak(
-                "entries keep coming at an even pace, after a step down such as more frequent collections cause",
-            )
-        } else if pace < LEVELLED || fifths[4] < 0.1 * fifths[0] {
-            Judgement::bounded(Bound::LevellingOff)
+    fn is_sparse(&self) -> bool {
+        let occupied = self.births.len();
+        self.total() < ENOUGH_ENTRIES
+            || (occupied < ENOUGH_BURSTS && 2.0 * (occupied as f64) < self.generations())
+    }
+
+    /// Here and below, `Ok` is how a leak would look, and `Err` is what is found instead.
+    fn by_bursts(&self) -> Result<Pattern, Finding> {
+        let late_share = (self.fifths[3] + self.fifths[4]) / self.total();
+        let (occupied, fifths_with_births) =
+            (self.births.len(), self.fifths.iter().filter(|&&it| it > 0.0).count());
+        if late_share < 0.15 {
+            Err(Finding::Bounded(Bound::LevellingOff))
+        } else if late_share > 0.8 || self.eviction() == Some(Eviction::Overwritten) {
+            Err(Finding::Bounded(Bound::Churning))
+        } else if occupied >= 5 && fifths_with_births >= 4 {
+            Ok(Pattern::Bursts { generations: occupied })
+        } else if fifths_with_births >= 3 {
+            Err(Finding::CannotTell(Gap::FewBursts { count: self.waves().len() }))
         } else {
-            Judgement::undecided(format!(
-                "growth is slowing, to {:.0}% of its earlier pace: a cache that is still filling looks like this",
-                100.0 * pace
-            ))
+            Err(Finding::Bounded(Bound::Recent))
+        }
+    }
+
+    /// `None` unless the last of several waves is about as big as any.
+    fn by_waves(&self) -> Option<Result<Pattern, Finding>> {
+        let waves = self.waves();
+        let (count, most) = (waves.len(), waves.iter().map(|wave| wave.members).max()?);
+        let verdict = if count > 2 {
+            Ok(Pattern::Waves { count })
+        } else {
+            Err(Finding::CannotTell(Gap::FewBursts { count }))
+        };
+        (count > 1 && 2 * waves[count - 1].members >= most).then_some(verdict)
+    }
+
+    fn by_pace(&self) -> Result<Pattern, Finding> {
+        let (pace, fifths) = (self.pace(), &self.fifths);
+        let is_shuffled = self.is_ordered() && self.cohort.order.is_shuffled();
+        // New entries may then be taking the places of those.
+        let was_filled_first =
+            self.cohort.from_boot as f64 + fifths[0] > 3.0 * fifths[2].max(fifths[3]);
+        if is_shuffled && (pace > 1.0 / STEADY || (pace >= LEVELLED && was_filled_first)) {
+            Err(Finding::Bounded(Bound::Churning))
+        } else if pace > QUICKENED {
+            self.by_quickening()
+        } else if pace >= STEADY && is_shuffled {
+            Err(Finding::CannotTell(Gap::Shuffled))
+        } else if let Some(eviction) =
+            self.eviction().filter(|_| pace >= STEADY && was_filled_first)
+        {
+            Err(Finding::CannotTell(Gap::Evicts(eviction)))
+        } else if pace >= STEADY {
+            Ok(Pattern::Even { pace })
+        } else if is_level(&fifths[2..], ENOUGH_ENTRIES, EVEN) && !is_shuffled {
+            Ok(Pattern::EvenAfterWarmUp)
+        } else if pace >= STEPPED && is_level(&fifths[3..], MANY_ENTRIES, 0.95) && !is_shuffled {
+            Ok(Pattern::EvenAfterStep)
+        } else if pace < LEVELLED
+            || (fifths[4] < 0.1 * fifths[0] && fifths[4] < STEPPED * fifths[2])
+        {
+            Err(Finding::Bounded(Bound::LevellingOff))
+        } else {
+            Err(Finding::CannotTell(Gap::Slowing { pace }))
         }
     }
 
     /// Mostly young members mean that old ones leave, unless something else explains it.
-    fn by_quickening(&self, is_shuffled: bool) -> Judgement {
-        let moment =
-            |tenths: u32| self.first + (u64::from(self.span) * u64::from(tenths) / 10) as u32;
-        let heap_growth =
-            self.timeline.heap_size(moment(8)) as f64 / self.timeline.heap_size(moment(4)) as f64;
+    fn by_quickening(&self) -> Result<Pattern, Finding> {
+        let heap_at = |share: f64| {
+            let generation = self.first + (f64::from(self.clock.end - self.first) * share) as u32;
+            self.history.survivors.within(0, generation) as f64
+        };
         let were_it_steady = 5.0 * self.fifths[4];
-        if is_shuffled {
-            Judgement::bounded(Bound::Churning)
-        } else if is_level(&self.fifths[..3], 10.0, 0.6) {
-            Judgement::leak("most entries leave again, but a steady share stays for good")
-        } else if self.eviction.is_none() && self.pace() <= QUICKENED * heap_growth {
-            Judgement::leak(
-                "entries keep coming, more per generation as the heap grows and collections get rarer",
-            )
-        } else if self.eviction.is_none() && self.cannot_have_lost(were_it_steady - self.total()) {
-            Judgement::leak(
-                "entries come ever faster, and its table shows that they are not deleted",
-            )
+        if is_level(&self.fifths[..3], ENOUGH_ENTRIES / 3.0, STEPPED) {
+            Ok(Pattern::SomeStay)
+        } else if self.eviction().is_some() {
+            Err(Finding::Bounded(Bound::Churning))
+        } else if self.pace() <= QUICKENED * heap_at(0.8) / heap_at(0.4) {
+            Ok(Pattern::RarerCollections)
+        } else if self.cannot_have_lost(were_it_steady - self.total()) {
+            Ok(Pattern::Faster)
         } else {
-            Judgement::bounded(Bound::Churning)
+            Err(Finding::Bounded(Bound::Churning))
         }
     }
 
     /// A queue's members are as evenly aged as a leak's. It differs in having lost the oldest.
-    fn by_beginning(&self, mut judgement: Judgement) -> Judgement {
-        let timeline = self.timeline;
-        let holder_born = self.cohort.holder_born.unwrap_or(0);
-        let first_call = self.cohort.site.and_then(|site| timeline.first_call(site));
-        let ran_before =
-            self.cohort.from_boot > 0 || first_call.is_some_and(|call| !self.began_in_time(call));
-        let idle = f64::from(
-            self.first - holder_born.clamp(timeline.setup_end.min(self.first), self.first),
-        );
-        let share_of_life = f64::from(self.span) / f64::from(timeline.generations_since_boot());
-        let is_holders_age = holder_born <= self.first + 1 && self.began_in_time(holder_born);
-        let proof = if self.began_in_time(timeline.boot_end) {
-            "the oldest, from just after boot, is still held"
-        } else if self.eviction.is_some() && !self.began_in_time(timeline.setup_end) {
-            return Judgement::bounded(Bound::Churning);
-        } else if let Some(eviction) = self.eviction.filter(|_| ran_before) {
-            return Judgement::undecided(format!(
-                "it has grown since start-up, but {}",
-                eviction.in_words()
-            ));
-        } else if self.began_in_time(timeline.setup_end) && !ran_before {
-            "the oldest, from just after start-up, is still held"
-        } else if first_call.is_some_and(|call| call.abs_diff(self.first) <= 1) {
-            "it began when its line first ran, and the oldest is still held"
-        } else if !ran_before && self.cannot_have_lost(idle * self.total() / f64::from(self.span)) {
-            "it began late, but its table shows that no older entries were deleted"
-        } else if is_holders_age && !ran_before && share_of_life >= 0.5 {
-            "the oldest is as old as the holder"
-        } else if share_of_life < 0.25
-            || (is_holders_age && ran_before)
-            || holder_born > self.first + 1
-        {
-            return Judgement::bounded(Bound::Recent);
-        } else {
-            return Judgement::undecided(format!(
-                "nothing in it is older than generation {}: a leak began then, or older entries are dropped",
-                count(self.first.into())
-            ));
+    fn start(&self) -> Result<Start, Finding> {
+        let (history, cohort, eviction) = (self.history, self.cohort, self.eviction());
+        let holder_born = cohort.holder_born.unwrap_or(0);
+        let ran_before = cohort.from_boot > 0
+            || cohort.first_call.is_some_and(|call| !self.began_soon_after(call));
+        let could_have_begun = holder_born.clamp(history.setup_end.min(self.first), self.first);
+        let idle = self.clock.start_of(self.first) - self.clock.start_of(could_have_begun);
+        let is_holders_age =
+            holder_born <= self.first.saturating_add(1) && self.began_soon_after(holder_born);
+        let window = match self.share_of_life() < RECENT {
+            true if eviction.is_some() => Finding::Bounded(Bound::Churning),
+            true => Finding::Bounded(Bound::Recent),
+            false => Finding::CannotTell(Gap::Window { oldest: self.first }),
         };
-        judgement.evidence.push(proof.to_owned());
-        judgement
+        if self.began_soon_after(history.boot_end) {
+            Ok(Start::AfterBoot)
+        } else if eviction.is_some() && !self.began_soon_after(history.setup_end) {
+            // A backlog is taken from the front, and never overwritten.
+            Err(if eviction == Some(Eviction::Overwritten) {
+                Finding::Bounded(Bound::Churning)
+            } else {
+                window
+            })
+        } else if let Some(eviction) = eviction.filter(|_| ran_before) {
+            Err(Finding::CannotTell(Gap::Evicts(eviction)))
+        } else if self.began_soon_after(history.setup_end) && !ran_before {
+            Ok(Start::AfterSetup)
+        } else if cohort.first_call.is_some_and(|call| call.abs_diff(self.first) <= 1) {
+            Ok(Start::FirstCall)
+        } else if !ran_before && self.cannot_have_lost(idle * self.total() / self.span) {
+            Ok(Start::TableIsWhole)
+        } else if is_holders_age && !ran_before && self.share_of_life() >= 0.5 {
+            Ok(Start::WithHolder)
+        } else if is_holders_age && ran_before {
+            Err(Finding::Bounded(Bound::Recent))
+        } else {
+            Err(window)
+        }
     }
 
-    /// Whether the oldest member came about as soon after `moment` as members usually come.
-    fn began_in_time(&self, moment: u32) -> bool {
-        let usual_gap = f64::from(self.span) / f64::from(self.occupied);
-        let patience = (3.0 * usual_gap).max(0.1 * f64::from(self.span)).min(f64::from(self.span));
-        f64::from(self.first.saturating_sub(moment)) <= patience
+    /// Whether the oldest member came about as soon after `generation` as members usually come.
+    fn began_soon_after(&self, generation: u32) -> bool {
+        let usual_gap = self.span / self.births.len() as f64;
+        let patience = (3.0 * usual_gap).max(0.1 * self.span).min(self.span);
+        self.clock.start_of(self.first) - self.clock.start_of(generation) <= patience
     }
 
+    fn eviction(&self) -> Option<Eviction> {
+        let (marks, order) = (self.holder.marks, self.cohort.order);
+        if self.is_ordered() && (order.is_shuffled() || order.wraps_around()) {
+            Some(Eviction::Overwritten)
+        } else if marks.rows.is_some_and(|(rows, spare)| spare >= rows / 2) {
+            Some(Eviction::OversizedTable)
+        } else {
+            marks.is_shifted.then_some(Eviction::Shifted)
+        }
+    }
+
+    /// A Hash uses up its rows in order, and a full table is rebuilt for twice its entries. So one
+    /// that is only added to is always over half full, and has lost fewer entries than it has spare rows.
     fn cannot_have_lost(&self, entries: f64) -> bool {
-        self.holding.holders().len() == 1
-            && spare_rows(self.scene, self.holding).is_some_and(|(_, spare)| entries > spare as f64)
+        self.holder.collections == 1
+            && self.holder.marks.rows.is_some_and(|(_, spare)| entries > spare as f64)
     }
 
     fn is_ordered(&self) -> bool {
-        matches!(self.holding.structure, Structure::Array | Structure::Hash)
+        matches!(self.holder.structure, Structure::Array | Structure::Hash)
     }
 }
 

@@ -1,32 +1,38 @@
 //! Turns findings into suspects: one for each cause, with a holder that a programmer would recognise.
 
-pub mod overlap;
+pub mod case;
+pub mod naming;
+mod overlap;
 pub mod payload;
 
 use std::cmp::Reverse;
 
 use rayon::prelude::*;
+use rustc_hash::FxHashMap;
 
-use super::measure::births::Births;
+use super::facts::{Births, Structure};
 use super::measure::families::slots;
-use super::measure::holding::{Structure, contents};
+use super::measure::holding::contents;
 use super::measure::scene::Scene;
-use super::verdict::Finding;
-use crate::dump::RecordType;
+use super::rules::clock::Clock;
+use super::rules::finding::Finding;
 use crate::graph::Role;
 use crate::heap::{ObjectId, Site, Tally};
 use crate::ruby::Package;
-use crate::select::grouping::ranked;
 use crate::select::holder::Holder;
-use crate::select::naming::{Described, root_label};
-use crate::util::stable_hash;
-use payload::{Payload, SiteShare, steadiest};
+use crate::select::naming::Described;
+use case::Case;
+use naming::{fingerprint, name_holder};
+use payload::{Payload, SiteShare};
 
 const SURVIVOR_BARS: usize = 16;
 
 #[derive(Clone, Debug)]
 pub struct Suspect {
     pub fingerprint: String,
+    /// The one that it has by its usual path, if it is named by another. Both are accepted.
+    pub other_fingerprint: Option<String>,
+    pub finding: Finding,
     /// Such as `Hash in Phrases` or `chain of Revision in Document`.
     pub title: String,
     pub holder: Holder,
@@ -62,102 +68,105 @@ pub struct Survivors {
 }
 
 /// Worst first.
-pub fn from_findings(scene: &Scene<'_>, findings: &[&Finding<'_>]) -> Vec<Suspect> {
-    let mut described: Vec<(Suspect, &Finding<'_>)> =
-        findings.par_iter().map(|&finding| (describe(scene, finding), finding)).collect();
+pub fn from_cases(scene: &Scene<'_>, cases: &[&Case<'_>]) -> Vec<Suspect> {
+    let mut described: Vec<(Suspect, &Case<'_>)> =
+        cases.par_iter().map(|&case| (describe(scene, case), case)).collect();
     // Of two holders with one cause, the application's is the one to fix.
-    described.sort_by_cached_key(|(suspect, finding)| {
+    described.sort_by_cached_key(|(suspect, case)| {
         let is_app =
             |site: Option<&Site>| site.is_some_and(|site| site.file.package == Package::App);
-        let is_visible = !is_internal(scene, finding);
+        let is_visible = !is_internal(scene, case) && case.holding.structure != Structure::Root;
         let sites = (
             is_app(suspect.sites.first().map(|it| &it.site)),
             is_app(suspect.holder.object.site.as_ref()),
         );
         Reverse((is_visible, sites, suspect.retained.bytes))
     });
-    let findings: Vec<&Finding<'_>> = described.iter().map(|&(_, finding)| finding).collect();
-    let overlaps = overlap::pairs(scene, &findings);
-    let mut causes: Vec<(Suspect, usize)> = Vec::new();
-    for (index, (suspect, finding)) in described.into_iter().enumerate() {
-        let is_internal = is_internal(scene, finding);
-        let same = causes.iter_mut().find(|(cause, first)| {
-            is_twin(cause, &suspect)
-                || overlaps.binary_search(&(*first, index)).is_ok()
-                || (is_internal && finding.size.bytes < findings[*first].size.bytes)
-        });
-        match same {
-            Some((cause, _)) if is_twin(cause, &suspect) => {
-                cause.retained += suspect.retained;
-                cause.holders += suspect.holders;
-                cause.entries = cause.entries.zip(suspect.entries).map(|(own, more)| own + more);
-            }
-            Some((cause, _)) => {
-                cause.retained =
-                    std::cmp::max_by_key(cause.retained, suspect.retained, |it| it.bytes);
-                cause.also_held_by.extend((!is_internal).then_some(suspect.holder));
-            }
-            None => causes.push((suspect, index)),
+    let cases: Vec<&Case<'_>> = described.iter().map(|&(_, case)| case).collect();
+    let mut overlapping: Vec<Vec<usize>> = vec![Vec::new(); cases.len()];
+    overlap::pairs(scene, &cases)
+        .into_iter()
+        .for_each(|(first, later)| overlapping[later].push(first));
+    // For each case that leads a suspect, which; and the suspect that each pair of lines has.
+    let (mut led, mut twins) = (vec![None; cases.len()], FxHashMap::default());
+    let (mut suspects, mut biggest): (Vec<Suspect>, Option<usize>) = (Vec::new(), None);
+    for (index, (suspect, case)) in described.into_iter().enumerate() {
+        let (is_internal, lines) = (is_internal(scene, case), lines(&suspect));
+        let bigger = biggest.filter(|&it| is_internal && case.size.bytes < cases[it].size.bytes);
+        if let Some(&twin) = lines.as_ref().and_then(|lines| twins.get(lines)) {
+            let twin: &mut Suspect = &mut suspects[twin];
+            twin.retained += suspect.retained;
+            twin.holders += suspect.holders;
+            twin.entries = twin.entries.zip(suspect.entries).map(|(own, more)| own + more);
+        } else if let Some(same) = overlapping[index].iter().chain(&bigger).find_map(|&it| led[it])
+        {
+            let same: &mut Suspect = &mut suspects[same];
+            same.retained = std::cmp::max_by_key(same.retained, suspect.retained, |it| it.bytes);
+            same.also_held_by.extend((!is_internal).then_some(suspect.holder));
+        } else {
+            led[index] = Some(suspects.len());
+            twins.extend(lines.map(|lines| (lines, suspects.len())));
+            biggest = biggest.filter(|&it| cases[it].size.bytes >= case.size.bytes).or(Some(index));
+            suspects.push(suspect);
         }
     }
-    let mut suspects: Vec<Suspect> = causes.into_iter().map(|(suspect, _)| suspect).collect();
     suspects.sort_by_key(|suspect| Reverse(suspect.retained.bytes));
     suspects
 }
 
-/// The same lines at work for another owner, as when each subclass has its own list.
-fn is_twin(one: &Suspect, other: &Suspect) -> bool {
-    let (holders, sites) =
-        ([one, other].map(|it| &it.holder.object), [one, other].map(|it| it.sites.first()));
-    holders[0].site.is_some()
-        && (&holders[0].site, &holders[0].class) == (&holders[1].site, &holders[1].class)
-        && sites[0].zip(sites[1]).is_some_and(|(a, b)| a.site == b.site)
+/// The holder's site and class, and the members' site. Suspects that agree in these are the same lines
+/// at work for another owner, as when each subclass has its own list.
+fn lines(suspect: &Suspect) -> Option<(Site, String, Site)> {
+    let holder = &suspect.holder.object;
+    Some((holder.site.clone()?, holder.class.clone(), suspect.sites.first()?.site.clone()))
 }
 
-/// Tables of the VM, such as that of symbols, grow along with many leaks.
-fn is_internal(scene: &Scene<'_>, finding: &Finding<'_>) -> bool {
+/// Tables of the VM, such as that of symbols, grow along with many leaks. Finalizers and `at_exit`
+/// blocks are the program's own doing.
+fn is_internal(scene: &Scene<'_>, case: &Case<'_>) -> bool {
     let is_hidden =
         |object| scene.heap.class_of(object).is_none() && scene.graph.role(object) != Role::Thread;
-    matches!(finding.holding.structure, Structure::Root(_))
-        || scene.graph.path_upwards(finding.holding.objects[0]).take(8).all(is_hidden)
+    match scene.families.all[case.holding.family].root {
+        Some(root) => !matches!(root, "end_proc" | "finalizers"),
+        None => scene.graph.path_upwards(case.holding.objects[0]).take(8).all(is_hidden),
+    }
 }
 
-fn describe(scene: &Scene<'_>, finding: &Finding<'_>) -> Suspect {
-    let (heap, holding) = (scene.heap, &finding.holding);
-    let (holder_object, holder, title) = name_holder(scene, finding);
-    let Payload { sites, classes } = Payload::of(scene, finding, holder_object);
+fn describe(scene: &Scene<'_>, case: &Case<'_>) -> Suspect {
+    let (heap, holding) = (scene.heap, &case.holding);
+    let (holder_object, holder, title) = name_holder(scene, case);
+    let Payload { sites, classes } = Payload::of(scene, case, holder_object);
     let (holders, entries) = if holding.is_its_members() {
         (1, holding.objects.len() as u64)
     } else {
-        let holders = if finding.members.is_empty() { &holding.objects } else { &finding.holders };
+        let holders = if case.members.is_empty() { &holding.objects } else { &case.holders };
         (holders.len() as u64, holders.iter().map(|&it| slots(scene.graph, it)).sum())
     };
     // In a Hash whose keys and values are both objects, two members make an entry.
-    let references: usize = finding.holders.iter().map(|&it| contents(scene.graph, it).len()).sum();
+    let references: usize = case.holders.iter().map(|&it| contents(scene.graph, it).len()).sum();
     let is_paired = holding.structure == Structure::Hash && 2 * references as u64 > 3 * entries;
-    let by_members = (finding.members.len() as u64).div_ceil(1 + u64::from(is_paired));
-    let gained = finding.growth.as_ref().map_or(0, |growth| growth.gained_slots());
-    let covered_entries = if finding.members.is_empty() { 0 } else { by_members.max(gained) };
+    let by_members = (case.members.len() as u64).div_ceil(1 + u64::from(is_paired));
+    let gained = case.facts.series.as_ref().map_or(0, |series| series.gain());
+    let covered_entries = if case.members.is_empty() { 0 } else { by_members.max(gained) };
+    let by = |holder: &Holder| fingerprint(scene, case, (holder_object, holder), sites.first());
+    let (fingerprint, usual) = (by(&holder), by(&Holder::of(scene.namer, holder_object)));
     Suspect {
-        fingerprint: fingerprint(scene, finding, (holder_object, &holder), sites.first()),
+        other_fingerprint: (usual != fingerprint).then_some(usual),
+        fingerprint,
+        finding: case.finding,
         title,
         holders,
         entries: (holding.structure != Structure::Text).then_some(entries),
-        retained: finding.size,
-        entry_bytes: finding.size.bytes.checked_div(covered_entries),
-        example: finding
+        retained: case.size,
+        entry_bytes: case.size.bytes.checked_div(covered_entries),
+        example: case
             .members
             .iter()
             .max_by_key(|&&it| heap.generation(it))
             .map(|&it| (scene.namer.describe(it), scene.retention.retained(it))),
-        survivors: survivors(scene, &finding.members),
-        sizes: finding
-            .growth
-            .iter()
-            .flat_map(|growth| &growth.extents)
-            .map(|it| it.slots)
-            .collect(),
-        evidence: finding.judgement.evidence.clone(),
+        survivors: survivors(scene, &case.members),
+        sizes: case.facts.series.as_ref().map(|series| series.sizes.clone()).unwrap_or_default(),
+        evidence: case.evidence(),
         also_held_by: Vec::new(),
         source_line: None,
         holder,
@@ -166,112 +175,26 @@ fn describe(scene: &Scene<'_>, finding: &Finding<'_>) -> Suspect {
     }
 }
 
-/// The holder that Ruby code can name: the Set rather than its Hash, the owner of a chain.
-pub fn name_holder(scene: &Scene<'_>, finding: &Finding<'_>) -> (ObjectId, Holder, String) {
-    let (heap, graph, holding) = (scene.heap, scene.graph, &finding.holding);
-    let mut object = finding.holders[0];
-    let member = scene.namer.class(object);
-    if holding.structure == Structure::Chain {
-        let mut since_link = 0;
-        for step in graph.path_upwards(object) {
-            since_link = if scene.namer.class(step) == member { 0 } else { since_link + 1 };
-            match since_link {
-                0 | 1 => object = step,
-                9.. => break,
-                _ => {}
-            }
-        }
-    }
-    let is_wrapper = |above: ObjectId| {
-        graph.role(above) == Role::Collection
-            && !matches!(heap.record_type(above), RecordType::Array | RecordType::Hash)
-    };
-    let is_hidden =
-        |object: ObjectId| graph.role(object).is_plumbing() || heap.class_of(object).is_none();
-    let lifted = graph.path_upwards(object).take(16).find(|&step| {
-        !is_hidden(step)
-            && !graph
-                .parent(step)
-                .is_some_and(|above| is_wrapper(above) && graph.role(step) == Role::Collection)
-    });
-    let object = lifted.unwrap_or(object);
-    let holder = Holder::of(scene.namer, object);
-    let title = match holding.structure {
-        Structure::Root("finalizers") => "finalizers".to_owned(),
-        Structure::Root("end_proc") => "at_exit blocks".to_owned(),
-        Structure::Root(name) => format!("{member} objects held by {}", root_label(name)),
-        Structure::Chain if holder.object.class == member => format!("chain of {}", holder.title),
-        Structure::Chain if holder.object.role == Role::Instance => {
-            format!("chain of {member} in {}", holder.object.class)
-        }
-        Structure::Chain => format!("chain of {member} in {}", holder.title),
-        Structure::Table if !finding.members.is_empty() => {
-            match (commonest_class(scene, &finding.members), holder.object.class.as_str()) {
-                (Some("IMEMO ment"), _) => format!("methods of {}", holder.title),
-                (Some(class), "Ractor") => format!("{class} objects held by the VM"),
-                (class, _) => format!("{} objects in {}", class.unwrap_or_default(), holder.title),
-            }
-        }
-        _ => holder.title.clone(),
-    };
-    (object, holder, title)
-}
-
-fn commonest_class<'a>(scene: &Scene<'a>, members: &[ObjectId]) -> Option<&'a str> {
-    let sample = members.iter().step_by(members.len().div_ceil(10_000).max(1));
-    steadiest(&ranked(sample.map(|&member| (scene.namer.class(member), 1))))
-}
-
-/// Stored in users' configuration, so its ingredients and their spelling must not change. The
-/// owner is not among them, because of two equal paths either may be the one that names it.
-fn fingerprint(
-    scene: &Scene<'_>,
-    finding: &Finding<'_>,
-    (object, holder): (ObjectId, &Holder),
-    first: Option<&SiteShare>,
-) -> String {
-    let file = |site: &Site| site.file.without_version();
-    let member_class = commonest_class(scene, &finding.members);
-    let module = std::iter::successors(Some(object), |&step| scene.retention.dominator(step))
-        .find_map(|step| scene.graph.constant_name(step));
-    let parts = [
-        // A class's own collection is known by the class; one in an instance, by both.
-        module.filter(|&module| module != "Object" && module != holder.place).map(str::to_owned),
-        Some(holder.place.clone()),
-        Some(holder.object.class.clone()),
-        holder.object.site.as_ref().map(file),
-        first.map(|first| file(&first.site)),
-        first
-            .and_then(|first| first.method.as_deref())
-            .map(|it| it.replace(|c: char| c.is_ascii_digit(), "")),
-        member_class.map(str::to_owned),
-    ];
-    stable_hash::hex(parts.map(Option::unwrap_or_default).join("\n").as_bytes())
-}
-
 fn survivors(scene: &Scene<'_>, members: &[ObjectId]) -> Option<Survivors> {
-    let timeline = scene.timeline?;
-    let births = Births::of(scene.heap, members);
-    let first_generation = births.first().filter(|&first| first <= timeline.end)?;
-    let start = first_generation.min(timeline.boot_end + 1);
+    let history = &scene.timeline?.history;
+    let births = Births::count(members.iter().filter_map(|&it| scene.heap.generation(it)));
+    let first_generation = births.first().filter(|&first| first <= history.end)?;
+    let start = first_generation.min(history.boot_end.saturating_add(1));
+    let bars = SURVIVOR_BARS.min((history.end - start) as usize + 1);
     Some(Survivors {
-        bars: births.spread(
-            start,
-            timeline.end,
-            SURVIVOR_BARS.min((timeline.end - start) as usize + 1),
-        ),
+        bars: Clock::by_generations(history).spread(&births, start, bars),
         first_generation,
-        generations: timeline.end - first_generation + 1,
-        occupied: births.occupied(timeline.end),
+        generations: history.end - first_generation + 1,
+        occupied: births.between(0, history.end).len() as u32,
     })
 }
 
 /// What all the findings weigh, with what they share counted once.
-pub fn total_bytes(scene: &Scene<'_>, findings: &[&Finding<'_>], suspects: &[Suspect]) -> u64 {
+pub fn total_bytes(scene: &Scene<'_>, cases: &[&Case<'_>], suspects: &[Suspect]) -> u64 {
     let sum = suspects.iter().map(|suspect| suspect.retained.bytes).sum();
     if suspects.len() < 2 {
         return sum;
     }
-    let objects = findings.iter().flat_map(|it| it.members.iter().chain(&it.holding.objects));
+    let objects = cases.iter().flat_map(|it| it.members.iter().chain(&it.holding.objects));
     scene.retention.retained_together(objects.copied()).bytes.min(sum)
 }

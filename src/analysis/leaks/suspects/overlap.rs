@@ -3,8 +3,8 @@
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
+use super::case::Case;
 use crate::analysis::leaks::measure::scene::Scene;
-use crate::analysis::leaks::verdict::Finding;
 use crate::heap::ObjectId;
 
 /// Members of each finding that are looked at: one for each bit of a mask.
@@ -13,13 +13,13 @@ const MOST_PARTS: usize = 16;
 
 /// The pairs of findings, lower index first, in which two thirds of one's members are members of
 /// the other, or parts of them, or have a part in common with them.
-pub fn pairs(scene: &Scene<'_>, findings: &[&Finding<'_>]) -> Vec<(usize, usize)> {
-    if findings.len() < 2 {
+pub fn pairs(scene: &Scene<'_>, cases: &[&Case<'_>]) -> Vec<(usize, usize)> {
+    if cases.len() < 2 {
         return Vec::new();
     }
-    let step = |finding: &Finding<'_>| finding.members.len().div_ceil(SAMPLE).max(1);
-    let sampled = |(index, finding): (usize, &&Finding<'_>)| {
-        let sample = finding.members.iter().step_by(step(finding)).zip(0..);
+    let step = |case: &Case<'_>| case.members.len().div_ceil(SAMPLE).max(1);
+    let sampled = |(index, case): (usize, &&Case<'_>)| {
+        let sample = case.members.iter().step_by(step(case)).zip(0..);
         let sightings = sample.flat_map(|(&member, place)| {
             surroundings(scene, member).map(move |object| (object, index as u32, place))
         });
@@ -27,11 +27,11 @@ pub fn pairs(scene: &Scene<'_>, findings: &[&Finding<'_>]) -> Vec<(usize, usize)
     };
     // Each object near a sampled member, with the finding and the member's place in its sample.
     let mut near: Vec<(ObjectId, u32, u8)> =
-        findings.par_iter().enumerate().flat_map_iter(sampled).collect();
+        cases.par_iter().enumerate().flat_map_iter(sampled).collect();
     near.par_sort_unstable();
-    let hits = |(index, finding): (usize, &&Finding<'_>)| {
+    let hits = |(index, case): (usize, &&Case<'_>)| {
         let (mut shared, mut rest) = (FxHashMap::<usize, u64>::default(), &near[..]);
-        for &member in &finding.members {
+        for &member in &case.members {
             // Members are sorted, so the search can begin near the last one.
             let mut leap = 1;
             while rest.get(leap).is_some_and(|it| it.0 < member) {
@@ -45,11 +45,11 @@ pub fn pairs(scene: &Scene<'_>, findings: &[&Finding<'_>]) -> Vec<(usize, usize)
         shared.remove(&index);
         shared.into_iter().map(move |(sampled, bits)| ((sampled, index), bits))
     };
-    let shared: Vec<_> = findings.par_iter().enumerate().flat_map_iter(hits).collect();
-    let sample_size = |finding: &Finding<'_>| finding.members.len().div_ceil(step(finding));
+    let shared: Vec<_> = cases.par_iter().enumerate().flat_map_iter(hits).collect();
+    let sample_size = |case: &Case<'_>| case.members.len().div_ceil(step(case));
     let mut pairs: Vec<(usize, usize)> = (shared.into_iter())
         .filter(|&((sampled, _), bits)| {
-            3 * bits.count_ones() as usize >= 2 * sample_size(findings[sampled])
+            3 * bits.count_ones() as usize >= 2 * sample_size(cases[sampled])
         })
         .map(|((one, other), _)| (one.min(other), one.max(other)))
         .collect();

@@ -6,10 +6,10 @@ use std::collections::BTreeMap;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
+use super::case::Case;
+use crate::analysis::leaks::facts::Structure;
 use crate::analysis::leaks::measure::families::FamilyId;
-use crate::analysis::leaks::measure::holding::Structure;
 use crate::analysis::leaks::measure::scene::Scene;
-use crate::analysis::leaks::verdict::Finding;
 use crate::dump::Address;
 use crate::graph::Subtree;
 use crate::heap::{KindId, ObjectId, OriginId, Site, Tally, read_ahead};
@@ -82,18 +82,17 @@ impl Contents {
 }
 
 impl Payload {
-    pub fn of(scene: &Scene<'_>, finding: &Finding<'_>, holder: ObjectId) -> Self {
+    pub fn of(scene: &Scene<'_>, case: &Case<'_>, holder: ObjectId) -> Self {
         const CHUNK: usize = 20_000;
-        let (heap, holding) = (scene.heap, &finding.holding);
-        let members = if finding.members.is_empty() { &holding.objects } else { &finding.members };
+        let (heap, holding) = (scene.heap, &case.holding);
+        let members = if case.members.is_empty() { &holding.objects } else { &case.members };
         let chain = (holding.structure == Structure::Chain).then_some(holding.family);
         let sum = |tops: &[ObjectId], depth: u32| {
             let subtrees = scene.retention.outermost(tops.iter().copied());
             let sums = subtrees.par_chunks(CHUNK).map(|it| Contents::of(scene, it, depth, chain));
             sums.reduce(Contents::default, Contents::merge)
         };
-        let Contents { origins, kinds } =
-            sum(members, 0).merge(sum(&shared_parts(scene, finding), 1));
+        let Contents { origins, kinds } = sum(members, 0).merge(sum(&shared_parts(scene, case), 1));
         let mut classes: BTreeMap<&str, Tally> = BTreeMap::new();
         for (kind, tally) in
             kinds.into_iter().filter(|(kind, _)| heap.catalog.kinds[*kind].class != Address::NONE)
@@ -112,24 +111,24 @@ impl Payload {
 }
 
 /// Objects as young as the members that several of them share, so that only the holder retains them.
-fn shared_parts(scene: &Scene<'_>, finding: &Finding<'_>) -> Vec<ObjectId> {
+fn shared_parts(scene: &Scene<'_>, case: &Case<'_>) -> Vec<ObjectId> {
     let heap = scene.heap;
-    if finding.members.is_empty()
-        || !matches!(finding.holding.structure, Structure::Array | Structure::Hash)
+    if case.members.is_empty()
+        || !matches!(case.holding.structure, Structure::Array | Structure::Hash)
     {
         return Vec::new();
     }
-    let oldest = finding.members.iter().map(|&member| heap.generation(member)).min().flatten();
+    let oldest = case.members.iter().map(|&member| heap.generation(member)).min().flatten();
     let is_part = |holder: ObjectId, part: ObjectId| {
         scene.graph.parent(part) != Some(holder)
             && heap.generation(part) >= oldest
-            && finding.members.binary_search(&part).is_err()
+            && case.members.binary_search(&part).is_err()
             && scene.graph.parent(part).is_some_and(|parent| heap.class_of(parent).is_some())
     };
     let parts = |&holder: &ObjectId| {
         scene.retention.children(holder).filter(move |&part| is_part(holder, part))
     };
-    finding.holding.objects.iter().flat_map(parts).collect()
+    case.holding.objects.iter().flat_map(parts).collect()
 }
 
 /// First comes a line that has a part in many members: the application's before a library's, then

@@ -4,7 +4,8 @@ use super::links::Links;
 use crate::analysis::leaks::{Leaks, SiteShare, Suspect, Verdict};
 use crate::render::page::{Bar, Block, Chart, Page, Span, Text, Tone, prefixed};
 use crate::render::reports::leaks::{
-    headline, left_out_in_words, next_step, suspect_fields, suspect_heading, undecided_besides,
+    capitalized, headline, left_out_in_words, next_step, suspect_fields, suspect_heading,
+    undecided_besides,
 };
 use crate::render::reports::paths::step_label;
 use crate::render::table::{Cell, Table};
@@ -18,6 +19,9 @@ const MOST_SITES: usize = 8;
 pub fn write_verdict(page: &mut Page, leaks: &Leaks, links: Links) {
     let (class, title) = (leaks.verdict.name(), headline(leaks).into());
     page.blocks.push(Block::Section { id: "verdict".to_owned(), class, title });
+    if leaks.verdict == Verdict::None {
+        page.faint(capitalized(&leaks.reasons[0].text));
+    }
     let suspects = (1..=MOST_SUSPECTS).zip(leaks.suspects());
     for (number, suspect) in suspects.clone() {
         let link = Text::link(&suspect.title, format!("#suspect-{number}"));
@@ -32,7 +36,7 @@ pub fn write_verdict(page: &mut Page, leaks: &Leaks, links: Links) {
     let mut fields = other_holders(leaks, links);
     fields.extend(left_out_in_words(leaks).map(|text| ("left out", text.into())));
     page.fields(0, fields);
-    if let (Verdict::Unknown, Some((advice, command))) = (leaks.verdict, next_step(leaks)) {
+    if let Some((advice, command)) = next_step(leaks).filter(|_| leaks.verdict != Verdict::Leak) {
         page.plain(advice);
         page.line(Tone::Code, command);
     }
@@ -43,9 +47,10 @@ pub fn write_verdict(page: &mut Page, leaks: &Leaks, links: Links) {
 /// Fields for the holders that are not suspects: first the undecided, then the bounded.
 fn other_holders(leaks: &Leaks, links: Links) -> Vec<(&'static str, Text)> {
     let undecided = undecided_besides(leaks).iter();
-    let undecided = undecided.map(|it| (&it.title, it.retained, "cannot tell", &it.holder));
+    let undecided =
+        undecided.map(|it| (&it.title, it.retained, "cannot tell".to_owned(), &it.holder));
     let bounded =
-        leaks.bounded.iter().map(|it| (&it.title, it.retained, it.bound.name(), &it.holder));
+        leaks.bounded.iter().map(|it| (&it.title, it.retained, it.bound.in_words(), &it.holder));
     let mut fields = Vec::new();
     for (title, retained, outlook, holder) in undecided.chain(bounded).take(MOST_SUSPECTS) {
         let label = if fields.is_empty() { "other holders" } else { "" };

@@ -1,0 +1,108 @@
+//! What a holder's own structure shows: traces of eviction, a stated limit, room to grow in place.
+
+use rustc_hash::FxHashSet;
+
+use super::families::{Family, slots};
+use super::holding::{Holding, contents};
+use super::scene::Scene;
+use crate::analysis::leaks::facts::{Contents, Limit, Marks, Structure};
+use crate::graph::Role;
+use crate::heap::ObjectId;
+use crate::ruby::{Package, caches};
+
+/// A row of Ruby's hash table: hash, key and value.
+const HASH_ROW_BYTES: u64 = 24;
+/// Smaller tables have sizes that differ between versions.
+const SMALLEST_TELLING_HASH: u64 = 32;
+/// A slot, a terminator and rounding.
+const EXACT_FIT_BYTES: u64 = 64;
+
+pub fn of(scene: &Scene<'_>, holding: &Holding, longest: ObjectId) -> Marks {
+    Marks {
+        is_shifted: holding.structure == Structure::Array && scene.heap.kind(longest).shared,
+        rows: (holding.structure == Structure::Hash).then(|| table_rows(scene, longest)).flatten(),
+    }
+}
+
+fn table_rows(scene: &Scene<'_>, hash: ObjectId) -> Option<(u64, u64)> {
+    let entries = scene.heap.length(hash).filter(|&entries| entries > SMALLEST_TELLING_HASH)?;
+    let rows = 1 << (scene.heap.bytes(hash) / HASH_ROW_BYTES).checked_ilog2()?;
+    Some((rows, u64::checked_sub(rows, entries)?))
+}
+
+/// The collections that have exactly the greatest length, which suggests a limit. Two can do so by
+/// chance, and collections that are fed in turn are all within one of it, so those do not count.
+pub fn at_one_length(
+    scene: &Scene<'_>,
+    holding: &Holding,
+    longest: ObjectId,
+) -> FxHashSet<ObjectId> {
+    let (all, most) = (holding.holders(), slots(scene.graph, longest));
+    let shortfall = |&holder: &ObjectId| most - slots(scene.graph, holder);
+    let is_ordered = matches!(holding.structure, Structure::Array | Structure::Hash);
+    if !is_ordered || all.iter().all(|holder| shortfall(holder) <= 1) {
+        return FxHashSet::default();
+    }
+    let full: FxHashSet<ObjectId> = all.iter().copied().filter(|it| shortfall(it) == 0).collect();
+    if full.len() >= 3 && 20 * full.len() >= all.len() { full } else { FxHashSet::default() }
+}
+
+/// The limit of the cache object whose table `collection` is.
+pub fn limit(scene: &Scene<'_>, holding: &Holding, collection: ObjectId) -> Option<Limit> {
+    let Scene { graph, heap, .. } = *scene;
+    let owner = graph
+        .path_upwards(collection)
+        .take(4)
+        .find(|&step| graph.role(step) != Role::Collection && !graph.role(step).is_plumbing())?;
+    let is_table = graph
+        .path_upwards(collection)
+        .take_while(|&step| step != owner)
+        .skip(1)
+        .all(|step| heap.length(step).is_none());
+    if !is_table || holding.structure != Structure::Hash {
+        return None;
+    }
+    let class = graph.constant_name(owner).unwrap_or_else(|| scene.namer.class(owner));
+    let number = |names: &[&str]| names.iter().find_map(|name| heap.variables.number(owner, name));
+    let (most, bytes_used) = (number(&caches::LIMITS), number(&caches::BYTES_USED));
+    match (most.filter(|_| caches::is_named_like_one(class)), bytes_used) {
+        (Some(most), Some(used)) if caches::limits_its_bytes(class) => {
+            Some(Limit::Bytes { most, used })
+        }
+        (Some(most), _) => Some(Limit::Entries { most, used: slots(graph, collection) }),
+        (None, _) => caches::limits_its_bytes(class).then_some(Limit::Unseen),
+    }
+}
+
+pub fn may_grow_in_place(family: &Family<'_>) -> bool {
+    family.extent.bytes >= 100_000 && family.longest >= 1_000
+}
+
+/// `Some` for a long String that was appended to, or a long collection of few distinct `members`.
+pub fn contents_in_place(
+    scene: &Scene<'_>,
+    holding: &Holding,
+    longest: ObjectId,
+    members: usize,
+) -> Option<Contents> {
+    let (heap, family) = (scene.heap, &scene.families.all[holding.family]);
+    if !may_grow_in_place(family) || heap.kind(longest).frozen || heap.class_of(longest).is_none() {
+        return None;
+    }
+    let (bytes, length) = (heap.bytes(longest), slots(scene.graph, longest));
+    // What was appended to has room to spare; what was made at its size has none.
+    let has_room = |bytes_per_slot: u64| bytes > bytes_per_slot * length + EXACT_FIT_BYTES;
+    let is_bare = 4 * (members as u64) < family.extent.slots;
+    let is_fit = match holding.structure {
+        // Many middling strings are somebody's entries; a few long ones are logs.
+        Structure::Text => has_room(1) && 16 * bytes >= family.extent.bytes && length >= 25_000,
+        Structure::Array => has_room(8) && is_bare,
+        Structure::Hash => is_bare && contents(scene.graph, longest).len() as u64 <= length,
+        _ => false,
+    };
+    is_fit.then(|| Contents {
+        bytes: family.extent.bytes,
+        born: heap.generation(longest),
+        is_applications: heap.site(longest).is_some_and(|site| site.file.package == Package::App),
+    })
+}

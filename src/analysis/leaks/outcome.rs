@@ -1,0 +1,184 @@
+//! The answer for one process, with its holders named, as reports and the gate get it.
+
+use std::cmp::Reverse;
+
+use rustc_hash::FxHashSet;
+
+use super::explanation::Explanation;
+use super::facts::{Facts, Structure};
+use super::measure::Measured;
+use super::measure::scene::Scene;
+use super::reasons::{self, Reason};
+use super::rules::books::Books;
+use super::rules::finding::{Bound, Doubt, Finding, Outlook};
+use super::suspects::case::Case;
+use super::suspects::{self, Suspect, naming};
+use super::verdict::{Judgement, Standing, Verdict};
+use crate::analysis::summary::accumulation::{self, AccumulationPoint};
+use crate::heap::Tally;
+use crate::ruby::SourceRoots;
+use crate::select::holder::Holder;
+
+const MOST_BOUNDED: usize = 20;
+const ACCUMULATION_POINTS: usize = 8;
+
+#[derive(Debug, Default)]
+pub struct Leaks {
+    pub verdict: Verdict,
+    /// Never empty. The first is the main one.
+    pub reasons: Vec<Reason>,
+    /// The dumps that were compared, oldest first; one, if it was judged alone.
+    pub dumps: Vec<String>,
+    /// The live heap in each of them.
+    pub live_bytes: Vec<u64>,
+    /// `None` for one dump.
+    pub books: Option<Books>,
+    /// RSS after the warm-up and at the end, if it keeps rising and Ruby's objects do not explain that.
+    pub native_growth: Option<(u64, u64)>,
+    /// The directory of the recorded process that the dumps are of.
+    pub recording: Option<String>,
+    /// All that were judged with it, worst first. Empty for dumps that were named as files.
+    pub processes: Vec<ProcessVerdict>,
+    /// Worst first.
+    pub leaks: Vec<Suspect>,
+    /// Holders that may or may not leak, biggest first.
+    pub undecided: Vec<Suspect>,
+    /// Of [`Self::suspects`] together.
+    pub suspect_bytes: u64,
+    pub bounded: Vec<BoundedHolder>,
+    pub doubt: Option<Doubt>,
+    /// Only where nothing else can be said.
+    pub accumulation: Vec<AccumulationPoint>,
+    /// The last generation of boot, and the last that was judged.
+    pub generations: Option<(u32, u32)>,
+    pub left_out: LeftOut,
+    pub explanation: Option<Explanation>,
+    pub notes: Vec<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct ProcessVerdict {
+    pub pid: u32,
+    pub title: String,
+    pub verdict: Verdict,
+}
+
+#[derive(Debug)]
+pub struct BoundedHolder {
+    pub title: String,
+    pub holder: Holder,
+    pub retained: Tally,
+    pub bound: Bound,
+}
+
+/// In bytes.
+#[derive(Debug, Default)]
+pub struct LeftOut {
+    pub boot: u64,
+    pub code_loading: u64,
+    pub tracer: u64,
+    pub garbage: u64,
+}
+
+impl Leaks {
+    pub(super) fn without_roots() -> Self {
+        Self {
+            reasons: vec![Doubt::NoRoots.into()],
+            doubt: Some(Doubt::NoRoots),
+            ..Self::default()
+        }
+    }
+
+    pub(super) fn describe(
+        scene: &Scene<'_>,
+        facts: &Facts,
+        measured: &[Measured],
+        judgement: &Judgement,
+    ) -> Self {
+        let is_loading = |finding| finding == Finding::Bounded(Bound::CodeLoading);
+        let all = measured.iter().zip(&facts.holders).zip(&judgement.holders);
+        let shown = all.filter(|(_, it)| match it.standing {
+            Standing::TooSmall => it.finding.is_some_and(is_loading),
+            standing => standing == Standing::Counts,
+        });
+        let cases: Vec<Case<'_>> = shown
+            .filter_map(|((measured, facts), it)| Case::new(scene, measured, facts, it))
+            .collect();
+        let [(leaks, leak_bytes), (undecided, undecided_bytes)] =
+            [Outlook::Leak, Outlook::Undecided].map(|outlook| {
+                let cases =
+                    Vec::from_iter(cases.iter().filter(|it| it.finding.outlook() == outlook));
+                let suspects = suspects::from_cases(scene, &cases);
+                let bytes = suspects::total_bytes(scene, &cases, &suspects);
+                (suspects, bytes)
+            });
+        let loaded = cases.iter().filter(|it| is_loading(it.finding)).flat_map(|it| &it.members);
+        let has_nothing_else =
+            scene.timeline.is_none() && leaks.is_empty() && judgement.doubt.is_some();
+        let live = judgement.books.map_or(0, |books| books.live.max(0) as u64);
+        let rss = facts.log.as_ref().and_then(|log| log.rising_rss);
+        let mut outcome = Self {
+            verdict: judgement.verdict,
+            live_bytes: facts.dumps.iter().map(|dump| dump.live_bytes).collect(),
+            books: judgement.books,
+            native_growth: rss.filter(|(from, to)| leaks.is_empty() && to - from > 2 * live),
+            suspect_bytes: if leaks.is_empty() { undecided_bytes } else { leak_bytes },
+            bounded: bounded(scene, &cases),
+            accumulation: if has_nothing_else {
+                accumulation::biggest(scene.namer, ACCUMULATION_POINTS)
+            } else {
+                Vec::new()
+            },
+            generations: facts.history.as_ref().map(|history| (history.boot_end, history.end)),
+            left_out: LeftOut {
+                boot: scene.timeline.map_or(0, |timeline| timeline.boot.bytes),
+                code_loading: scene.retention.retained_together(loaded.copied()).bytes,
+                tracer: scene.heap.tracer_bytes(),
+                garbage: scene.graph.garbage().bytes,
+            },
+            leaks,
+            undecided,
+            doubt: judgement.doubt,
+            ..Self::default()
+        };
+        outcome.reasons = reasons::of(&outcome, facts);
+        outcome
+    }
+
+    /// Gives each suspect the text of its first site, where the file is at hand.
+    pub fn quote_sources(&mut self, roots: &SourceRoots) {
+        for suspect in self.leaks.iter_mut().chain(&mut self.undecided) {
+            let site = suspect.sites.first().map(|first| &first.site);
+            suspect.source_line = site.and_then(|site| roots.line(&site.file, site.line));
+        }
+    }
+
+    /// The leaks, or failing those the holders that may be leaks.
+    pub fn suspects(&self) -> &[Suspect] {
+        if self.leaks.is_empty() { &self.undecided } else { &self.leaks }
+    }
+}
+
+/// Those with a limit first, since they are still to grow, and then the biggest.
+fn bounded(scene: &Scene<'_>, cases: &[Case<'_>]) -> Vec<BoundedHolder> {
+    let growing = cases.iter().filter(|it| it.finding.outlook() > Outlook::Bounded);
+    let above_growth: FxHashSet<_> =
+        growing.flat_map(|it| scene.families.upwards(it.holding.family)).collect();
+    let mut bounded = Vec::new();
+    for case in cases.iter().filter(|it| !above_growth.contains(&it.holding.family)) {
+        match case.finding {
+            // What a thread has on its stack just now is no holder to speak of.
+            Finding::Bounded(Bound::Recent) if case.holding.structure == Structure::Table => {}
+            Finding::Bounded(bound) if bound != Bound::CodeLoading => bounded.push((case, bound)),
+            _ => {}
+        }
+    }
+    bounded.sort_by_key(|(case, bound)| {
+        Reverse((matches!(bound, Bound::Limited(_)), case.size.bytes))
+    });
+    let describe = |(case, bound): (&Case<'_>, Bound)| {
+        let (_, holder, title) = naming::name_holder(scene, case);
+        BoundedHolder { title, holder, retained: case.size, bound }
+    };
+    bounded.into_iter().take(MOST_BOUNDED).map(describe).collect()
+}

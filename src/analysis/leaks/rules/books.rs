@@ -1,0 +1,67 @@
+//! Sets the growth of the live heap against what the findings explain. A leak that no rule saw is
+//! still in the total.
+
+use super::clock;
+use super::finding::Doubt;
+use super::thresholds::{LEVELLED, UNEXPLAINED};
+use crate::analysis::leaks::facts::{Facts, HolderFacts};
+use crate::util::units::ratio;
+
+/// From the first dump to the last, in bytes.
+#[derive(Clone, Copy, Debug)]
+pub struct Books {
+    pub live: i64,
+    /// By the holders that have a finding, and by new code.
+    pub explained: i64,
+}
+
+/// `explained` are the holders that have a finding and lie within no other such. `None` for one dump.
+pub fn balance(facts: &Facts, explained: &[&HolderFacts]) -> Option<Books> {
+    let [first, .., last] = &facts.dumps[..] else { return None };
+    let (rests, live) = (rests(facts, explained), last.live_bytes as f64 - first.live_bytes as f64);
+    let explained = live - (rests[rests.len() - 1] - rests[0]);
+    Some(Books { live: live as i64, explained: explained as i64 })
+}
+
+/// For each dump, the live bytes that are neither code nor in those holders, give or take a constant.
+fn rests(facts: &Facts, explained: &[&HolderFacts]) -> Vec<f64> {
+    let mut rests: Vec<f64> =
+        facts.dumps.iter().map(|it| it.live_bytes as f64 - it.code_bytes as f64).collect();
+    for series in explained.iter().filter_map(|holder| holder.series.as_ref()) {
+        let entry_bytes = ratio(series.gained.bytes, series.gain());
+        rests
+            .iter_mut()
+            .zip(&series.sizes)
+            .for_each(|(rest, &size)| *rest -= entry_bytes * size as f64);
+    }
+    rests
+}
+
+/// By the dumps: whether the rest grew in both halves of the series, and is not levelling off.
+pub fn unexplained_rest(
+    facts: &Facts,
+    explained: &[&HolderFacts],
+    min_bytes: u64,
+) -> Option<Doubt> {
+    let live: Vec<u64> = facts.dumps.iter().map(|dump| dump.live_bytes).collect();
+    let (rests, (moments, _)) =
+        (rests(facts, explained), clock::for_sizes(facts, live.get(..1).map(|_| &live[..])?));
+    let later = moments.get((moments.len() - 1) / 4..).filter(|later| later.len() > 1)?;
+    let (first, middle, last) = (later[0], later[(later.len() - 1) / 2], later[later.len() - 1]);
+    let gain = |from: (usize, f64), to: (usize, f64)| {
+        (rests[to.0] - rests[from.0]).min(live[to.0] as f64 - live[from.0] as f64)
+    };
+    let least = min_bytes.saturating_mul(UNEXPLAINED) as f64;
+    let (early, late) = (gain(first, middle), gain(middle, last));
+    let pace = late / (last.1 - middle.1) * (middle.1 - first.1) / early;
+    let keeps_growing = late >= least && (middle == first || (early >= least && pace > LEVELLED));
+    keeps_growing.then_some(Doubt::Unexplained { bytes: gain(first, last) as u64 })
+}
+
+/// By the log, which also covers the time before the first dump and after the last. `objects` is what
+/// the holders with a finding have gained.
+pub fn unexplained_log(facts: &Facts, objects: u64) -> Option<Doubt> {
+    let (from, to) = facts.log.as_ref()?.rising_objects?;
+    let code = facts.dumps.last()?.code_objects.saturating_sub(facts.dumps[0].code_objects);
+    (2 * (objects + code) < to.saturating_sub(from)).then_some(Doubt::LogRises { from, to })
+}

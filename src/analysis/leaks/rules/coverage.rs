@@ -1,0 +1,56 @@
+//! Whether the dumps saw enough of the process to clear it.
+
+use std::cmp::Reverse;
+
+use super::clock;
+use super::finding::Doubt;
+use super::thresholds::*;
+use crate::analysis::leaks::facts::{Facts, History};
+
+/// Whether there are several dumps, and the process worked between them.
+pub fn has_series(facts: &Facts) -> bool {
+    match clock::work_between(facts) {
+        Some(work) => work.iter().sum::<u64>() >= LEAST_WORK,
+        None => facts.dumps.iter().any(|dump| dump.changed_objects >= LEAST_CHANGE),
+    }
+}
+
+pub fn doubt(facts: &Facts) -> Option<Doubt> {
+    match (&facts.dumps[..], &facts.history) {
+        ([], _) => Some(Doubt::NoRoots),
+        _ if facts.is_damaged => Some(Doubt::Damaged),
+        _ if has_series(facts) => of_series(facts),
+        (_, Some(history)) => of_ages(history),
+        ([_], None) => Some(Doubt::Untraced),
+        (dumps, None) if dumps.iter().all(|it| it.changed_objects == 0 && it.work.is_none()) => {
+            Some(Doubt::NoInterval)
+        }
+        _ => Some(Doubt::NoWork),
+    }
+}
+
+fn of_series(facts: &Facts) -> Option<Doubt> {
+    let [.., before, last] = &facts.dumps[..] else { return None };
+    let first = facts.dumps[0].live_objects;
+    let has_no_order = last.generation.is_none() && last.work.is_none();
+    let only_shrinks = facts.dumps.is_sorted_by_key(|it| Reverse(it.live_objects))
+        && last.live_objects < first - first / 100;
+    if has_no_order && only_shrinks {
+        return Some(Doubt::Shrinking);
+    }
+    (last.code_bytes as f64 > (1.0 + STILL_BOOTING) * before.code_bytes as f64)
+        .then_some(Doubt::StillLoading)
+}
+
+fn of_ages(history: &History) -> Option<Doubt> {
+    let since_boot = history.end - history.boot_end;
+    let loading =
+        history.new_files.between(history.boot_end.saturating_add(1), history.end).len() as u32;
+    if history.undated_late >= UNDATED_OBJECTS {
+        Some(Doubt::TracingStopped { objects: history.undated_late })
+    } else if since_boot < MIN_GENERATIONS {
+        Some(Doubt::FewGenerations(since_boot))
+    } else {
+        (since_boot - loading < MIN_GENERATIONS / 2).then_some(Doubt::StillLoading)
+    }
+}

@@ -1,0 +1,48 @@
+//! Whether growth comes from code that is loaded late, which ends when all of it is loaded.
+
+use super::finding::{Bound, Finding, Gap};
+use super::thresholds::{ENTRIES_PER_CLASS, ENTRIES_PER_FILE, GENERATED_CLASSES, MIN_GENERATIONS};
+use crate::analysis::leaks::facts::{Births, Facts, History, HolderFacts, Structure};
+use crate::util::units::ratio;
+
+/// For what a holder gained between the dumps. Without ages there is only a likeness in number.
+pub fn judge(facts: &Facts, holder: &HolderFacts) -> Option<Finding> {
+    let series = holder.series.as_ref().filter(|it| it.gain() > 0)?;
+    if let Some(history) =
+        facts.history.as_ref().filter(|_| 4 * series.births.total() >= series.gain())
+    {
+        return explains(history, &series.births).then_some(Finding::Bounded(Bound::CodeLoading));
+    }
+    let classes = facts.dumps.last()?.modules.saturating_sub(facts.dumps[0].modules);
+    let own = series.modules as f64 * ratio(series.gain(), *series.sizes.last()?);
+    let is_generated = classes >= GENERATED_CLASSES && own >= 0.8 * classes as f64;
+    let is_alike = holder.structure != Structure::Text
+        && !is_generated
+        && series.gain() <= ENTRIES_PER_CLASS * classes;
+    is_alike.then_some(match facts.history {
+        Some(_) => Finding::Bounded(Bound::CodeLoading),
+        None => Finding::CannotTell(Gap::LikeCodeLoading),
+    })
+}
+
+/// Whether the births keep to the generations in which new source files ran.
+pub fn explains(history: &History, births: &Births) -> bool {
+    let Some(first) = births.first().filter(|&first| first <= history.end) else { return false };
+    let loading = history.new_files.between(first, history.end);
+    let quiet = f64::from(history.end - first) + 1.0 - loading.len() as f64;
+    if quiet < f64::from(MIN_GENERATIONS / 2) {
+        return births.total() <= ENTRIES_PER_FILE * history.new_files.within(first, history.end);
+    }
+    let in_loading = loading.iter().map(|&(generation, _)| births.within(generation, generation));
+    let (born, occupied) =
+        (in_loading.clone().sum::<u64>(), in_loading.filter(|&it| it > 0).count());
+    let is_rarer = |in_quiet: f64, in_loading: f64, times: f64| {
+        times * in_quiet / quiet < in_loading / loading.len().max(1) as f64
+    };
+    is_rarer((births.total() - born) as f64, born as f64, 4.0)
+        && is_rarer(
+            (births.between(first, history.end).len() - occupied) as f64,
+            occupied as f64,
+            2.0,
+        )
+}
