@@ -46,26 +46,25 @@ impl Identity {
 
     /// While tracing is on, objects without a generation can only get fewer.
     pub fn loses_tracing_in(&self, later: &Self) -> bool {
-        !self.births.is_empty() && later.untraced > self.untraced + MISSED_OBJECTS
+        let is_in_order = later.generation().is_none() || self.generation() <= later.generation();
+        is_in_order && !self.births.is_empty() && later.untraced > self.untraced + MISSED_OBJECTS
     }
 
-    /// Forked workers share their landmarks, but a past generation can only lose objects.
+    /// Forked workers do too.
+    pub fn has_same_start(&self, other: &Self) -> bool {
+        let mut pairs = self.landmarks.iter().zip(other.landmarks);
+        pairs.all(|(own, others)| own.zip(others).is_none_or(|(own, others)| own == others))
+    }
+
+    /// A past generation can only lose objects, as long as tracing is on.
     pub fn is_same_process(&self, other: &Self) -> bool {
-        let differ = |pair: (&Option<Address>, &Option<Address>)| {
-            pair.0.zip(*pair.1).is_some_and(|(own, others)| own != others)
-        };
-        if self.landmarks.iter().zip(&other.landmarks).any(differ) {
-            return false;
-        }
         let (earlier, later) =
             if self.generation() <= other.generation() { (self, other) } else { (other, self) };
-        // Once tracing is stopped, a new object gets the generation of the last one in its slot.
-        let Some(moment) = earlier.generation().filter(|_| !earlier.loses_tracing_in(later)) else {
-            return true;
-        };
-        let gained = later.births.range(..moment).map(|(generation, &objects)| {
-            objects.saturating_sub(earlier.births.get(generation).copied().unwrap_or(0))
-        });
-        gained.sum::<u64>() <= MISSED_OBJECTS
+        let gained = later.births.range(..earlier.generation().unwrap_or(0)).map(
+            |(generation, &objects)| {
+                objects.saturating_sub(earlier.births.get(generation).copied().unwrap_or(0))
+            },
+        );
+        self.has_same_start(other) && gained.sum::<u64>() <= MISSED_OBJECTS
     }
 }

@@ -46,9 +46,11 @@ pub struct History {
     pub end: u32,
     /// All live objects that have a generation.
     pub survivors: Births,
+    /// Whether any code was compiled with tracing on. If not, the process ran for an unknown time first.
+    pub saw_boot: bool,
     /// The source files that first ran in each generation.
     pub new_files: Births,
-    /// Objects without a generation that only something born after boot holds.
+    /// Objects without a generation that were born after tracing began.
     pub undated_late: u64,
 }
 
@@ -96,9 +98,11 @@ pub struct HolderFacts {
     pub series: Option<SeriesFacts>,
 }
 
-/// Traces that taking members out leaves on the longest collection.
+/// Traces that taking members out leaves on the longest collections.
 #[derive(Clone, Copy, Debug, Default, Deserialize, Serialize)]
 pub struct Marks {
+    /// How many are that long.
+    pub ties: u64,
     /// An Array that shares its storage, as `shift` leaves it.
     pub is_shifted: bool,
     /// The rows of a Hash's table, and how many hold no entry.

@@ -39,8 +39,10 @@ impl Series {
             return Ok((series, graph));
         }
         let identity = Identity::of(&graph.heap);
+        let lost_tracing = lose_tracing(&earlier, &identity);
         earlier.retain(|dump| {
-            let is_same = dump.snapshot.identity.is_same_process(&identity);
+let own = &dump.snapshot.identity;
+let is_same = own.is_same_process(&identity) || (lost_tracing && own.has_same_start(&identity));
             if !is_same {
                 series.notes.push(format!(
                     "{} is not of the same process as {}, so it was left out; `heapscope diff` compares different processes",
@@ -67,9 +69,7 @@ impl Series {
             }
         }
         let identity = if is_reordered { Identity::of(&graph.heap) } else { identity };
-        let identities =
-            Vec::from_iter(earlier.iter().map(|it| &it.snapshot.identity).chain([&identity]));
-        series.lost_tracing = identities.windows(2).any(|pair| pair[0].loses_tracing_in(pair[1]));
+        series.lost_tracing = lose_tracing(&earlier, &identity);
         if series.lost_tracing {
             series.notes.push("objects lost their allocation sites between the dumps, as when tracing is stopped or Ruby before 3.4 compacts the heap, so only sizes were compared".to_owned());
         }
@@ -116,6 +116,17 @@ impl Series {
         self.snapshots.pop();
         self.paths.pop()
     }
+}
+
+/// Once tracing is stopped, a new object has no generation, or that of the last one in its slot. So
+/// either more are untraced, or the generations stand still while their objects change.
+fn lose_tracing(earlier: &[Earlier], newest: &Identity) -> bool {
+    let all =
+        earlier.iter().map(|dump| &dump.snapshot.identity).filter(|it| it.has_same_start(newest));
+    let all = Vec::from_iter(all.chain([newest]));
+    let stand_still = matches!(all[..], [first, .., before, last]
+if first.generation() < last.generation() && before.generation() == last.generation() && !before.is_same_process(last));
+    stand_still || all.windows(2).any(|pair| pair[0].loses_tracing_in(pair[1]))
 }
 
 impl Earlier {

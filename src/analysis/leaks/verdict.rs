@@ -152,7 +152,10 @@ impl Court<'_> {
             .max_by_key(|(_, it)| it.outlook());
         // Holders that are themselves replaced take their growth with them.
         let is_replaced = matches!(cover, Some((_, Finding::Bounded(Bound::Churning))));
-        let (ages, cohorts) = self.by_ages(holder).unzip();
+        let by_ages = self
+            .by_ages(holder)
+            .filter(|(it, _)| !is_replaced || it.outlook() != Outlook::Undecided);
+        let (ages, cohorts) = by_ages.unzip();
         let sizes = sizes::judge(self.facts, holder).filter(|_| !is_replaced);
         let history = self.facts.history.as_ref().filter(|_| !self.has_series && !is_replaced);
         let said = Said {

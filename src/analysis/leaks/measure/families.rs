@@ -67,6 +67,10 @@ impl std::ops::AddAssign for Extent {
 }
 
 impl Extent {
+    pub fn of(graph: &Graph, object: ObjectId) -> Self {
+        Self { objects: 1, slots: slots(graph, object), bytes: graph.heap.bytes(object) }
+    }
+
     pub fn less(self, part: Self) -> Self {
         Self {
             objects: self.objects.saturating_sub(part.objects),

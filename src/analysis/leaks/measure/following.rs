@@ -26,9 +26,12 @@ pub struct Past {
 
 struct Then {
     families: FxHashMap<u64, Extent>,
-    holders: FxHashMap<ObjectId, Extent>,
-    /// For each family, its sampled members; `None` for one that has gone.
-    members: FxHashMap<u64, Vec<Option<ObjectId>>>,
+    /// The slots that each holder had, of those that are followed one by one.
+    holders: FxHashMap<ObjectId, u64>,
+    /// For each family, what those of `holders` that are in it have gained since.
+    gains: FxHashMap<u64, u64>,
+    /// For each family, its sampled members, each after its holder; `None` for one that has gone.
+    members: FxHashMap<u64, Vec<[Option<ObjectId>; 2]>>,
 }
 
 impl Past {
@@ -78,33 +81,36 @@ impl Past {
     /// As opposed to growing only in number, along with whatever holds the collections.
     fn is_own_growth(&self, family: &Family<'_>) -> bool {
         let (now, mean) = (family.size(), |it: Extent| ratio(it.slots, it.objects));
-        match self.extents(family).find(|then| then.objects > 0) {
-            Some(first) => now.objects <= first.objects || mean(now) >= OWN_GROWTH * mean(first),
+        let had_it =
+            self.dumps.iter().zip(self.extents(family)).filter(|(_, extent)| extent.objects > 0);
+        let had_it = Vec::from_iter(had_it);
+        let is_own = |&(then, extent): &(&Then, Extent)| {
+            let by_the_same = then.gains.get(&family.identity).copied().unwrap_or(0);
+            now.objects <= extent.objects
+                || mean(now) >= OWN_GROWTH * mean(extent)
+                || 2 * by_the_same > now.slots.saturating_sub(extent.slots)
+        };
+        match had_it.first() {
+            Some(first) => is_own(first) && is_own(&had_it[had_it.len() / 2]),
             None => now.objects <= FEW_HOLDERS,
         }
     }
 
-    /// Takes out of `holding` the collections that are the same in every dump, unless all are, so
-    /// that a big table is not named for its growing neighbour. Returns their extent.
-    pub fn set_unchanged_aside(&self, scene: &Scene<'_>, holding: &mut Holding) -> Extent {
-        let now = |object| Extent {
-            objects: 1,
-            slots: slots(scene.graph, object),
-            bytes: scene.heap.bytes(object),
-        };
+    /// Takes out of `holding` the collections that have one size in every dump, unless all do, so that
+    /// a big table is not named for its growing neighbour. Returns them.
+    pub fn set_unchanged_aside(
+        &self,
+        scene: &Scene<'_>,
+        holding: &mut Holding,
+    ) -> FxHashSet<ObjectId> {
         let is_unchanged = |&object: &ObjectId| {
-            self.dumps.iter().all(|then| then.holders.get(&object) == Some(&now(object)))
+            let now = slots(scene.graph, object);
+            self.dumps.iter().all(|then| then.holders.get(&object) == Some(&now))
         };
-        let mut unchanged = Extent::default();
-        if !holding.is_its_members() && !holding.objects.iter().all(is_unchanged) {
-            holding
-                .objects
-                .iter()
-                .filter(|it| is_unchanged(it))
-                .for_each(|&it| unchanged += now(it));
-            holding.objects.retain(|object| !is_unchanged(object));
+        if holding.is_its_members() || holding.objects.iter().all(is_unchanged) {
+            return FxHashSet::default();
         }
-        unchanged
+        holding.objects.extract_if(.., |object| is_unchanged(object)).collect()
     }
 
     /// `None` for one dump.
@@ -112,7 +118,7 @@ impl Past {
         let first = self.dumps.first()?;
         let gain = |&&object: &&ObjectId| {
             slots(scene.graph, object)
-                .saturating_sub(first.holders.get(&object).map_or(0, |it| it.slots))
+                .saturating_sub(first.holders.get(&object).map_or(0, |&it| it))
         };
         holding.holders().iter().rev().max_by_key(gain).copied()
     }
@@ -123,15 +129,16 @@ impl Past {
         scene: &Scene<'_>,
         holding: &Holding,
         members: &[Member],
-        unchanged: Extent,
+        unchanged: &FxHashSet<ObjectId>,
     ) -> Option<(SeriesFacts, Vec<ObjectId>)> {
         let family = &scene.families.all[holding.family];
         if self.dumps.is_empty() || !self.is_own_growth(family) {
             return None;
         }
-        let now = family.size().less(unchanged);
-        let extents =
-            Vec::from_iter(self.extents(family).map(|it| it.less(unchanged)).chain([now]));
+        let mut aside = Extent::default();
+        unchanged.iter().for_each(|&it| aside += Extent::of(scene.graph, it));
+        let now = family.size().less(aside);
+        let extents = Vec::from_iter(self.extents(family).map(|it| it.less(aside)).chain([now]));
         let (smallest, then) = extents.iter().enumerate().min_by_key(|(_, it)| it.slots)?;
         let gain = now.slots - then.slots;
         let gained = gained_members(
@@ -152,7 +159,7 @@ impl Past {
         let is_namespace = name(holding.objects[0]).is_some_and(|name| name != "Object");
         let facts = SeriesFacts {
             sizes: extents.iter().map(|extent| extent.slots).collect(),
-            kept: self.kept(holding, family, members),
+            kept: self.kept(holding, family, members, unchanged),
             is_new: self.extents(family).all(|then| then.objects == 0),
             gained: weight,
             births: Births::count(
@@ -164,7 +171,13 @@ impl Past {
         Some((facts, gained))
     }
 
-    fn kept(&self, holding: &Holding, family: &Family<'_>, members: &[Member]) -> Vec<Option<f64>> {
+    fn kept(
+        &self,
+        holding: &Holding,
+        family: &Family<'_>,
+        members: &[Member],
+        unchanged: &FxHashSet<ObjectId>,
+    ) -> Vec<Option<f64>> {
         if holding.structure == Structure::Text {
             // Another String in the same place is a new value, and not the old one grown.
             let is_same =
@@ -175,20 +188,21 @@ impl Past {
                 .map(|then| Some(f64::from(u8::from(is_same(then)))))
                 .collect();
         }
-        let samples = self
-            .dumps
-            .iter()
-            .map(|then| then.members.get(&family.identity).filter(|it| !it.is_empty()));
+        let sample = |then: &Then| {
+            let pairs = then.members.get(&family.identity).into_iter().flatten();
+            let pairs =
+                pairs.filter(|[holder, _]| holder.is_none_or(|it| !unchanged.contains(&it)));
+            Vec::from_iter(pairs.map(|&[_, member]| member))
+        };
+        let samples = Vec::from_iter(self.dumps.iter().map(sample));
         let mut missing: FxHashSet<ObjectId> =
-            samples.clone().flatten().flatten().flatten().copied().collect();
+            samples.iter().flatten().flatten().copied().collect();
         members.iter().for_each(|member| _ = missing.remove(&member.object));
         let share = |sample: &Vec<Option<ObjectId>>| {
-            ratio(
-                sample.iter().flatten().filter(|it| !missing.contains(it)).count() as u64,
-                sample.len() as u64,
-            )
+            let kept = sample.iter().flatten().filter(|it| !missing.contains(it)).count();
+            (!sample.is_empty()).then(|| ratio(kept as u64, sample.len() as u64))
         };
-        samples.map(|sample| sample.map(share)).collect()
+        samples.iter().map(share).collect()
     }
 }
 
@@ -197,6 +211,7 @@ impl Then {
         let mut then = Self {
             families: sizes.families.clone(),
             holders: FxHashMap::default(),
+            gains: FxHashMap::default(),
             members: FxHashMap::default(),
         };
         for &(sighting, family_then, extent) in &sizes.holders {
@@ -207,16 +222,22 @@ impl Then {
             else {
                 continue;
             };
-            then.holders.insert(object, extent);
-            let family = &families.all[id];
-            if family.identity != family_then && !family.is_chain() {
+            let (family, now) = (&families.all[id], slots(graph, object));
+            if family.identity != family_then {
+                // Classes are known by name, and small collections come and go at one address.
+                if family.is_chain() || family.parent.is_none() || extent.slots < FEW_HOLDERS {
+                    continue;
+                }
                 then.families.entry(family_then).and_modify(|it| *it = it.less(extent));
                 *then.families.entry(family.identity).or_default() += extent;
             }
+            then.holders.insert(object, extent.slots);
+            *then.gains.entry(family.identity).or_default() += now.saturating_sub(extent.slots);
         }
         for (&family, sample) in &sizes.members {
-            let alive =
-                sample.iter().map(|it| it.find(&graph.heap).filter(|&it| graph.is_live(it)));
+            let alive = sample
+                .iter()
+                .map(|pair| pair.map(|it| it.find(&graph.heap).filter(|&it| graph.is_live(it))));
             then.members.insert(family, alive.collect());
         }
         then
@@ -224,10 +245,10 @@ impl Then {
 
     /// About how many of the members of that time have gone since.
     fn replaced(&self) -> u64 {
-        let gone = |(family, sample): (&u64, &Vec<Option<ObjectId>>)| {
+        let gone = |(family, sample): (&u64, &Vec<[Option<ObjectId>; 2]>)| {
             let extent = self.families.get(family).copied().unwrap_or_default();
-            let gone = sample.iter().filter(|it| it.is_none()).count() as u64;
-            (ratio(extent.slots, extent.objects) * ratio(gone, sample.len() as u64)) as u64
+            let gone = sample.iter().filter(|[_, member]| member.is_none()).count() as u64;
+            (extent.slots as f64 * ratio(gone, sample.len() as u64)) as u64
         };
         self.members.iter().map(gone).sum()
     }
@@ -261,9 +282,14 @@ fn gained_members(
     }
     let count = |members: usize| (share * members as f64).round() as usize;
     if matches!(holding.structure, Structure::Table | Structure::Root) {
-        let mut members = Vec::from_iter(objects);
-        members.sort_by_key(|&member| scene.retention.retained(member).bytes);
-        return members[(all.len() - count(all.len())) / 2..][..count(all.len())].to_vec();
+        // A class refers to many others, which are no part of what it gained.
+        let mut own = Vec::from_iter(objects.filter(|&it| {
+            scene.graph.constant_name(it).is_none()
+                || scene.retention.dominator(it) == Some(holding.objects[0])
+        }));
+        own.sort_by_key(|&member| scene.retention.retained(member).bytes);
+        let count = count(all.len()).min(own.len());
+        return own[(own.len() - count) / 2..][..count].to_vec();
     }
     let last_ones = all
         .chunk_by(|a, b| a.holder == b.holder)

@@ -18,9 +18,16 @@ const SMALLEST_TELLING_HASH: u64 = 32;
 const EXACT_FIT_BYTES: u64 = 64;
 
 pub fn of(scene: &Scene<'_>, holding: &Holding, longest: ObjectId) -> Marks {
+    let most = slots(scene.graph, longest);
+    let tied = || holding.holders().iter().copied().filter(|&it| slots(scene.graph, it) == most);
     Marks {
-        is_shifted: holding.structure == Structure::Array && scene.heap.kind(longest).shared,
-        rows: (holding.structure == Structure::Hash).then(|| table_rows(scene, longest)).flatten(),
+        ties: tied().count() as u64,
+        is_shifted: holding.structure == Structure::Array
+            && tied().any(|it| scene.heap.kind(it).shared),
+        rows: tied()
+            .filter(|_| holding.structure == Structure::Hash)
+            .filter_map(|it| table_rows(scene, it))
+            .max(),
     }
 }
 

@@ -80,7 +80,7 @@ fn holder(scene: &Scene<'_>, mut holding: Holding, past: &Past) -> (HolderFacts,
     let (members, longest) = (holding.members(scene), holding.longest(scene));
     let at_one_length = marks::at_one_length(scene, &holding, longest);
     let cohorts = Cohort::split(scene, &holding, &members, &at_one_length);
-    let (series, gained) = past.follow(scene, &holding, &members, unchanged).unzip();
+    let (series, gained) = past.follow(scene, &holding, &members, &unchanged).unzip();
     let main = past.most_grown(scene, &holding).unwrap_or(longest);
     let facts = HolderFacts {
         structure: holding.structure,

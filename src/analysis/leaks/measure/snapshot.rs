@@ -2,7 +2,7 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::families::{Extent, Families, Family, slots};
+use super::families::{Extent, Families, Family};
 use super::holding::{MIN_MEMBERS, contents};
 use crate::analysis::leaks::facts::DumpFacts;
 use crate::dump::{Address, RecordType};
@@ -13,8 +13,8 @@ use crate::select::naming::Namer;
 
 /// The objects of a family up to this size are also followed one by one, as are all with this many slots.
 pub const FEW_HOLDERS: u64 = 64;
-/// Members of each family's longest collection that are looked for again in the newest dump.
-const SAMPLED_MEMBERS: usize = 16;
+/// About this many members of each family are looked for again in the newest dump.
+const SAMPLED_MEMBERS: u64 = 32;
 
 pub struct Snapshot {
     pub identity: Identity,
@@ -32,7 +32,8 @@ pub struct Sizes {
     pub families: FxHashMap<u64, Extent>,
     /// The bigger holders one by one, each with its family.
     pub holders: Vec<(Sighting, u64, Extent)>,
-    pub members: FxHashMap<u64, Vec<Sighting>>,
+    /// For each family, a sample of its members, each after its holder.
+    pub members: FxHashMap<u64, Vec<[Sighting; 2]>>,
 }
 
 /// Enough to know an object again in a later dump, unless it has moved.
@@ -112,19 +113,32 @@ impl Sizes {
     fn of(graph: &Graph, families: &Families<'_>) -> Self {
         let (heap, mut sizes) =
             (&graph.heap, Self { families: extents(families), ..Self::default() });
+        // For each family, how many references to pass before the next that is sampled.
+        let mut skips = vec![0; families.all.len()];
         for object in graph.live_objects() {
-            let family = families.of_object(object).map(|id| &families.all[id]);
-            let Some(family) = family.filter(|it| it.longest >= MIN_MEMBERS && !it.is_chain())
-            else {
+            let Some(id) = families.of_object(object) else { continue };
+            let family = &families.all[id];
+            if family.longest < MIN_MEMBERS || family.is_chain() {
                 continue;
-            };
-            let extent =
-                Extent { objects: 1, slots: slots(graph, object), bytes: heap.bytes(object) };
+            }
+            let extent = Extent::of(graph, object);
             if is_followed(graph, family, object, extent.slots) {
                 sizes.holders.push((Sighting::of(heap, object), family.identity, extent));
             }
-            if extent.slots == family.longest && heap.record_type(object) != RecordType::String {
-                sizes.members.entry(family.identity).or_insert_with(|| sample(graph, object));
+            if heap.record_type(object) != RecordType::String {
+                // Odd, so that it takes both keys and values.
+                let step = (family.extent.slots / SAMPLED_MEMBERS) as usize | 1;
+                let (members, skip) = (contents(graph, object), skips[id]);
+                skips[id] = (skip + step - members.len() % step) % step;
+                for member in members
+                    .skip(skip)
+                    .step_by(step)
+                    .flatten()
+                    .filter(|&it| graph.role(it) != Role::Cache)
+                {
+                    let pair = [object, member].map(|it| Sighting::of(heap, it));
+                    sizes.members.entry(family.identity).or_default().push(pair);
+                }
             }
         }
         sizes
@@ -137,12 +151,4 @@ fn is_followed(graph: &Graph, family: &Family<'_>, object: ObjectId, slots: u64)
         RecordType::String => slots >= 100 * FEW_HOLDERS,
         _ => slots >= FEW_HOLDERS || family.extent.objects <= FEW_HOLDERS,
     }
-}
-
-fn sample(graph: &Graph, holder: ObjectId) -> Vec<Sighting> {
-    let members = contents(graph, holder);
-    // Odd, so that it takes both keys and values.
-    let step = (members.len() / SAMPLED_MEMBERS) | 1;
-    let sample = members.step_by(step).flatten().filter(|&it| graph.role(it) != Role::Cache);
-    sample.map(|member| Sighting::of(&graph.heap, member)).collect()
 }

@@ -30,7 +30,10 @@ impl Timeline {
     /// `None` if no live object is traced.
     pub fn of(namer: &Namer<'_>) -> Option<Self> {
         let (heap, graph) = (namer.heap, namer.graph);
-        let mut lives: PerId<_, (u32, u32)> = heap.catalog.origins.map(|_| (u32::MAX, 0));
+        let mut last_births: PerId<_, u32> = heap.catalog.origins.map(|_| 0);
+        // The oldest piece of code that each origin made: data may be younger than its file's first run.
+        let mut first_runs: PerId<_, u32> = heap.catalog.origins.map(|_| u32::MAX);
+        let mut first_compiled = u32::MAX;
         let mut survivors: FxHashMap<Option<u32>, Tally> = FxHashMap::default();
         let mut first_calls: FxHashMap<usize, u32> = FxHashMap::default();
         for object in
@@ -39,8 +42,15 @@ impl Timeline {
             let generation = heap.generation(object);
             *survivors.entry(generation).or_default() += Tally::one(heap.bytes(object));
             let Some(generation) = generation else { continue };
-            let (first, last) = &mut lives[heap.origin_id(object)];
-            (*first, *last) = (generation.min(*first), generation.max(*last));
+            let origin = heap.origin_id(object);
+            last_births[origin] = generation.max(last_births[origin]);
+            if !matches!(graph.role(object), Role::Code | Role::Cache | Role::Module) {
+                continue;
+            }
+            first_runs[origin] = generation.min(first_runs[origin]);
+            if &*heap.kind(object).subtype == "iseq" {
+                first_compiled = first_compiled.min(generation);
+            }
             if let Some(site) = call_site(graph, namer, object) {
                 let oldest = first_calls.entry(site).or_insert(generation);
                 *oldest = generation.min(*oldest);
@@ -55,7 +65,7 @@ impl Timeline {
             .unwrap_or(newest.saturating_sub(1).max(first));
 
         let mut file_births = BTreeMap::new();
-        for (origin, &(born, _)) in heap.catalog.origins.values().zip(lives.values()) {
+        for (origin, &born) in heap.catalog.origins.values().zip(first_runs.values()) {
             if let Some(file) = origin.file.filter(|_| born <= end) {
                 let oldest = file_births.entry(file).or_insert(born);
                 *oldest = born.min(*oldest);
@@ -63,8 +73,9 @@ impl Timeline {
         }
         let new_files = Births::count(file_births.into_values());
         let finished_by = first + (FINISHED_BY * f64::from(end - first)) as u32;
-        let finished =
-            graph.live_objects().filter(|&object| lives[heap.origin_id(object)].1 <= finished_by);
+        let finished = graph
+            .live_objects()
+            .filter(|&object| last_births[heap.origin_id(object)] <= finished_by);
         let one_off = Births::count(finished.filter_map(|object| heap.generation(object)));
         let boot_end = knee(&new_files, first, end);
         let history = History {
@@ -74,6 +85,7 @@ impl Timeline {
             survivors: Births(
                 survivors.iter().filter_map(|(&born, it)| Some((born?, it.objects))).collect(),
             ),
+            saw_boot: first_compiled <= boot_end,
             new_files,
             undated_late: undated_late(graph, boot_end),
         };
@@ -87,8 +99,8 @@ impl Timeline {
     }
 }
 
-/// Objects without a generation that must have been born after boot, while tracing was off: those
-/// that belong to something born then, or stand in a collection right after such a thing.
+/// Objects without a generation that should have one: those that belong to something traced, or
+/// stand in a collection after something born since boot.
 fn undated_late(graph: &Graph, boot_end: u32) -> u64 {
     let heap = &graph.heap;
     let is_late = |object: ObjectId| heap.generation(object) > Some(boot_end);
@@ -100,10 +112,10 @@ fn undated_late(graph: &Graph, boot_end: u32) -> u64 {
     let in_holder = |holder: ObjectId| {
         let own = heap.references(holder).filter(|&it| graph.parent(it) == Some(holder));
         match graph.role(holder) {
-            Role::Collection if !is_late(holder) => {
+            Role::Collection if heap.generation(holder).is_none() => {
                 own.skip_while(|&it| !is_late(it)).filter(|&it| is_undated_data(it)).count()
             }
-            Role::Collection | Role::Instance if is_late(holder) => {
+            Role::Collection | Role::Instance if heap.generation(holder).is_some() => {
                 own.filter(|&it| is_undated_data(it) && !heap.kind(it).frozen).count()
             }
             _ => 0,

@@ -27,22 +27,30 @@ pub fn judge(
     if holder.at_one_length > 0 && 2 * holder.at_one_length >= holder.collections {
         return Some(Finding::Bounded(Bound::Capped));
     }
-    let ages = Ages::new(history, clock, holder, cohort)?;
-    let checked = check.as_ref().and_then(|check| Ages::new(history, check, holder, cohort));
-    Some(match (ages.judge(), checked.map(|it| it.judge())) {
+    let finding = Ages::new(history, [clock, clock], holder, cohort)?.judge();
+    let checked =
+        check.as_ref().and_then(|check| Ages::new(history, [clock, check], holder, cohort));
+    Some(match (finding, checked.map(|it| it.judge())) {
         (Finding::Grows(_), _) if holder.at_one_length > 0 => Finding::CannotTell(Gap::SomeCapped),
+        (Finding::Bounded(Bound::NotGrowing), _) if worked_after(history, cohort) => finding,
         (Finding::Bounded(_), Some(Finding::Grows(_))) => Finding::CannotTell(Gap::ClocksDisagree),
-        (Finding::Bounded(bound), Some(Finding::CannotTell(gap)))
-            if bound != Bound::NotGrowing || ages.began_soon_after(history.setup_end) =>
-        {
-            Finding::CannotTell(gap)
-        }
-        (finding, _) => finding,
+        (Finding::Bounded(_), Some(doubtful @ Finding::CannotTell(_))) => doubtful,
+        _ => finding,
     })
+}
+
+/// Whether the process went on to leave other objects behind, and not just by loading code.
+fn worked_after(history: &History, cohort: &CohortFacts) -> bool {
+    let later =
+        history.survivors.between(cohort.births.last().unwrap_or(0).saturating_add(2), history.end);
+    let quiet = later.iter().filter(|it| history.new_files.within(it.0, it.0) == 0);
+    quiet.map(|&(_, objects)| objects).sum::<u64>() >= LEAST_CHANGE
 }
 
 struct Ages<'a> {
     history: &'a History,
+    /// For the time before the oldest member, and for the time since.
+    before: &'a Clock,
     clock: &'a Clock,
     holder: &'a HolderFacts,
     cohort: &'a CohortFacts,
@@ -64,7 +72,7 @@ struct Wave {
 impl<'a> Ages<'a> {
     fn new(
         history: &'a History,
-        clock: &'a Clock,
+        [before, clock]: [&'a Clock; 2],
         holder: &'a HolderFacts,
         cohort: &'a CohortFacts,
     ) -> Option<Self> {
@@ -72,7 +80,7 @@ impl<'a> Ages<'a> {
         let first = births.first()?.0;
         let (span, fifths) =
             (clock.now() - clock.start_of(first), clock.spread(&cohort.births, first, 5));
-        Some(Self { history, clock, holder, cohort, births, first, span, fifths })
+        Some(Self { history, before, clock, holder, cohort, births, first, span, fifths })
     }
 
     fn judge(&self) -> Finding {
@@ -80,8 +88,9 @@ impl<'a> Ages<'a> {
             return Finding::Bounded(bound);
         }
         if self.generations() < f64::from(MIN_GENERATIONS) {
-            let is_recent =
-                self.share_of_life() < RECENT || self.births.len() < 2 && self.generations() > 2.0;
+            let is_brief = self.share_of_life() < RECENT
+                && !(self.began_with_its_line() && self.births.len() > 2);
+            let is_recent = is_brief || (self.births.len() < 2 && self.generations() > 2.0);
             return if is_recent {
                 Finding::Bounded(Bound::Recent)
             } else {
@@ -107,7 +116,12 @@ impl<'a> Ages<'a> {
     }
 
     fn share_of_life(&self) -> f64 {
-        self.span / (self.clock.now() - self.clock.end_of(self.history.boot_end))
+        self.span / (self.span + self.wait_since(self.history.boot_end.saturating_add(1)))
+    }
+
+    /// The time from the start of `generation` until the oldest member's.
+    fn wait_since(&self, generation: u32) -> f64 {
+        self.before.start_of(self.first) - self.before.start_of(generation)
     }
 
     fn total(&self) -> f64 {
@@ -249,15 +263,23 @@ impl<'a> Ages<'a> {
         let ran_before = cohort.from_boot > 0
             || cohort.first_call.is_some_and(|call| !self.began_soon_after(call));
         let could_have_begun = holder_born.clamp(history.setup_end.min(self.first), self.first);
-        let idle = self.clock.start_of(self.first) - self.clock.start_of(could_have_begun);
+        let idle = self.wait_since(could_have_begun);
         let is_holders_age =
             holder_born <= self.first.saturating_add(1) && self.began_soon_after(holder_born);
+        let is_most_of_life = history.saw_boot && !ran_before && self.share_of_life() >= 0.5;
         let window = match self.share_of_life() < RECENT {
             true if eviction.is_some() => Finding::Bounded(Bound::Churning),
             true => Finding::Bounded(Bound::Recent),
             false => Finding::CannotTell(Gap::Window { oldest: self.first }),
         };
-        if self.began_soon_after(history.boot_end) {
+        if let Some(eviction) =
+            eviction.filter(|_| self.holder.marks.ties > 2 && self.share_of_life() >= RECENT)
+        {
+            // Several collections of one length that lose members may each be at a limit.
+            Err(Finding::CannotTell(Gap::Evicts(eviction)))
+        } else if self.began_soon_after(history.boot_end)
+            && (history.saw_boot || holder_born <= history.boot_end)
+        {
             Ok(Start::AfterBoot)
         } else if eviction.is_some() && !self.began_soon_after(history.setup_end) {
             // A backlog is taken from the front, and never overwritten.
@@ -268,13 +290,13 @@ impl<'a> Ages<'a> {
             })
         } else if let Some(eviction) = eviction.filter(|_| ran_before) {
             Err(Finding::CannotTell(Gap::Evicts(eviction)))
-        } else if self.began_soon_after(history.setup_end) && !ran_before {
+        } else if self.began_soon_after(history.setup_end) && !ran_before && history.saw_boot {
             Ok(Start::AfterSetup)
-        } else if cohort.first_call.is_some_and(|call| call.abs_diff(self.first) <= 1) {
+        } else if self.began_with_its_line() {
             Ok(Start::FirstCall)
-        } else if !ran_before && self.cannot_have_lost(idle * self.total() / self.span) {
+        } else if is_most_of_life && self.cannot_have_lost(idle * self.total() / self.span) {
             Ok(Start::TableIsWhole)
-        } else if is_holders_age && !ran_before && self.share_of_life() >= 0.5 {
+        } else if is_most_of_life && is_holders_age {
             Ok(Start::WithHolder)
         } else if is_holders_age && ran_before {
             Err(Finding::Bounded(Bound::Recent))
@@ -283,11 +305,15 @@ impl<'a> Ages<'a> {
         }
     }
 
+    fn began_with_its_line(&self) -> bool {
+        self.cohort.first_call.is_some_and(|call| call.abs_diff(self.first) <= 1)
+    }
+
     /// Whether the oldest member came about as soon after `generation` as members usually come.
     fn began_soon_after(&self, generation: u32) -> bool {
         let usual_gap = self.span / self.births.len() as f64;
         let patience = (3.0 * usual_gap).max(0.1 * self.span).min(self.span);
-        self.clock.start_of(self.first) - self.clock.start_of(generation) <= patience
+        self.wait_since(generation) <= patience
     }
 
     fn eviction(&self) -> Option<Eviction> {
@@ -302,7 +328,8 @@ impl<'a> Ages<'a> {
     }
 
     /// A Hash uses up its rows in order, and a full table is rebuilt for twice its entries. So one
-    /// that is only added to is always over half full, and has lost fewer entries than it has spare rows.
+    /// that is only added to is always over half full, and since it was last rebuilt has lost fewer
+    /// entries than it has spare rows.
     fn cannot_have_lost(&self, entries: f64) -> bool {
         self.holder.collections == 1
             && self.holder.marks.rows.is_some_and(|(_, spare)| entries > spare as f64)

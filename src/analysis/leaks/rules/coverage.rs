@@ -32,7 +32,7 @@ pub fn doubt(facts: &Facts) -> Option<Doubt> {
 fn of_series(facts: &Facts) -> Option<Doubt> {
     let [.., before, last] = &facts.dumps[..] else { return None };
     let first = facts.dumps[0].live_objects;
-    let has_no_order = last.generation.is_none() && last.work.is_none();
+    let has_no_order = last.generation.is_none() && last.work.is_none() && !facts.lost_tracing;
     let only_shrinks = facts.dumps.is_sorted_by_key(|it| Reverse(it.live_objects))
         && last.live_objects < first - first / 100;
     if has_no_order && only_shrinks {

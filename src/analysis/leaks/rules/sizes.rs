@@ -33,6 +33,8 @@ struct Course {
     /// Whether dumps that were of one moment have been merged.
     had_pause: bool,
     is_taken_from_front: bool,
+    /// Compaction moves members, so that they may only seem to have gone.
+    may_have_moved: bool,
 }
 
 impl Course {
@@ -43,18 +45,13 @@ impl Course {
         moments: &Moments,
     ) -> Option<Self> {
         let point = |&(dump, moment): &(usize, f64)| {
-            // Compaction moves members, so that they only seem to have gone.
-            let kept = series
-                .kept
-                .get(dump)
-                .copied()
-                .flatten()
-                .filter(|_| !facts.lost_tracing || series.gain() == 0);
-            Point { moment, size: series.sizes[dump] as f64, kept: kept.unwrap_or(1.0) }
+            let kept = series.kept.get(dump).copied().flatten().unwrap_or(1.0);
+            Point { moment, size: series.sizes[dump] as f64, kept }
         };
         (moments.len() > 1).then(|| Self {
             points: moments.iter().map(point).collect(),
             is_new: series.is_new,
+            may_have_moved: facts.lost_tracing,
             had_pause: moments.len() < series.sizes.len(),
             is_taken_from_front: holder.marks.is_shifted
                 || holder.marks.rows.is_some_and(|(rows, spare)| 2 * spare >= rows),
@@ -141,11 +138,19 @@ impl Course {
         let (gain, is_rising) =
             (last.size - first.size, points.is_sorted_by(|a, b| a.size < b.size));
         let even_pace = pace(points).filter(|pace| {
-            is_rising && (EVEN..=1.0 / EVEN).contains(pace) && gain >= ENOUGH_ENTRIES
+            is_rising
+                && (EVEN..=1.0 / EVEN).contains(pace)
+                && (gain >= ENOUGH_ENTRIES || self.may_have_moved)
         });
         let some_stay = points[..points.len() - 1].iter().all(|it| it.kept > 0.0);
         let is_slight = gain < SLIGHT * last.size;
         match even_pace {
+            Some(pace) if !is_slight && self.may_have_moved => {
+                Finding::Grows(Growth::Steady { pace })
+            }
+            None if is_rising && self.may_have_moved && gain >= ENOUGH_ENTRIES => {
+                Finding::CannotTell(Gap::Replaced)
+            }
             Some(pace) if !is_slight && (self.is_taken_from_front || some_stay) => {
                 Finding::Grows(Growth::Backlog { pace })
             }

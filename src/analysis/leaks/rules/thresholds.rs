@@ -37,7 +37,7 @@ pub const SLIGHT: f64 = 0.25;
 pub const ENDED: f64 = 0.4;
 /// A rise of which one interval has this much is one step, and no trend.
 pub const ONE_STEP: f64 = 0.85;
-/// With less of a sample of 16 members still there, members leave: it allows for one that moved.
+/// With less of a sample of 32 members still there, members leave. It allows for a few in flight.
 pub const MOSTLY_KEPT: f64 = 0.9;
 /// Two dumps show a leak only if the holder grew by this share of its last size, as it does when
 /// they are a third of the process's life apart. A cache that is nearly full does not.

@@ -75,7 +75,10 @@ pub fn from_cases(scene: &Scene<'_>, cases: &[&Case<'_>]) -> Vec<Suspect> {
     described.sort_by_cached_key(|(suspect, case)| {
         let is_app =
             |site: Option<&Site>| site.is_some_and(|site| site.file.package == Package::App);
-        let is_visible = !is_internal(scene, case) && case.holding.structure != Structure::Root;
+        // A singleton class also holds the methods that were called on its object.
+        let is_singleton = scene.graph.singleton_of(case.holders[0]).is_some();
+        let is_visible =
+            !is_internal(scene, case) && case.holding.structure != Structure::Root && !is_singleton;
         let sites = (
             is_app(suspect.sites.first().map(|it| &it.site)),
             is_app(suspect.holder.object.site.as_ref()),

@@ -64,6 +64,10 @@ fn surroundings<'a>(scene: &'a Scene<'_>, member: ObjectId) -> impl Iterator<Ite
         (Some(a), Some(b)) => a.abs_diff(b) <= 1,
         _ => scene.timeline.is_none(),
     };
-    let parts = heap.references(member).take(MOST_PARTS).filter(is_own).chain([member]);
-    parts.flat_map(|part| scene.graph.path_upwards(part).take(3))
+    let parts = heap.references(member).take(MOST_PARTS).filter(is_own);
+    // A member with a payload of its own is a leak of its own, whatever else holds one of its parts.
+    let steps = if scene.retention.retained(member).objects > 1 { 1 } else { 3 };
+    parts
+        .flat_map(move |part| scene.graph.path_upwards(part).take(steps))
+        .chain(scene.graph.path_upwards(member).take(3))
 }
