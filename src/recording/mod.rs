@@ -24,6 +24,8 @@ const LOG: &str = "gc.jsonl";
 /// Fewer allocations than this are no work. A sleeping process makes none, and an idle Sidekiq this
 /// many in a few seconds.
 pub const LEAST_WORK: u64 = 1_000;
+/// A few allocations can be large ones. Taking a dump moves RSS by less than this.
+const LEAST_GROWTH_BYTES: u64 = 2_000_000;
 const DUMP_ENDING: &str = ".json.zst";
 
 /// The field names are the keys of `process.json`.
@@ -39,7 +41,7 @@ pub struct Description {
     pub run_ms: u64,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct RecordedProcess {
     pub path: PathBuf,
     pub description: Description,
@@ -183,16 +185,24 @@ impl RecordedProcess {
         self.dumps.last().ok_or_else(|| Error::input(&self.path.to_string_lossy(), problem))
     }
 
+    /// The log's line for `dump`.
+    pub fn sample_at(&self, dump: &Path) -> Option<&Sample> {
+        self.samples.iter().find(|it| it.dump.is_some() && it.dump == dump_number(dump))
+    }
+
     /// The dumps to compare: all but those at the end before which the process did next to nothing.
     pub fn series(&self) -> &[PathBuf] {
-        let work = |dump: &PathBuf| {
-            self.samples.iter().find(|it| it.dump.is_some() && it.dump == dump_number(dump))?.work
-        };
-        let in_all = self.dumps.last().and_then(work);
+        let last = self.dumps.last().and_then(|dump| self.sample_at(dump));
         let is_last_word = |dump: &PathBuf| {
-            work(dump).zip(in_all).is_some_and(|(then, all)| all < then.saturating_add(LEAST_WORK))
+            self.sample_at(dump).zip(last).is_some_and(|(then, last)| was_idle(then, last))
         };
         &self.dumps
             [..self.dumps.iter().position(is_last_word).map_or(self.dumps.len(), |at| at + 1)]
     }
+}
+
+fn was_idle(from: &Sample, to: &Sample) -> bool {
+    let gain = |value: fn(&Sample) -> Option<u64>| Some(value(to)?.saturating_sub(value(from)?));
+    gain(|it| it.work).is_some_and(|work| work < LEAST_WORK)
+        && gain(|it| it.rss_bytes).is_none_or(|bytes| bytes < LEAST_GROWTH_BYTES)
 }

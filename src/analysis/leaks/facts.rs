@@ -51,7 +51,7 @@ pub struct History {
     /// The source files that first ran in each generation.
     pub new_files: Births,
     /// Objects without a generation that were born after tracing began.
-    pub undated_late: u64,
+    pub undated_late: Weight,
 }
 
 /// From a recording's log of the collector's counters.
@@ -169,6 +169,8 @@ pub struct SeriesFacts {
     pub kept: Vec<Option<f64>>,
     /// Whether only the last dump has the holder.
     pub is_new: bool,
+    /// Whether most of the growth was in collections that the earlier dumps have too.
+    pub is_same: bool,
     /// What was added since it was smallest, and when that was born.
     pub gained: Weight,
     pub births: Births,

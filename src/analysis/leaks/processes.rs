@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Doubt, Leaks, Options, ProcessVerdict, Series};
+use super::{Doubt, Leaks, Options, ProcessVerdict, Series, Verdict};
 use crate::graph::Graph;
 use crate::input::Reading;
 use crate::recording::{self, RecordedProcess};
@@ -83,16 +83,21 @@ impl Verdicts {
         }
         let (first, main) = Judged::of(subjects.remove(0), options, &mut load)?;
         processes.insert(0, first);
-        let described = processes.iter().filter_map(|it| it.subject.process.as_ref());
-        let parents: Vec<u32> = described.map(|it| it.description.parent).collect();
-        if processes.iter().any(|it| !it.only_supervises(&parents)) {
-            processes.retain(|it| !it.only_supervises(&parents));
-        }
-        processes.sort_by_key(|it| std::cmp::Reverse(it.leaks.verdict));
+        put_worst_first(&mut processes);
         let summary: Vec<ProcessVerdict> = processes.iter().filter_map(Judged::in_short).collect();
         processes.iter_mut().for_each(|it| it.leaks.processes.clone_from(&summary));
         Ok(Self { processes, main })
     }
+}
+
+/// The fifth law. Also leaves out masters that only supervise, unless there is nothing else.
+pub(super) fn put_worst_first(processes: &mut Vec<Judged>) {
+    let described = processes.iter().filter_map(|it| it.subject.process.as_ref());
+    let parents: Vec<u32> = described.map(|it| it.description.parent).collect();
+    if processes.iter().any(|it| !it.only_supervises(&parents)) {
+        processes.retain(|it| !it.only_supervises(&parents));
+    }
+    processes.sort_by_key(|it| std::cmp::Reverse(it.leaks.verdict));
 }
 
 impl Judged {
@@ -140,6 +145,9 @@ impl Judged {
             self.leaks.doubt,
             Some(Doubt::NoWork | Doubt::FewGenerations(_) | Doubt::StillLoading | Doubt::Untraced)
         );
-        is_parent && did_little && self.leaks.suspects().is_empty()
+        is_parent
+            && did_little
+            && self.leaks.verdict != Verdict::Leak
+            && self.leaks.undecided.is_empty()
     }
 }

@@ -41,11 +41,13 @@ impl Series {
         let identity = Identity::of(&graph.heap);
         let lost_tracing = lose_tracing(&earlier, &identity);
         earlier.retain(|dump| {
-let own = &dump.snapshot.identity;
-let is_same = own.is_same_process(&identity) || (lost_tracing && own.has_same_start(&identity));
+            let own = &dump.snapshot.identity;
+            let is_same =
+                own.is_same_process(&identity) || (lost_tracing && own.has_same_start(&identity));
             if !is_same {
                 series.notes.push(format!(
-                    "{} is not of the same process as {}, so it was left out; `heapscope diff` compares different processes",
+                    "{} is not of the same process as {}, so it was left out; \
+                     `heapscope diff` compares different processes",
                     dump.path, graph.heap.reading.path
                 ));
             }
@@ -124,8 +126,14 @@ fn lose_tracing(earlier: &[Earlier], newest: &Identity) -> bool {
     let all =
         earlier.iter().map(|dump| &dump.snapshot.identity).filter(|it| it.has_same_start(newest));
     let all = Vec::from_iter(all.chain([newest]));
-    let stand_still = matches!(all[..], [first, .., before, last]
-if first.generation() < last.generation() && before.generation() == last.generation() && !before.is_same_process(last));
+    let stand_still = match all[..] {
+        [first, .., before, last] => {
+            first.generation() < last.generation()
+                && before.generation() == last.generation()
+                && !before.is_same_process(last)
+        }
+        _ => false,
+    };
     stand_still || all.windows(2).any(|pair| pair[0].loses_tracing_in(pair[1]))
 }
 

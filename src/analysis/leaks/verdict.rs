@@ -151,7 +151,8 @@ impl Court<'_> {
             .filter_map(|&(above, _)| Some((above, before[above].finding?)))
             .max_by_key(|(_, it)| it.outlook());
         // Holders that are themselves replaced take their growth with them.
-        let is_replaced = matches!(cover, Some((_, Finding::Bounded(Bound::Churning))));
+        let is_replaced = matches!(cover, Some((_, Finding::Bounded(Bound::Churning))))
+            && !holder.series.as_ref().is_some_and(|series| series.is_same);
         let by_ages = self
             .by_ages(holder)
             .filter(|(it, _)| !is_replaced || it.outlook() != Outlook::Undecided);

@@ -83,7 +83,7 @@ module HeapscopeAgent
     def write(dump_path, names_path)
       counters = nil
       started = Process.clock_gettime(Process::CLOCK_MONOTONIC, :millisecond)
-      @sampler.off_the_clock do
+      @sampler.off_the_clock(Float::INFINITY) do
         Dump.write(dump_path) { counters = @sampler.after_forced_gc }
         Dump.surviving_the_size_limit { Names.write(names_path, counters[:compact_count], counters[:work]) }
       end

@@ -12,6 +12,8 @@ module HeapscopeAgent
     # So these collections take at most 2% of the time.
     FULL_GC_SPACING = 50
     IDLE_OBJECTS = 500
+    # More than taking and posting a sample allocates.
+    OWN_OBJECTS = 400
 
     def initialize
       @born = @sampled = @collected = now
@@ -38,12 +40,12 @@ module HeapscopeAgent
       counters
     end
 
-    # What is allocated in the block is not the application's work.
-    def off_the_clock
+    # What is allocated in the block is not the application's work, up to `most`: its threads run too.
+    def off_the_clock(most = OWN_OBJECTS)
       before = GC.stat(:total_allocated_objects)
       yield
     ensure
-      @own_objects += GC.stat(:total_allocated_objects) - before
+      @own_objects += [GC.stat(:total_allocated_objects) - before, most].min
     end
 
     private

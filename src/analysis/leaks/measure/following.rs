@@ -161,6 +161,11 @@ impl Past {
             sizes: extents.iter().map(|extent| extent.slots).collect(),
             kept: self.kept(holding, family, members, unchanged),
             is_new: self.extents(family).all(|then| then.objects == 0),
+            is_same: self
+                .dumps
+                .get(smallest)
+                .and_then(|it| it.gains.get(&family.identity))
+                .is_some_and(|&by_the_same| 2 * by_the_same > gain),
             gained: weight,
             births: Births::count(
                 gained.iter().filter_map(|&it| scene.timeline.and(scene.heap.generation(it))),

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
-use crate::analysis::leaks::facts::{Births, History};
+use crate::analysis::leaks::facts::{Births, History, Weight};
 use crate::dump::RecordType;
 use crate::graph::{Graph, Role};
 use crate::heap::{ObjectId, PerId, Tally};
@@ -101,7 +101,7 @@ impl Timeline {
 
 /// Objects without a generation that should have one: those that belong to something traced, or
 /// stand in a collection after something born since boot.
-fn undated_late(graph: &Graph, boot_end: u32) -> u64 {
+fn undated_late(graph: &Graph, boot_end: u32) -> Weight {
     let heap = &graph.heap;
     let is_late = |object: ObjectId| heap.generation(object) > Some(boot_end);
     let is_undated_data = |object: ObjectId| {
@@ -109,19 +109,24 @@ fn undated_late(graph: &Graph, boot_end: u32) -> u64 {
             && matches!(graph.role(object), Role::Instance | Role::Collection | Role::Closure)
             && heap.record_type(object) != RecordType::Symbol
     };
+    let tally = |object: ObjectId| Tally::one(heap.bytes(object));
     let in_holder = |holder: ObjectId| {
         let own = heap.references(holder).filter(|&it| graph.parent(it) == Some(holder));
         match graph.role(holder) {
-            Role::Collection if heap.generation(holder).is_none() => {
-                own.skip_while(|&it| !is_late(it)).filter(|&it| is_undated_data(it)).count()
-            }
+            Role::Collection if heap.generation(holder).is_none() => own
+                .skip_while(|&it| !is_late(it))
+                .filter(|&it| is_undated_data(it))
+                .map(tally)
+                .sum(),
             Role::Collection | Role::Instance if heap.generation(holder).is_some() => {
-                own.filter(|&it| is_undated_data(it) && !heap.kind(it).frozen).count()
+                own.filter(|&it| is_undated_data(it) && !heap.kind(it).frozen).map(tally).sum()
             }
-            _ => 0,
+            _ => Tally::default(),
         }
     };
-    heap.par_objects().filter(|&it| graph.is_live(it)).map(in_holder).sum::<usize>() as u64
+    let Tally { objects, bytes } =
+        heap.par_objects().filter(|&it| graph.is_live(it)).map(in_holder).sum();
+    Weight { objects, bytes }
 }
 
 fn call_site(graph: &Graph, namer: &Namer<'_>, object: ObjectId) -> Option<usize> {

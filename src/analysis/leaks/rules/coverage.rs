@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use super::clock;
 use super::finding::Doubt;
 use super::thresholds::*;
-use crate::analysis::leaks::facts::{Facts, History};
+use crate::analysis::leaks::facts::{Facts, History, Weight};
 
 /// Whether there are several dumps, and the process worked between them.
 pub fn has_series(facts: &Facts) -> bool {
@@ -46,8 +46,9 @@ fn of_ages(history: &History) -> Option<Doubt> {
     let since_boot = history.end - history.boot_end;
     let loading =
         history.new_files.between(history.boot_end.saturating_add(1), history.end).len() as u32;
-    if history.undated_late >= UNDATED_OBJECTS {
-        Some(Doubt::TracingStopped { objects: history.undated_late })
+    let Weight { objects, bytes } = history.undated_late;
+    if objects >= UNDATED_OBJECTS || bytes >= UNDATED_BYTES {
+        Some(Doubt::TracingStopped { objects })
     } else if since_boot < MIN_GENERATIONS {
         Some(Doubt::FewGenerations(since_boot))
     } else {

@@ -142,7 +142,7 @@ impl Course {
                 && (EVEN..=1.0 / EVEN).contains(pace)
                 && (gain >= ENOUGH_ENTRIES || self.may_have_moved)
         });
-        let some_stay = points[..points.len() - 1].iter().all(|it| it.kept > 0.0);
+        let some_stay = points[points.len() - 2].kept >= SLIGHT;
         let is_slight = gain < SLIGHT * last.size;
         match even_pace {
             Some(pace) if !is_slight && self.may_have_moved => {

@@ -56,6 +56,8 @@ pub const LEAST_CHANGE: u64 = 100;
 pub const SHORT_INTERVAL: f64 = 20.0;
 /// With tracing on, the corpus has fewer objects than this that look undated, Rails included.
 pub const UNDATED_OBJECTS: u64 = 100;
+/// And they have fewer bytes than this.
+pub const UNDATED_BYTES: u64 = 100_000;
 /// A process whose code grew by this share in the last interval is still booting.
 pub const STILL_BOOTING: f64 = 0.1;
 

@@ -1,0 +1,117 @@
+//! Things that happen around a leak must never turn `leak` into `none`.
+
+use proptest::prelude::*;
+use proptest::sample::Index;
+use proptest::test_runner::RngSeed;
+
+use super::corpus::{RUNS, verdict};
+use crate::analysis::leaks::facts::{Births, DumpFacts, Facts};
+use crate::analysis::leaks::processes::{Judged, Subject, put_worst_first};
+use crate::analysis::leaks::rules::thresholds::LEAST_CHANGE;
+use crate::analysis::leaks::verdict::{Judgement, Verdict};
+use crate::analysis::leaks::{DEFAULT_MIN_BYTES, Leaks};
+use crate::recording::{Description, RecordedProcess};
+
+/// One of the saved runs that leaks and is found to, of one dump or of three.
+fn found_leak(choice: Index, is_series: bool) -> (String, Facts) {
+    let leaking = Vec::from_iter(RUNS.iter().filter(|run| run.leaks));
+    let from_choice = leaking.iter().cycle().skip(choice.index(leaking.len())).take(leaking.len());
+    let mut all = from_choice.map(|run| (run, if is_series { &run.series } else { &run.alone }));
+    let (run, facts) = all.find(|(_, facts)| verdict(facts) == Verdict::Leak).unwrap();
+    (format!("{} under {}", run.name, run.condition), facts.clone())
+}
+
+/// As if `count` collections had run without work, just before generation `at`.
+fn with_idle_collections(mut facts: Facts, at: u32, count: u32) -> Facts {
+    let delay = |generation: &mut u32| *generation += if *generation >= at { count } else { 0 };
+    let delay_all = |births: &mut Births| births.0.iter_mut().for_each(|it| delay(&mut it.0));
+    facts.dumps.iter_mut().flat_map(|dump| &mut dump.generation).for_each(delay);
+    if let Some(history) = &mut facts.history {
+        [&mut history.boot_end, &mut history.setup_end].into_iter().for_each(delay);
+        history.end += count;
+        [&mut history.survivors, &mut history.new_files].into_iter().for_each(delay_all);
+    }
+    for holder in &mut facts.holders {
+        holder.contents.iter_mut().flat_map(|it| &mut it.born).for_each(delay);
+        holder.series.iter_mut().map(|it| &mut it.births).for_each(delay_all);
+        for cohort in &mut holder.cohorts {
+            delay_all(&mut cohort.births);
+            cohort.holder_born.iter_mut().chain(&mut cohort.first_call).for_each(delay);
+        }
+    }
+    facts
+}
+
+/// As if one more dump had been taken, with only what a dump itself changes.
+fn with_idle_dump(mut facts: Facts, changed_objects: u64) -> Facts {
+    let last = facts.dumps[facts.dumps.len() - 1].clone();
+    let generation = last.generation.map(|it| it + 1);
+    facts.dumps.push(DumpFacts { changed_objects, generation, ..last });
+    facts.history.iter_mut().for_each(|history| history.end += 1);
+    for series in facts.holders.iter_mut().flat_map(|holder| &mut holder.series) {
+        series.sizes.push(series.sizes[series.sizes.len() - 1]);
+        series.kept.push(Some(1.0));
+    }
+    facts
+}
+
+fn process(facts: &Facts, pid: u32, parent: u32) -> Judged {
+    let Judgement { verdict, doubt, .. } = Judgement::of(facts, DEFAULT_MIN_BYTES);
+    let description = Description { pid, parent, ..Description::default() };
+    let process = Some(RecordedProcess { description, ..RecordedProcess::default() });
+    Judged {
+        subject: Subject { process, dumps: Vec::new() },
+        leaks: Leaks { verdict, doubt, ..Leaks::default() },
+        readings: Vec::new(),
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        cases: 1_000,
+        rng_seed: RngSeed::Fixed(14),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
+
+    #[test]
+    fn idle_collections_clear_no_leak(
+        choice: Index,
+        is_series: bool,
+        moment in proptest::option::of(any::<Index>()),
+        count in 1..300_u32,
+    ) {
+        let (name, facts) = found_leak(choice, is_series);
+        let (boot, end) = facts.history.as_ref().map_or((0, 0), |it| (it.boot_end, it.end));
+        let at = 1 + moment.map_or(end, |it| boot + it.index((end - boot + 1) as usize) as u32);
+        let idled = with_idle_collections(facts, at, count);
+        prop_assert_ne!(verdict(&idled), Verdict::None, "{}, idle before {} of {}", name, at, end);
+    }
+
+    #[test]
+    fn last_dumps_without_work_clear_no_leak(
+        choice: Index,
+        changes in proptest::collection::vec(0..LEAST_CHANGE, 1..8),
+    ) {
+        let (name, facts) = found_leak(choice, true);
+        let idled = changes.into_iter().fold(facts, with_idle_dump);
+        prop_assert_ne!(verdict(&idled), Verdict::None, "{}", name);
+    }
+
+    #[test]
+    fn sibling_processes_clear_no_leak(
+        choice: Index,
+        siblings in proptest::collection::vec((any::<Index>(), 0..6_u32), 1..5),
+        place: Index,
+    ) {
+        let healthy = Vec::from_iter(RUNS.iter().filter(|run| !run.leaks));
+        let mut processes: Vec<Judged> = (1..)
+            .zip(siblings)
+            .map(|(pid, (run, parent))| process(&run.get(&healthy).series, pid, parent))
+            .collect();
+        let leaking = process(&found_leak(choice, true).1, 5, 1);
+        processes.insert(place.index(processes.len() + 1), leaking);
+        put_worst_first(&mut processes);
+        prop_assert_eq!(processes[0].leaks.verdict, Verdict::Leak);
+    }
+}

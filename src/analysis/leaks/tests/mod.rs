@@ -1,0 +1,5 @@
+//! The rules and the combiner, on facts alone: no dump and no Ruby.
+
+mod corpus;
+mod laws;
+mod series;
