@@ -105,6 +105,8 @@ pub struct Marks {
     pub ties: u64,
     /// An Array that shares its storage, as `shift` leaves it.
     pub is_shifted: bool,
+    /// A long Array without a spare slot, as it is if it was made at its size and never appended to.
+    pub is_exact_fit: bool,
     /// The rows of a Hash's table, and how many hold no entry.
     pub rows: Option<(u64, u64)>,
 }

@@ -7,7 +7,7 @@
 //! 4. `none` covers only what was seen, so missing generations or missing work give `unknown`.
 //! 5. A recording's verdict is that of its worst process, which `processes.rs` picks.
 
-use super::facts::{Facts, HolderFacts, Weight};
+use super::facts::{CohortFacts, Facts, HolderFacts, Weight};
 use super::rules::books::{self, Books};
 use super::rules::clock::{self, Clock};
 use super::rules::finding::{Bound, Doubt, Finding, Gap, Growth, Outlook};
@@ -204,6 +204,11 @@ impl Court<'_> {
             // Slowing is measured only if the dumps' distances are known.
             (CannotTell(Gap::Slowing { .. }), _) if is_work_known => measured,
             (CannotTell(Gap::Replaced), _) => measured,
+            (CannotTell(Gap::OneStep), _) if is_new && is_younger_than_members(holder) => {
+                Bounded(Bound::BuiltAtOnce)
+            }
+            // One job can span many generations, but then it ends.
+            (CannotTell(Gap::OneStep), Some(Grows(_))) if !self.still_gains(holder) => measured,
             (CannotTell(_), Some(ages @ Grows(_))) => ages,
             // One step is not growth from dump to dump, and the ages can say how it came about.
             (CannotTell(Gap::OneStep), Some(ages @ Bounded(bound)))
@@ -218,6 +223,12 @@ impl Court<'_> {
         }))
     }
 
+    /// Whether the last generation in which the process left anything gave the holder a member.
+    fn still_gains(&self, holder: &HolderFacts) -> bool {
+        let end = self.facts.history.as_ref().map(|history| history.end);
+        holder.cohorts.iter().any(|cohort| cohort.births.last() >= end)
+    }
+
     /// Whether all that the holder gained was born in two generations in a row.
     fn is_of_one_moment(&self, holder: &HolderFacts) -> bool {
         let births = holder.series.as_ref().map(|series| &series.births);
@@ -229,7 +240,9 @@ impl Court<'_> {
     /// The worst that the ages say of a part that is big enough, and the cohorts that they say it of.
     fn by_ages(&self, holder: &HolderFacts) -> Option<(Finding, Vec<usize>)> {
         let (history, clocks) = self.facts.history.as_ref().zip(self.clocks.as_ref())?;
-        let judge = |(index, cohort)| Some((index, ages::judge(history, clocks, holder, cohort)?));
+        let live = self.facts.dumps.last()?.live_objects;
+        let judge =
+            |(index, cohort)| Some((index, ages::judge(history, live, clocks, holder, cohort)?));
         let mut judged: Vec<(usize, Finding)> =
             holder.cohorts.iter().enumerate().filter_map(judge).collect();
         judged.sort_by_key(|&(index, _)| std::cmp::Reverse(holder.cohorts[index].births.total()));
@@ -271,6 +284,12 @@ impl Court<'_> {
             _ => (finding, weighs(if are_few { WEAK_EVIDENCE } else { 1 })),
         }
     }
+}
+
+/// One that is copied for each addition is too, but earlier dumps have that.
+fn is_younger_than_members(holder: &HolderFacts) -> bool {
+    let is_younger = |it: &CohortFacts| it.holder_born >= it.births.last() && it.births.0.len() > 2;
+    holder.collections == 1 && holder.cohorts.first().is_some_and(is_younger)
 }
 
 /// What a finding about `cohorts` is about, and how many entries that is.

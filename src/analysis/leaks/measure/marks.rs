@@ -14,6 +14,8 @@ use crate::ruby::{Package, caches};
 const HASH_ROW_BYTES: u64 = 24;
 /// Smaller tables have sizes that differ between versions.
 const SMALLEST_TELLING_HASH: u64 = 32;
+/// One this long that is appended to is full by chance about once in a thousand times.
+const SMALLEST_TELLING_ARRAY: u64 = 10_000;
 /// A slot, a terminator and rounding.
 const EXACT_FIT_BYTES: u64 = 64;
 
@@ -24,6 +26,10 @@ pub fn of(scene: &Scene<'_>, holding: &Holding, longest: ObjectId) -> Marks {
         ties: tied().count() as u64,
         is_shifted: holding.structure == Structure::Array
             && tied().any(|it| scene.heap.kind(it).shared),
+        is_exact_fit: holding.structure == Structure::Array
+            && most >= SMALLEST_TELLING_ARRAY
+            && tied()
+                .all(|it| (8 * most..=8 * most + EXACT_FIT_BYTES).contains(&scene.heap.bytes(it))),
         rows: tied()
             .filter(|_| holding.structure == Structure::Hash)
             .filter_map(|it| table_rows(scene, it))

@@ -10,9 +10,11 @@ use super::loading;
 use super::thresholds::*;
 use crate::analysis::leaks::facts::{CohortFacts, History, HolderFacts, Structure};
 
-/// `check` is a second clock, by which a cohort must not grow if it is to be cleared.
+/// `check` is a second clock, by which a cohort must not grow if it is to be cleared. `live_objects`
+/// are those of the newest dump.
 pub fn judge(
     history: &History,
+    live_objects: u64,
     (clock, check): &(Clock, Option<Clock>),
     holder: &HolderFacts,
     cohort: &CohortFacts,
@@ -27,16 +29,47 @@ pub fn judge(
     if holder.at_one_length > 0 && 2 * holder.at_one_length >= holder.collections {
         return Some(Finding::Bounded(Bound::Capped));
     }
+    let is_as_old_as_members =
+        cohort.holder_born.is_some_and(|born| Some(born) <= cohort.births.first());
+    if holder.marks.is_exact_fit && holder.collections == 1 && is_as_old_as_members {
+        return Some(Finding::Bounded(Bound::BuiltAtOnce));
+    }
     let finding = Ages::new(history, [clock, clock], holder, cohort)?.judge();
     let checked =
         check.as_ref().and_then(|check| Ages::new(history, [clock, check], holder, cohort));
     Some(match (finding, checked.map(|it| it.judge())) {
         (Finding::Grows(_), _) if holder.at_one_length > 0 => Finding::CannotTell(Gap::SomeCapped),
+        (Finding::Grows(_), _) if is_in_bulk(live_objects, cohort) => {
+            Finding::CannotTell(Gap::InBulk)
+        }
+        (Finding::Bounded(Bound::Recent), _)
+            if calm_generations(history, live_objects) < MIN_GENERATIONS as usize =>
+        {
+            Finding::CannotTell(Gap::FewGenerations)
+        }
         (Finding::Bounded(Bound::NotGrowing), _) if worked_after(history, cohort) => finding,
         (Finding::Bounded(_), Some(Finding::Grows(_))) => Finding::CannotTell(Gap::ClocksDisagree),
         (Finding::Bounded(_), Some(doubtful @ Finding::CannotTell(_))) => doubtful,
         _ => finding,
     })
+}
+
+/// Whether the members alone swelled the heap as fast as loading a table does.
+fn is_in_bulk(live_objects: u64, cohort: &CohortFacts) -> bool {
+    let before = live_objects.saturating_sub(cohort.weight.objects).max(1);
+    let times = live_objects as f64 / before as f64;
+    times.powf(1.0 / cohort.births.0.len() as f64) >= 1.0 + BULK
+}
+
+/// Those since boot in which nothing was loaded in bulk. Only they show the process at its usual work.
+fn calm_generations(history: &History, live_objects: u64) -> usize {
+    let since_boot = history.survivors.between(history.boot_end.saturating_add(1), u32::MAX);
+    let (mut heap, mut in_bulk) = (live_objects, 0);
+    for &(_, objects) in since_boot.iter().rev() {
+        heap = heap.saturating_sub(objects);
+        in_bulk += usize::from(objects as f64 >= BULK / 2.0 * heap as f64);
+    }
+    ((history.end - history.boot_end) as usize).saturating_sub(in_bulk)
 }
 
 /// Whether the process went on to leave other objects behind, and not just by loading code.

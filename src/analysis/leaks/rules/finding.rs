@@ -100,6 +100,8 @@ pub enum Gap {
         count: u64,
     },
     FewGenerations,
+    /// The process did little but fill it.
+    InBulk,
     FewBursts {
         count: usize,
     },

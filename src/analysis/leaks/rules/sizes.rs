@@ -30,6 +30,7 @@ struct Point {
 struct Course {
     points: Vec<Point>,
     is_new: bool,
+    is_same: bool,
     /// Whether dumps that were of one moment have been merged.
     had_pause: bool,
     is_taken_from_front: bool,
@@ -51,6 +52,7 @@ impl Course {
         (moments.len() > 1).then(|| Self {
             points: moments.iter().map(point).collect(),
             is_new: series.is_new,
+            is_same: series.is_same,
             may_have_moved: facts.lost_tracing,
             had_pause: moments.len() < series.sizes.len(),
             is_taken_from_front: holder.marks.is_shifted
@@ -142,7 +144,8 @@ impl Course {
                 && (EVEN..=1.0 / EVEN).contains(pace)
                 && (gain >= ENOUGH_ENTRIES || self.may_have_moved)
         });
-        let some_stay = points[points.len() - 2].kept >= SLIGHT;
+        // Tables that take over from one another also keep some, but are no queue.
+        let some_stay = self.is_same && points[points.len() - 2].kept > 0.0;
         let is_slight = gain < SLIGHT * last.size;
         match even_pace {
             Some(pace) if !is_slight && self.may_have_moved => {

@@ -45,6 +45,10 @@ pub const CLEAR_GAIN: f64 = 1.0 / 3.0;
 /// One member from a collection's own generation in this many, or fewer, means that it was built.
 pub const ARRIVALS: u64 = 5;
 
+/// A heap that grows by this share in each generation keeps most of what is allocated. Loading a table
+/// gives about 0.2, and single generations of that half as much; the corpus's leaks give under 0.07.
+pub const BULK: f64 = 0.12;
+
 // Work.
 
 /// Fewer allocations than this are no work.
