@@ -81,6 +81,30 @@ impl<'a> Dumps<'a> {
         Ok((graph, readings))
     }
 
+    /// Visits the newest dump of each process. `main` is what a verdict has read already.
+    pub fn each_newest(
+        &mut self,
+        mut main: Option<Graph>,
+        mut visit: impl FnMut(&Graph) -> Result<()>,
+    ) -> Result<Vec<Reading>> {
+        let mut readings = Vec::new();
+        for subject in Subject::all(self.inputs)? {
+            let recorded = subject.process.as_ref().filter(|it| it.series() == subject.dumps);
+            let last = recorded.and_then(|process| process.dumps.last());
+            let read = main
+                .take()
+                .filter(|it| last.is_none_or(|last| *last == Path::new(&it.heap.reading.path)));
+            let (graph, own) = match (read, last) {
+                (Some(graph), _) => (graph, Vec::new()),
+                (None, Some(last)) => (self.load(last, true)?, Vec::new()),
+                (None, None) => self.newest()?,
+            };
+            readings.extend(if own.is_empty() { vec![graph.heap.reading.clone()] } else { own });
+            visit(&graph)?;
+        }
+        Ok(readings)
+    }
+
     pub fn judge(&mut self, flags: &VerdictFlags) -> Result<Verdicts> {
         let subjects = Subject::all(self.inputs)?;
         subjects.iter().try_for_each(|it| self.session.check_all(&it.dumps, self.output))?;

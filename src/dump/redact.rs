@@ -48,7 +48,7 @@ impl Redactor {
         let file = self.paths.as_ref().zip(record.file).map(|(paths, file)| {
             paths.get(&*String::from_utf8_lossy(file)).map_or("", String::as_str)
         });
-        if record.is_garbled || has_swallowed_another(record) {
+        if record.is_garbled || has_swallowed_another(record) || has_foreign_flags(record) {
             return;
         }
         // Ruby's own spelling is edited in place. Anything else is parsed and written again.
@@ -60,15 +60,38 @@ impl Redactor {
             Some(Text::AsWritten(text)) => place(record, text),
             None => None,
         };
-        let changes = [value_place.zip(value.as_deref()), file_place.zip(file)];
-        let mut copied = 0;
-        for (range, text) in changes.into_iter().flatten() {
+        let changes = [value_place.zip(value), file_place.zip(file.map(str::to_owned))];
+        let mut changes = Vec::from_iter(changes.into_iter().flatten());
+        let is_over_lines =
+            memchr::memchr(b'\n', record.text).is_some() && is_ruby_spelling(record.text);
+        if is_over_lines {
+            changes.extend(self.names_over_lines(record));
+            changes.sort_by_key(|(range, _)| range.start);
+            changes.dedup_by_key(|(range, _)| range.start);
+        }
+        let (start, mut copied) = (out.len(), 0);
+        for (range, text) in changes {
             out.extend_from_slice(&record.text[copied.min(range.start)..range.start]);
             out.extend_from_slice(text.as_bytes());
             copied = range.end;
         }
         out.extend_from_slice(&record.text[copied..]);
+        if is_over_lines && out[start..].contains(&b'\n') {
+            return out.truncate(start);
+        }
         out.push(b'\n');
+    }
+
+    /// A line of the program's log that lands in a path or a name looks like part of it. So any that
+    /// has a line end is hidden like a string's contents.
+    fn names_over_lines(&self, record: &Record<'_>) -> Vec<(Range<usize>, String)> {
+        let texts = [record.value, record.method].map(|text| match text {
+            Some(Text::AsWritten(text)) => Some(text),
+            _ => None,
+        });
+        let names = texts.into_iter().chain([record.file, record.real_class_name]).flatten();
+        let broken = names.filter(|name| name.contains(&b'\n'));
+        broken.filter_map(|name| place(record, name).zip(self.stand_in(name))).collect()
     }
 
     /// The hash that replaces `value`, or `None` if it is kept: it is empty, or names Ruby's version.
@@ -86,6 +109,14 @@ fn has_swallowed_another(record: &Record<'_>) -> bool {
     next.is_some_and(|start| {
         memchr::memmem::find(&record.text[start..], b", \"value\":\"").is_some()
     })
+}
+
+/// No reader looks at the flags, so anything could stand there.
+fn has_foreign_flags(record: &Record<'_>) -> bool {
+    let is_usual =
+        |byte: &u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || b"_\":, }".contains(byte);
+    let flags = memchr::memrchr(b'{', record.text).map_or(&[][..], |at| &record.text[at + 1..]);
+    record.text.ends_with(b"}}") && is_ruby_spelling(record.text) && !flags.iter().all(is_usual)
 }
 
 /// Where `part` lies in the record's text, if it was borrowed from that.

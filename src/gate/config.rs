@@ -14,11 +14,13 @@ use crate::util::error::{Error, Result};
 use crate::util::units::parse_bytes;
 
 const VERSION: u64 = 1;
-const TOP_KEYS: [&str; 14] = [
+const TOP_KEYS: [&str; 16] = [
     "version",
     "no-leaks",
     "on-unknown",
+    "allow-incomplete",
     "min-bytes",
+    "max-rss",
     "max-bytes",
     "max-objects",
     "max-share",
@@ -175,7 +177,9 @@ fn rules(source: &str) -> Checked<Rules> {
     let mut rules = Rules {
         no_leaks: top.switch("no-leaks")?,
         on_unknown: top.one("on-unknown", on_unknown)?.unwrap_or_default(),
+        allow_incomplete: top.switch("allow-incomplete")?,
         min_bytes: top.one("min-bytes", parse_bytes)?,
+        max_rss: top.one("max-rss", parse_bytes)?,
         baseline: top.one("baseline", text)?.map(Into::into),
         max_growth: top.one("max-growth", parse_percent)?,
         growth_floor: top.one("growth-floor", parse_bytes)?,

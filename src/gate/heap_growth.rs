@@ -9,15 +9,20 @@ use serde::{Deserialize, Serialize};
 use super::outcome::{Amount, Contributor, RuleResult, Status};
 use super::rules::Rules;
 use crate::graph::Graph;
-use crate::heap::{Heap, Site};
+use crate::heap::Site;
 use crate::select::grouping::{GroupKey, Grouping, ranked};
 use crate::select::population::{Chosen, Population};
-use crate::util::error::Result;
+
 use crate::util::shell::word;
 use crate::util::units;
 
 /// Smaller rows are not stored, which keeps the file short.
 const SMALLEST_ROW: u64 = 10_000;
+
+/// How many threads and fibers are alive at the end depends on timing, and each has a stack of up to
+/// 1 MB. So stacks count only in these classes, and only when they have doubled and grown by this much.
+const STACK_CLASSES: [&str; 2] = ["Thread", "Fiber"];
+const STACK_FLOOR: u64 = 8_000_000;
 
 /// Garbage and the tracer's table, which doubles at a stroke, are left out. The field names are the
 /// file's keys.
@@ -34,6 +39,9 @@ pub struct HeapBaseline {
     /// The line that allocated most of each class and each file.
     #[serde(skip)]
     main_sites: BTreeMap<String, Site>,
+    /// The dump of the biggest process.
+    #[serde(skip)]
+    path: String,
 }
 
 impl HeapBaseline {
@@ -47,8 +55,14 @@ impl HeapBaseline {
             &Chosen { objects: heap.objects().filter(is_counted).collect(), notes: Vec::new() },
         );
         let classes = Grouping::new(&heap.catalog, GroupKey::Class);
-        let mut rows = [Vec::new(), Vec::new()];
+        let (mut rows, mut stacks) = ([Vec::new(), Vec::new()], 0);
         for entry in &population.entries {
+            let subtype = &*heap.catalog.kinds[entry.kind].subtype;
+            if let Some(index) = ["VM/thread", "fiber"].iter().position(|&it| it == subtype) {
+                rows[0].push(((STACK_CLASSES[index].to_owned(), None), entry.tally.bytes));
+                stacks += entry.tally.bytes;
+                continue;
+            }
             let site = heap.catalog.site(&heap.catalog.origins[entry.origin]);
             let class = &classes.groups[classes.group_of(entry.origin, entry.kind)].name;
             // What follows is an address.
@@ -75,11 +89,28 @@ impl HeapBaseline {
             ruby,
             traced,
             objects: total.objects,
-            bytes: total.bytes,
+            bytes: total.bytes - stacks,
             classes,
             files,
             main_sites,
+            path: heap.reading.path.clone(),
         }
+    }
+
+    /// For several processes: the most that any has of each figure.
+    pub fn most_of(self, other: Self) -> Self {
+        let (mut most, less) = if other.bytes > self.bytes { (other, self) } else { (self, other) };
+        most.objects = most.objects.max(less.objects);
+        most.traced &= less.traced;
+        for (rows, others) in [(&mut most.classes, less.classes), (&mut most.files, less.files)] {
+            for (name, bytes) in others {
+                rows.entry(name).and_modify(|it| *it = bytes.max(*it)).or_insert(bytes);
+            }
+        }
+        less.main_sites
+            .into_iter()
+            .for_each(|(name, site)| _ = most.main_sites.entry(name).or_insert(site));
+        most
     }
 }
 
@@ -103,12 +134,7 @@ struct Excess<'a> {
     now: u64,
 }
 
-pub fn judge(
-    rules: &Rules,
-    base: &HeapBaseline,
-    now: &HeapBaseline,
-    heap: &Heap,
-) -> Result<RuleResult> {
+pub fn judge(rules: &Rules, base: &HeapBaseline, now: &HeapBaseline) -> RuleResult {
     let mut rows =
         vec![Excess { name: "the live heap", kind: "", before: base.bytes, now: now.bytes }];
     let mut remarks = Vec::new();
@@ -139,7 +165,9 @@ pub fn judge(
     let growth = |row: &Excess<'_>| row.now as f64 / row.before.max(1) as f64 - 1.0;
     let whole = growth(&rows[0]);
     rows.retain(|row| {
-        growth(row) > rules.max_growth() && row.now - row.before > rules.growth_floor()
+        let is_stacks = row.kind == "class " && STACK_CLASSES.contains(&row.name);
+        let floor = if is_stacks { STACK_FLOOR.max(row.before) } else { 0 };
+        growth(row) > rules.max_growth() && row.now - row.before > rules.growth_floor().max(floor)
     });
     rows.sort_by_key(|row| (row.kind != "file ", Reverse(row.now - row.before)));
     let worst = rows.iter().max_by(|a, b| growth(a).total_cmp(&growth(b)));
@@ -182,8 +210,7 @@ pub fn judge(
             site,
         }
     };
-    Ok(result.explained(
-        format!("heapscope top {} --by {by} --retained", word(&heap.reading.path)),
-        || rows.iter().map(contributor).collect(),
-    ))
+    result.explained(format!("heapscope top {} --by {by} --retained", word(&now.path)), || {
+        rows.iter().map(contributor).collect()
+    })
 }

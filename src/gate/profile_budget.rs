@@ -13,6 +13,8 @@ use crate::util::error::Result;
 use crate::util::shell::word;
 use crate::util::units::ratio;
 
+const NO_GC: &str = "max-gc-share cannot be judged: the profile has no sample of garbage collection, as with `ignore_gc`, vernier or rbspy; take a longer one with stackprof";
+
 pub fn top_command(profile: &Profile) -> String {
     let inputs: Vec<String> = profile.readings.iter().map(|it| word(&it.path)).collect();
     format!("heapscope top {}", inputs.join(" "))
@@ -47,6 +49,8 @@ pub fn judge(budget: &ProfileBudget, profile: &Profile) -> Result<Vec<RuleResult
         {
             let why = ", which does not sample GC; max-gc-share needs cpu or wall mode";
             return Err(wrong_mode(why));
+        } else if rule == "max-gc-share" && samples == 0 {
+            return Err(profile.refusal(NO_GC.to_owned()));
         }
         let result = RuleResult::new(rule, subject, Amount::Share(limit), share(samples));
         results.push(explain(result, &share));

@@ -12,6 +12,9 @@ pub struct Rules {
     pub min_bytes: Option<u64>,
     pub accepted: Vec<Accepted>,
     pub heap_budgets: Vec<HeapBudget>,
+    pub max_rss: Option<u64>,
+    /// Whether a recording may pass on what it has, although it missed something.
+    pub allow_incomplete: bool,
     pub profile_budgets: Vec<ProfileBudget>,
     pub baseline: Option<PathBuf>,
     /// As a fraction.
@@ -76,7 +79,7 @@ impl Rules {
     }
 
     pub fn has_heap_rules(&self) -> bool {
-        self.no_leaks || !self.heap_budgets.is_empty()
+        self.no_leaks || !self.heap_budgets.is_empty() || self.max_rss.is_some()
     }
 }
 

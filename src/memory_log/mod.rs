@@ -42,6 +42,8 @@ pub struct Sample {
     /// From any origin.
     pub seconds: Option<f64>,
     pub rss_bytes: Option<u64>,
+    /// The most so far, which a recording knows.
+    pub peak_rss_bytes: Option<u64>,
     pub live_slots: Option<u64>,
     /// What the latest collection found alive.
     pub marked_slots: Option<u64>,
@@ -82,6 +84,7 @@ fn setter(key: &str) -> Option<Setter> {
         "dump" => |sample, value| sample.dump = Some(value),
         "work" => |sample, value| sample.work = Some(value),
         "rss" | "rss_bytes" => |sample, value| sample.rss_bytes = Some(value),
+        "peak_rss_bytes" => |sample, value| sample.peak_rss_bytes = Some(value),
         "rss_kb" | "ru_maxrss" => {
             |sample, value| sample.rss_bytes = Some(value.saturating_mul(1 << 10))
         }

@@ -6,12 +6,18 @@ use std::path::{Path, PathBuf};
 use crate::util::atomic_file::{Access, write_file};
 use crate::util::stable_hash;
 
-const FILES: [(&str, &str); 7] = [
+const FILES: [(&str, &str); 13] = [
     ("boot.rb", include_str!("agent/boot.rb")),
+    ("children.rb", include_str!("agent/children.rb")),
+    ("deadlock.rb", include_str!("agent/deadlock.rb")),
     ("dump.rb", include_str!("agent/dump.rb")),
+    ("forked_dump.rb", include_str!("agent/forked_dump.rb")),
     ("hooks.rb", include_str!("agent/hooks.rb")),
+    ("lifecycle.rb", include_str!("agent/lifecycle.rb")),
     ("mailbox.rb", include_str!("agent/mailbox.rb")),
+    ("memory.rb", include_str!("agent/memory.rb")),
     ("names.rb", include_str!("agent/names.rb")),
+    ("rbtrace.rb", include_str!("agent/rbtrace.rb")),
     ("recorder.rb", include_str!("agent/recorder.rb")),
     ("sampler.rb", include_str!("agent/sampler.rb")),
 ];

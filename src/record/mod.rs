@@ -2,12 +2,15 @@
 //! The only code that differs between operating systems is in `system`.
 
 mod agent;
+mod crew;
 mod process;
 mod recorder;
 mod registry;
+mod signals;
 mod snapshot;
 mod spool;
 mod system;
+mod transfer;
 
 pub use recorder::{RecordOptions, record};
 pub use snapshot::{Taken, snapshot};

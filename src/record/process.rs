@@ -1,26 +1,26 @@
 //! The recorder's side of one Ruby process: its messages, its log and its dumps.
 
+use std::io;
 use std::path::PathBuf;
-use std::time::{Duration, Instant};
-use std::{fs, io};
+use std::sync::{Arc, OnceLock};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant, SystemTime};
 
 use serde_json::{Map, Value};
-use tokio::task::JoinHandle;
 
 use super::recorder::RecordOptions;
 use super::spool::Mailbox;
 use super::system;
-use crate::recording::{self, Description, archive};
+use super::transfer::Transfer;
+use crate::recording::{self, Description, Ending, MissedDumps};
 use crate::util::atomic_file::{Access, write_file};
 
 /// A process that ends sooner is a helper, and leaves nothing. Workers are forked; helpers seldom are.
 const FORKED_TRIAL: Duration = Duration::from_secs(1);
 pub const STARTED_TRIAL: Duration = Duration::from_secs(3);
-/// About what an object takes in a dump with its allocation site.
-const DUMP_BYTES_PER_OBJECT: u64 = 500;
-const DISK_RESERVE_BYTES: u64 = 64 << 20;
 
-pub struct Process {
+pub struct Process<'a> {
+    options: &'a RecordOptions,
     pub mailbox: Mailbox,
     description: Description,
     pub is_forked: bool,
@@ -29,19 +29,28 @@ pub struct Process {
     pub directory: Option<PathBuf>,
     unlogged: String,
     messages: u64,
-    last_dump: Instant,
-    /// When a dump was asked for that is not packed yet.
+    pub last_dump: Instant,
+    /// When a dump was asked for that is not stored yet.
     pub requested: Option<Instant>,
-    packing: Option<JoinHandle<io::Result<PathBuf>>>,
+    /// Oldest first.
+    incoming: Vec<Incoming>,
+    /// The number of the newest dump that the agent has announced.
+    announced: u64,
     /// Where `snapshot` waits for the next dump.
     asks: Vec<PathBuf>,
-    has_room: bool,
     last_problem: String,
 }
 
-impl Process {
-    pub fn new(mailbox: Mailbox, run_ms: u64) -> Self {
+struct Incoming {
+    number: u64,
+    cancelled: Arc<OnceLock<String>>,
+    stored: JoinHandle<io::Result<PathBuf>>,
+}
+
+impl<'a> Process<'a> {
+    pub fn new(mailbox: Mailbox, options: &'a RecordOptions, run_ms: u64) -> Self {
         Self {
+            options,
             description: Description { pid: mailbox.process, run_ms, ..Description::default() },
             mailbox,
             is_forked: false,
@@ -51,72 +60,92 @@ impl Process {
             messages: 0,
             last_dump: Instant::now(),
             requested: None,
-            packing: None,
+            incoming: Vec::new(),
+            announced: 0,
             asks: Vec::new(),
-            has_room: true,
             last_problem: String::new(),
         }
     }
 
-    /// Handles what has come, up to a dump, which must be packed before the next is. Says whether
-    /// nothing is left to do.
-    pub async fn catch_up(&mut self, options: &RecordOptions) -> bool {
-        if let Some(packing) = self.packing.take_if(|packing| packing.is_finished()) {
-            let packed = packing.await.map_err(io::Error::other).and_then(|packed| packed);
-            self.finish_dump(packed.map_err(|error| error.to_string()), options);
-        }
-        while self.packing.is_none()
-            && let Some(message) = self.mailbox.take(self.messages + 1)
-        {
+    /// Handles what has come. Says whether no dump is under way.
+    pub fn catch_up(&mut self) -> bool {
+        while let Some(message) = self.mailbox.take(self.messages + 1) {
             self.messages += 1;
-            self.handle(message, options);
+            self.handle(message);
         }
         if let Err(error) = self.write_log() {
-            self.complain(format!("cannot write its log: {error}"), options);
+            self.complain(format!("cannot write its log: {error}"));
         }
-        self.packing.is_none()
+        while self.incoming.first().is_some_and(|it| it.stored.is_finished()) {
+            let Incoming { number, stored, .. } = self.incoming.remove(0);
+            let stored = stored.join().unwrap_or_else(|_| Err(io::ErrorKind::Other.into()));
+            self.finish_dump(number, stored.map_err(|error| error.to_string()));
+        }
+        self.incoming.is_empty()
     }
 
     /// Asks for a dump if `snapshot` wants one, or if one is due and `is_turn`.
-    pub fn prompt(&mut self, options: &RecordOptions, is_turn: bool) {
+    pub fn prompt(&mut self, is_turn: bool) {
         self.asks.extend(self.mailbox.take_asks());
+        // After `exec` another program has the process, and no agent answers.
+        if self.mailbox.ending() == Some(Ending::Exec) {
+            self.requested = None;
+            return;
+        }
         let trial = if self.is_forked { FORKED_TRIAL } else { STARTED_TRIAL };
-        let is_due = options.every.is_some_and(|every| {
+        let is_due = self.options.every.is_some_and(|every| {
             self.last_dump.elapsed()
                 >= every.max(FORKED_TRIAL.saturating_sub(self.last_dump - self.began))
         });
         let is_asked = !self.asks.is_empty();
         if is_asked || is_due || self.began.elapsed() >= trial {
-            self.adopt(options);
+            self.adopt();
         }
-        if self.directory.is_some() && self.requested.is_none() && (is_asked || (is_due && is_turn))
-        {
-            self.mailbox.set("request", true);
+        let is_free = self.directory.is_some() && self.requested.is_none();
+        if is_free && (is_asked || (is_due && is_turn)) {
+            self.mailbox.set("request");
             self.requested = Some(Instant::now());
         }
     }
 
-    fn adopt(&mut self, options: &RecordOptions) {
+    /// Notes how it ended, which is `unannounced` unless the agent has said.
+    pub fn end(&mut self, unannounced: Ending) {
+        let ending = self.mailbox.ending().unwrap_or(unannounced);
+        // A worker that crashes at once is no helper.
+        if self.is_forked && matches!(ending, Ending::Exception(_)) {
+            self.adopt();
+        }
+        self.description.ending = Some(ending);
+        self.describe();
+    }
+
+    fn adopt(&mut self) {
         if self.directory.is_none() {
-            match recording::add_process(&options.directory, &self.description) {
+            match recording::add_process(&self.options.directory, &self.description) {
                 Ok(directory) => {
                     self.directory = Some(directory);
-                    self.mailbox.set("wanted", true);
+                    self.mailbox.set("wanted");
                 }
-                Err(error) => self.finish_dump(Err(error.to_string()), options),
+                Err(error) => self.finish_dump(0, Err(error.to_string())),
             }
         }
     }
 
-    fn handle(&mut self, mut message: Map<String, Value>, options: &RecordOptions) {
+    fn describe(&mut self) {
+        let written = self.directory.as_ref().map(|it| recording::describe(it, &self.description));
+        if let Some(Err(error)) = written {
+            self.complain(format!("cannot write its description: {error}"));
+        }
+    }
+
+    fn handle(&mut self, mut message: Map<String, Value>) {
+        let number = message.get("dump").and_then(Value::as_u64).unwrap_or(0);
         let mut text =
             |key: &str| message.shift_remove(key).and_then(|it| it.as_str().map(str::to_owned));
         let (event, title) = (text("event").unwrap_or_default(), text("title"));
         if let Some(title) = title.filter(|title| *title != self.description.title) {
             self.description.title = title;
-            self.directory
-                .iter()
-                .for_each(|directory| _ = recording::describe(directory, &self.description));
+            self.describe();
         }
         match event.as_str() {
             "start" => {
@@ -125,44 +154,53 @@ impl Process {
                     message.get("parent").and_then(Value::as_u64).unwrap_or(0) as u32;
                 self.is_forked = message.get("forked") == Some(&Value::Bool(true));
             }
-            "failure" => self.finish_dump(Err(text("problem").unwrap_or_default()), options),
-            "sample" => self.log(message, options),
-            "dump" => {
-                let number = message.get("dump").and_then(Value::as_u64).unwrap_or(0);
-                let raw = self.mailbox.path.join(format!("{number}.json"));
-                self.adopt(options);
-                self.log(message, options);
-                let target = self
-                    .directory
-                    .as_ref()
-                    .map(|directory| recording::dump_path(directory, number));
-                self.packing = Some(tokio::task::spawn_blocking(move || {
-                    let packed = target
-                        .ok_or_else(|| io::Error::other("it has no directory"))
-                        .and_then(|target| archive::pack(&raw, &target).map(|()| target));
-                    [raw.with_extension("names"), raw]
-                        .iter()
-                        .for_each(|path| _ = fs::remove_file(path));
-                    packed
-                }));
-            }
+            "sample" => self.log(message),
+            "remark" => self.remark(text("text").unwrap_or_default()),
+            "dumping" => self.receive(number),
+            "failure" => self.give_up(number, text("problem").unwrap_or_default()),
             _ => {}
         }
     }
 
-    fn log(&mut self, mut sample: Map<String, Value>, options: &RecordOptions) {
-        if sample.get("rss_bytes").is_none_or(Value::is_null) {
-            sample.insert(
-                "rss_bytes".to_owned(),
-                system::resident_bytes(self.mailbox.process).into(),
-            );
+    fn remark(&mut self, text: String) {
+        if !self.description.remarks.contains(&text) {
+            (self.options.warn)(&format!("process {}: {text}", self.mailbox.process));
+            self.description.remarks.push(text);
+            self.describe();
         }
-        let needed = sample.get("heap_live_slots").and_then(Value::as_u64).unwrap_or(0)
-            * DUMP_BYTES_PER_OBJECT;
-        let has_room = system::free_bytes(&options.directory)
-            .is_none_or(|free| free > needed + DISK_RESERVE_BYTES);
-        if std::mem::replace(&mut self.has_room, has_room) != has_room {
-            self.mailbox.set("no-room", !has_room);
+    }
+
+    fn receive(&mut self, number: u64) {
+        self.announced = number;
+        self.adopt();
+        let cancelled = Arc::new(OnceLock::new());
+        let (stem, process) = (self.mailbox.path.join(number.to_string()), self.mailbox.process);
+        let transfer = Transfer { stem, process, cancelled: Arc::clone(&cancelled) };
+        let target = self.directory.as_ref().map(|it| recording::dump_path(it, number));
+        let stored = std::thread::Builder::new().spawn(move || {
+            let target = target.ok_or_else(|| io::Error::other("it has no directory"))?;
+            transfer.receive(&target).and_then(|()| target.canonicalize())
+        });
+        match stored {
+            Ok(stored) => self.incoming.push(Incoming { number, cancelled, stored }),
+            Err(error) => self.finish_dump(number, Err(error.to_string())),
+        }
+    }
+
+    /// Of a dump that was announced, the transfer reports the end.
+    fn give_up(&mut self, number: u64, problem: String) {
+        if let Some(incoming) = self.incoming.iter().find(|it| it.number == number) {
+            let _ = incoming.cancelled.set(problem);
+        } else if number > self.announced {
+            self.adopt();
+            self.finish_dump(number, Err(problem));
+        }
+    }
+
+    fn log(&mut self, mut sample: Map<String, Value>) {
+        if sample.get("rss_bytes").is_none_or(Value::is_null) {
+            let resident = system::resident_bytes(self.mailbox.process);
+            sample.insert("rss_bytes".to_owned(), resident.into());
         }
         self.unlogged += &format!("{}\n", Value::Object(sample));
     }
@@ -174,30 +212,39 @@ impl Process {
         recording::append_to_log(directory, &std::mem::take(&mut self.unlogged))
     }
 
-    fn finish_dump(&mut self, outcome: Result<PathBuf, String>, options: &RecordOptions) {
+    fn finish_dump(&mut self, number: u64, outcome: Result<PathBuf, String>) {
         (self.requested, self.last_dump) = (None, Instant::now());
-        let answer =
-            match outcome.and_then(|path| path.canonicalize().map_err(|error| error.to_string())) {
-                Ok(path) => {
-                    if let Some((process, keep)) = path.parent().zip(options.keep) {
-                        recording::keep_newest_dumps(process, keep.get());
-                    }
-                    format!("ok {}", path.display())
+        let answer = match outcome {
+            Ok(path) => {
+                if let Some((process, keep)) = path.parent().zip(self.options.keep) {
+                    recording::keep_newest_dumps(process, keep.get());
                 }
-                Err(problem) => {
-                    self.complain(format!("cannot save a dump: {problem}"), options);
-                    format!("no {problem}")
-                }
-            };
+                format!("ok {}", path.display())
+            }
+            Err(problem) => {
+                self.complain(format!("cannot save a dump: {problem}"));
+                self.note_missed(number, &problem);
+                format!("no {problem}")
+            }
+        };
         for path in self.asks.drain(..) {
             let _ = write_file(&path, Access::Private, |out| out.write_all(answer.as_bytes()));
         }
     }
 
+    fn note_missed(&mut self, number: u64, problem: &str) {
+        let missed = &mut self.description.missed_dumps;
+        let time_ms = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |it| it.as_millis() as u64);
+        let same = missed.pop_if(|it| it.problem == problem && it.last + 1 >= number);
+        let first = same.map_or(number, |it| it.first);
+        missed.push(MissedDumps { first, last: number, time_ms, problem: problem.to_owned() });
+        self.describe();
+    }
+
     /// Not twice running, since a full disk stays full.
-    fn complain(&mut self, problem: String, options: &RecordOptions) {
+    fn complain(&mut self, problem: String) {
         if problem != self.last_problem {
-            (options.warn)(&format!("process {}: {problem}", self.mailbox.process));
+            (self.options.warn)(&format!("process {}: {problem}", self.mailbox.process));
             self.last_problem = problem;
         }
     }

@@ -1,16 +1,20 @@
 //! Asks a running process for a dump: through its recorder, or else through rbtrace.
 
-use std::fs;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant, SystemTime};
+use std::{fs, io};
 
 use super::spool::{Mailbox, mailboxes};
-use super::{agent, registry, system};
+use super::transfer::Transfer;
+use super::{Announce, agent, registry, system};
 use crate::recording::archive;
 use crate::util::error::{Error, Result};
 
 const POLL: Duration = Duration::from_millis(50);
+const TOO_LATE: &str =
+    "no dump came in time; the process may be stopped or stuck in C code. --timeout waits longer";
 
 pub struct Taken {
     pub path: PathBuf,
@@ -18,7 +22,12 @@ pub struct Taken {
 }
 
 /// Returns when the dump is whole.
-pub fn snapshot(process: u32, target: Option<&Path>, patience: Duration) -> Result<Taken> {
+pub fn snapshot(
+    process: u32,
+    target: Option<&Path>,
+    patience: Duration,
+    warn: Announce,
+) -> Result<Taken> {
     let refuse = |problem: String| Error::input(&format!("process {process}"), problem);
     if !system::is_running(process) {
         return Err(refuse("there is no such process; `pgrep -fl ruby` lists some".to_owned()));
@@ -65,9 +74,11 @@ pub fn snapshot(process: u32, target: Option<&Path>, patience: Duration) -> Resu
         .map_or_else(std::env::temp_dir, Path::to_owned);
     let scratch =
         tempfile::Builder::new().prefix(".heapscope-").tempdir_in(beside).map_err(unwritable)?;
-    let (raw, packed) = (scratch.path().join("dump.json"), scratch.path().join("dump.json.zst"));
-    from_rbtrace(&raw, &wait).map_err(refuse)?;
-    archive::pack(&raw, &packed).map_err(unwritable)?;
+    let (stem, packed) = (scratch.path().join("dump"), scratch.path().join("dump.json.zst"));
+    warn(
+        "asking through rbtrace: the process stands still for the whole dump, and rbtrace's signal ends a `sleep` of its main thread early",
+    );
+    from_rbtrace(stem, &packed, &wait).map_err(refuse)?;
     Ok(Taken { path: deliver(&packed, &target)?, is_recorded: false })
 }
 
@@ -88,12 +99,7 @@ impl Wait {
             let has_ended = !system::is_running(writer);
             if let Ok(answer) = fs::read_to_string(path) {
                 let _ = fs::remove_file(path);
-                let reason = || {
-                    format!(
-                        "the dump failed: {}; is there room on the disk?",
-                        answer.trim_start_matches("no ")
-                    )
-                };
+                let reason = || format!("the dump failed: {}", answer.trim_start_matches("no "));
                 return answer
                     .strip_prefix("ok")
                     .map(|text| text.trim_start().to_owned())
@@ -101,7 +107,7 @@ impl Wait {
             } else if has_ended || !system::is_running(self.process) {
                 return Err("it ended before the dump was whole".to_owned());
             } else if Instant::now() > self.until {
-                return Err("no dump came in time; the process may be stopped or stuck in C code. --timeout waits longer".to_owned());
+                return Err(TOO_LATE.to_owned());
             }
             std::thread::sleep(POLL);
         }
@@ -114,11 +120,11 @@ fn from_recorder(
     wait: &Wait,
 ) -> std::result::Result<PathBuf, String> {
     let id = std::process::id().to_string();
-    mailbox.set(&format!("ask-{id}"), true);
+    mailbox.set(&format!("ask-{id}"));
     wait.for_answer(&mailbox.answer_path(&id), recorder).map(PathBuf::from)
 }
 
-fn from_rbtrace(raw: &Path, wait: &Wait) -> std::result::Result<(), String> {
+fn from_rbtrace(stem: PathBuf, packed: &Path, wait: &Wait) -> std::result::Result<(), String> {
     let agent = agent::install().map_err(|error| error.to_string())?;
     // rbtrace takes only short code, and runs it where locks are not allowed: so a thread loads a file.
     let script = tempfile::Builder::new()
@@ -129,20 +135,40 @@ fn from_rbtrace(raw: &Path, wait: &Wait) -> std::result::Result<(), String> {
         format!("'{}'", path.to_string_lossy().replace('\\', "\\\\").replace('\'', "\\'"))
     };
     let code = format!(
-        "%w[dump names].each {{ |name| require File.join({}, name) }}\nHeapscopeAgent::Dump.answer({})\n",
+        "%w[memory names dump].each {{ |name| require File.join({}, name) }}\nHeapscopeAgent::Dump.answer({})\n",
         literal(&agent),
-        literal(raw)
+        literal(&stem)
     );
     fs::write(script.path(), code).map_err(|error| error.to_string())?;
     let code = format!("Thread.new{{load({}) rescue 0}};0", literal(script.path()));
-    let run = Command::new("rbtrace")
-        .args(["-p", &wait.process.to_string(), "--timeout", "60", "-e", &code])
-        .stdin(Stdio::null())
-        .output();
-    let run = run.map_err(|error| format!("it has loaded rbtrace, but the `rbtrace` command cannot be run ({error}); `gem install rbtrace`, or use `bundle exec`"))?;
+    let mut options = OsString::from(format!("-r{} ", agent.join("rbtrace.rb").display()));
+    options.push(std::env::var_os("RUBYOPT").unwrap_or_default());
+    let mut command = Command::new("rbtrace");
+    command.args(["-p", &wait.process.to_string(), "--timeout", "60", "-e", &code]);
+    command.env("RUBYOPT", options).stdin(Stdio::null());
+    let transfer = Transfer { stem, process: wait.process, cancelled: Default::default() };
+    // The process may begin to write before rbtrace has its answer.
+    std::thread::scope(|scope| {
+        let received = scope.spawn(|| transfer.receive(packed));
+        if let Err(problem) = run_rbtrace(command) {
+            let _ = transfer.cancelled.set(problem);
+        }
+        while !received.is_finished() {
+            if Instant::now() > wait.until {
+                let _ = transfer.cancelled.set(TOO_LATE.to_owned());
+            }
+            std::thread::sleep(POLL);
+        }
+        let outcome = received.join().unwrap_or_else(|_| Err(io::ErrorKind::Other.into()));
+        outcome.map_err(|error| error.to_string())
+    })
+}
+
+fn run_rbtrace(mut command: Command) -> std::result::Result<(), String> {
+    let run = command.output().map_err(|error| format!("it has loaded rbtrace, but the `rbtrace` command cannot be run ({error}); `gem install rbtrace`, or use `bundle exec`"))?;
     let said = String::from_utf8_lossy(&[run.stdout, run.stderr].concat()).into_owned();
     if !run.status.success() || !said.contains("=> 0") {
         return Err(format!("rbtrace did not reach it: {}", said.trim().replace('\n', "; ")));
     }
-    wait.for_answer(&raw.with_extension("answer"), wait.process).map(drop)
+    Ok(())
 }

@@ -6,10 +6,11 @@
 //! | File | Written by | Meaning |
 //! |---|---|---|
 //! | `N.message` | agent | An event, as JSON |
-//! | `N.json`, `N.names` | agent | A dump; whole once its message is there |
+//! | `N.json`, `N.names` | agent | Named pipes for a dump; see `transfer.rs` |
+//! | `N.child` | agent | The process that writes to them, if it is a fork |
+//! | `ending` | agent | How the process is about to end |
 //! | `request` | recorder | Dump now |
 //! | `wanted` | recorder | Dump at exit |
-//! | `no-room` | recorder | A dump would fill the disk |
 //! | `ask-ID` | snapshot | Answered in the spool's `answer-ID` with `ok PATH` or `no REASON` |
 
 use std::fs::{self, DirBuilder, File};
@@ -18,6 +19,8 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value};
+
+use crate::recording::Ending;
 
 pub const NAME: &str = ".spool";
 
@@ -30,8 +33,8 @@ pub struct Spool {
 impl Spool {
     /// Clears away what a recorder that was killed has left.
     pub fn claim(recording: &Path) -> io::Result<Self> {
+        DirBuilder::new().recursive(true).mode(0o700).create(recording.join(NAME))?;
         let path = recording.canonicalize()?.join(NAME);
-        DirBuilder::new().recursive(true).mode(0o700).create(&path)?;
         let lock = File::create(path.join("lock"))?;
         lock.try_lock()
             .map_err(|_| io::Error::other("another `heapscope record` is writing there"))?;
@@ -79,12 +82,12 @@ impl Mailbox {
         Some(serde_json::from_slice(&bytes).unwrap_or_default())
     }
 
-    pub fn set(&self, flag: &str, is_on: bool) {
-        let _ = if is_on {
-            File::create(self.path.join(flag)).map(drop)
-        } else {
-            fs::remove_file(self.path.join(flag))
-        };
+    pub fn set(&self, flag: &str) {
+        let _ = File::create(self.path.join(flag));
+    }
+
+    pub fn ending(&self) -> Option<Ending> {
+        serde_json::from_slice(&fs::read(self.path.join("ending")).ok()?).ok()
     }
 
     /// Takes the questions that `snapshot` has left, as the paths for their answers.

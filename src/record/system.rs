@@ -4,7 +4,15 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 use rustix::io::Errno;
-use rustix::process::{Pid, Signal};
+use rustix::process::{Pid, Signal, WaitOptions};
+
+#[derive(Clone, Copy)]
+pub enum ChildState {
+    Running,
+    Stopped,
+    /// With its exit code, or 128 plus the signal that ended it.
+    Ended(u8),
+}
 
 fn pid(number: u32) -> Option<Pid> {
     Pid::from_raw(number.try_into().ok()?)
@@ -18,7 +26,8 @@ fn output_of(program: &str, arguments: &[&str]) -> Option<String> {
 pub fn is_running(process: u32) -> bool {
     let exists =
         pid(process).is_some_and(|pid| rustix::process::test_kill_process(pid) != Err(Errno::SRCH));
-    let status = std::fs::read_to_string(format!("/proc/{process}/stat")).unwrap_or_default();
+    let status = std::fs::read(format!("/proc/{process}/stat")).unwrap_or_default();
+    let status = String::from_utf8_lossy(&status);
     exists && !status.rsplit_once(") ").is_some_and(|(_, rest)| rest.starts_with('Z'))
 }
 
@@ -50,8 +59,28 @@ pub fn has_library(process: u32, name: &str) -> Option<bool> {
     )
 }
 
-pub fn free_bytes(directory: &Path) -> Option<u64> {
-    rustix::fs::statvfs(directory).ok().map(|disk| disk.f_bavail.saturating_mul(disk.f_frsize))
+/// The title makes sure that the id has not gone to another process.
+pub fn kill_if_titled(process: u32, title: &str) {
+    let command = std::fs::read(format!("/proc/{process}/cmdline"));
+    if command.is_ok_and(|command| command.starts_with(title.as_bytes())) {
+        send_signal(process, Signal::KILL.as_raw());
+    }
+}
+
+pub fn is_in_own_group(process: u32) -> bool {
+    rustix::process::getpgid(pid(process)) == Ok(rustix::process::getpgrp())
+}
+
+/// What has become of `child`, if anything. As process 1, heapscope also inherits each dump's fork.
+pub fn reap_all(child: u32) -> Option<ChildState> {
+    let options = WaitOptions::NOHANG | WaitOptions::UNTRACED | WaitOptions::CONTINUED;
+    let changes = std::iter::from_fn(|| rustix::process::wait(options).ok()?);
+    let (_, status) = changes.filter(|change| Some(change.0) == pid(child)).last()?;
+    Some(match status.exit_status().or(status.terminating_signal().map(|it| 128 + it)) {
+        Some(code) => ChildState::Ended(code as u8),
+        None if status.stopped() => ChildState::Stopped,
+        None => ChildState::Running,
+    })
 }
 
 pub fn user_id() -> u32 {

@@ -2,6 +2,9 @@
 //! `docs/capturing.md` describes the layout.
 
 pub mod archive;
+mod description;
+
+pub use description::{Description, Ending, MissedDumps};
 
 use std::cmp::Reverse;
 use std::fs::{self, DirBuilder, OpenOptions};
@@ -9,8 +12,6 @@ use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-
-use serde::{Deserialize, Serialize};
 
 use crate::input::{Source, read_text};
 use crate::memory_log::{GcLog, Sample};
@@ -27,19 +28,6 @@ pub const LEAST_WORK: u64 = 1_000;
 /// A few allocations can be large ones. Taking a dump moves RSS by less than this.
 const LEAST_GROWTH_BYTES: u64 = 2_000_000;
 const DUMP_ENDING: &str = ".json.zst";
-
-/// The field names are the keys of `process.json`.
-#[derive(Clone, Debug, Default, Deserialize, Serialize)]
-#[serde(default)]
-pub struct Description {
-    pub heapscope_recording: u64,
-    pub pid: u32,
-    pub parent: u32,
-    pub title: String,
-    pub ruby: String,
-    /// When the `record` that it ran under began, in Unix milliseconds.
-    pub run_ms: u64,
-}
 
 #[derive(Clone, Debug, Default)]
 pub struct RecordedProcess {
@@ -65,7 +53,6 @@ pub fn process_of(dump: &Path) -> Option<String> {
 /// Notes the run, so that one which records nothing is not mistaken for the one before.
 pub fn begin_run(directory: &Path, run_ms: u64) -> Result<()> {
     let refuse = |source| Error::Write { path: directory.display().to_string(), source };
-    DirBuilder::new().recursive(true).mode(0o700).create(directory).map_err(refuse)?;
     if directory.join(MARKER).exists() {
         read_description(&directory.join(MARKER))?;
     }
@@ -168,6 +155,12 @@ pub fn processes(path: &Path) -> Result<Vec<RecordedProcess>> {
     Ok(processes)
 }
 
+/// The processes of all those `inputs` that are recordings.
+pub fn processes_among(inputs: &[PathBuf]) -> Result<Vec<RecordedProcess>> {
+    let recordings = inputs.iter().filter(|input| is_recording(input));
+    Ok(recordings.map(|it| processes(it)).collect::<Result<Vec<_>>>()?.concat())
+}
+
 impl RecordedProcess {
     fn read(path: PathBuf) -> Result<Self> {
         let description = read_description(&path.join(PROCESS))?;
@@ -183,6 +176,10 @@ impl RecordedProcess {
     pub fn last_dump(&self) -> Result<&PathBuf> {
         let problem = "this recording has no dump yet; `heapscope snapshot PID` takes one, and `heapscope trend` needs none";
         self.dumps.last().ok_or_else(|| Error::input(&self.path.to_string_lossy(), problem))
+    }
+
+    pub fn peak_rss(&self) -> Option<u64> {
+        self.samples.iter().filter_map(|it| it.rss_bytes.max(it.peak_rss_bytes)).max()
     }
 
     /// The log's line for `dump`.

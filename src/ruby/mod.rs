@@ -2,10 +2,12 @@
 
 mod app_root;
 pub mod caches;
+mod checkout;
 mod class_name;
 mod source_file;
 mod source_text;
 
+pub use checkout::Checkout;
 pub use class_name::without_addresses;
 pub use source_file::{Package, SourceFile};
 pub use source_text::{SourceRoot, SourceRoots};

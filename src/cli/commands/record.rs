@@ -36,6 +36,10 @@ pub struct Arguments {
     #[arg(long)]
     no_trace: bool,
 
+    /// Dump in the process itself, which then stands still for the whole dump
+    #[arg(long)]
+    no_fork: bool,
+
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true)]
     command: Vec<OsString>,
@@ -49,6 +53,7 @@ impl Arguments {
             every: Some(self.every).filter(|every| !every.is_zero()),
             keep: NonZeroUsize::new(self.keep),
             trace: !self.no_trace,
+            fork: !self.no_fork,
             warn: messages::warning,
         };
         let code = record::record(&options)?;

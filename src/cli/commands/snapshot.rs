@@ -36,7 +36,7 @@ impl Arguments {
         }
         Output::new(self.output.clone(), Format::Text, None).check_writable()?;
         let Taken { path, is_recorded } =
-            record::snapshot(self.pid, self.output.as_deref(), self.timeout)?;
+            record::snapshot(self.pid, self.output.as_deref(), self.timeout, messages::note)?;
         if !is_recorded {
             messages::note(
                 "taken through rbtrace; it has allocation sites only if the process turned tracing on",

@@ -3,75 +3,102 @@
 require "objspace"
 
 module HeapscopeAgent
-  # Writes a heap dump of one moment, after a full collection.
-  module Dump
-    # Ruby 3.0 to 3.3 let other threads run at every write. The dump then mixes moments, and one busy
-    # thread makes it take many times as long.
+  # Sends a heap dump and its names to heapscope through two named pipes, which `record/transfer.rs` reads.
+  # The application's process writes nothing big to the disk, and a reader that has had enough just closes the pipe.
+  class Dump
+    # Ruby 3.0 to 3.3 let other threads run at every write, so one busy thread starves the dump.
     SHARES_THE_LOCK = RUBY_VERSION.match?(/\A3\.[0-3]\./)
-    NAP_SECONDS = 0.02
+    # About what an object takes in a dump, beside the contents of its string.
+    BYTES_PER_OBJECT = 500
+    READER_WAITS = 1_000
+    READER_WAIT_SECONDS = 0.01
+    F_SETFL = 4
 
-    class << self
-      # Yields between the collection and the dump. Raises if the file cannot be written.
-      def write(path)
-        surviving_the_size_limit do
-          File.open(path, "wb", 0o600) do |file|
-            alone do
-              GC.start
-              yield if block_given?
-              ObjectSpace.dump_all(output: file)
-              file.close
-            end
-          end
-        end
+    # For `heapscope snapshot` through rbtrace. The reader sees for itself if this fails.
+    def self.answer(stem)
+      new(stem).send_from_here { GC.stat(:total_allocated_objects) }
+    rescue StandardError, NoMemoryError
+      nil
+    end
+
+    def initialize(stem)
+      @stem = stem
+      %w[json names].each { |ending| File.mkfifo("#{stem}.#{ending}", 0o600) }
+    end
+
+    # Whether the whole text was held in memory, which raises the peak of RSS.
+    attr_reader :buffered
+
+    # The block runs between the collection and the dump, and gives the work done so far.
+    def send_from_here(&after_collection)
+      @buffered = SHARES_THE_LOCK && Thread.list.any? { |thread| !thread.equal?(Thread.current) } && Memory.spare?(2 * estimated_bytes)
+      work = compactions = nil
+      through("json") do |pipe|
+        pipe.write("\n")
+        GC.start
+        work = after_collection.call
+        compactions = GC.stat(:compact_count)
+        @buffered ? write_at_once(pipe) : ObjectSpace.dump_all(output: pipe)
       end
+      send_names(Thread.list, work, compactions)
+    end
 
-      # For `heapscope snapshot`, which waits for the answer beside the dump.
-      def answer(path)
-        compactions = nil
-        write(path) { compactions = GC.stat(:compact_count) }
-        Names.write(path.sub(/json\z/, "names"), compactions, GC.stat(:total_allocated_objects))
-        reply(path, "ok")
-      rescue StandardError => e
-        reply(path, "no #{e.message}")
+    # `corrections` are lines that take the place of those of the same objects.
+    def send_from_child(corrections, threads, work)
+      through("json") do |pipe|
+        pipe.write(corrections, "\n")
+        corrections.clear
+        ObjectSpace.dump_all(output: pipe)
       end
+      send_names(threads, work, GC.stat(:compact_count))
+    end
 
-      # Under `ulimit -f` a write past the limit would kill the process, instead of failing.
-      def surviving_the_size_limit
-        return yield if Process.getrlimit(:FSIZE).first == Process::RLIM_INFINITY
+    # So that heapscope can end a child that hangs.
+    def note_child(pid)
+      File.write("#{@stem}.child", pid.to_s)
+    end
 
-        previous = Signal.trap("XFSZ", "IGNORE")
-        begin
-          yield
-        ensure
-          Signal.trap("XFSZ", previous)
-        end
-      end
+    private
 
-      private
+    def estimated_bytes
+      (BYTES_PER_OBJECT * GC.stat(:heap_live_slots)) + Memory.resident.first.to_i
+    end
 
-      def reply(path, text)
-        File.write("#{path}.draft", text)
-        File.rename("#{path}.draft", path.sub(/json\z/, "answer"))
-      end
-
-      # Holds every other thread at its next call of a C method. Other events would slow the program for good.
-      def alone
-        return yield unless SHARES_THE_LOCK
-
-        dumper = Thread.current
-        gate = TracePoint.new(:c_call) { nap while gate.enabled? && dumper.alive? && !Thread.current.equal?(dumper) }
-        gate.enable
-        yield
+    def write_at_once(pipe)
+      was_disabled = GC.disable
+      begin
+        text = ObjectSpace.dump_all(output: :string)
       ensure
-        gate&.disable
+        GC.enable unless was_disabled
       end
+      pipe.write(text)
+    ensure
+      text&.clear
+    end
 
-      # Not `sleep`, which would let a fiber scheduler switch where the application does not expect it.
-      def nap
-        return IO.select(nil, nil, nil, NAP_SECONDS) unless Fiber.respond_to?(:blocking)
+    # The addresses of the names are wrong if objects have moved since the dump.
+    def send_names(threads, work, compactions)
+      names = Names.list(threads, work)
+      through("names") { |pipe| pipe.write(GC.stat(:compact_count) == compactions ? names : "", "end\n") }
+    end
 
-        Fiber.blocking { IO.select(nil, nil, nil, NAP_SECONDS) }
-      end
+    def through(ending)
+      pipe = open_when_read("#{@stem}.#{ending}")
+      pipe.fcntl(F_SETFL, 0)
+      pipe.sync = true
+      yield pipe
+    ensure
+      pipe&.close
+    end
+
+    # A blocking open would wait for ever if heapscope had gone.
+    def open_when_read(path, waits = 0)
+      File.open(path, File::WRONLY | File::NONBLOCK, binmode: true)
+    rescue Errno::ENXIO
+      raise if (waits += 1) > READER_WAITS
+
+      IO.select(nil, nil, nil, READER_WAIT_SECONDS)
+      retry
     end
   end
 end

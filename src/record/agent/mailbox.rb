@@ -16,20 +16,24 @@ module HeapscopeAgent
       File.join(@directory, name)
     end
 
-    # Values are integers, true, false, nil or text.
     def post(fields)
-      json = fields.map { |key, value| "\"#{key}\":#{to_json_value(value)}" }.join(",")
-      File.open(path("draft"), "wb", 0o600) { |file| file.write("{#{json}}") }
-      File.rename(path("draft"), path("#{@posted + 1}.message"))
+      put("#{@posted + 1}.message", fields)
       @posted += 1
+    end
+
+    # Writes JSON that appears whole. Values are integers, true, false, nil or text.
+    def put(name, fields)
+      json = fields.map { |key, value| "\"#{key}\":#{to_json_value(value)}" }.join(",")
+      File.open(path("#{name}.draft"), "wb", 0o600) { |file| file.write("{#{json}}") }
+      File.rename(path("#{name}.draft"), path(name))
     end
 
     def take_request
       File.exist?(@request) && File.unlink(@request)
     end
 
-    def room?
-      !File.exist?(path("no-room"))
+    def wanted?
+      File.exist?(path("wanted"))
     end
 
     def abandoned?

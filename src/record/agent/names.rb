@@ -26,14 +26,13 @@ module HeapscopeAgent
         nil
       end
 
-      # To be called right after the dump. Writes nothing if objects have moved since `compactions` was read.
-      def write(path, compactions, work)
+      def list(threads, work)
         out = HEADER.b << "work\t#{work}\n"
         ObjectSpace.each_object(Module).to_a.each { |owner| quietly { list_module(out, owner) } }
-        Thread.list.each { |thread| quietly { list_thread(out, thread) } }
+        threads.each { |thread| quietly { list_thread(out, thread) } }
         list_globals(out)
         list_ivars(out, TOPLEVEL_BINDING.receiver)
-        File.open(path, "wb", 0o600) { |file| file.write(out) } if GC.stat(:compact_count) == compactions
+        out
       end
 
       private

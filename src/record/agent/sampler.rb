@@ -19,6 +19,7 @@ module HeapscopeAgent
       @born = @sampled = @collected = now
       @majors = GC.stat(:major_gc_count)
       @full_gc_seconds = 0
+      @knows_peak = true
       @forced = @own_objects = @work_when_collected = 0
     end
 
@@ -48,18 +49,16 @@ module HeapscopeAgent
       @own_objects += [GC.stat(:total_allocated_objects) - before, most].min
     end
 
-    private
-
     def work
       GC.stat(:total_allocated_objects) - @own_objects
     end
 
-    # macOS has no such file, and heapscope asks `ps` instead.
-    def rss_bytes
-      File.read("/proc/self/status")[/^VmRSS:\s*(\d+)/, 1].to_i * 1024
-    rescue SystemCallError
-      nil
+    # For when the agent itself has raised it.
+    def forget_peak
+      @knows_peak = false
     end
+
+    private
 
     def now
       Process.clock_gettime(Process::CLOCK_MONOTONIC)
@@ -71,8 +70,10 @@ module HeapscopeAgent
       @majors = stat[:major_gc_count]
       latest = GC.latest_gc_info
       stat.delete(:heap_marked_slots) if latest[:state] == :marking
-      { time_ms: Process.clock_gettime(Process::CLOCK_REALTIME, :millisecond), rss_bytes: rss_bytes, work: work, forced_gc_count: @forced,
-        gc_by: latest[:gc_by], major_by: latest[:major_by] }.merge(stat)
+      own = { work: work, forced_gc_count: @forced, gc_by: latest[:gc_by], major_by: latest[:major_by] }
+      rss, peak = Memory.resident
+      { time_ms: Process.clock_gettime(Process::CLOCK_REALTIME, :millisecond), rss_bytes: rss, peak_rss_bytes: (peak if @knows_peak) }
+        .merge(own, stat)
     end
 
     # Generations in which nothing happened would make a leak look as if it had stopped.

@@ -3,9 +3,9 @@
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
 use crate::gate::{Check, RuleResult, Status};
-use crate::heap::Site;
+
 use crate::render::escape::printable;
-use crate::ruby::Package;
+use crate::ruby::{Checkout, Package};
 
 /// One test case for each rule. An unknown verdict is a skipped one.
 pub fn junit(check: &Check) -> Result<String, String> {
@@ -20,12 +20,14 @@ pub fn junit(check: &Check) -> Result<String, String> {
 
 fn test_case(rule: &RuleResult) -> TestCase {
     let (message, details) = (printable_lines([rule.in_words()]), printable_lines(rule.details()));
+    // GitLab shows only this text, and not the message.
+    let whole = format!("{message}\n{details}").trim_end().to_owned();
     let mut status = match rule.status {
         Status::Passed => TestCaseStatus::success(),
         Status::Failed => TestCaseStatus::non_success(NonSuccessKind::Failure),
         Status::Unknown => TestCaseStatus::skipped(),
     };
-    status.set_message(message.as_str()).set_description(details.as_str());
+    status.set_message(message.as_str()).set_description(whole.as_str());
     // The name stays the same from build to build, so that a service can follow it.
     let name = match rule.rule {
         "no-leaks" | "max-growth" => rule.rule.to_owned(),
@@ -34,7 +36,7 @@ fn test_case(rule: &RuleResult) -> TestCase {
     let mut case = TestCase::new(name, status);
     case.set_classname("heapscope");
     if rule.status == Status::Passed {
-        case.set_system_out(format!("{message}\n{details}").trim_end());
+        case.set_system_out(whole);
     }
     case
 }
@@ -44,7 +46,7 @@ fn printable_lines(lines: impl IntoIterator<Item = String>) -> String {
 }
 
 /// Every line is a workflow command, so that no text from the input can start a line and pose as one.
-pub fn github(check: &Check) -> String {
+pub fn github(check: &Check, checkout: &Checkout) -> String {
     let mut lines = Vec::new();
     for rule in &check.rules {
         let level = match rule.status {
@@ -57,7 +59,8 @@ pub fn github(check: &Check) -> String {
         };
         let title = format!("heapscope {}", rule.rule);
         let in_app = rule.contributors.iter().filter_map(|it| {
-            Some((it, it.site.as_ref().filter(|site| site.file.package == Package::App)?))
+            let site = it.site.as_ref().filter(|site| site.file.package == Package::App)?;
+            Some((it, (checkout.path_of(&site.file), site.line)))
         });
         let mut in_app = in_app.take(if rule.verdict.is_some() { usize::MAX } else { 1 });
         let message = [vec![rule.in_words()], rule.details()].concat();
@@ -73,11 +76,10 @@ pub fn github(check: &Check) -> String {
     lines.concat()
 }
 
-fn annotation(level: &str, title: &str, site: Option<&Site>, message: &[String]) -> String {
+fn annotation(level: &str, title: &str, site: Option<(String, i64)>, message: &[String]) -> String {
     let data = |text: &str| printable(text).replace('%', "%25");
     let property = |text: &str| data(text).replace(':', "%3A").replace(',', "%2C");
-    let place =
-        site.map(|site| format!("file={},line={},", property(&site.file.short), site.line.max(1)));
+    let place = site.map(|(path, line)| format!("file={},line={},", property(&path), line.max(1)));
     let message: Vec<String> = message.iter().map(|line| data(line)).collect();
     let place = place.unwrap_or_default();
     format!("::{level} {place}title={}::{}\n", property(title), message.join("%0A"))

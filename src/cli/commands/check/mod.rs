@@ -14,12 +14,13 @@ use crate::cli::output::Output;
 use crate::cli::profiles::{Opened, Profiles};
 use crate::cli::session::Session;
 use crate::cli::verdicts::{Dumps, VerdictFlags};
-use crate::gate::{Baseline, Check, HeapBaseline, Rules};
-
+use crate::gate::{self, Baseline, Check, Heaps, Rules};
 use crate::input::Reading;
 use crate::profile::Profile;
+use crate::recording;
 use crate::render::Format;
 use crate::render::export::ci;
+use crate::ruby::Checkout;
 use crate::util::error::{Error, Result};
 use rules::RuleFlags;
 
@@ -140,7 +141,9 @@ impl Arguments {
             Some(FormatFlag::Junit) => {
                 output.write_noted(&ci::junit(&check).map_err(Error::usage)?, &check.notes)
             }
-            Some(FormatFlag::Github) => output.write_noted(&ci::github(&check), &check.notes),
+            Some(FormatFlag::Github) => {
+                output.write_noted(&ci::github(&check, &Checkout::here()), &check.notes)
+            }
             _ => output.report(&check, &readings),
         }?;
         Ok(ExitCode::from(if check.passed() { 0 } else { FAILED }))
@@ -153,16 +156,29 @@ impl Arguments {
         baseline: Option<&Baseline>,
         is_saving: bool,
     ) -> Result<Judged> {
-        let (graph, readings, leaks) = if rules.no_leaks || baseline.is_some() {
+        let processes = recording::processes_among(&self.inputs)?;
+        let mut heaps = Heaps::new(rules, is_saving || baseline.is_some());
+        // With no dump at all, how the processes ended says best why.
+        let has_dumps = processes.is_empty() || processes.iter().any(|it| !it.dumps.is_empty());
+        if !has_dumps && (rules.no_leaks || heaps.are_wanted()) {
+            return Err(gate::nothing_captured(&processes));
+        }
+        let (mut readings, mut leaks, mut seen) = (Vec::new(), Vec::new(), None);
+        if rules.no_leaks || baseline.is_some() {
             let Verdicts { processes, main } = dumps.judge(&self.verdict)?;
-            let readings = processes.iter().flat_map(|it| it.readings.clone()).collect();
-            (main, readings, processes.into_iter().map(|it| it.leaks).collect())
-        } else {
-            dumps.newest().map(|(graph, readings)| (graph, readings, Vec::new()))?
-        };
-        let figures = (is_saving || baseline.is_some()).then(|| HeapBaseline::of(&graph));
-        let check = Check::of_heap(rules, &graph, &leaks, baseline.zip(figures.as_ref()))?;
-        Ok((check, readings, figures.map(Baseline::of_heap)))
+            readings.extend(processes.iter().flat_map(|it| it.readings.clone()));
+            leaks.extend(processes.into_iter().map(|it| it.leaks));
+            seen = Some(main);
+        }
+        if heaps.are_wanted() {
+            let more = dumps.each_newest(seen, |graph| heaps.add(graph))?;
+            let is_new = |it: &Reading| readings.iter().all(|known| known.path != it.path);
+            readings.extend(Vec::from_iter(more.into_iter().filter(is_new)));
+        } else if let Some(main) = seen {
+            heaps.add(&main)?;
+        }
+        let (check, new_baseline) = heaps.finish(&leaks, &processes, baseline)?;
+        Ok((check, readings, new_baseline))
     }
 }
 

@@ -33,6 +33,14 @@ pub struct RuleFlags {
     #[arg(long, value_enum, value_name = "RESULT")]
     on_unknown: Option<UnknownFlag>,
 
+    /// Judge a recording that missed something, such as a killed process, on what it has
+    #[arg(long)]
+    allow_incomplete: bool,
+
+    /// For the peak of each process of a recording
+    #[arg(long, value_name = "SIZE", value_parser = parse_bytes)]
+    max_rss: Option<u64>,
+
     /// For the heap, or for what the filters choose
     #[arg(long, value_name = "SIZE", value_parser = parse_bytes)]
     max_bytes: Option<u64>,
@@ -148,6 +156,8 @@ impl RuleFlags {
             ],
         )?;
         rules.no_leaks |= self.no_leaks;
+        rules.allow_incomplete |= self.allow_incomplete;
+        rules.max_rss = self.max_rss.or(rules.max_rss);
         rules.on_unknown = match self.on_unknown {
             Some(UnknownFlag::Pass) => OnUnknown::Pass,
             Some(UnknownFlag::Fail) => OnUnknown::Fail,
@@ -181,6 +191,7 @@ impl RuleFlags {
             FOR_DUMPS,
             &[
                 (self.no_leaks, "--no-leaks"),
+                (self.max_rss.is_some(), "--max-rss"),
                 (self.max_bytes.or(self.max_objects).is_some(), "--max-bytes or --max-objects"),
                 (self.retained || !filter.is_empty(), "--retained, or a filter other than --gem,"),
             ],

@@ -1,0 +1,62 @@
+//! What a recording did not capture. A rule cannot pass what it has not seen.
+
+use crate::recording::{Ending, RecordedProcess};
+use crate::util::error::Error;
+use crate::util::units::bytes;
+
+/// RSS wavers by less than this share, or in a small process by less than these bytes.
+const SWELLING: (f64, u64) = (0.25, 10_000_000);
+
+/// One sentence for each process that the rules saw only part of. `needs_dumps` is false if they
+/// read only its log.
+pub fn blind_spots(processes: &[RecordedProcess], needs_dumps: bool) -> Vec<String> {
+    let of = |process: &RecordedProcess| {
+        let gap = cut_short(process).or_else(|| missing_dump(process).filter(|_| needs_dumps))?;
+        Some(format!("{} ({}) {gap}", process.path.display(), process.description.title))
+    };
+    processes.iter().filter_map(of).collect()
+}
+
+/// For `processes` of which none has a dump.
+pub fn nothing_captured(processes: &[RecordedProcess]) -> Error {
+    let causes = blind_spots(processes, true).into_iter().map(|it| format!("\n  {it}"));
+    Error::usage(format!("the recording has no dump to check{}", String::from_iter(causes)))
+}
+
+/// The work that was to be measured was not done here, or not to its end.
+fn cut_short(process: &RecordedProcess) -> Option<String> {
+    Some(match process.description.ending.as_ref()? {
+        Ending::Killed => "was killed, as by the OOM killer, or crashed in C".to_owned(),
+        Ending::Exception(class) => format!("crashed with {class}"),
+        Ending::Exit(status) if *status != 0 => format!("failed with exit status {status}"),
+        Ending::Spring => {
+            "only had a Spring server run the command; record with DISABLE_SPRING=1".to_owned()
+        }
+        _ => return None,
+    })
+}
+
+fn missing_dump(process: &RecordedProcess) -> Option<String> {
+    let (description, last) = (&process.description, process.dumps.last());
+    let number = last.and_then(|dump| crate::recording::dump_number(dump));
+    if let Some(missed) = description.missed_dumps.last().filter(|it| Some(it.last) > number) {
+        return Some(format!("lost its last dump: {}", missed.problem));
+    }
+    let Some(last) = last else {
+        return match description.ending {
+            // It only started another program.
+            Some(Ending::Exec) => None,
+            Some(Ending::Abrupt) => {
+                Some("ended by `exit!` with no dump; `record --every` takes some before".to_owned())
+            }
+            _ => Some("has no dump".to_owned()),
+        };
+    };
+    let at_dump = process.sample_at(last)?;
+    let (then, later) =
+        (at_dump.rss_bytes?, process.samples.iter().filter(|it| it.seconds > at_dump.seconds));
+    let most = later.filter_map(|it| it.rss_bytes).max()?;
+    let has_swelled = most > then + SWELLING.1.max((SWELLING.0 * then as f64) as u64);
+    has_swelled
+        .then(|| format!("swelled from {} to {} after its last dump", bytes(then), bytes(most)))
+}

@@ -1,0 +1,40 @@
+# frozen_string_literal: true
+
+module HeapscopeAgent
+  # Ruby aborts a program whose threads all wait for one another, but not while the agent's thread still wakes up.
+  module Deadlock
+    # An object on the machine stack by chance is not collected, so there are several.
+    ALARMS = 8
+
+    class << self
+      # If it looks like a deadlock, stops this thread too, and so leaves the judgement to Ruby.
+      # Should the program go on, its next collection wakes the thread.
+      def give_way
+        return unless endless?(Thread.main) && Thread.list.all? { |thread| waits_for_another?(thread) }
+        return if Thread.respond_to?(:ignore_deadlock) && Thread.ignore_deadlock
+
+        alarm = waker(Thread.current)
+        ALARMS.times { ObjectSpace.define_finalizer(Object.new, alarm) }
+        Thread.stop
+      end
+
+      private
+
+      def waker(thread)
+        proc { thread.wakeup if thread.alive? }
+      end
+
+      def endless?(thread)
+        thread.stop? && thread.to_s.b.end_with?(" sleep_forever>")
+      end
+
+      # A plain `sleep` is endless too, but no deadlock. A condition variable sleeps from its `wait`.
+      def waits_for_another?(thread)
+        return false unless endless?(thread)
+
+        inner, outer = thread.backtrace_locations(0, 2)&.map(&:base_label)
+        inner != "sleep" || outer == "wait"
+      end
+    end
+  end
+end
