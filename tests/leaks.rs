@@ -51,10 +51,13 @@ fn each_cause_is_one_suspect_with_its_line_from_one_dump_and_from_three() {
 #[test]
 fn caches_rings_and_queues_are_cleared() {
     let dumps = holders("healthy");
-    for report in [judge(&dumps[2..]), judge(&dumps)] {
+    let report = judge(&dumps);
         assert_eq!((&report["verdict"], rows(&report, "suspects").len()), (&"none".into(), 0));
         assert_eq!(owners(&report, "bounded"), ["Lru", "Memo", "Ring", "Window"]);
-    }
+// In one dump, a window that expires looks like a backlog.
+let alone = judge(&dumps[2..]);
+assert_eq!((&alone["verdict"], owners(&alone, "suspects")), (&"unknown".into(), vec!["Window"]));
+assert_eq!(owners(&alone, "bounded"), ["Lru", "Memo", "Ring"]);
 }
 
 #[test]
@@ -172,4 +175,15 @@ fn the_verdict_is_the_same_on_any_number_of_threads() {
         run(&["leaks", &first, &second, &third, "--threads", threads, "--format", "json"]).text()
     };
     assert_eq!(with("1"), with("5"));
+}
+
+#[test]
+fn explain_shows_the_facts_and_each_rule_for_the_holder_that_is_named() {
+    let [first, second, third] = holders("unclear");
+    let text = run(&["leaks", &first, &second, &third, "--explain", "WireLog"]).text();
+    let (_, explanation) = text.split_once("The process").unwrap();
+    for part in ["120,000 → 240,000 → 360,000", "sizes: grows", "ages: does not apply"] {
+        assert_has(explanation, part);
+    }
+    assert!(!explanation.contains("Reservoir"));
 }

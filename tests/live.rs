@@ -1,103 +1,12 @@
 //! Recording real Ruby. Each test is skipped, and says so, where its tools are not installed.
 
-use std::io::{BufRead, BufReader, Read, Write};
+use std::io::{Read, Write};
 use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
-use std::process::{Child, ChildStdout, Command, Stdio};
+use std::path::Path;
+use std::process::Command;
 
+use crate::ruby::*;
 use crate::support::*;
-
-fn program(name: &str) -> String {
-    format!("{}/tests/programs/{name}", env!("CARGO_MANIFEST_DIR"))
-}
-
-/// A scratch directory, if Ruby can load these libraries.
-fn with_ruby(libraries: &[&str]) -> Option<Scratch> {
-    let loads = Command::new("ruby")
-        .args(libraries.iter().map(|name| format!("-r{name}")))
-        .args(["-e", "0"])
-        .output();
-    let is_there = loads.is_ok_and(|output| output.status.success());
-    if !is_there {
-        skip(&[&["ruby"], libraries].concat().join(" with "));
-    }
-    is_there.then(Scratch::new)
-}
-
-fn listing(directory: &Path) -> Vec<PathBuf> {
-    let mut paths: Vec<PathBuf> = std::fs::read_dir(directory)
-        .into_iter()
-        .flatten()
-        .flatten()
-        .map(|entry| entry.path())
-        .collect();
-    paths.sort();
-    paths
-}
-
-fn processes(scratch: &Scratch) -> Vec<PathBuf> {
-    listing(&scratch.path("out"))
-        .into_iter()
-        .filter(|path| path.join("process.json").exists())
-        .collect()
-}
-
-fn dumps(process: &Path) -> Vec<String> {
-    listing(process)
-        .iter()
-        .map(|path| path.display().to_string())
-        .filter(|path| path.ends_with(".json.zst"))
-        .collect()
-}
-
-fn kill(signal: &str, process: &str) {
-    assert!(
-        Command::new("sh")
-            .args(["-c", &format!("kill -s {signal} {process}")])
-            .status()
-            .unwrap()
-            .success()
-    );
-}
-
-struct Running(Child, BufReader<ChildStdout>);
-
-impl Running {
-    fn start(mut command: Command) -> Self {
-        let mut child = command
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::null())
-            .spawn()
-            .unwrap();
-        let stdout = BufReader::new(child.stdout.take().unwrap());
-        Self(child, stdout)
-    }
-
-    fn line(&mut self) -> String {
-        let mut line = String::new();
-        assert!(self.1.read_line(&mut line).unwrap() > 0);
-        line.trim().to_owned()
-    }
-
-    /// Closes its stdin first.
-    fn code(&mut self) -> Option<i32> {
-        self.0.wait().unwrap().code()
-    }
-}
-
-impl Drop for Running {
-    fn drop(&mut self) {
-        let _ = self.0.kill();
-    }
-}
-
-fn record(scratch: &Scratch, flags: &[&str], code: &str) -> Running {
-    let code = format!("$stdout.sync = true; {code}");
-    Running::start(
-        scratch.command(&[&["record", "-o", "out"], flags, &["--", "ruby", "-e", &code]].concat()),
-    )
-}
 
 #[test]
 fn every_command_finds_the_leak_of_the_smaller_worker() {
@@ -225,10 +134,11 @@ fn helpers_leave_nothing_and_names_trigger_no_autoload() {
 #[test]
 fn a_disk_that_takes_no_dump_does_not_harm_the_program() {
     let Some(scratch) = with_ruby(&[]) else { return };
-    let outcome = scratch.shell("ulimit -f 500; heapscope record -o out --every 1s -- ruby -e 'sleep 2; puts :done; exit 3'");
+    let outcome = scratch.shell("ulimit -f 100; heapscope record -o out --every 1s -- ruby -e 'sleep 2; puts :done; exit 3'");
     assert_eq!((outcome.code, outcome.stdout.as_str()), (3, "done\n"));
     assert_has(&outcome.stderr, "cannot save a dump");
     assert_eq!(dumps(&processes(&scratch)[0]).len(), 0);
+assert_eq!(description(&processes(&scratch)[0])["missed_dumps"][0]["first"], 1);
 }
 
 #[test]
@@ -307,9 +217,8 @@ fn snapshot_uses_rbtrace_or_leaves_the_process_alone() {
         let mut running = Running::start(ruby);
         let outcome = scratch.run(&["snapshot", &running.line(), "-o", "now.json.zst"]);
         if has_rbtrace {
-            outcome.text();
-            assert_has(
-                &unzstd(&scratch.path("now.json.zst").display().to_string()),
+            assert_has(&outcome.stderr, "ends a `sleep`");
+outcome.text(); assert_has( &unzstd(&scratch.path("now.json.zst").display().to_string()),
                 "\"value\":\"needle\"",
             );
         } else {

@@ -2,6 +2,7 @@
 
 mod cases;
 mod chromium;
+mod ruby;
 mod support;
 
 mod check;
@@ -11,6 +12,8 @@ mod flame;
 mod generations;
 mod golden;
 mod graph;
+mod harmless;
+mod incomplete;
 mod install;
 mod leaks;
 mod live;
@@ -18,6 +21,7 @@ mod pages;
 mod profiles;
 #[cfg(feature = "sql")]
 mod query;
+mod recorded_verdicts;
 mod redact;
 mod released;
 mod saved_forms;

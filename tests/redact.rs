@@ -72,9 +72,11 @@ fn odd_records_and_damage_let_nothing_through() {
             values.for_each(|(value, _)| {
                 assert!(value.is_empty() || is_stand_in(value.as_bytes()), "{path}: {value}")
             });
-            assert_eq!(
-                scratch.json(&["top", "copy.json", "--strict"])["rows"],
-                json(&["top", &path])["rows"],
+            // A path with a line end could be a line of a log, so it is hidden.
+let by = if path.ends_with("file-newline.json") { "type" } else { "site" };
+assert_eq!(
+                scratch.json(&["top", "copy.json", "--strict", "--by", by])["rows"],
+                json(&["top", &path, "--by", by])["rows"],
                 "{path}"
             );
         }
@@ -102,4 +104,21 @@ fn paths_lose_only_the_directories_above() {
     assert!(!scratch.read("copy.json").contains("alice"));
     let sites = |dump| scratch.run(&["top", dump, "--limit", "0"]).text();
     assert_eq!(sites("copy.json"), sites("dump.json"));
+}
+
+#[test]
+fn a_log_line_gets_through_nowhere_in_a_record() {
+    let dump = unzstd(&ruby_dump("3.4.8"));
+    let kinds = ["\"STRING\"", "\"CLASS\"", "\"DATA\"", "\"IMEMO\"", "\"method\"", "\"ROOT\"", "\"SHAPE\""];
+    let is_short = |line: &&str| line.len() < 500;
+    let lines = kinds.map(|kind| dump.lines().filter(is_short).filter(|it| it.contains(kind)).max_by_key(|it| it.len()));
+    let mut mixed = String::from_iter(dump.lines().skip(20).take(2_000).map(|line| format!("{line}\n")));
+    for line in lines.into_iter().flatten() {
+        for (at, _) in line.char_indices() {
+            mixed += &format!("{}password=example\n{}\n", &line[..at], &line[at..]);
+        }
+    }
+    let copy = Scratch::new().pipe(&["redact", "-"], mixed).text();
+    assert!(copy.lines().count() > 2_000);
+    assert_eq!(copy.lines().find(|line| line.contains("password")), None);
 }

@@ -70,7 +70,7 @@ enum Command {
     Inspect(inspect::Arguments),
     Flame(flame::Arguments),
     Diff(diff::Arguments),
-    Check(check::Arguments),
+    Check(Box<check::Arguments>),
     Record(record::Arguments),
     Snapshot(snapshot::Arguments),
     Trend(trend::Arguments),

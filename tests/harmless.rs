@@ -1,0 +1,200 @@
+//! A recorded program behaves as it does alone.
+
+use std::io::Write;
+use std::os::unix::process::CommandExt;
+
+use crate::ruby::*;
+use crate::support::*;
+
+const EACH_SECOND: [&str; 2] = ["--every", "1s"];
+
+fn output(scratch: &Scratch, flags: &[&str], code: &str) -> String {
+    recorded(scratch, flags, &format!("{DUMPED}\n{code}")).text()
+}
+
+#[test]
+fn the_fork_runs_none_of_the_applications_code() {
+    let Some(scratch) = with_ruby(&[]) else { return };
+    let code = "note = ->(what) { File.write('ran', \"#{what} #{$$ == OWN}\\n\", mode: 'a') }; OWN = $$
+        at_exit { note['at_exit'] }
+        KEPT = Object.new; ObjectSpace.define_finalizer(KEPT, proc { note['finalizer'] })
+        Process.singleton_class.prepend(Module.new { %i[fork _fork].each { |name| define_method(name) { note['hook']; super() } } })
+        log = File.open('log', 'w'); log.write('buffered'); print 'buffered'; dumped 2";
+    assert_eq!(output(&scratch, &EACH_SECOND, code), "buffered");
+    assert_eq!(scratch.read("ran"), "at_exit true\nfinalizer true\n");
+    assert_eq!(scratch.read("log"), "buffered");
+}
+
+#[test]
+fn wait_and_a_sigchld_handler_see_only_the_applications_children() {
+    let Some(scratch) = with_ruby(&[]) else { return };
+    let code = "signals = 0; handler = proc { signals += 1 }; trap('CHLD', handler)
+        %i[wait waitpid2 waitall].each do |name|
+          child = IO.popen('cat', 'w'); pid = child.pid; Thread.new { dumped 1; Process.kill(:TERM, pid) }
+          p [Process.send(name)].flatten.grep(Integer) == [pid]
+        end
+        dumped 1; p signals, trap(:CHLD, 'DEFAULT').equal?(handler), (Process.wait rescue $!.class)";
+    assert_eq!(output(&scratch, &EACH_SECOND, code), "true\ntrue\ntrue\n3\ntrue\nErrno::ECHILD\n");
+}
+
+#[test]
+fn what_only_other_threads_hold_is_in_a_forked_dump_as_in_a_plain_one() {
+    let code = "def hoard(list); 4000.times { |id| list << 'x' * 200; GC.start if id % 100 == 0 }; $done << 1; sleep; end
+        $done = Queue.new; Thread.new { hoard([]) }; $done.pop
+        Thread.new { hoard(Thread.current[:trail] = []) }; $done.pop";
+    let held = [&[][..], &["--no-fork"]].map(|flags| {
+        let scratch = with_ruby(&[])?;
+        output(&scratch, flags, code);
+        let top = scratch.json(&["top", "out", "--class", "Thread", "--retained"]);
+        let paths = scratch.run(&["why", "out", "--site=-e:1", "--class", "String"]).text();
+        assert_has(&paths, "Thread.current[:trail]");
+        top["retained_objects"].as_u64()
+    });
+    held.into_iter().flatten().for_each(|objects| assert!((8_000..9_000).contains(&objects)));
+}
+
+#[test]
+fn no_event_hook_is_ever_enabled() {
+    for flags in [&["--no-trace"][..], &["--no-trace", "--no-fork"]] {
+        let Some(scratch) = with_ruby(&[]) else { return };
+        let code = "TracePoint.prepend(Module.new { def enable(*); abort 'traced'; end })
+            Thread.new { loop { Array.new(100) { 'busy' * 2 } } }; dumped 1; puts :done";
+        assert_eq!(output(&scratch, &[flags, &EACH_SECOND].concat(), code), "done\n");
+    }
+}
+
+#[test]
+fn a_finalizer_that_takes_a_lock_holds_up_no_dump() {
+    for flags in [&EACH_SECOND[..], &["--every", "1s", "--no-fork"]] {
+        let Some(scratch) = with_ruby(&[]) else { return };
+        let code = "LOCK = Mutex.new; FINAL = proc { Thread.new { LOCK.synchronize {} }.join }
+            worker = Thread.new { until $done; ObjectSpace.define_finalizer(Object.new, FINAL); LOCK.synchronize { sleep 0.02 }; sleep 0.02; end }
+            dumped 2; $done = true; worker.join; GC.start; puts :done; $stdout.flush; exit!(0)";
+        assert_eq!(output(&scratch, flags, code), "done\n");
+    }
+}
+
+#[test]
+fn where_it_cannot_fork_it_dumps_in_the_process_and_says_so() {
+    let Some(scratch) = with_ruby(&[]) else { return };
+    // A fork flushes stdout first.
+    let code = "$stdout = Class.new { def write(*); end; def flush; raise 'no flush'; end }.new; dumped 1; p GC.disable, $stdout = STDOUT; puts GC.enable";
+    let outcome = recorded(&scratch, &EACH_SECOND, &format!("{DUMPED}\n{code}"));
+    assert_has(&outcome.stderr, "it cannot fork (no flush), so it stands still");
+    assert_has(&outcome.text(), "false\n");
+    assert_eq!(rows(&description(&processes(&scratch)[0]), "remarks").len(), 1);
+}
+
+#[test]
+fn tracing_is_given_up_before_the_first_ractor() {
+    let Some(scratch) = with_ruby(&[]) else { return };
+    let code = "exit unless defined?(Ractor)
+        all = Array.new(2) { Ractor.new { 200.times { Array.new(3000) { |n| n.to_s }; sleep 0.005 }; Thread.list.size } }
+        print all.sum { |it| it.respond_to?(:value) ? it.value : it.take }";
+    let outcome = recorded(&scratch, &EACH_SECOND, code);
+    let process = description(&processes(&scratch)[0]);
+    if !process["ruby"].as_str().unwrap().starts_with('2') {
+        assert_eq!(outcome.text(), "2");
+        assert_has(process["remarks"][0].as_str().unwrap(), "before the first Ractor");
+    }
+}
+
+#[test]
+fn a_signal_arrives_once_whether_it_is_sent_to_heapscope_or_to_its_group() {
+    let Some(scratch) = with_ruby(&[]) else { return };
+    let code = "$stdout.sync = true; %w[USR1 USR2 TSTP URG ALRM].each { |name| trap(name) { puts name } }; puts :ready; gets; puts :end";
+    let mut command = scratch.command(&["record", "-o", "out", "--", "ruby", "-e", code]);
+    command.process_group(0);
+    let mut running = Running::start(command);
+    assert_eq!(running.line(), "ready");
+    let (alone, group) = (running.0.id().to_string(), format!("-- -{}", running.0.id()));
+    for signal in ["USR1", "TSTP", "URG", "ALRM"] {
+        for target in [&group, &alone] {
+            kill(signal, target);
+            assert_eq!(running.line(), signal);
+            // A second copy would come before this one.
+            kill("USR2", &alone);
+            assert_eq!(running.line(), "USR2");
+        }
+    }
+    writeln!(running.0.stdin.as_mut().unwrap()).unwrap();
+    assert_eq!((running.line().as_str(), running.code()), ("end", Some(0)));
+}
+
+#[test]
+fn heapscope_stops_and_goes_on_with_its_program() {
+    let Some(scratch) = with_ruby(&[]) else { return };
+    let code = "$stdout.sync = true; puts :ready; gets; exit 5";
+    let mut command = scratch.command(&["record", "-o", "out", "--", "ruby", "-e", code]);
+    command.process_group(0);
+    let mut running = Running::start(command);
+    running.line();
+    let own = running.0.id().to_string();
+    kill("TSTP", &own);
+    wait_until(|| scratch.tool(&["ps", "-o", "state=", "-p", &own]).is_none_or(|it| it.starts_with('T')));
+    kill("CONT", &own);
+    assert_eq!(running.code(), Some(5));
+}
+
+#[test]
+fn ruby_still_reports_a_deadlock_and_only_that() {
+    let Some(scratch) = with_ruby(&[]) else { return };
+    for code in ["Queue.new.pop", "m = Mutex.new; Thread.new { m.synchronize { ConditionVariable.new.wait(m) } }.join"] {
+        let outcome = recorded(&scratch, &[], code);
+        assert_eq!(outcome.code, 1);
+        assert_has(&outcome.stderr, "Deadlock?");
+    }
+    let mut sleeping = record(&scratch, &[], "Thread.new { sleep 1.5; puts $$; sleep }.join");
+    let process = sleeping.line();
+    (0..2).for_each(|_| drop(scratch.shell(&format!("sleep 1; heapscope snapshot {process} --timeout 60s")).text()));
+    kill("TERM", &process);
+    assert_eq!(sleeping.code(), Some(143));
+}
+
+#[test]
+fn sockets_from_systemd_are_meant_for_the_program() {
+    let Some(scratch) = with_ruby(&[]) else { return };
+    let check = r#"heapscope record -o out -- ruby -e 'print ENV["LISTEN_PID"] == $$.to_s, ARGV' 'a $b'"#;
+    assert_eq!(scratch.shell(&format!("export LISTEN_PID=$$; exec {check}")).text(), r#"true["a $b"]"#);
+    assert_eq!(scratch.shell(&format!("LISTEN_PID=1 {check}")).text(), r#"false["a $b"]"#);
+}
+
+#[test]
+fn a_daemon_stops_tracing_when_the_recording_has_ended() {
+    let Some(scratch) = with_ruby(&[]) else { return };
+    let code = "traced = -> { ObjectSpace.allocation_sourcefile(Object.new) }; abort 'untraced' unless traced.call
+        Process.daemon(true); sleep 0.05 while File.exist?('out/.spool')
+        late = fork { exit!(traced.call ? 1 : 0) }; Process.wait(late)
+        300.times { traced.call ? sleep(0.1) : break }; File.write('draft', [$?.success?, traced.call].inspect); File.rename('draft', 'end')";
+    recorded(&scratch, &[], code).text();
+    wait_until(|| scratch.path("end").exists());
+    assert_eq!(scratch.read("end"), "[true, nil]");
+}
+
+#[test]
+fn a_program_whose_name_is_not_ascii_is_recorded() {
+    let Some(scratch) = with_ruby(&[]) else { return };
+    scratch.write("größe-überprüfen", "#!/bin/sh\nexec ruby -e '$0 = ARGV[0]; File.write(%q(/proc/self/comm), ARGV[0]) rescue 0; sleep 0.5' \"$0\"\n");
+    scratch.shell("chmod +x gr*; LC_ALL=C heapscope record -o out -- ./gr*").text();
+    assert_eq!(dumps(&processes(&scratch)[0]).len(), 1);
+    assert_has(description(&processes(&scratch)[0])["title"].as_str().unwrap(), "größe");
+}
+
+#[test]
+fn a_second_recorder_that_is_refused_changes_nothing() {
+    let Some(scratch) = with_ruby(&[]) else { return };
+    let mut first = record(&scratch, &[], "puts :ready; gets");
+    first.line();
+    recorded(&scratch, &[], "0").assert_refused("another `heapscope record`");
+    assert_eq!(first.code(), Some(0));
+    scratch.run(&["check", "out", "--max-bytes", "1GB"]).text();
+}
+
+#[test]
+fn many_workers_all_get_their_turns() {
+    let Some(scratch) = with_ruby(&[]) else { return };
+    let code = "12.times { fork { sleep 0.2 until Dir['out/*/0002.json.zst'].size > 12 || Dir['out/*/0004.json.zst'].any?; exit!(0) } }; Process.waitall";
+    output(&scratch, &["--every", "1s", "--no-trace"], code);
+    let counts = Vec::from_iter(processes(&scratch).iter().map(|it| dumps(it).len()));
+    assert!(counts.len() == 13 && counts.iter().all(|&count| count >= 2), "{counts:?}");
+}

@@ -1,0 +1,90 @@
+//! Ordinary things that happen around a leak, or look like one. The answers follow from each program.
+
+use serde_json::Value;
+
+use crate::ruby::*;
+use crate::support::*;
+
+/// `serve(count) { |i| … }` runs that many requests, and then waits for a dump.
+const SERVE: &str = "def serve(count); count.times { yield $id = $id.to_i + 1; Array.new(1500) { |n| n.to_s } }; system($heapscope, 'snapshot', $$.to_s, out: File::NULL); end";
+
+fn leaks(code: &str) -> Option<Value> {
+    let scratch = with_ruby(&[])?;
+    let binary = env!("CARGO_BIN_EXE_heapscope");
+    recorded(&scratch, &[], &format!("$heapscope = {binary:?}; {SERVE}\n{code}")).text();
+    Some(scratch.json(&["leaks", "out"]))
+}
+
+fn assert_leaks_in(code: &str, holder: &str) {
+    let Some(report) = leaks(code) else { return };
+    assert_eq!(report["verdict"], "leak", "{}", report["summary"]);
+    assert_eq!(rows(&report, "suspects").len(), 1);
+    assert_has(report["suspects"][0]["title"].as_str().unwrap(), holder);
+}
+
+#[test]
+fn a_graceful_shutdown_erases_no_leak() {
+    let code = "turn = Queue.new; done = Queue.new
+        pool = Array.new(3) { Thread.new { (Thread.current[:audit] ||= []) << 'x' * 900 and done << 1 while turn.pop } }
+        4.times { serve(150) { turn << 1; done.pop } }; turn.close; pool.each(&:join).clear; Array.new(9000) { |n| n.to_s }";
+    assert_leaks_in(code, "Thread.current[:audit]");
+}
+
+#[test]
+fn tracing_that_is_cleared_hides_no_leak() {
+    let code = "TRAIL = []; 4.times { |lap| serve(150) { TRAIL << 'x' * 900 }
+        ObjectSpace.trace_object_allocations_stop && 0; ObjectSpace.trace_object_allocations_clear if lap == 0 }";
+    assert_leaks_in(code, "TRAIL");
+}
+
+#[test]
+fn the_growing_constant_is_named_and_not_its_bigger_neighbour() {
+    let code = "module Shop; ZONES, SEEN = Array.new(2) { [] }; 9000.times { |n| ZONES << n.to_s * 9 }; end
+        4.times { serve(150) { Shop::SEEN << 'x' * 900 } }";
+    assert_leaks_in(code, "Shop::SEEN");
+}
+
+#[test]
+fn a_variable_is_named_and_not_the_stack_that_also_has_its_object() {
+    let code = "class Log; def initialize; @lines = []; end; def fill; lines = @lines; 4.times { serve(150) { lines << 'x' * 900 } }; exit; end; end
+        LOG = Log.new; LOG.fill";
+    assert_leaks_in(code, "@lines");
+}
+
+#[test]
+fn a_table_a_job_and_a_request_in_flight_are_no_leaks() {
+    for code in [
+        "TABLE = Array.new(400_000) { |n| n.to_s }; 60.times { Array.new(1500) { |n| n.to_s } }",
+        "TABLE = {}; 300_000.times { |n| TABLE[n] = n.to_s }",
+        "2.times { serve(20) {} }; $sample = Array.new(150_000) { 'x' * 1000 }.each_slice(300).map(&:first); serve(10) {}",
+        "3.times { serve(150) {} }; Thread.new { rows = Array.new(5000) { 'x' * 200 }; sleep; rows }; sleep 0.3",
+    ] {
+        let Some(report) = leaks(code) else { return };
+        assert_ne!(report["verdict"], "leak", "{code}");
+    }
+}
+
+#[test]
+fn a_leak_just_after_a_big_boot_is_not_cleared() {
+    let code = "TABLE = Array.new(400_000) { |n| n.to_s }; AUDIT = []; 5000.times { |n| AUDIT << { path: n.to_s } }";
+    let Some(report) = leaks(code) else { return };
+    assert_ne!(report["verdict"], "none");
+    assert_has(report["suspects"][0]["title"].as_str().unwrap(), "AUDIT");
+}
+
+#[test]
+fn a_cache_that_states_its_limit_is_bounded_and_gets_a_line() {
+    let code = "class PageCache; def initialize; @max_size = 5000; @pages = {}; end
+        def add(key); @pages.shift if @pages.size >= @max_size; @pages[key] = 'x' * 900; end; end
+        CACHE = PageCache.new; 4.times { serve(150) { |i| CACHE.add(i) } }";
+    let Some(report) = leaks(code) else { return };
+    assert_eq!(report["verdict"], "none");
+    assert_eq!(report["bounded"][0]["text"], "bounded at 5,000 entries, 600 used");
+}
+
+#[test]
+fn few_large_allocations_are_work_too() {
+    let code = "BLOBS = []; 3.times { serve(20) {} }; 60.times { BLOBS << 255.chr * 1_000_000 }";
+    let Some(report) = leaks(code) else { return };
+    assert_ne!(report["verdict"], "none");
+}
