@@ -131,7 +131,9 @@ fn heapscope_stops_and_goes_on_with_its_program() {
     running.line();
     let own = running.0.id().to_string();
     kill("TSTP", &own);
-    wait_until(|| scratch.tool(&["ps", "-o", "state=", "-p", &own]).is_none_or(|it| it.starts_with('T')));
+    wait_until(|| {
+        scratch.tool(&["ps", "-o", "state=", "-p", &own]).is_none_or(|it| it.starts_with('T'))
+    });
     kill("CONT", &own);
     assert_eq!(running.code(), Some(5));
 }
@@ -139,14 +141,19 @@ fn heapscope_stops_and_goes_on_with_its_program() {
 #[test]
 fn ruby_still_reports_a_deadlock_and_only_that() {
     let Some(scratch) = with_ruby(&[]) else { return };
-    for code in ["Queue.new.pop", "m = Mutex.new; Thread.new { m.synchronize { ConditionVariable.new.wait(m) } }.join"] {
+    for code in [
+        "Queue.new.pop",
+        "m = Mutex.new; Thread.new { m.synchronize { ConditionVariable.new.wait(m) } }.join",
+    ] {
         let outcome = recorded(&scratch, &[], code);
         assert_eq!(outcome.code, 1);
         assert_has(&outcome.stderr, "Deadlock?");
     }
     let mut sleeping = record(&scratch, &[], "Thread.new { sleep 1.5; puts $$; sleep }.join");
     let process = sleeping.line();
-    (0..2).for_each(|_| drop(scratch.shell(&format!("sleep 1; heapscope snapshot {process} --timeout 60s")).text()));
+    (0..2).for_each(|_| {
+        drop(scratch.shell(&format!("sleep 1; heapscope snapshot {process} --timeout 60s")).text())
+    });
     kill("TERM", &process);
     assert_eq!(sleeping.code(), Some(143));
 }
@@ -154,8 +161,12 @@ fn ruby_still_reports_a_deadlock_and_only_that() {
 #[test]
 fn sockets_from_systemd_are_meant_for_the_program() {
     let Some(scratch) = with_ruby(&[]) else { return };
-    let check = r#"heapscope record -o out -- ruby -e 'print ENV["LISTEN_PID"] == $$.to_s, ARGV' 'a $b'"#;
-    assert_eq!(scratch.shell(&format!("export LISTEN_PID=$$; exec {check}")).text(), r#"true["a $b"]"#);
+    let check =
+        r#"heapscope record -o out -- ruby -e 'print ENV["LISTEN_PID"] == $$.to_s, ARGV' 'a $b'"#;
+    assert_eq!(
+        scratch.shell(&format!("export LISTEN_PID=$$; exec {check}")).text(),
+        r#"true["a $b"]"#
+    );
     assert_eq!(scratch.shell(&format!("LISTEN_PID=1 {check}")).text(), r#"false["a $b"]"#);
 }
 

@@ -21,7 +21,10 @@ fn budgets_and_baselines_hold_for_every_process() {
     assert_eq!(over.code, 1);
     assert_has(&over.stdout, "20,000, over the limit");
     check(&scratch, &["--class", "Order", "--max-objects", "20000"]).text();
-    assert_has(&check(&scratch, &["--baseline", "base.json"]).stdout, "FAILED   max-growth  class Order");
+    assert_has(
+        &check(&scratch, &["--baseline", "base.json"]).stdout,
+        "FAILED   max-growth  class Order",
+    );
 }
 
 #[test]
@@ -30,11 +33,19 @@ fn a_process_that_was_not_seen_to_its_end_passes_nothing() {
     for (every, code, cause) in [
         ("2s", "dumped 1; Process.kill(:KILL, $$)".to_owned(), "was killed"),
         ("3s", format!("dumped 1; {swell}; exit!(0)"), "swelled from"),
-        ("0", "Process.wait(fork { sleep 1.5; exit!(0) })".to_owned(), "ended by `exit!` with no dump"),
+        (
+            "0",
+            "Process.wait(fork { sleep 1.5; exit!(0) })".to_owned(),
+            "ended by `exit!` with no dump",
+        ),
         ("0", "require 'no/such/gem'".to_owned(), "crashed with LoadError"),
         ("0", "Process.wait(fork { raise 'boot' })".to_owned(), "crashed with RuntimeError"),
         ("0", "abort 'no database'".to_owned(), "failed with exit status 1"),
-        ("0", "module Spring; module Client; class Run; end; end; end".to_owned(), "DISABLE_SPRING=1"),
+        (
+            "0",
+            "module Spring; module Client; class Run; end; end; end".to_owned(),
+            "DISABLE_SPRING=1",
+        ),
     ] {
         let Some(scratch) = with_ruby(&[]) else { return };
         recorded(&scratch, &["--every", every], &format!("{DUMPED}\n{code}"));
@@ -50,7 +61,11 @@ fn a_process_that_was_not_seen_to_its_end_passes_nothing() {
 
 #[test]
 fn ordinary_ends_are_complete() {
-    for code in ["Process.kill(:TERM, $$); sleep", "dumped 1; exit!(0)", "Process.wait(fork { sleep 1.2; exec 'sleep', '0.5' })"] {
+    for code in [
+        "Process.kill(:TERM, $$); sleep",
+        "dumped 1; exit!(0)",
+        "Process.wait(fork { sleep 1.2; exec 'sleep', '0.5' })",
+    ] {
         let Some(scratch) = with_ruby(&[]) else { return };
         recorded(&scratch, &["--every", "2s"], &format!("{DUMPED}\n{code}"));
         check(&scratch, &["--max-bytes", "1GB"]).text();
@@ -60,7 +75,9 @@ fn ordinary_ends_are_complete() {
 #[test]
 fn a_lost_exit_dump_passes_nothing() {
     let Some(scratch) = with_ruby(&[]) else { return };
-    let code = format!("{DUMPED}\ndumped 1; $noise = Array.new(300) {{ Random.bytes(10_000).unpack1('H*') }}");
+    let code = format!(
+        "{DUMPED}\ndumped 1; $noise = Array.new(300) {{ Random.bytes(10_000).unpack1('H*') }}"
+    );
     scratch.write("app.rb", code);
     scratch.shell("ulimit -f 3000; heapscope record -o out --every 1s -- ruby app.rb").text();
     check(&scratch, &["--max-bytes", "1GB"]).assert_refused("lost its last dump");
@@ -80,14 +97,18 @@ fn max_rss_is_for_the_peak_and_needs_a_recording() {
 fn a_leak_in_the_first_of_two_recordings_fails() {
     let Some(scratch) = with_ruby(&[]) else { return };
     recorded(&scratch, &[], "40.times { Array.new(999) { 'x' * 9 }; GC.start }").text();
-    assert_eq!(scratch.run(&["check", &fixture("frozen/recording-v1"), "out", "--no-leaks"]).code, 1);
+    assert_eq!(
+        scratch.run(&["check", &fixture("frozen/recording-v1"), "out", "--no-leaks"]).code,
+        1
+    );
 }
 
 #[test]
 fn a_thread_more_or_less_fails_no_baseline_and_many_do() {
     let Some(scratch) = with_ruby(&[]) else { return };
     let with_threads = |count: u32| {
-        recorded(&scratch, &[], &format!("{count}.times {{ Thread.new {{ sleep }} }}; sleep 0.2")).text();
+        recorded(&scratch, &[], &format!("{count}.times {{ Thread.new {{ sleep }} }}; sleep 0.2"))
+            .text();
     };
     with_threads(0);
     check(&scratch, &["--save-baseline", "base.json"]).text();
@@ -101,7 +122,9 @@ fn a_thread_more_or_less_fails_no_baseline_and_many_do() {
 fn max_gc_share_needs_a_profile_that_shows_collections() {
     let scratch = Scratch::new();
     scratch.write("spied.folded", "main;work 90\nmain;rest 10\n");
-    scratch.run(&["check", "spied.folded", "--max-gc-share", "5%"]).assert_refused("no sample of garbage");
+    scratch
+        .run(&["check", "spied.folded", "--max-gc-share", "5%"])
+        .assert_refused("no sample of garbage");
 }
 
 #[test]
@@ -110,7 +133,8 @@ fn annotations_have_paths_from_the_repositorys_root_and_junit_has_the_figures() 
     scratch.write(".git/HEAD", "");
     scratch.write("backend/app/services/pricing.rb", "");
     for directory in [".", "backend"] {
-        let script = format!("cd {directory}; heapscope check {} --no-leaks --format github", shop());
+        let script =
+            format!("cd {directory}; heapscope check {} --no-leaks --format github", shop());
         assert_has(&scratch.shell(&script).stdout, "file=backend/app/services/pricing.rb,line=6");
     }
     let junit = scratch.run(&["check", &shop(), "--max-bytes", "1kB", "--format", "junit"]).stdout;

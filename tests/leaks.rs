@@ -52,12 +52,15 @@ fn each_cause_is_one_suspect_with_its_line_from_one_dump_and_from_three() {
 fn caches_rings_and_queues_are_cleared() {
     let dumps = holders("healthy");
     let report = judge(&dumps);
-        assert_eq!((&report["verdict"], rows(&report, "suspects").len()), (&"none".into(), 0));
-        assert_eq!(owners(&report, "bounded"), ["Lru", "Memo", "Ring", "Window"]);
-// In one dump, a window that expires looks like a backlog.
-let alone = judge(&dumps[2..]);
-assert_eq!((&alone["verdict"], owners(&alone, "suspects")), (&"unknown".into(), vec!["Window"]));
-assert_eq!(owners(&alone, "bounded"), ["Lru", "Memo", "Ring"]);
+    assert_eq!((&report["verdict"], rows(&report, "suspects").len()), (&"none".into(), 0));
+    assert_eq!(owners(&report, "bounded"), ["Lru", "Memo", "Ring", "Window"]);
+    // In one dump, a window that expires looks like a backlog.
+    let alone = judge(&dumps[2..]);
+    assert_eq!(
+        (&alone["verdict"], owners(&alone, "suspects")),
+        (&"unknown".into(), vec!["Window"])
+    );
+    assert_eq!(owners(&alone, "bounded"), ["Lru", "Memo", "Ring"]);
 }
 
 #[test]

@@ -138,7 +138,7 @@ fn a_disk_that_takes_no_dump_does_not_harm_the_program() {
     assert_eq!((outcome.code, outcome.stdout.as_str()), (3, "done\n"));
     assert_has(&outcome.stderr, "cannot save a dump");
     assert_eq!(dumps(&processes(&scratch)[0]).len(), 0);
-assert_eq!(description(&processes(&scratch)[0])["missed_dumps"][0]["first"], 1);
+    assert_eq!(description(&processes(&scratch)[0])["missed_dumps"][0]["first"], 1);
 }
 
 #[test]
@@ -218,7 +218,9 @@ fn snapshot_uses_rbtrace_or_leaves_the_process_alone() {
         let outcome = scratch.run(&["snapshot", &running.line(), "-o", "now.json.zst"]);
         if has_rbtrace {
             assert_has(&outcome.stderr, "ends a `sleep`");
-outcome.text(); assert_has( &unzstd(&scratch.path("now.json.zst").display().to_string()),
+            outcome.text();
+            assert_has(
+                &unzstd(&scratch.path("now.json.zst").display().to_string()),
                 "\"value\":\"needle\"",
             );
         } else {

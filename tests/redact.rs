@@ -73,8 +73,8 @@ fn odd_records_and_damage_let_nothing_through() {
                 assert!(value.is_empty() || is_stand_in(value.as_bytes()), "{path}: {value}")
             });
             // A path with a line end could be a line of a log, so it is hidden.
-let by = if path.ends_with("file-newline.json") { "type" } else { "site" };
-assert_eq!(
+            let by = if path.ends_with("file-newline.json") { "type" } else { "site" };
+            assert_eq!(
                 scratch.json(&["top", "copy.json", "--strict", "--by", by])["rows"],
                 json(&["top", &path, "--by", by])["rows"],
                 "{path}"
@@ -109,10 +109,14 @@ fn paths_lose_only_the_directories_above() {
 #[test]
 fn a_log_line_gets_through_nowhere_in_a_record() {
     let dump = unzstd(&ruby_dump("3.4.8"));
-    let kinds = ["\"STRING\"", "\"CLASS\"", "\"DATA\"", "\"IMEMO\"", "\"method\"", "\"ROOT\"", "\"SHAPE\""];
+    let kinds =
+        ["\"STRING\"", "\"CLASS\"", "\"DATA\"", "\"IMEMO\"", "\"method\"", "\"ROOT\"", "\"SHAPE\""];
     let is_short = |line: &&str| line.len() < 500;
-    let lines = kinds.map(|kind| dump.lines().filter(is_short).filter(|it| it.contains(kind)).max_by_key(|it| it.len()));
-    let mut mixed = String::from_iter(dump.lines().skip(20).take(2_000).map(|line| format!("{line}\n")));
+    let lines = kinds.map(|kind| {
+        dump.lines().filter(is_short).filter(|it| it.contains(kind)).max_by_key(|it| it.len())
+    });
+    let mut mixed =
+        String::from_iter(dump.lines().skip(20).take(2_000).map(|line| format!("{line}\n")));
     for line in lines.into_iter().flatten() {
         for (at, _) in line.char_indices() {
             mixed += &format!("{}password=example\n{}\n", &line[..at], &line[at..]);

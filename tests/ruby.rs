@@ -108,5 +108,6 @@ pub fn description(process: &Path) -> serde_json::Value {
 }
 
 /// Ruby code that defines `dumped(count)`, which returns once that many more dumps are stored.
-pub const DUMPED: &str = "def stored; Dir[\"out/#{$$}/*.zst\"].map { |it| it[/(\\d+).json/, 1].to_i }.max.to_i; end
+pub const DUMPED: &str =
+    "def stored; Dir[\"out/#{$$}/*.zst\"].map { |it| it[/(\\d+).json/, 1].to_i }.max.to_i; end
     def dumped(count); goal = stored + count; sleep 0.02 until stored >= goal; end";

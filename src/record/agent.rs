@@ -6,11 +6,12 @@ use std::path::{Path, PathBuf};
 use crate::util::atomic_file::{Access, write_file};
 use crate::util::stable_hash;
 
-const FILES: [(&str, &str); 13] = [
+const FILES: [(&str, &str); 15] = [
     ("boot.rb", include_str!("agent/boot.rb")),
     ("children.rb", include_str!("agent/children.rb")),
     ("deadlock.rb", include_str!("agent/deadlock.rb")),
     ("dump.rb", include_str!("agent/dump.rb")),
+    ("ending.rb", include_str!("agent/ending.rb")),
     ("forked_dump.rb", include_str!("agent/forked_dump.rb")),
     ("hooks.rb", include_str!("agent/hooks.rb")),
     ("lifecycle.rb", include_str!("agent/lifecycle.rb")),
@@ -20,6 +21,7 @@ const FILES: [(&str, &str); 13] = [
     ("rbtrace.rb", include_str!("agent/rbtrace.rb")),
     ("recorder.rb", include_str!("agent/recorder.rb")),
     ("sampler.rb", include_str!("agent/sampler.rb")),
+    ("thread_lines.rb", include_str!("agent/thread_lines.rb")),
 ];
 
 /// Returns the directory of the files. They stay there, because a daemon can start another Ruby

@@ -157,7 +157,7 @@ fn copy_corrected(from: &mut impl BufRead, to: &mut dyn Write) -> io::Result<()>
     to.flush()
 }
 
-/// An object's line begins with that.
+/// An object's line begins with that. All roots give the same, so a correction is for the first.
 fn address(line: &[u8]) -> &[u8] {
     &line[..memchr::memchr(b',', line).unwrap_or(0)]
 }

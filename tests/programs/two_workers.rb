@@ -13,8 +13,8 @@ end
 
 fork do
   $0 = "heavy"
-  BLOCKS = Array.new(80) { "\xff".b * 1_000_000 }
-  serve { |i| BLOCKS[i % 80].size }
+  blocks = Array.new(80) { "\xff".b * 1_000_000 }
+  serve { |i| blocks[i % 80].size }
 end
 fork do
   $0 = "leaking"

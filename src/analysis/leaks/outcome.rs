@@ -15,6 +15,7 @@ use super::suspects::case::Case;
 use super::suspects::{self, Suspect, naming};
 use super::verdict::{Judgement, Standing, Verdict};
 use crate::analysis::summary::accumulation::{self, AccumulationPoint};
+use crate::graph::Role;
 use crate::heap::Tally;
 use crate::ruby::SourceRoots;
 use crate::select::holder::Holder;
@@ -168,6 +169,8 @@ fn bounded(scene: &Scene<'_>, cases: &[Case<'_>]) -> Vec<BoundedHolder> {
     for case in cases.iter().filter(|it| !above_growth.contains(&it.holding.family)) {
         match case.finding {
             // What a thread has on its stack just now is no holder to speak of.
+            Finding::Bounded(Bound::Churning)
+                if scene.graph.role(case.holding.objects[0]) == Role::Thread => {}
             Finding::Bounded(Bound::Recent) if case.holding.structure == Structure::Table => {}
             Finding::Bounded(bound) if bound != Bound::CodeLoading => bounded.push((case, bound)),
             _ => {}

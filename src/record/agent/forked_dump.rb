@@ -22,13 +22,11 @@ module HeapscopeAgent
     TRAP = original(Signal, :trap)
     THREADS = original(Thread, :list)
     SIGNALS = (Signal.list.keys - %w[EXIT KILL STOP SEGV BUS ILL FPE VTALRM]).freeze
-    # What holds the list of threads.
-    KEEPER = defined?(Ractor) ? Ractor.current : ObjectSpace.each_object(RubyVM).first
     # The parent copies each page that it writes to while the child lives. This allows for half of them.
     MEMORY_SHARE = 0.5
     POLL_SECONDS = 0.1
     # How many polls the fork, and then the wait for the first child, may take.
-    PATIENCE = { forking: 20, waiting: 100 }.freeze
+    PATIENCE = { forking: 20, waiting: 50 }.freeze
 
     def initialize(dump, sampler)
       @dump = dump
@@ -40,6 +38,8 @@ module HeapscopeAgent
       raise Impossible, "memory is too short for a fork" unless Memory.spare?(MEMORY_SHARE * Memory.resident.first.to_i)
 
       supervise(start_helper)
+      raise "its fork hung, as one can while Ractors run" if @hung
+
       @counters or raise Impossible, "it cannot fork (#{@problem || 'no answer; is there a limit on processes?'})"
     end
 
@@ -57,7 +57,7 @@ module HeapscopeAgent
       until helper.join(POLL_SECONDS)
         next unless (polls[@phase] += 1) == PATIENCE[@phase]
 
-        @phase == :forking ? helper.kill : Process.kill(:KILL, @first_child)
+        @phase == :forking ? helper.kill : @hung = Process.kill(:KILL, @first_child)
       end
     end
 
@@ -83,26 +83,17 @@ module HeapscopeAgent
 
     def fork_child
       threads = THREADS.call
-      corrections = describe(threads)
+      corrections = ThreadLines.of(threads)
       @phase = :forking
       @first_child = Children.adopt { FORK.call }
       in_child { @dump.send_from_child(corrections, threads, @sampler.work) } if @first_child.to_i.zero?
-    end
-
-    # A fork ends the other threads, and with them what their stacks hold. So their lines are written before it.
-    def describe(threads)
-      others = threads - [Thread.current]
-      fibers = others.flat_map { |thread| ObjectSpace.reachable_objects_from(thread).grep(Fiber) }
-      lines = [KEEPER, *others, *fibers].map { |object| ObjectSpace.dump(object).b.chomp }
-      # This thread's stack is no part of the application.
-      lines << ObjectSpace.dump(Thread.current).b.chomp.sub(/"memsize":\d+/, '"memsize":40')
-      lines.join("\n") << "\n"
     end
 
     # The second fork leaves a process that is no child of the application.
     def in_child
       @handlers = SIGNALS.map { |name| TRAP.call(name, "IGNORE") }
       Process.setsid
+      Process.setrlimit(:CORE, 0)
       worker = with_files_closed { FORK.call }
       return @dump.note_child(worker) if worker.to_i.positive?
 

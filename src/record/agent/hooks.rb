@@ -40,8 +40,10 @@ module HeapscopeAgent
 
     # Allocation tracing crashes Ruby once a second Ractor runs.
     module Ractors
+      MAIN = (Ractor.current if defined?(Ractor))
+
       def new(*arguments, **options, &block)
-        HeapscopeAgent.before_ractor if Ractor.current.equal?(ForkedDump::KEEPER)
+        HeapscopeAgent.before_ractor if Ractor.current.equal?(MAIN)
         super
       end
     end

@@ -35,6 +35,11 @@ module HeapscopeAgent
         out
       end
 
+      # Not `object_id`, which would leave an entry in a table for every object asked.
+      def address(object)
+        KERNEL[:to_s].bind_call(object).b[/0x\h+(?=>\z)/]
+      end
+
       private
 
       def quietly
@@ -103,11 +108,6 @@ module HeapscopeAgent
       def number(out, owner, name, value)
         out << "number\t#{address(owner)}\t#{value}\t#{name}\n" if NUMBERS.include?(name)
         nil
-      end
-
-      # Not `object_id`, which would leave an entry in a table for every object asked.
-      def address(object)
-        KERNEL[:to_s].bind_call(object).b[/0x\h+(?=>\z)/]
       end
     end
   end

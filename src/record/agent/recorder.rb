@@ -29,7 +29,7 @@ module HeapscopeAgent
       shielded do
         next if @mailbox.abandoned?
 
-        note_ending(*ending_by(error))
+        note_ending(*Ending.by(error))
         dump("exit") if @mailbox.wanted? || HeapscopeAgent.outermost?
       end
     ensure
@@ -52,18 +52,6 @@ module HeapscopeAgent
     end
 
     private
-
-    def ending_by(error)
-      # Spring's client has a server run the command, and loads no Rails itself.
-      return ["spring"] if defined?(::Spring::Client::Run) && !defined?(::Rails::Application)
-
-      case error
-      when nil then ["exit", 0]
-      when SystemExit then ["exit", error.status]
-      when SignalException then ["signal", Signal.signame(error.signo)]
-      else ["exception", error.class.to_s]
-      end
-    end
 
     def start_thread
       thread = OwnThread.start { Thread.handle_interrupt(Object => :immediate) { run } }

@@ -1,0 +1,33 @@
+# frozen_string_literal: true
+
+module HeapscopeAgent
+  # A fork ends the other threads, and with them what their stacks hold. So their lines of the dump are written before it.
+  module ThreadLines
+    class << self
+      def of(threads)
+        others = threads - [Thread.current]
+        fibers = others.flat_map { |thread| ObjectSpace.reachable_objects_from(thread).grep(Fiber) }
+        lines = [keeper_line, *(others + fibers).map { |object| line(object) }]
+        # This thread's stack is no part of the application.
+        lines << line(Thread.current).sub(/"references":\[.*?\], /, "").sub(/"memsize":\d+/, '"memsize":40')
+        lines.join("\n") << "\n"
+      end
+
+      private
+
+      def line(object)
+        ObjectSpace.dump(object).b.chomp
+      end
+
+      # What holds the threads: their Ractor, or before Ruby 3.0 the first root.
+      def keeper_line
+        return line(Ractor.current) if defined?(Ractor)
+
+        held = ObjectSpace.reachable_objects_from_root.to_a.assoc("vm").last.map do |object|
+          ObjectSpace::InternalObjectWrapper === object ? object.inspect[/0x\h+/] : Names.address(object) # rubocop:disable Style/CaseEquality
+        end
+        %({"type":"ROOT", "root":"vm", "references":#{held.compact}})
+      end
+    end
+  end
+end
