@@ -46,7 +46,7 @@ fn what_only_other_threads_hold_is_in_a_forked_dump_as_in_a_plain_one() {
         let scratch = with_ruby(&[])?;
         output(&scratch, flags, code);
         let top = scratch.json(&["top", "out", "--class", "Thread", "--retained"]);
-        let paths = scratch.run(&["why", "out", "--site=-e:1", "--class", "String"]).text();
+        let paths = scratch.run(&["why", "out", "--site=-e:3", "--class", "String"]).text();
         assert_has(&paths, "Thread.current[:trail]");
         top["retained_objects"].as_u64()
     });
@@ -67,7 +67,7 @@ fn no_event_hook_is_ever_enabled() {
 fn a_finalizer_that_takes_a_lock_holds_up_no_dump() {
     for flags in [&EACH_SECOND[..], &["--every", "1s", "--no-fork"]] {
         let Some(scratch) = with_ruby(&[]) else { return };
-        let code = "LOCK = Mutex.new; FINAL = proc { Thread.new { LOCK.synchronize {} }.join }
+        let code = "LOCK = Mutex.new; FINAL = proc { LOCK.synchronize {} unless LOCK.owned? }
             worker = Thread.new { until $done; ObjectSpace.define_finalizer(Object.new, FINAL); LOCK.synchronize { sleep 0.02 }; sleep 0.02; end }
             dumped 2; $done = true; worker.join; GC.start; puts :done; $stdout.flush; exit!(0)";
         assert_eq!(output(&scratch, flags, code), "done\n");

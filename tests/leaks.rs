@@ -106,8 +106,7 @@ fn dumps_out_of_order_are_put_in_order() {
 
 #[test]
 fn a_dump_of_another_process_is_left_out() {
-    let report = judge(&[holders("leaky")[0].clone(), holders("healthy")[2].clone()]);
-    assert_eq!((&report["verdict"], rows(&report, "compared").len()), (&"none".into(), 1));
+    let report = judge(&[holders("leaky")[0].clone(), holders("healthy")[2].clone()]); assert_eq!((owners(&report, "suspects"), rows(&report, "compared").len()), (vec!["Window"], 1));
     assert_has(report["notes"][0].as_str().unwrap(), "not of the same process");
 }
 
@@ -185,7 +184,7 @@ fn explain_shows_the_facts_and_each_rule_for_the_holder_that_is_named() {
     let [first, second, third] = holders("unclear");
     let text = run(&["leaks", &first, &second, &third, "--explain", "WireLog"]).text();
     let (_, explanation) = text.split_once("The process").unwrap();
-    for part in ["120,000 → 240,000 → 360,000", "sizes: grows", "ages: does not apply"] {
+    for part in ["120 kB → 240 kB → 360 kB", "sizes: grows", "ages: does not apply"] {
         assert_has(explanation, part);
     }
     assert!(!explanation.contains("Reservoir"));

@@ -66,7 +66,8 @@ fn a_table_a_job_and_a_request_in_flight_are_no_leaks() {
 
 #[test]
 fn a_leak_just_after_a_big_boot_is_not_cleared() {
-    let code = "TABLE = Array.new(400_000) { |n| n.to_s }; AUDIT = []; 5000.times { |n| AUDIT << { path: n.to_s } }";
+    let code = "TABLE = Array.new(400_000) { |n| n.to_s }
+        AUDIT = []; 5000.times { |n| AUDIT << { path: n.to_s } }";
     let Some(report) = leaks(code) else { return };
     assert_ne!(report["verdict"], "none");
     assert_has(report["suspects"][0]["title"].as_str().unwrap(), "AUDIT");

@@ -6,10 +6,11 @@ use std::path::{Path, PathBuf};
 use crate::util::atomic_file::{Access, write_file};
 use crate::util::stable_hash;
 
-const FILES: [(&str, &str); 15] = [
+const FILES: [(&str, &str); 17] = [
     ("boot.rb", include_str!("agent/boot.rb")),
     ("children.rb", include_str!("agent/children.rb")),
     ("deadlock.rb", include_str!("agent/deadlock.rb")),
+    ("detached.rb", include_str!("agent/detached.rb")),
     ("dump.rb", include_str!("agent/dump.rb")),
     ("ending.rb", include_str!("agent/ending.rb")),
     ("forked_dump.rb", include_str!("agent/forked_dump.rb")),
@@ -18,6 +19,7 @@ const FILES: [(&str, &str); 15] = [
     ("mailbox.rb", include_str!("agent/mailbox.rb")),
     ("memory.rb", include_str!("agent/memory.rb")),
     ("names.rb", include_str!("agent/names.rb")),
+    ("original.rb", include_str!("agent/original.rb")),
     ("rbtrace.rb", include_str!("agent/rbtrace.rb")),
     ("recorder.rb", include_str!("agent/recorder.rb")),
     ("sampler.rb", include_str!("agent/sampler.rb")),

@@ -3,6 +3,8 @@ module Audit
   TRAIL = []
 end
 
+BLOCKS = []
+
 def serve
   500.times do |i|
     yield i
@@ -13,8 +15,8 @@ end
 
 fork do
   $0 = "heavy"
-  blocks = Array.new(80) { "\xff".b * 1_000_000 }
-  serve { |i| blocks[i % 80].size }
+  80.times { BLOCKS << ("\xff".b * 1_000_000) }
+  serve { |i| BLOCKS[i % 80].size }
 end
 fork do
   $0 = "leaking"

@@ -20,6 +20,8 @@ pub struct Judged {
     pub subject: Subject,
     pub leaks: Leaks,
     pub readings: Vec<Reading>,
+/// Whether its verdict does not count, since it is a master that did too little for one.
+pub is_supervisor: bool,
 }
 
 pub struct Verdicts {
@@ -90,14 +92,13 @@ impl Verdicts {
     }
 }
 
-/// The fifth law. Also leaves out masters that only supervise, unless there is nothing else.
-pub(super) fn put_worst_first(processes: &mut Vec<Judged>) {
+/// The fifth law. A master that only supervises comes last, whatever its verdict.
+pub(super) fn put_worst_first(processes: &mut [Judged]) {
     let described = processes.iter().filter_map(|it| it.subject.process.as_ref());
     let parents: Vec<u32> = described.map(|it| it.description.parent).collect();
-    if processes.iter().any(|it| !it.only_supervises(&parents)) {
-        processes.retain(|it| !it.only_supervises(&parents));
-    }
-    processes.sort_by_key(|it| std::cmp::Reverse(it.leaks.verdict));
+    processes.iter_mut().for_each(|it| it.is_supervisor = it.only_supervises(&parents));
+    processes.sort_by_key(|it| (it.is_supervisor, std::cmp::Reverse(it.leaks.verdict)));
+    processes[0].is_supervisor = false;
 }
 
 impl Judged {
@@ -125,7 +126,7 @@ impl Judged {
                 .notes
                 .push(format!("left out the last {dumps}, before which the process hardly worked"));
         }
-        Ok((Self { subject, leaks, readings }, graph))
+        Ok((Self { subject, leaks, readings, is_supervisor: false }, graph))
     }
 
     fn in_short(&self) -> Option<ProcessVerdict> {

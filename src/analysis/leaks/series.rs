@@ -3,6 +3,7 @@
 use super::measure::snapshot::{self, Snapshot};
 use crate::graph::Graph;
 use crate::heap::identity::Identity;
+use crate::select::naming::Namer;
 use crate::util::error::{Error, Result};
 
 /// The dumps before the newest, oldest first.
@@ -106,7 +107,7 @@ impl Series {
         let (before, path) = self.snapshots.last().zip(self.paths.last())?;
         let can_be_read_again = std::path::Path::new(path).is_file();
         if !can_be_read_again
-            || 3 * snapshot::threads(newest.rooted()?) > 2 * before.threads
+            || 3 * snapshot::threads(&Namer::new(newest.rooted()?)) > 2 * before.threads
             || before.threads == 0
         {
             return None;

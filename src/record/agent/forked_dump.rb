@@ -9,24 +9,14 @@ module HeapscopeAgent
     # Raised while no child exists, so the dump can still be taken in the process.
     class Impossible < StandardError; end
 
-    # Ruby's own methods, without what the application or the agent adds: fork hooks must not run.
-    def self.original(owner, name)
-      method = owner.method(name)
-      method = method.super_method while method.source_location && method.super_method
-      method
-    end
-
-    FORK = original(Process, Process.respond_to?(:_fork) ? :_fork : :fork)
-    WAIT = original(Process, :wait)
-    EXIT = original(Process, :exit!)
-    TRAP = original(Signal, :trap)
-    THREADS = original(Thread, :list)
-    SIGNALS = (Signal.list.keys - %w[EXIT KILL STOP SEGV BUS ILL FPE VTALRM]).freeze
     # The parent copies each page that it writes to while the child lives. This allows for half of them.
     MEMORY_SHARE = 0.5
+    # The fork may take 2 s, finalizers 10 s and the first child 5 s. Polls count only time in which this thread could run.
     POLL_SECONDS = 0.1
-    # How many polls the fork, and then the wait for the first child, may take.
-    PATIENCE = { forking: 20, waiting: 50 }.freeze
+    FORK_POLLS = 20
+    COLLECTION_POLLS = 100
+    CHILD_POLL_SECONDS = 0.01
+    CHILD_POLLS = 500
 
     def initialize(dump, sampler)
       @dump = dump
@@ -55,9 +45,12 @@ module HeapscopeAgent
     def supervise(helper)
       polls = Hash.new(0)
       until helper.join(POLL_SECONDS)
-        next unless (polls[@phase] += 1) == PATIENCE[@phase]
+        polls[@step] += 1
+        helper.kill if polls[:fork] == FORK_POLLS
+        next if polls[:collection] < COLLECTION_POLLS
 
-        @phase == :forking ? helper.kill : @hung = Process.kill(:KILL, @first_child)
+        @given_up = true
+        raise "finalizers held up the collection"
       end
     end
 
@@ -65,13 +58,25 @@ module HeapscopeAgent
       # The longest turn, so that no other thread runs between the collection and the fork.
       Thread.current.priority = 3
       started = now
+      @step = :collection
       GC.start
+      return if @given_up
+
       without_collections { fork_child }
-      @phase = :waiting
       @counters = { pause_ms: now - started }.merge(@sampler.after_forced_gc)
-      Children.claim?(WAIT.call(@first_child))
+      reap
     rescue Exception => e # rubocop:disable Lint/RescueException
       @problem = e.message
+    end
+
+    # It polls, because up to Ruby 3.2 a thread that blocks in `wait` can miss its child's end.
+    def reap
+      (1..2 * CHILD_POLLS).each do |polls|
+        break if Children.claim?(Original::WAIT.call(@first_child, Process::WNOHANG))
+
+        @hung = Process.kill(:KILL, @first_child) if polls == CHILD_POLLS
+        sleep CHILD_POLL_SECONDS
+      end
     end
 
     def without_collections
@@ -82,52 +87,12 @@ module HeapscopeAgent
     end
 
     def fork_child
-      threads = THREADS.call
+      threads = Original::THREADS.call
       corrections = ThreadLines.of(threads)
-      @phase = :forking
-      @first_child = Children.adopt { FORK.call }
-      in_child { @dump.send_from_child(corrections, threads, @sampler.work) } if @first_child.to_i.zero?
-    end
-
-    # The second fork leaves a process that is no child of the application.
-    def in_child
-      @handlers = SIGNALS.map { |name| TRAP.call(name, "IGNORE") }
-      Process.setsid
-      Process.setrlimit(:CORE, 0)
-      worker = with_files_closed { FORK.call }
-      return @dump.note_child(worker) if worker.to_i.positive?
-
-      step_back
-      yield
-    ensure
-      EXIT.call(0)
-    end
-
-    # Or a connection that the application closes would stay open, and its locks held. No buffer is flushed.
-    def with_files_closed
-      streams = [$stdout, $stderr]
-      (File.directory?("/dev/fd") ? Dir.children("/dev/fd").map(&:to_i) : 0..1023).each { |number| close(number) }
-      $stdout = $stderr = File.open(File::NULL, "w")
-      yield
-    ensure
-      $stdout, $stderr = streams
-    end
-
-    # Ruby keeps its own descriptors, and never closes the first three.
-    def close(number)
-      io = IO.for_fd(number)
-      number > 2 ? io.close : File.open(File::NULL, "r+") { |null| io.reopen(null) }
-    rescue SystemCallError, ArgumentError, IOError
-      nil
-    end
-
-    # The application comes first for the processor, and this first for the OOM killer.
-    def step_back
-      Process.setproctitle("heapscope: dump")
-      Process.setpriority(Process::PRIO_PROCESS, 0, [Process.getpriority(Process::PRIO_PROCESS, 0), 10].max)
-      File.write("/proc/self/oom_score_adj", "1000", mode: File::WRONLY)
-    rescue SystemCallError
-      nil
+      @step = :fork
+      @first_child = Children.adopt { Original::FORK.call }
+      @step = :child
+      Detached.run(@dump) { @dump.send_from_child(corrections, threads, @sampler.work) } if @first_child.to_i.zero?
     end
 
     def now

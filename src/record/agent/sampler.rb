@@ -20,6 +20,7 @@ module HeapscopeAgent
       @majors = GC.stat(:major_gc_count)
       @full_gc_seconds = 0
       @knows_peak = true
+      @paused_at = nil
       @forced = @own_objects = @work_when_collected = 0
     end
 
@@ -43,14 +44,15 @@ module HeapscopeAgent
 
     # What is allocated in the block is not the application's work, up to `most`: its threads run too.
     def off_the_clock(most = OWN_OBJECTS)
-      before = GC.stat(:total_allocated_objects)
+      @paused_at = before = GC.stat(:total_allocated_objects)
       yield
     ensure
+      @paused_at = nil
       @own_objects += [GC.stat(:total_allocated_objects) - before, most].min
     end
 
     def work
-      GC.stat(:total_allocated_objects) - @own_objects
+      (@paused_at || GC.stat(:total_allocated_objects)) - @own_objects
     end
 
     # For when the agent itself has raised it.

@@ -5,11 +5,11 @@ module HeapscopeAgent
   module ThreadLines
     class << self
       def of(threads)
-        others = threads - [Thread.current]
+        own, others = threads.partition { |thread| thread.is_a?(OwnThread) }
         fibers = others.flat_map { |thread| ObjectSpace.reachable_objects_from(thread).grep(Fiber) }
         lines = [keeper_line, *(others + fibers).map { |object| line(object) }]
-        # This thread's stack is no part of the application.
-        lines << line(Thread.current).sub(/"references":\[.*?\], /, "").sub(/"memsize":\d+/, '"memsize":40')
+        # The agent's stacks are no part of the application.
+        lines += own.map { |thread| line(thread).sub(/"references":\[.*?\], /, "").sub(/"memsize":\d+/, '"memsize":40') }
         lines.join("\n") << "\n"
       end
 

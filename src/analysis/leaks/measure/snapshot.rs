@@ -75,13 +75,15 @@ impl Snapshot {
             || (graph.heap.catalog.is_traced().then(by_site), Identity::of(&graph.heap)),
         );
         let totals = DumpFacts { generation: identity.generation(), ..totals };
-        Some(Self { identity, totals, threads: threads(graph), plain, by_site })
+        Some(Self { identity, totals, threads: threads(&namer), plain, by_site })
     }
 }
 
-pub fn threads(graph: &Graph) -> usize {
+/// Those of the application.
+pub fn threads(namer: &Namer<'_>) -> usize {
+let graph = namer.graph;
     let is_thread = graph.heap.catalog.kinds.map(|kind| &*kind.subtype == "VM/thread");
-    graph.live_objects().filter(|&object| is_thread[graph.heap.kind_id(object)]).count()
+    graph.live_objects().filter(|&object| is_thread[graph.heap.kind_id(object)]).filter(|&thread| !namer.class(thread).starts_with("HeapscopeAgent::")).count()
 }
 
 /// Without the generation, and without what takes another dump to tell.

@@ -121,7 +121,7 @@ impl<'a> Ages<'a> {
             return Finding::Bounded(bound);
         }
         if self.generations() < f64::from(MIN_GENERATIONS) {
-            let is_brief = self.share_of_life() < RECENT
+            let is_brief = self.share_of_life_of_most() < RECENT
                 && !(self.began_with_its_line() && self.births.len() > 2);
             let is_recent = is_brief || (self.births.len() < 2 && self.generations() > 2.0);
             return if is_recent {
@@ -152,7 +152,18 @@ impl<'a> Ages<'a> {
         self.span / (self.span + self.wait_since(self.history.boot_end.saturating_add(1)))
     }
 
-    /// The time from the start of `generation` until the oldest member's.
+    /// The same without the oldest tenth of the members, which in an LRU cache are its favourites.
+fn share_of_life_of_most(&self) -> f64 {
+    let mut older = 0.0;
+    let most = self.births.iter().find(|&&(_, count)| {
+        older += count as f64;
+        older > 0.1 * self.total()
+    });
+    let since = self.clock.start_of(most.map_or(self.first, |it| it.0));
+    self.share_of_life() * (self.clock.now() - since) / self.span
+}
+
+/// The time from the start of `generation` until the oldest member's.
     fn wait_since(&self, generation: u32) -> f64 {
         self.before.start_of(self.first) - self.before.start_of(generation)
     }
@@ -260,7 +271,10 @@ impl<'a> Ages<'a> {
             Ok(Pattern::EvenAfterWarmUp)
         } else if pace >= STEPPED && is_level(&fifths[3..], MANY_ENTRIES, 0.95) && !is_shuffled {
             Ok(Pattern::EvenAfterStep)
-        } else if pace < LEVELLED
+} else if is_level(&fifths[3..], ENOUGH_ENTRIES, EVEN) && !is_shuffled {
+// A cache that fills slows down to the end. A leak that makes generations shorter need not.
+Err(Finding::CannotTell(Gap::SteadyTail))
+} else if pace < LEVELLED
             || (fifths[4] < 0.1 * fifths[0] && fifths[4] < STEPPED * fifths[2])
         {
             Err(Finding::Bounded(Bound::LevellingOff))

@@ -167,7 +167,7 @@ impl Arguments {
         if rules.no_leaks || baseline.is_some() {
             let Verdicts { processes, main } = dumps.judge(&self.verdict)?;
             readings.extend(processes.iter().flat_map(|it| it.readings.clone()));
-            leaks.extend(processes.into_iter().map(|it| it.leaks));
+            leaks.extend(processes.into_iter().filter(|it| !it.is_supervisor).map(|it| it.leaks));
             seen = Some(main);
         }
         if heaps.are_wanted() {
