@@ -106,7 +106,8 @@ fn dumps_out_of_order_are_put_in_order() {
 
 #[test]
 fn a_dump_of_another_process_is_left_out() {
-    let report = judge(&[holders("leaky")[0].clone(), holders("healthy")[2].clone()]); assert_eq!((owners(&report, "suspects"), rows(&report, "compared").len()), (vec!["Window"], 1));
+    let report = judge(&[holders("leaky")[0].clone(), holders("healthy")[2].clone()]);
+    assert_eq!((owners(&report, "suspects"), rows(&report, "compared").len()), (vec!["Window"], 1));
     assert_has(report["notes"][0].as_str().unwrap(), "not of the same process");
 }
 

@@ -146,7 +146,7 @@ impl<'a> Dumps<'a> {
 
 fn in_a_line(judged: &Judged) -> Option<String> {
     let (process, verdict) = (judged.subject.process.as_ref()?, judged.leaks.verdict.name());
-let verdict = if judged.is_supervisor { "only supervises" } else { verdict };
+    let verdict = if judged.is_supervisor { "only supervises" } else { verdict };
     Some(format!("{}  {}: {verdict}", process.path.display(), process.description.title))
 }
 

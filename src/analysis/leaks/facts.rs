@@ -29,6 +29,8 @@ pub struct DumpFacts {
     /// The part of the live heap that is compiled code and classes.
     pub code_objects: u64,
     pub code_bytes: u64,
+    /// The part that is the application's threads and fibers, with their stacks.
+    pub stack_bytes: u64,
     /// Distinct names of classes and modules.
     pub modules: u64,
     /// At least this many live objects came or went since the dump before.

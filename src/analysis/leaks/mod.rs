@@ -66,7 +66,7 @@ impl Leaks {
                 let families = Families::of(&namer, by_site);
                 let timeline = (!series.lost_tracing).then(|| Timeline::of(&namer)).flatten();
                 let generation = timeline.as_ref().map(|it| it.newest);
-                let newest = DumpFacts { generation, ..snapshot::totals(graph, &families) };
+                let newest = DumpFacts { generation, ..snapshot::totals(&namer, &families) };
                 let past = Past::of(graph, &families, earlier, by_site, newest);
                 let boot_end = timeline.as_ref().map(|it| it.history.boot_end);
                 let holdings = measure::candidates(graph, &families, boot_end, &past);
@@ -81,7 +81,7 @@ impl Leaks {
             is_damaged: series.is_damaged || heap.reading.cut,
             lost_tracing: series.lost_tracing,
             history: timeline.map(|timeline| timeline.history.clone()),
-            log: measure::log::facts(log),
+            log: measure::log::facts(log, timeline.map(|it| it.history.boot_end)),
             holders,
         };
         let judgement = Judgement::of(&facts, options.min_bytes);

@@ -20,8 +20,8 @@ pub struct Judged {
     pub subject: Subject,
     pub leaks: Leaks,
     pub readings: Vec<Reading>,
-/// Whether its verdict does not count, since it is a master that did too little for one.
-pub is_supervisor: bool,
+    /// Whether its verdict does not count, since it is a master that did too little for one.
+    pub is_supervisor: bool,
 }
 
 pub struct Verdicts {

@@ -55,7 +55,7 @@ fn acquittal(leaks: &Leaks, facts: &Facts) -> Reason {
         work.map_or("from the first dump to the last".into(), |work| format!("over {work}"));
     let (live, rest) = (signed(books.live, bytes), signed(books.live - books.explained, bytes));
     let text = format!(
-        "{period} the live heap changed by {live}; without new code and bounded holders it is {rest}, and does not keep growing"
+        "{period} the live heap changed by {live}; without new code, ended threads and bounded holders it is {rest}, and does not keep growing"
     );
     Reason { code: "books_balance", text }
 }

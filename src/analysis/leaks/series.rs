@@ -107,8 +107,8 @@ impl Series {
         let (before, path) = self.snapshots.last().zip(self.paths.last())?;
         let can_be_read_again = std::path::Path::new(path).is_file();
         if !can_be_read_again
-            || 3 * snapshot::threads(&Namer::new(newest.rooted()?)) > 2 * before.threads
-            || before.threads == 0
+            || 3 * snapshot::stack_bytes(&Namer::new(newest.rooted()?))
+                >= 2 * before.totals.stack_bytes
         {
             return None;
         }

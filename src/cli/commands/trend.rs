@@ -77,7 +77,7 @@ fn of_recording(session: Session, path: &Path, output: &Output) -> Result<(Trend
     } else {
         let verdicts =
             Dumps::new(session, &[path.to_owned()], output).judge(&VerdictFlags::default())?;
-        for judged in &verdicts.processes {
+        for judged in verdicts.processes.iter().filter(|it| !it.is_supervisor) {
             let Some(process) = &judged.subject.process else { continue };
             let (trend, reading) = trend_of(session, &process.log_path(), output)?;
             trends.push((trend.with_dumps(judged), reading));

@@ -4,12 +4,13 @@ use crate::analysis::course::{self, Course, RSS_NOISE, SLOT_NOISE};
 use crate::analysis::leaks::facts::LogFacts;
 use crate::memory_log::Sample;
 
-/// `None` if the log does not know the application's work.
-pub fn facts(log: &[Sample]) -> Option<LogFacts> {
-    let start = log.first()?.work?;
+/// `None` if the log does not know the application's work. `boot_end` is a generation.
+pub fn facts(log: &[Sample], boot_end: Option<u32>) -> Option<LogFacts> {
+    let booted = after_boot(log, boot_end);
+    let start = booted.first()?.work?;
     // By work and not by the hour, so that a quiet night does not look like the end of growth.
     let by_work: Vec<(f64, Sample)> =
-        log.iter().filter_map(|it| Some((it.work?.saturating_sub(start) as f64, *it))).collect();
+        booted.iter().filter_map(|it| Some((it.work?.saturating_sub(start) as f64, *it))).collect();
     let span = by_work.last()?.0;
     let (survivors, are_certain) = course::survivors(&by_work);
     let rss: Vec<_> =
@@ -24,4 +25,12 @@ pub fn facts(log: &[Sample]) -> Option<LogFacts> {
             .filter(|_| are_certain),
         rising_rss: Course::of(&rss, span, RSS_NOISE).and_then(|it| it.rise()),
     })
+}
+
+/// In a process that is mostly idle, boot is most of the work, and would pass for steady growth.
+fn after_boot(log: &[Sample], boot_end: Option<u32>) -> &[Sample] {
+    let dumps = Vec::from_iter((0..log.len()).filter(|&index| log[index].dump.is_some()));
+    let by_dumps = (dumps.len() > 2).then(|| dumps[0]);
+    let by_ages = log.iter().position(|it| it.collections > boot_end.map(u64::from));
+    &log[by_dumps.max(by_ages).unwrap_or(0)..]
 }

@@ -19,7 +19,7 @@ const SAMPLED_MEMBERS: u64 = 32;
 pub struct Snapshot {
     pub identity: Identity,
     pub totals: DumpFacts,
-    pub threads: usize,
+
     /// By class alone, which stays comparable if tracing is lost later.
     pub plain: Sizes,
     /// `None` without tracing.
@@ -70,24 +70,28 @@ impl Snapshot {
         let ((plain, totals), (by_site, identity)) = rayon::join(
             || {
                 let families = Families::of(&namer, false);
-                (Sizes::of(graph, &families), totals(graph, &families))
+                (Sizes::of(graph, &families), totals(&namer, &families))
             },
             || (graph.heap.catalog.is_traced().then(by_site), Identity::of(&graph.heap)),
         );
         let totals = DumpFacts { generation: identity.generation(), ..totals };
-        Some(Self { identity, totals, threads: threads(&namer), plain, by_site })
+        Some(Self { identity, totals, plain, by_site })
     }
 }
 
-/// Those of the application.
-pub fn threads(namer: &Namer<'_>) -> usize {
-let graph = namer.graph;
-    let is_thread = graph.heap.catalog.kinds.map(|kind| &*kind.subtype == "VM/thread");
-    graph.live_objects().filter(|&object| is_thread[graph.heap.kind_id(object)]).filter(|&thread| !namer.class(thread).starts_with("HeapscopeAgent::")).count()
+pub fn stack_bytes(namer: &Namer<'_>) -> u64 {
+    let graph = namer.graph;
+    let is_applications = |&object: &ObjectId| {
+        graph.role(object) == Role::Thread
+            && graph.is_live(object)
+            && !namer.class(object).starts_with("HeapscopeAgent::")
+    };
+    graph.heap.objects().filter(is_applications).map(|it| graph.heap.bytes(it)).sum()
 }
 
 /// Without the generation, and without what takes another dump to tell.
-pub fn totals(graph: &Graph, families: &Families<'_>) -> DumpFacts {
+pub fn totals(namer: &Namer<'_>, families: &Families<'_>) -> DumpFacts {
+    let graph = namer.graph;
     let (mut live, mut code) = (Extent::default(), Extent::default());
     for family in families.all.iter().filter(|family| family.root.is_none()) {
         live += family.extent;
@@ -100,6 +104,7 @@ pub fn totals(graph: &Graph, families: &Families<'_>) -> DumpFacts {
         live_bytes: live.bytes.saturating_sub(graph.heap.tracer_bytes()),
         code_objects: code.objects,
         code_bytes: code.bytes,
+        stack_bytes: stack_bytes(namer),
         modules: FxHashSet::from_iter(named.map(|family| family.identity)).len() as u64,
         ..DumpFacts::default()
     }

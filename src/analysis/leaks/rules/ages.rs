@@ -153,17 +153,17 @@ impl<'a> Ages<'a> {
     }
 
     /// The same without the oldest tenth of the members, which in an LRU cache are its favourites.
-fn share_of_life_of_most(&self) -> f64 {
-    let mut older = 0.0;
-    let most = self.births.iter().find(|&&(_, count)| {
-        older += count as f64;
-        older > 0.1 * self.total()
-    });
-    let since = self.clock.start_of(most.map_or(self.first, |it| it.0));
-    self.share_of_life() * (self.clock.now() - since) / self.span
-}
+    fn share_of_life_of_most(&self) -> f64 {
+        let mut older = 0.0;
+        let most = self.births.iter().find(|&&(_, count)| {
+            older += count as f64;
+            older > 0.1 * self.total()
+        });
+        let since = self.clock.start_of(most.map_or(self.first, |it| it.0));
+        self.share_of_life() * (self.clock.now() - since) / self.span
+    }
 
-/// The time from the start of `generation` until the oldest member's.
+    /// The time from the start of `generation` until the oldest member's.
     fn wait_since(&self, generation: u32) -> f64 {
         self.before.start_of(self.first) - self.before.start_of(generation)
     }
@@ -271,10 +271,10 @@ fn share_of_life_of_most(&self) -> f64 {
             Ok(Pattern::EvenAfterWarmUp)
         } else if pace >= STEPPED && is_level(&fifths[3..], MANY_ENTRIES, 0.95) && !is_shuffled {
             Ok(Pattern::EvenAfterStep)
-} else if is_level(&fifths[3..], ENOUGH_ENTRIES, EVEN) && !is_shuffled {
-// A cache that fills slows down to the end. A leak that makes generations shorter need not.
-Err(Finding::CannotTell(Gap::SteadyTail))
-} else if pace < LEVELLED
+        } else if is_level(&fifths[3..], ENOUGH_ENTRIES, EVEN) && !is_shuffled {
+            // A cache that fills slows down to the end. A leak that makes generations shorter need not.
+            Err(Finding::CannotTell(Gap::SteadyTail))
+        } else if pace < LEVELLED
             || (fifths[4] < 0.1 * fifths[0] && fifths[4] < STEPPED * fifths[2])
         {
             Err(Finding::Bounded(Bound::LevellingOff))

@@ -23,10 +23,22 @@ pub fn balance(facts: &Facts, explained: &[&HolderFacts]) -> Option<Books> {
     Some(Books { live: live as i64, explained: explained as i64 })
 }
 
+/// The stack of a thread that ends is up to 1 MB, which must not make up for growth elsewhere.
+fn live_with_ended_stacks(facts: &Facts) -> Vec<u64> {
+    let with_ended = facts.dumps.iter().scan(0, |most: &mut u64, dump| {
+        *most = dump.stack_bytes.max(*most);
+        Some(dump.live_bytes + (*most - dump.stack_bytes))
+    });
+    with_ended.collect()
+}
+
 /// For each dump, the live bytes that are neither code nor in those holders, give or take a constant.
 fn rests(facts: &Facts, explained: &[&HolderFacts]) -> Vec<f64> {
-    let mut rests: Vec<f64> =
-        facts.dumps.iter().map(|it| it.live_bytes as f64 - it.code_bytes as f64).collect();
+    let mut rests: Vec<f64> = live_with_ended_stacks(facts)
+        .iter()
+        .zip(&facts.dumps)
+        .map(|(&live, it)| live as f64 - it.code_bytes as f64)
+        .collect();
     for series in explained.iter().filter_map(|holder| holder.series.as_ref()) {
         let entry_bytes = ratio(series.gained.bytes, series.gain());
         rests
@@ -43,7 +55,7 @@ pub fn unexplained_rest(
     explained: &[&HolderFacts],
     min_bytes: u64,
 ) -> Option<Doubt> {
-    let live: Vec<u64> = facts.dumps.iter().map(|dump| dump.live_bytes).collect();
+    let live = live_with_ended_stacks(facts);
     let (rests, (moments, _)) =
         (rests(facts, explained), clock::for_sizes(facts, live.get(..1).map(|_| &live[..])?));
     let later = moments.get((moments.len() - 1) / 4..).filter(|later| later.len() > 1)?;

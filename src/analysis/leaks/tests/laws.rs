@@ -63,7 +63,7 @@ fn process(facts: &Facts, pid: u32, parent: u32) -> Judged {
         subject: Subject { process, dumps: Vec::new() },
         leaks: Leaks { verdict, doubt, ..Leaks::default() },
         readings: Vec::new(),
-is_supervisor: false,
+        is_supervisor: false,
     }
 }
 

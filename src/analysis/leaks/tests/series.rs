@@ -84,6 +84,15 @@ fn growth_that_no_holder_explains_is_not_cleared() {
 }
 
 #[test]
+fn a_thread_that_ends_does_not_balance_the_books() {
+    let mut facts = Facts { holders: Vec::new(), ..recording(&[100, 120, 140]) };
+    for dump in &mut facts.dumps[..2] {
+        (dump.live_bytes, dump.stack_bytes) = (dump.live_bytes + 1_000_000, 1_000_000);
+    }
+    assert_eq!(verdict(&facts), Verdict::Unknown);
+}
+
+#[test]
 fn a_process_that_did_no_work_is_not_cleared() {
     let mut facts = recording(&[100, 100, 100]);
     assert_eq!(verdict(&facts), Verdict::None);
