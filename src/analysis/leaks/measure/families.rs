@@ -226,7 +226,10 @@ impl Sorter<'_, '_> {
         self.roots.insert(name, id);
         let family = &mut self.families.all[id];
         family.root = Some(name);
-        family.extent = Extent { objects: 1, slots: family.extent.slots + 1, bytes: 0 };
+        // The VM's table of call caches has a fixed size.
+        let is_member = self.graph.role(object) != Role::Cache;
+        family.extent =
+            Extent { objects: 1, slots: family.extent.slots + u64::from(is_member), bytes: 0 };
         family.longest = family.extent.slots;
         id
     }

@@ -40,6 +40,7 @@ impl Holding {
                 objects.entry(id).or_default().push(object);
             }
             if graph.parent(object).is_none()
+                && graph.role(object) != Role::Cache
                 && let Some(root) = families.all[id].parent.filter(|&root| is_wanted[root])
             {
                 objects.entry(root).or_default().push(object);

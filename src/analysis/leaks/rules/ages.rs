@@ -314,7 +314,7 @@ impl<'a> Ages<'a> {
         let is_holders_age =
             holder_born <= self.first.saturating_add(1) && self.began_soon_after(holder_born);
         let is_most_of_life = history.saw_boot && !ran_before && self.share_of_life() >= 0.5;
-        let window = match self.share_of_life() < RECENT {
+        let window = match self.share_of_life() < RECENT && !self.began_with_its_line() {
             true if eviction.is_some() => Finding::Bounded(Bound::Churning),
             true => Finding::Bounded(Bound::Recent),
             false => Finding::CannotTell(Gap::Window { oldest: self.first }),
@@ -339,7 +339,8 @@ impl<'a> Ages<'a> {
             Err(Finding::CannotTell(Gap::Evicts(eviction)))
         } else if self.began_soon_after(history.setup_end) && !ran_before && history.saw_boot {
             Ok(Start::AfterSetup)
-        } else if self.began_with_its_line() {
+        } else if self.began_with_its_line() && self.share_of_life() >= ENDED {
+            // For a shorter time, it may be a backlog during an outage.
             Ok(Start::FirstCall)
         } else if is_most_of_life && self.cannot_have_lost(idle * self.total() / self.span) {
             Ok(Start::TableIsWhole)

@@ -33,6 +33,8 @@ struct Course {
     is_same: bool,
     /// Whether dumps that were of one moment have been merged.
     had_pause: bool,
+    /// Whether all its growth came in the last interval.
+    began_late: bool,
     is_taken_from_front: bool,
     /// Compaction moves members, so that they may only seem to have gone.
     may_have_moved: bool,
@@ -55,6 +57,7 @@ impl Course {
             is_same: series.is_same,
             may_have_moved: facts.lost_tracing,
             had_pause: moments.len() < series.sizes.len(),
+            began_late: series.sizes[series.sizes.len() - 2] <= series.sizes[0],
             is_taken_from_front: holder.marks.is_shifted
                 || holder.marks.rows.is_some_and(|(rows, spare)| 2 * spare >= rows),
         })
@@ -102,14 +105,18 @@ impl Course {
         let later = &points[(points.len() - 1) / 4..];
         let (first, last) = (later[0], later[later.len() - 1]);
         let gain = last.size - first.size;
-        if later.iter().any(|it| {
-            (1.0 - it.kept) * it.size > gain / (later.len() - 1) as f64 && it.kept < MOSTLY_KEPT
-        }) {
+        let has_lost_many = |it: &Point| {
+            let is_more_than_gained = (1.0 - it.kept) * it.size > gain / (later.len() - 1) as f64;
+            let is_most_of_a_fair_part = it.kept < 0.5 && it.size >= SLIGHT * last.size;
+            (is_more_than_gained && it.kept < MOSTLY_KEPT) || is_most_of_a_fair_part
+        };
+        if later.iter().any(has_lost_many) {
             return self.by_turnover(later);
         }
         let Some(pace) = pace(later) else {
             return match (self.is_new, self.had_pause) {
                 (true, _) => Finding::CannotTell(Gap::OneStep),
+                (_, true) if self.began_late => Finding::CannotTell(Gap::OneStep),
                 (_, true) => Finding::CannotTell(Gap::Paused),
                 _ if gain >= CLEAR_GAIN * last.size => Finding::Grows(Growth::BetweenTwoDumps),
                 _ => Finding::CannotTell(Gap::TwoDumps),
@@ -134,7 +141,7 @@ impl Course {
         }
     }
 
-    /// More members left than it gained, so its size may only be wavering.
+    /// Many members left, so its size may only be wavering.
     fn by_turnover(&self, points: &[Point]) -> Finding {
         let (first, last) = (points[0], points[points.len() - 1]);
         let (gain, is_rising) =
