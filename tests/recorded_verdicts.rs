@@ -84,6 +84,14 @@ fn a_cache_that_states_its_limit_is_bounded_and_gets_a_line() {
 }
 
 #[test]
+fn what_comes_after_the_last_dump_is_not_cleared() {
+    let code = "3.times { serve(100) {} }; $blobs = Array.new(60) { 255.chr * 1_000_000 }; sleep 0.6; exit!(0)";
+    let Some(report) = leaks(code) else { return };
+    assert_eq!(report["verdict"], "unknown");
+    assert_has(report["summary"].as_str().unwrap(), "after the last dump");
+}
+
+#[test]
 fn few_large_allocations_are_work_too() {
     let code = "BLOBS = []; 3.times { serve(20) {} }; 60.times { BLOBS << 255.chr * 1_000_000 }";
     let Some(report) = leaks(code) else { return };

@@ -12,6 +12,9 @@ const STEADY: f64 = 0.6;
 pub const SLOT_NOISE: (f64, f64) = (0.02, 500.0);
 pub const RSS_NOISE: (f64, f64) = (0.04, 6e6);
 
+/// RSS wavers by less than this share, or in a small process by less than these bytes.
+const SWELLING: (f64, u64) = (0.25, 10_000_000);
+
 /// A moment, and a value then.
 pub type Point = (f64, f64);
 
@@ -26,6 +29,13 @@ pub enum Shape {
 pub struct Course {
     pub shape: Shape,
     levels: [f64; 3],
+}
+
+/// RSS at the dump with this number and the most after it, if that is much more.
+pub fn swelling(log: &[Sample], dump: u64) -> Option<(u64, u64)> {
+    let since = &log[log.iter().position(|it| it.dump == Some(dump))?..];
+    let (then, most) = (since[0].rss_bytes?, since.iter().filter_map(|it| it.rss_bytes).max()?);
+    (most - then > SWELLING.1.max((SWELLING.0 * then as f64) as u64)).then_some((then, most))
 }
 
 /// The best measure of live objects that the log has, and whether it is free of old garbage or

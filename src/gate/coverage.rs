@@ -1,11 +1,9 @@
 //! What a recording did not capture. A rule cannot pass what it has not seen.
 
-use crate::recording::{Ending, RecordedProcess};
+use crate::analysis::course::swelling;
+use crate::recording::{Ending, RecordedProcess, dump_number};
 use crate::util::error::Error;
 use crate::util::units::bytes;
-
-/// RSS wavers by less than this share, or in a small process by less than these bytes.
-const SWELLING: (f64, u64) = (0.25, 10_000_000);
 
 /// One sentence for each process that the rules saw only part of. `needs_dumps` is false if they
 /// read only its log.
@@ -38,11 +36,11 @@ fn cut_short(process: &RecordedProcess) -> Option<String> {
 
 fn missing_dump(process: &RecordedProcess) -> Option<String> {
     let (description, last) = (&process.description, process.dumps.last());
-    let number = last.and_then(|dump| crate::recording::dump_number(dump));
+    let number = last.and_then(|dump| dump_number(dump));
     if let Some(missed) = description.missed_dumps.last().filter(|it| Some(it.last) > number) {
         return Some(format!("lost its last dump: {}", missed.problem));
     }
-    let Some(last) = last else {
+    if last.is_none() {
         return match description.ending {
             // It only started another program.
             Some(Ending::Exec) => None,
@@ -51,12 +49,7 @@ fn missing_dump(process: &RecordedProcess) -> Option<String> {
             }
             _ => Some("has no dump".to_owned()),
         };
-    };
-    let at_dump = process.sample_at(last)?;
-    let (then, later) =
-        (at_dump.rss_bytes?, process.samples.iter().filter(|it| it.seconds > at_dump.seconds));
-    let most = later.filter_map(|it| it.rss_bytes).max()?;
-    let has_swelled = most > then + SWELLING.1.max((SWELLING.0 * then as f64) as u64);
-    has_swelled
-        .then(|| format!("swelled from {} to {} after its last dump", bytes(then), bytes(most)))
+    }
+    let (then, most) = swelling(&process.samples, number?)?;
+    Some(format!("swelled from {} to {} after its last dump", bytes(then), bytes(most)))
 }

@@ -65,6 +65,8 @@ pub struct LogFacts {
     pub rising_objects: Option<(u64, u64)>,
     /// The same of RSS.
     pub rising_rss: Option<(u64, u64)>,
+    /// RSS at the last dump and the most after it, if that is much more.
+    pub swelling: Option<(u64, u64)>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]

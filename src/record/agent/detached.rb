@@ -17,7 +17,7 @@ module HeapscopeAgent
         step_back
         yield
       ensure
-        Original::EXIT.call(0)
+        Original::EXIT.call(worker ? 0 : 1)
       end
 
       private

@@ -28,9 +28,11 @@ module HeapscopeAgent
       raise Impossible, "memory is too short for a fork" unless Memory.spare?(MEMORY_SHARE * Memory.resident.first.to_i)
 
       supervise(start_helper)
-      raise "its fork hung, as one can while Ractors run" if @hung
+      return @counters if @counters && !@child_failed
+      # A dump in the process would be no safer then.
+      raise "its fork hung, as one can while Ractors run" if @child_failed && defined?(Ractor) && Ractor.count > 1
 
-      @counters or raise Impossible, "it cannot fork (#{@problem || 'no answer; is there a limit on processes?'})"
+      raise Impossible, "it cannot fork (#{@problem || 'is there a limit on processes?'})"
     end
 
     private
@@ -72,9 +74,9 @@ module HeapscopeAgent
     # It polls, because up to Ruby 3.2 a thread that blocks in `wait` can miss its child's end.
     def reap
       (1..2 * CHILD_POLLS).each do |polls|
-        break if Children.claim?(Original::WAIT.call(@first_child, Process::WNOHANG))
+        return @child_failed = !Process.last_status.success? if Children.claim?(Original::WAIT.call(@first_child, Process::WNOHANG))
 
-        @hung = Process.kill(:KILL, @first_child) if polls == CHILD_POLLS
+        @child_failed = Process.kill(:KILL, @first_child) if polls == CHILD_POLLS
         sleep CHILD_POLL_SECONDS
       end
     end

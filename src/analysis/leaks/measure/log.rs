@@ -23,6 +23,11 @@ pub fn facts(log: &[Sample], boot_end: Option<u32>) -> Option<LogFacts> {
         rising_objects: Course::of(&survivors, span, SLOT_NOISE)
             .and_then(|it| it.rise())
             .filter(|_| are_certain),
+        swelling: log
+            .iter()
+            .rev()
+            .find_map(|it| it.dump)
+            .and_then(|last| course::swelling(log, last)),
         rising_rss: Course::of(&rss, span, RSS_NOISE).and_then(|it| it.rise()),
     })
 }

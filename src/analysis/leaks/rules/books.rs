@@ -73,7 +73,11 @@ pub fn unexplained_rest(
 /// By the log, which also covers the time before the first dump and after the last. `objects` is what
 /// the holders with a finding have gained.
 pub fn unexplained_log(facts: &Facts, objects: u64) -> Option<Doubt> {
-    let (from, to) = facts.log.as_ref()?.rising_objects?;
+    let log = facts.log.as_ref()?;
+    if let Some((from, to)) = log.swelling {
+        return Some(Doubt::Swelled { from, to });
+    }
+    let (from, to) = log.rising_objects?;
     let code = facts.dumps.last()?.code_objects.saturating_sub(facts.dumps[0].code_objects);
     (2 * (objects + code) < to.saturating_sub(from)).then_some(Doubt::LogRises { from, to })
 }

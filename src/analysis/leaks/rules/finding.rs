@@ -149,4 +149,9 @@ pub enum Doubt {
         from: u64,
         to: u64,
     },
+    /// In RSS, after the last dump.
+    Swelled {
+        from: u64,
+        to: u64,
+    },
 }

@@ -157,7 +157,9 @@ impl Doubt {
             Self::StillLoading => "still_loading",
             Self::NoInterval | Self::NoWork => "no_work",
             Self::Shrinking => "shrinking",
-            Self::Unexplained { .. } | Self::LogRises { .. } => "unexplained_growth",
+            Self::Unexplained { .. } | Self::LogRises { .. } | Self::Swelled { .. } => {
+                "unexplained_growth"
+            }
         }
     }
 
@@ -187,6 +189,9 @@ impl Doubt {
                 "the live heap keeps growing, by {} that no single holder explains",
                 bytes(rest)
             ),
+            Self::Swelled { from, to } => {
+                format!("RSS rose from {} to {} after the last dump", bytes(from), bytes(to))
+            }
             Self::LogRises { from, to } => format!(
                 "the GC log has live objects rising from {} to {}, which the dumps do not explain",
                 count(from),
