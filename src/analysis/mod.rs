@@ -1,7 +1,7 @@
 //! One file or folder for each question that a user can ask. Each returns plain data for `render`.
 
 pub mod browse;
-mod course;
+pub mod course;
 pub mod diff;
 pub mod flame;
 pub mod generations;
