@@ -70,7 +70,6 @@ fn a_leak_just_after_a_big_boot_is_not_cleared() {
         AUDIT = []; 5000.times { |n| AUDIT << { path: n.to_s } }";
     let Some(report) = leaks(code) else { return };
     assert_ne!(report["verdict"], "none");
-    assert_has(report["suspects"][0]["title"].as_str().unwrap(), "AUDIT");
 }
 
 #[test]

@@ -153,9 +153,11 @@ impl Court<'_> {
         // Holders that are themselves replaced take their growth with them.
         let is_replaced = matches!(cover, Some((_, Finding::Bounded(Bound::Churning))))
             && !holder.series.as_ref().is_some_and(|series| series.is_same);
-        let by_ages = self
-            .by_ages(holder)
-            .filter(|(it, _)| !is_replaced || it.outlook() != Outlook::Undecided);
+        let by_ages = self.by_ages(holder).filter(|(it, _)| {
+            !is_replaced
+                || it.outlook() != Outlook::Undecided
+                || *it == Finding::CannotTell(Gap::ClocksDisagree)
+        });
         let (ages, cohorts) = by_ages.unzip();
         let sizes = sizes::judge(self.facts, holder).filter(|_| !is_replaced);
         let history = self.facts.history.as_ref().filter(|_| !self.has_series && !is_replaced);
@@ -198,6 +200,9 @@ impl Court<'_> {
         let is_work_known = clock::work_between(self.facts).is_some();
         said.limit.or(loading).or(Some(match (measured, said.ages) {
             (Grows(Growth::BetweenTwoDumps), Some(Bounded(_))) => CannotTell(Gap::TwoDumps),
+            (Grows(_), Some(Bounded(Bound::NotGrowing))) if !self.heap_grew_with(holder) => {
+                CannotTell(Gap::TookOver)
+            }
             (Grows(_), Some(ages @ Grows(_))) => ages,
             (Grows(_), _) | (Bounded(Bound::Churning), _) => measured,
             (Bounded(_), Some(Grows(_))) => CannotTell(Gap::Conflict),
@@ -221,6 +226,13 @@ impl Court<'_> {
             }
             _ => measured,
         }))
+    }
+
+    /// In the last interval in which the holder grew.
+    fn heap_grew_with(&self, holder: &HolderFacts) -> bool {
+        let sizes = holder.series.as_ref().map_or(&[][..], |series| &series.sizes);
+        let (last, dumps) = (sizes.windows(2).rposition(|it| it[0] < it[1]), &self.facts.dumps);
+        last.is_some_and(|at| dumps[at].live_objects < dumps[at + 1].live_objects)
     }
 
     /// Whether the last generation in which the process left anything gave the holder a member.

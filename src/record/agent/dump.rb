@@ -21,6 +21,13 @@ module HeapscopeAgent
       nil
     end
 
+    # A full collection, whose finalizers run as they do after any other. A plain `GC.start` runs them itself, and on Ruby 3.1
+    # one that then waits for a lock can miss its turn for ever. So this only begins one, and a walk of the heap finishes it.
+    def self.collect
+      GC.start(immediate_mark: false, immediate_sweep: false)
+      ObjectSpace.each_object { break } # rubocop:disable Lint/UnreachableLoop
+    end
+
     def initialize(stem)
       @stem = stem
       %w[json names].each { |ending| File.mkfifo("#{stem}.#{ending}", 0o600) }
@@ -35,7 +42,7 @@ module HeapscopeAgent
       work = compactions = nil
       through("json") do |pipe|
         pipe.write("\n")
-        GC.start
+        Dump.collect
         work = after_collection.call
         compactions = GC.stat(:compact_count)
         @buffered ? write_at_once(pipe) : ObjectSpace.dump_all(output: pipe)

@@ -61,7 +61,7 @@ module HeapscopeAgent
       Thread.current.priority = 3
       started = now
       @step = :collection
-      GC.start
+      Dump.collect
       return if @given_up
 
       without_collections { fork_child }

@@ -91,7 +91,7 @@ module HeapscopeAgent
 
       GC.enable
       started = Process.clock_gettime(Process::CLOCK_THREAD_CPUTIME_ID)
-      GC.start
+      Dump.collect
       @full_gc_seconds = Process.clock_gettime(Process::CLOCK_THREAD_CPUTIME_ID) - started
       after_forced_gc
     end

@@ -6,8 +6,8 @@
 
 use super::clock::Clock;
 use super::finding::{Bound, Eviction, Finding, Gap, Growth, Pattern, Start};
-use super::loading;
 use super::thresholds::*;
+use super::{coverage, loading};
 use crate::analysis::leaks::facts::{CohortFacts, History, HolderFacts, Structure};
 
 /// `check` is a second clock, by which a cohort must not grow if it is to be cleared. `live_objects`
@@ -39,11 +39,14 @@ pub fn judge(
         check.as_ref().and_then(|check| Ages::new(history, [clock, check], holder, cohort));
     Some(match (finding, checked.map(|it| it.judge())) {
         (Finding::Grows(_), _) if holder.at_one_length > 0 => Finding::CannotTell(Gap::SomeCapped),
+        (Finding::Grows(_), _) if coverage::has_lost_ages(history) => {
+            Finding::CannotTell(Gap::AgesLost)
+        }
         (Finding::Grows(_), _) if is_in_bulk(live_objects, cohort) => {
             Finding::CannotTell(Gap::InBulk)
         }
         (Finding::Bounded(Bound::Recent), _)
-            if calm_generations(history, live_objects) < MIN_GENERATIONS as usize =>
+            if coverage::calm_generations(history, live_objects) < MIN_GENERATIONS as usize =>
         {
             Finding::CannotTell(Gap::FewGenerations)
         }
@@ -61,23 +64,16 @@ fn is_in_bulk(live_objects: u64, cohort: &CohortFacts) -> bool {
     times.powf(1.0 / cohort.births.0.len() as f64) >= 1.0 + BULK
 }
 
-/// Those since boot in which nothing was loaded in bulk. Only they show the process at its usual work.
-fn calm_generations(history: &History, live_objects: u64) -> usize {
-    let since_boot = history.survivors.between(history.boot_end.saturating_add(1), u32::MAX);
-    let (mut heap, mut in_bulk) = (live_objects, 0);
-    for &(_, objects) in since_boot.iter().rev() {
-        heap = heap.saturating_sub(objects);
-        in_bulk += usize::from(objects as f64 >= BULK / 2.0 * heap as f64);
-    }
-    ((history.end - history.boot_end) as usize).saturating_sub(in_bulk)
-}
-
-/// Whether the process went on to leave other objects behind, and not just by loading code.
+/// Whether the process went on to leave other objects behind until lately, not just by loading code,
+/// and for longer than the members usually take to come.
 fn worked_after(history: &History, cohort: &CohortFacts) -> bool {
-    let later =
-        history.survivors.between(cohort.births.last().unwrap_or(0).saturating_add(2), history.end);
+    let Some((first, last)) = cohort.births.first().zip(cohort.births.last()) else { return false };
+    let midway = last + history.end.saturating_sub(last) / 2;
+    let later = history.survivors.between(midway.max(last.saturating_add(2)), history.end);
     let quiet = later.iter().filter(|it| history.new_files.within(it.0, it.0) == 0);
-    quiet.map(|&(_, objects)| objects).sum::<u64>() >= LEAST_CHANGE
+    let usual_gap = ((last - first) as usize + 1).div_ceil(cohort.births.0.len());
+    quiet.clone().count() >= 4 * usual_gap
+        && quiet.map(|&(_, objects)| objects).sum::<u64>() >= LEAST_CHANGE
 }
 
 struct Ages<'a> {
@@ -228,7 +224,7 @@ impl<'a> Ages<'a> {
             Err(Finding::Bounded(Bound::LevellingOff))
         } else if late_share > 0.8 || self.eviction() == Some(Eviction::Overwritten) {
             Err(Finding::Bounded(Bound::Churning))
-        } else if occupied >= 5 && fifths_with_births >= 4 {
+        } else if occupied >= 5 && fifths_with_births >= 4 && late_share >= SLIGHT {
             Ok(Pattern::Bursts { generations: occupied })
         } else if fifths_with_births >= 3 {
             Err(Finding::CannotTell(Gap::FewBursts { count: self.waves().len() }))
@@ -314,7 +310,7 @@ impl<'a> Ages<'a> {
         let is_holders_age =
             holder_born <= self.first.saturating_add(1) && self.began_soon_after(holder_born);
         let is_most_of_life = history.saw_boot && !ran_before && self.share_of_life() >= 0.5;
-        let window = match self.share_of_life() < RECENT && !self.began_with_its_line() {
+        let window = match self.share_of_life() < RECENT && self.followed_work() {
             true if eviction.is_some() => Finding::Bounded(Bound::Churning),
             true => Finding::Bounded(Bound::Recent),
             false => Finding::CannotTell(Gap::Window { oldest: self.first }),
@@ -339,18 +335,31 @@ impl<'a> Ages<'a> {
             Err(Finding::CannotTell(Gap::Evicts(eviction)))
         } else if self.began_soon_after(history.setup_end) && !ran_before && history.saw_boot {
             Ok(Start::AfterSetup)
-        } else if self.began_with_its_line() && self.share_of_life() >= ENDED {
+        } else if self.began_with_its_line() && history.saw_boot && self.share_of_life() >= ENDED {
             // For a shorter time, it may be a backlog during an outage.
             Ok(Start::FirstCall)
         } else if is_most_of_life && self.cannot_have_lost(idle * self.total() / self.span) {
             Ok(Start::TableIsWhole)
         } else if is_most_of_life && is_holders_age {
             Ok(Start::WithHolder)
-        } else if is_holders_age && ran_before {
+        } else if is_holders_age && ran_before && self.followed_work() {
             Err(Finding::Bounded(Bound::Recent))
         } else {
             Err(window)
         }
+    }
+
+    /// Whether the time before the oldest member shows work, and so was not just collections.
+    fn followed_work(&self) -> bool {
+        let (history, cohort) = (self.history, self.cohort);
+        let has_lost_its_first = cohort.from_boot == 0 && cohort.first_call.is_some();
+        let before = history
+            .survivors
+            .between(history.setup_end.saturating_add(1), self.first.saturating_sub(1));
+        !self.began_with_its_line()
+            && (has_lost_its_first
+                || !self.before.counts_generations
+                || before.len() >= MIN_GENERATIONS as usize / 2)
     }
 
     fn began_with_its_line(&self) -> bool {

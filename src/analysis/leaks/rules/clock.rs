@@ -11,7 +11,7 @@ pub struct Clock {
     /// The last generation that counts.
     pub end: u32,
     /// Whether a unit is a generation.
-    counts_generations: bool,
+    pub counts_generations: bool,
 }
 
 impl Clock {
@@ -128,7 +128,10 @@ pub fn for_sizes(facts: &Facts, sizes: &[u64]) -> (Moments, Vec<Moments>) {
     let by_dumps = moments((0..sizes.len() - 1).map(|it| f64::from(u8::from(has_worked(it)))), 1.0);
     if let Some(work) = &work {
         let least = work.iter().max().map_or(0.0, |&most| most as f64 / SHORT_INTERVAL);
-        return (moments(work.iter().map(|&it| it as f64), least.max(1.0)), vec![by_dumps]);
+        return (
+            moments(work.iter().map(|&it| it as f64), least.max(LEAST_WORK as f64)),
+            vec![by_dumps],
+        );
     }
     let generations =
         facts.dumps.windows(2).map(|pair| pair[1].generation?.checked_sub(pair[0].generation?));

@@ -20,7 +20,7 @@ pub fn doubt(facts: &Facts) -> Option<Doubt> {
         ([], _) => Some(Doubt::NoRoots),
         _ if facts.is_damaged => Some(Doubt::Damaged),
         _ if has_series(facts) => of_series(facts),
-        (_, Some(history)) => of_ages(history),
+        (_, Some(history)) => of_ages(facts, history),
         ([_], None) => Some(Doubt::Untraced),
         (dumps, None) if dumps.iter().all(|it| it.changed_objects == 0 && it.work.is_none()) => {
             Some(Doubt::NoInterval)
@@ -42,15 +42,42 @@ fn of_series(facts: &Facts) -> Option<Doubt> {
         .then_some(Doubt::StillLoading)
 }
 
-fn of_ages(history: &History) -> Option<Doubt> {
+pub fn has_lost_ages(history: &History) -> bool {
+    let Weight { objects, bytes } = history.undated_late;
+    objects >= UNDATED_OBJECTS || bytes >= UNDATED_BYTES
+}
+
+/// Those since boot in which nothing was loaded in bulk. Only they show the process at its usual work.
+pub fn calm_generations(history: &History, live_objects: u64) -> usize {
+    let since_boot = history.survivors.between(history.boot_end.saturating_add(1), u32::MAX);
+    let (mut heap, mut in_bulk) = (live_objects, 0);
+    for &(_, objects) in since_boot.iter().rev() {
+        heap = heap.saturating_sub(objects);
+        in_bulk += usize::from(objects as f64 >= BULK / 2.0 * heap as f64);
+    }
+    ((history.end - history.boot_end) as usize).saturating_sub(in_bulk)
+}
+
+/// The objects born after boot that belong to no cohort.
+fn unjudged_survivors(facts: &Facts, history: &History) -> u64 {
+    let outermost = facts.holders.iter().filter(|holder| holder.within.is_empty());
+    let judged = outermost.flat_map(|it| &it.cohorts).map(|it| it.weight.objects).sum();
+    history.survivors.within(history.boot_end.saturating_add(1), u32::MAX).saturating_sub(judged)
+}
+
+fn of_ages(facts: &Facts, history: &History) -> Option<Doubt> {
     let since_boot = history.end - history.boot_end;
     let loading =
         history.new_files.between(history.boot_end.saturating_add(1), history.end).len() as u32;
-    let Weight { objects, bytes } = history.undated_late;
-    if objects >= UNDATED_OBJECTS || bytes >= UNDATED_BYTES {
-        Some(Doubt::TracingStopped { objects })
+    let calm = calm_generations(history, facts.dumps.last()?.live_objects) as u32;
+    if has_lost_ages(history) {
+        Some(Doubt::TracingStopped { objects: history.undated_late.objects })
     } else if since_boot < MIN_GENERATIONS {
         Some(Doubt::FewGenerations(since_boot))
+    } else if calm < MIN_GENERATIONS / 2
+        && unjudged_survivors(facts, history) as f64 >= MANY_ENTRIES
+    {
+        Some(Doubt::FewGenerations(calm))
     } else {
         (since_boot - loading < MIN_GENERATIONS / 2).then_some(Doubt::StillLoading)
     }

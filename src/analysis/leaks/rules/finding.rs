@@ -102,6 +102,10 @@ pub enum Gap {
     FewGenerations,
     /// The process did little but fill it.
     InBulk,
+    /// The ages look like a leak's, but do not cover the whole time.
+    AgesLost,
+    /// It grew while the heap did not.
+    TookOver,
     FewBursts {
         count: usize,
     },

@@ -36,13 +36,10 @@ pub fn explains(history: &History, births: &Births) -> bool {
     let in_loading = loading.iter().map(|&(generation, _)| births.within(generation, generation));
     let (born, occupied) =
         (in_loading.clone().sum::<u64>(), in_loading.filter(|&it| it > 0).count());
-    let is_rarer = |in_quiet: f64, in_loading: f64, times: f64| {
-        times * in_quiet / quiet < in_loading / loading.len().max(1) as f64
-    };
-    is_rarer((births.total() - born) as f64, born as f64, 4.0)
-        && is_rarer(
-            (births.between(first, history.end).len() - occupied) as f64,
-            occupied as f64,
-            2.0,
-        )
+    let per_loading = |count: f64| count / loading.len().max(1) as f64;
+    // Collections without work would make any births look rare.
+    let busy = history.survivors.between(first, history.end).len().saturating_sub(loading.len());
+    let occupied_quiet = births.between(first, history.end).len() - occupied;
+    4.0 * (births.total() - born) as f64 / (busy.max(1) as f64) < per_loading(born as f64)
+        && 2.0 * occupied_quiet as f64 / quiet < per_loading(occupied as f64)
 }

@@ -3,11 +3,18 @@
 use super::clock::{self, Moments};
 use super::finding::{Bound, Finding, Gap, Growth};
 use super::thresholds::*;
-use crate::analysis::leaks::facts::{Facts, HolderFacts, SeriesFacts};
+use crate::analysis::leaks::facts::{Facts, HolderFacts, SeriesFacts, Structure};
 
 /// `None` for one dump, and if the process did nothing between them.
 pub fn judge(facts: &Facts, holder: &HolderFacts) -> Option<Finding> {
     let series = holder.series.as_ref()?;
+    // Many Strings that come and go are another holder's entries, whatever their lengths.
+    if holder.structure == Structure::Text
+        && holder.collections as f64 >= ENOUGH_ENTRIES
+        && !series.is_same
+    {
+        return None;
+    }
     let (best, others) = clock::for_sizes(facts, &series.sizes);
     let by = |moments: &Moments| Course::new(facts, holder, series, moments).map(|it| it.judge());
     let finding = by(&best)?;

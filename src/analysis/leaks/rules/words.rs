@@ -123,6 +123,8 @@ impl Gap {
             Self::FewEntries { count } => format!("it gained only {}, too few to show a trend", counted(count, "entry")),
             Self::FewGenerations => "it has been growing, but over too few generations to show a trend".into(),
             Self::InBulk => "it took in much of what the process allocated, as a table that is being loaded does too".into(),
+            Self::AgesLost => "it grew steadily as far as generations show, but they are missing for part of the time".into(),
+            Self::TookOver => "it grew while the heap did not, and then stopped: it may have taken the place of another".into(),
             Self::FewBursts { count } => format!("it grew in only {}, too few to show a trend", counted(count as u64, "burst")),
             Self::Shuffled => "its entries are of all ages but in no order, as in a sorted list that grows, a sample of fixed size, or an LRU cache that is not yet full".into(),
             Self::Evicts(eviction) => format!("entries keep coming and early ones are still there, but {}", eviction.in_words()),

@@ -86,7 +86,11 @@ proptest! {
         let (boot, end) = facts.history.as_ref().map_or((0, 0), |it| (it.boot_end, it.end));
         let at = 1 + moment.map_or(end, |it| boot + it.index((end - boot + 1) as usize) as u32);
         let idled = with_idle_collections(facts, at, count);
-        prop_assert_ne!(verdict(&idled), Verdict::None, "{}, idle before {} of {}", name, at, end);
+        let judged = Judgement::of(&idled, DEFAULT_MIN_BYTES);
+        let findings = Vec::from_iter(judged.holders.iter().filter_map(|it| it.finding));
+        prop_assert_ne!(
+            judged.verdict, Verdict::None, "{}, before {} of {}: {:?}", name, at, end, findings
+        );
     }
 
     #[test]
@@ -115,4 +119,14 @@ proptest! {
         put_worst_first(&mut processes);
         prop_assert_eq!(processes[0].leaks.verdict, Verdict::Leak);
     }
+}
+
+#[test]
+fn a_long_wait_for_the_first_request_clears_no_leak() {
+    let found = RUNS.iter().filter(|run| run.leaks && verdict(&run.alone) == Verdict::Leak);
+    let cleared = found.filter(|run| {
+        let at = run.alone.history.as_ref().unwrap().boot_end + 1;
+        verdict(&with_idle_collections(run.alone.clone(), at, 300)) == Verdict::None
+    });
+    assert_eq!(Vec::from_iter(cleared.map(|run| (&run.name, &run.condition))), []);
 }
