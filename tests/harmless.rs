@@ -41,13 +41,16 @@ fn wait_and_a_sigchld_handler_see_only_the_applications_children() {
 fn what_only_other_threads_hold_is_in_a_forked_dump_as_in_a_plain_one() {
     let code = "def hoard(list); 4000.times { |id| list << 'x' * 200; GC.start if id % 100 == 0 }; $done << 1; sleep; end
         $done = Queue.new; Thread.new { hoard([]) }; $done.pop
-        Thread.new { hoard(Thread.current[:trail] = []) }; $done.pop";
+        Thread.new { hoard(Thread.current[:trail] = []) }; $done.pop
+        def arm(secret); trap('USR1') { secret }; end; arm(Object.new.inspect * 99); GC.start";
     let held = [&[][..], &["--no-fork"]].map(|flags| {
         let scratch = with_ruby(&[])?;
         output(&scratch, flags, code);
         let top = scratch.json(&["top", "out", "--class", "Thread", "--retained"]);
         let paths = scratch.run(&["why", "out", "--site=-e:3", "--class", "String"]).text();
         assert_has(&paths, "Thread.current[:trail]");
+        let armed = scratch.run(&["why", "out", "--site=-e:6", "--class", "String"]).text();
+        assert!(armed.contains("the VM") && !armed.contains("Heapscope"), "{armed}");
         top["retained_objects"].as_u64()
     });
     held.into_iter().flatten().for_each(|objects| assert!((8_000..9_000).contains(&objects)));

@@ -24,7 +24,7 @@ fn assert_leaks_in(code: &str, holder: &str) {
 
 #[test]
 fn a_graceful_shutdown_erases_no_leak() {
-    let code = "turn = Queue.new; done = Queue.new
+    let code = "turn = Queue.new; done = Queue.new; 8.times { Thread.new { sleep } }
         pool = Array.new(3) { Thread.new { (Thread.current[:audit] ||= []) << 'x' * 900 and done << 1 while turn.pop } }
         4.times { serve(150) { turn << 1; done.pop } }; turn.close; pool.each(&:join).clear; Array.new(9000) { |n| n.to_s }";
     assert_leaks_in(code, "Thread.current[:audit]");

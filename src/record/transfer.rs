@@ -1,8 +1,12 @@
 //! Receives one dump from an agent, and compresses it as it comes. `agent/dump.rb` is the other end.
 //!
-//! The pipe `STEM.json` brings corrections, an empty line and the dump. A correction is a line that
-//! takes the place of the dump's line for the same object. Then `STEM.names` brings the names and
-//! `end`. Closing a pipe stops the sender, so nothing is written that there is no room for.
+//! The pipe `STEM.json` brings what a fork would lose, and then the dump:
+//!
+//! 1. One line of addresses to add to the first root.
+//! 2. Lines that take the place of the dump's lines for the same objects, and an empty line.
+//!
+//! Then `STEM.names` brings the names and `end`. Closing a pipe stops the sender, so nothing is
+//! written that there is no room for.
 
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, BufWriter, ErrorKind, Read, Write};
@@ -142,10 +146,18 @@ impl Pipe<'_> {
 
 fn copy_corrected(from: &mut impl BufRead, to: &mut dyn Write) -> io::Result<()> {
     let (mut corrections, mut line) = (FxHashMap::default(), Vec::new());
+    let mut roots = Vec::new();
+    from.read_until(b'\n', &mut roots)?;
     while from.read_until(b'\n', &mut line)? > 1 {
         corrections.insert(address(&line).to_vec(), std::mem::take(&mut line));
     }
     let mut to = BufWriter::with_capacity(BUFFER_BYTES, to);
+    line.clear();
+    from.read_until(b'\n', &mut line)?;
+    match line.strip_suffix(b"]}\n") {
+        Some(open) => to.write_all(&[open, roots.trim_ascii_end(), b"]}\n"].concat())?,
+        None => to.write_all(&line)?,
+    }
     while !corrections.is_empty() {
         line.clear();
         if from.read_until(b'\n', &mut line)? == 0 {
@@ -157,7 +169,7 @@ fn copy_corrected(from: &mut impl BufRead, to: &mut dyn Write) -> io::Result<()>
     to.flush()
 }
 
-/// An object's line begins with that. All roots give the same, so a correction is for the first.
+/// An object's line begins with that.
 fn address(line: &[u8]) -> &[u8] {
     &line[..memchr::memchr(b',', line).unwrap_or(0)]
 }

@@ -110,10 +110,11 @@ impl Judged {
         let (mut series, graph, readings) = subject.read(load)?;
         let log = subject.process.as_ref().map_or(&[][..], |process| &process.samples);
         let mut leaks = Leaks::of(&graph, &series, log, options);
-        if let Some(path) = series.step_back_from_shutdown(&graph) {
+        if let Some((path, were_many)) = series.step_back_from_shutdown(&graph) {
             let before = Leaks::of(&load(Path::new(&path), true)?, &series, log, options);
             // Of equal verdicts, the earlier has the threads' holders too, if it has dumps enough.
-            if (before.verdict, before.dumps.len() > 2) > (leaks.verdict, false) {
+            let is_fuller = (before.verdict, before.dumps.len() > 2) > (leaks.verdict, false);
+            if is_fuller && (were_many || before.verdict == Verdict::Leak) {
                 leaks = before;
             }
         }

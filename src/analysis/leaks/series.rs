@@ -101,15 +101,15 @@ impl Series {
         Ok((series, graph))
     }
 
-    /// If a third of the threads ended before the `newest` dump, as they do when a server shuts down,
-    /// what they held went with them. Then this takes the dump before it off the series, and gives its path.
-    pub(super) fn step_back_from_shutdown(&mut self, newest: &Graph) -> Option<String> {
+    /// If threads ended before the `newest` dump, as they do when a server shuts down, what they held
+    /// went with them. Then this takes the dump before it off the series, and gives its path and
+    /// whether they were a third of all.
+    pub(super) fn step_back_from_shutdown(&mut self, newest: &Graph) -> Option<(String, bool)> {
         let (before, path) = self.snapshots.last().zip(self.paths.last())?;
+        let then = before.totals.stack_bytes;
+        let ended = then.saturating_sub(snapshot::stack_bytes(&Namer::new(newest.rooted()?)));
         let can_be_read_again = std::path::Path::new(path).is_file();
-        if !can_be_read_again
-            || 3 * snapshot::stack_bytes(&Namer::new(newest.rooted()?))
-                >= 2 * before.totals.stack_bytes
-        {
+        if !can_be_read_again || 20 * ended <= then {
             return None;
         }
         self.notes.push(format!(
@@ -117,7 +117,7 @@ impl Series {
             newest.heap.reading.path
         ));
         self.snapshots.pop();
-        self.paths.pop()
+        Some((self.paths.pop()?, 3 * ended >= then))
     }
 }
 

@@ -2,20 +2,20 @@
 
 module HeapscopeAgent
   # Runs in a fresh fork: cuts its ties to the application, forks again so as to be no child of it, and never returns.
+  # The block gets the application's signal handlers, which are no longer installed.
   module Detached
     SIGNALS = (Signal.list.keys - %w[EXIT KILL STOP SEGV BUS ILL FPE VTALRM]).freeze
 
     class << self
       def run(dump)
-        # Kept, so that what only they hold stays reachable.
-        @handlers = SIGNALS.map { |name| Original::TRAP.call(name, "IGNORE") }
+        handlers = SIGNALS.map { |name| Original::TRAP.call(name, "IGNORE") }
         Process.setsid
         Process.setrlimit(:CORE, 0)
         worker = with_files_closed { Original::FORK.call }
         return dump.note_child(worker) if worker.to_i.positive?
 
         step_back
-        yield
+        yield handlers.compact.grep_v(String)
       ensure
         Original::EXIT.call(worker ? 0 : 1)
       end

@@ -41,7 +41,7 @@ module HeapscopeAgent
       @buffered = SHARES_THE_LOCK && Thread.list.any? { |thread| !thread.equal?(Thread.current) } && Memory.spare?(2 * estimated_bytes)
       work = compactions = nil
       through("json") do |pipe|
-        pipe.write("\n")
+        pipe.write("\n\n")
         Dump.collect
         work = after_collection.call
         compactions = GC.stat(:compact_count)
@@ -50,10 +50,10 @@ module HeapscopeAgent
       send_names(Thread.list, work, compactions)
     end
 
-    # `corrections` are lines that take the place of those of the same objects.
-    def send_from_child(corrections, threads, work)
+    # `roots` were roots before the fork, and `corrections` are lines that take the place of those of the same objects.
+    def send_from_child(roots, corrections, threads, work)
       through("json") do |pipe|
-        pipe.write(corrections, "\n")
+        pipe.write(roots.map { |root| %(, "#{Names.address(root).sub(/x0+/, 'x')}") }.join, "\n", corrections, "\n")
         corrections.clear
         ObjectSpace.dump_all(output: pipe)
       end

@@ -94,7 +94,12 @@ module HeapscopeAgent
       @step = :fork
       @first_child = Children.adopt { Original::FORK.call }
       @step = :child
-      Detached.run(@dump) { @dump.send_from_child(corrections, threads, @sampler.work) } if @first_child.to_i.zero?
+      return unless @first_child.to_i.zero?
+
+      # Before Ruby 3.0 the threads are roots too.
+      Detached.run(@dump) do |handlers|
+        @dump.send_from_child(handlers + (defined?(Ractor) ? [] : threads), corrections, threads, @sampler.work)
+      end
     end
 
     def now

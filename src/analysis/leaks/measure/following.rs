@@ -10,7 +10,7 @@ use super::holding::{Holding, MIN_MEMBERS, Member};
 use super::scene::Scene;
 use super::snapshot::{self, FEW_HOLDERS, Sizes, Snapshot};
 use crate::analysis::leaks::facts::{Births, DumpFacts, SeriesFacts, Structure};
-use crate::graph::Graph;
+use crate::graph::{Graph, Role};
 use crate::heap::ObjectId;
 use crate::util::units::ratio;
 
@@ -132,7 +132,11 @@ impl Past {
         unchanged: &FxHashSet<ObjectId>,
     ) -> Option<(SeriesFacts, Vec<ObjectId>)> {
         let family = &scene.families.all[holding.family];
-        if self.dumps.is_empty() || !self.is_own_growth(family) {
+        let is_new = self.extents(family).all(|then| then.objects == 0);
+        // A thread that has ended is reached by another path. If threads pile up, their holder shows it.
+        let is_thread = holding.structure == Structure::Table
+            && scene.graph.role(holding.objects[0]) == Role::Thread;
+        if self.dumps.is_empty() || !self.is_own_growth(family) || (is_new && is_thread) {
             return None;
         }
         let mut aside = Extent::default();
@@ -160,7 +164,7 @@ impl Past {
         let facts = SeriesFacts {
             sizes: extents.iter().map(|extent| extent.slots).collect(),
             kept: self.kept(holding, family, members, unchanged),
-            is_new: self.extents(family).all(|then| then.objects == 0),
+            is_new,
             is_same: self
                 .dumps
                 .get(smallest)

@@ -352,7 +352,11 @@ impl<'a> Ages<'a> {
     /// Whether the time before the oldest member shows work, and so was not just collections.
     fn followed_work(&self) -> bool {
         let (history, cohort) = (self.history, self.cohort);
-        let has_lost_its_first = cohort.from_boot == 0 && cohort.first_call.is_some();
+        // A line may run once at boot and keep nothing, so that alone shows no loss.
+        let has_lost_its_first = cohort.from_boot == 0
+            && cohort
+                .first_call
+                .is_some_and(|call| call > history.boot_end || self.eviction().is_some());
         let before = history
             .survivors
             .between(history.setup_end.saturating_add(1), self.first.saturating_sub(1));
