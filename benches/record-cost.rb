@@ -30,11 +30,11 @@ PAUSE = <<~RUBY.freeze
   exit!(0)
 RUBY
 
-# Prints the CPU time of the process for a lap of requests, before and after three dumps.
+# Prints the CPU time of the process and of its main thread for a lap of requests, before and after three dumps.
 RAILS = <<~RUBY.freeze
   require "blog"
-  def cpu; Process.clock_gettime(Process::CLOCK_PROCESS_CPUTIME_ID); end
-  def lap; started = cpu; 1_500.times { Blog.browse }; cpu - started; end
+  def cpu; [Process::CLOCK_PROCESS_CPUTIME_ID, Process::CLOCK_THREAD_CPUTIME_ID].map { |clock| Process.clock_gettime(clock) }; end
+  def lap; started = cpu; 1_500.times { Blog.browse }; cpu.zip(started).map { |now, start| now - start }; end
   Blog.boot {}
   200.times { Blog.browse }
   before = lap
@@ -64,8 +64,10 @@ exit if Gem::Specification.find_all_by_name("railties").empty?
 # Both run at once, so that a host that is slow for a while slows both.
 ratios = Array.new(ROUNDS) do
   alone, recorded = [false, true].map { |wanted| Thread.new { start(RAILS, recorded: wanted) } }.map(&:value)
-  recorded.zip(alone).map { |with, without| with / without }
+  recorded.zip(alone).map { |(process, main), (without, _)| [process / without, process / main] }
 end
 %w[before after].zip(ratios.transpose) do |moment, values|
-  puts format("Rails, %s dumps: %.3f times the CPU (%.3f to %.3f)", moment, median(values), *values.minmax)
+  paired, within = values.transpose
+  puts format("Rails, %s dumps: %.2f times the CPU of a run alone (%.2f to %.2f); the agent's thread adds %.1f%%",
+              moment, median(paired), *paired.minmax, 100 * (median(within) - 1))
 end
