@@ -151,10 +151,12 @@ fn killing_either_side_in_mid_dump_leaves_only_whole_dumps() {
             "$all = Array.new(400_000) { Object.new }; puts $$; gets; puts :alive",
         );
         let child = running.line();
+        // A dump may have begun before all the objects were there.
+        let early = processes(&scratch).first().map_or(0, |it| dumps(it).len()) + 1;
         let is_dumping = || {
             listing(&scratch.path("out/.spool"))
                 .iter()
-                .any(|mailbox| mailbox.join("2.json").exists())
+                .any(|mailbox| mailbox.join(format!("{}.json", early + 2)).exists())
         };
         wait_until(is_dumping);
         kill("KILL", &if kills_recorder { running.0.id().to_string() } else { child });
@@ -163,8 +165,8 @@ fn killing_either_side_in_mid_dump_leaves_only_whole_dumps() {
             assert_eq!(running.line(), "alive");
         }
         let dumps = dumps(&processes(&scratch)[0]);
-        assert!(!dumps.is_empty());
-        dumps.iter().for_each(|dump| {
+        assert!(dumps.len() > early);
+        dumps[early..].iter().for_each(|dump| {
             assert!(
                 scratch.json(&["generations", dump, "--strict"])["objects"].as_u64()
                     > Some(400_000)

@@ -116,7 +116,12 @@ impl Leaks {
         let loaded = cases.iter().filter(|it| is_loading(it.finding)).flat_map(|it| &it.members);
         let has_nothing_else =
             scene.timeline.is_none() && leaks.is_empty() && judgement.doubt.is_some();
-        let live = judgement.books.map_or(0, |books| books.live.max(0) as u64);
+        // In one dump, all that came after boot may be what RSS grew by.
+        let boot = scene.timeline.map_or(0, |timeline| timeline.boot.bytes);
+        let after_boot = facts.dumps.last().map_or(0, |it| it.live_bytes.saturating_sub(boot));
+        let live = judgement
+            .books
+            .map_or(after_boot + scene.heap.tracer_bytes(), |books| books.live.max(0) as u64);
         let rss = facts.log.as_ref().and_then(|log| log.rising_rss);
         let mut outcome = Self {
             verdict: judgement.verdict,
@@ -132,7 +137,7 @@ impl Leaks {
             },
             generations: facts.history.as_ref().map(|history| (history.boot_end, history.end)),
             left_out: LeftOut {
-                boot: scene.timeline.map_or(0, |timeline| timeline.boot.bytes),
+                boot,
                 code_loading: scene.retention.retained_together(loaded.copied()).bytes,
                 tracer: scene.heap.tracer_bytes(),
                 garbage: scene.graph.garbage().bytes,

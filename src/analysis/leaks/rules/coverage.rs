@@ -74,9 +74,7 @@ fn of_ages(facts: &Facts, history: &History) -> Option<Doubt> {
         Some(Doubt::TracingStopped { objects: history.undated_late.objects })
     } else if since_boot < MIN_GENERATIONS {
         Some(Doubt::FewGenerations(since_boot))
-    } else if calm < MIN_GENERATIONS / 2
-        && unjudged_survivors(facts, history) as f64 >= MANY_ENTRIES
-    {
+    } else if calm < MIN_GENERATIONS && unjudged_survivors(facts, history) as f64 >= MANY_ENTRIES {
         Some(Doubt::FewGenerations(calm))
     } else {
         (since_boot - loading < MIN_GENERATIONS / 2).then_some(Doubt::StillLoading)
