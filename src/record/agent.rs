@@ -1,5 +1,6 @@
 //! The Ruby files that run inside the application, and where they are put for it.
 
+use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -40,6 +41,13 @@ pub fn install() -> io::Result<PathBuf> {
         Some(Ok(directory)) => Ok(directory),
         _ => install_in(&super::registry::directory()?),
     }
+}
+
+/// A value for `RUBYOPT` that loads `file` before whatever the user has there.
+pub fn ruby_options(file: &Path) -> OsString {
+    let mut options = OsString::from(format!("-r{} ", file.display()));
+    options.push(std::env::var_os("RUBYOPT").unwrap_or_default());
+    options
 }
 
 /// Laid out as a gem, so that reports do not take it for the application.

@@ -48,11 +48,9 @@ pub fn record(options: &RecordOptions) -> Result<u8> {
     let _registration = Registration::new(&spool.path)
         .inspect_err(|error| (options.warn)(&format!("`snapshot` will not work: {error}")));
 
-    let mut ruby_options = OsString::from(format!("-r{} ", agent.join("boot.rb").display()));
-    ruby_options.push(std::env::var_os("RUBYOPT").unwrap_or_default());
     let mut command = in_place_of_this_process(&options.command);
     command
-        .env("RUBYOPT", ruby_options)
+        .env("RUBYOPT", agent::ruby_options(&agent.join("boot.rb")))
         .env_remove("HEAPSCOPE_OUTERMOST")
         .env("HEAPSCOPE_SPOOL", &spool.path)
         .env("HEAPSCOPE_TRACE", if options.trace { "1" } else { "0" })

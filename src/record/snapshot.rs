@@ -1,6 +1,5 @@
 //! Asks a running process for a dump: through its recorder, or else through rbtrace.
 
-use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant, SystemTime};
@@ -141,11 +140,9 @@ fn from_rbtrace(stem: PathBuf, packed: &Path, wait: &Wait) -> std::result::Resul
     );
     fs::write(script.path(), code).map_err(|error| error.to_string())?;
     let code = format!("Thread.new{{load({}) rescue 0}};0", literal(script.path()));
-    let mut options = OsString::from(format!("-r{} ", agent.join("rbtrace.rb").display()));
-    options.push(std::env::var_os("RUBYOPT").unwrap_or_default());
     let mut command = Command::new("rbtrace");
     command.args(["-p", &wait.process.to_string(), "--timeout", "60", "-e", &code]);
-    command.env("RUBYOPT", options).stdin(Stdio::null());
+    command.env("RUBYOPT", agent::ruby_options(&agent.join("rbtrace.rb"))).stdin(Stdio::null());
     let transfer = Transfer { stem, process: wait.process, cancelled: Default::default() };
     // The process may begin to write before rbtrace has its answer.
     std::thread::scope(|scope| {

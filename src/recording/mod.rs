@@ -25,7 +25,7 @@ const LOG: &str = "gc.jsonl";
 /// Fewer allocations than this are no work. A sleeping process makes none, and an idle Sidekiq this
 /// many in a few seconds.
 pub const LEAST_WORK: u64 = 1_000;
-/// A few allocations can be large ones. Taking a dump moves RSS by less than this.
+/// A few allocations can be large ones. This allows for RSS that wavers in an idle process.
 const LEAST_GROWTH_BYTES: u64 = 2_000_000;
 const DUMP_ENDING: &str = ".json.zst";
 

@@ -7,7 +7,6 @@ module HeapscopeAgent
     SIGNAL_NAMES = ["CHLD", "CLD", Signal.list["CHLD"].to_s.freeze].freeze
 
     class << self
-      attr_reader :own
       attr_writer :filtering
 
       def install

@@ -28,6 +28,13 @@ module HeapscopeAgent
       ObjectSpace.each_object { break } # rubocop:disable Lint/UnreachableLoop
     end
 
+    def self.without_collections
+      was_disabled = GC.disable
+      yield
+    ensure
+      GC.enable unless was_disabled
+    end
+
     def initialize(stem)
       @stem = stem
       %w[json names].each { |ending| File.mkfifo("#{stem}.#{ending}", 0o600) }
@@ -72,12 +79,7 @@ module HeapscopeAgent
     end
 
     def write_at_once(pipe)
-      was_disabled = GC.disable
-      begin
-        text = ObjectSpace.dump_all(output: :string)
-      ensure
-        GC.enable unless was_disabled
-      end
+      text = Dump.without_collections { ObjectSpace.dump_all(output: :string) }
       pipe.write(text)
     ensure
       text&.clear

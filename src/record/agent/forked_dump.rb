@@ -64,14 +64,14 @@ module HeapscopeAgent
       Dump.collect
       return if @given_up
 
-      without_collections { fork_child }
+      Dump.without_collections { fork_child }
       @counters = { pause_ms: now - started }.merge(@sampler.after_forced_gc)
       reap
     rescue Exception => e # rubocop:disable Lint/RescueException
       @problem = e.message
     end
 
-    # It polls, because up to Ruby 3.2 a thread that blocks in `wait` can miss its child's end.
+    # It polls, so that a child that hangs can be ended.
     def reap
       (1..2 * CHILD_POLLS).each do |polls|
         return @child_failed = !Process.last_status.success? if Children.claim?(Original::WAIT.call(@first_child, Process::WNOHANG))
@@ -79,13 +79,6 @@ module HeapscopeAgent
         @child_failed = Process.kill(:KILL, @first_child) if polls == CHILD_POLLS
         sleep CHILD_POLL_SECONDS
       end
-    end
-
-    def without_collections
-      was_disabled = GC.disable
-      yield
-    ensure
-      GC.enable unless was_disabled
     end
 
     def fork_child

@@ -46,7 +46,7 @@ pub const CLEAR_GAIN: f64 = 1.0 / 3.0;
 pub const ARRIVALS: u64 = 5;
 
 /// A heap that grows by this share in each generation keeps most of what is allocated. Loading a table
-/// gives about 0.2, and single generations of that half as much; the corpus's leaks give under 0.07.
+/// gives about 0.2, and single generations of that half as much.
 pub const BULK: f64 = 0.12;
 
 // Work.
@@ -60,7 +60,7 @@ pub const LEAST_CHANGE: u64 = 100;
 pub const SHORT_INTERVAL: f64 = 20.0;
 /// With tracing on, the corpus has fewer objects than this that look undated, Rails included.
 pub const UNDATED_OBJECTS: u64 = 100;
-/// And they have fewer bytes than this.
+/// A few undated objects count too if they weigh this much, five times the default `--min-bytes`.
 pub const UNDATED_BYTES: u64 = 100_000;
 /// A process whose code grew by this share in the last interval is still booting.
 pub const STILL_BOOTING: f64 = 0.1;
