@@ -24,7 +24,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 use crate::util::error::{Error, Result};
 use commands::{
     check, diff, export, flame, generations, inspect, leaks, manual, query, record, redact, report,
-    serve, snapshot, summary, top, trend, why,
+    serve, snapshot, summary, top, trend, watch, why,
 };
 use session::Session;
 
@@ -73,6 +73,7 @@ enum Command {
     Check(Box<check::Arguments>),
     Record(record::Arguments),
     Snapshot(snapshot::Arguments),
+    Watch(watch::Arguments),
     Trend(trend::Arguments),
     Report(report::Arguments),
     Serve(serve::Arguments),
@@ -131,6 +132,7 @@ fn dispatch(command: Command, session: Session) -> Result<ExitCode> {
         Command::Check(arguments) => return arguments.run(session),
         Command::Record(arguments) => return arguments.run(),
         Command::Snapshot(arguments) => arguments.run(),
+        Command::Watch(arguments) => arguments.run(session),
         Command::Trend(arguments) => arguments.run(session),
         Command::Report(arguments) => arguments.run(session),
         Command::Serve(arguments) => arguments.run(session),

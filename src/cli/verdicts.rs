@@ -13,6 +13,7 @@ use crate::graph::Graph;
 use crate::heap::LoadOptions;
 use crate::input::Reading;
 use crate::memory_log::GcLog;
+use crate::recording::RecordedProcess;
 use crate::ruby::SourceRoots;
 use crate::util::error::{Error, Result};
 use crate::util::units;
@@ -113,7 +114,13 @@ impl<'a> Dumps<'a> {
         let mut verdicts = Verdicts::of(subjects, &options, |path, again| self.load(path, again))?;
         self.inputs.last().into_iter().for_each(|input| default_dump::remember(input));
         let roots = SourceRoots::from(&flags.source);
-        verdicts.processes.iter_mut().for_each(|it| it.leaks.quote_sources(&roots));
+        for Judged { subject, leaks, .. } in &mut verdicts.processes {
+            // Dumps that were named one by one can lie in a recording too.
+            let around = leaks.recording.as_ref().filter(|_| subject.process.is_none());
+            let around = around.and_then(|path| RecordedProcess::read(path.into()).ok());
+            let process = subject.process.as_ref().or(around.as_ref());
+            leaks.trace_to_source(process, &roots, self.session.full_paths);
+        }
         if let processes @ [_, _, ..] = &verdicts.processes[..] {
             let lines: Vec<String> = processes.iter().take(10).filter_map(in_a_line).collect();
             let (count, lines) = (processes.len(), lines.join("\n  "));

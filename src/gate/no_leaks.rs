@@ -68,10 +68,11 @@ fn judge(rules: &Rules, leaks: &Leaks) -> Result<RuleResult> {
 }
 
 pub fn contributor(suspect: &Suspect) -> Contributor {
-    let site = suspect.sites.first().map(|first| first.site.clone());
-    let place = site.as_ref().map(|site| format!("allocated at {site}, ")).unwrap_or_default();
+    let line = suspect.line_to_edit();
+    let place = line.map(|(site, label)| format!("{label} {site}, ")).unwrap_or_default();
+    let site = line.map(|(site, _)| site.clone());
     Contributor {
-        name: suspect.title.clone(),
+        name: suspect.plain_title(),
         amount: Amount::Bytes(suspect.retained.bytes),
         detail: Some(format!("{place}fingerprint {}", suspect.fingerprint)),
         site,
@@ -103,7 +104,9 @@ impl Accepted {
             ]
         });
         let mut names =
-            [suspect.title.clone(), suspect.holder.owner.clone()].into_iter().chain(paths);
+            [suspect.title.clone(), suspect.plain_title(), suspect.holder.owner.clone()]
+                .into_iter()
+                .chain(paths);
         names.any(|name| {
             WildMatch::new(&self.key).matches(&name) || name.ends_with(&format!("/{}", self.key))
         })

@@ -18,7 +18,7 @@ use rayon::prelude::*;
 
 pub use reach::has_roots;
 pub use retention::{Retention, Subtree};
-pub use roles::Role;
+pub use roles::{Role, is_collection_class};
 pub use trie::{Landing, Node, NodeId, Trie};
 
 use crate::heap::{Heap, KindId, ObjectId, PerId};

@@ -99,14 +99,14 @@ fn role(kind: &Kind, class_name: Option<&str>) -> Role {
         (RecordType::Data, _) if kind.class == Address::NONE || kind.is_allocation_tracer() => {
             Role::Vm
         }
-        _ if class_name.is_some_and(|name| {
-            COLLECTION_CLASSES.contains(&name) || name.starts_with("Concurrent::Collection::")
-        }) =>
-        {
-            Role::Collection
-        }
+        _ if class_name.is_some_and(is_collection_class) => Role::Collection,
         _ => Role::Instance,
     }
+}
+
+/// Beside Array and Hash.
+pub fn is_collection_class(name: &str) -> bool {
+    COLLECTION_CLASSES.contains(&name) || name.starts_with("Concurrent::Collection::")
 }
 
 /// `Some` if `class` is a singleton class.

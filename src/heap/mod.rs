@@ -33,3 +33,4 @@ pub use version::RubyVersion;
 
 #[cfg(test)]
 mod tests;
+pub use variables::Stack;

@@ -1,11 +1,15 @@
 //! The names that the recorder's agent saved with a dump: constants, globals, variables of classes
-//! and threads. `record/agent/names.rb` writes them.
+//! and threads, and with them the source files and the stacks. `record/agent/names.rb` and
+//! `stacks.rb` write them.
+
+use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
 use super::columns::Heap;
 use super::ids::ObjectId;
 use crate::dump::Address;
+use crate::ruby::Frame;
 
 const HEADER: &str = "heapscope names 1";
 
@@ -16,6 +20,31 @@ pub struct Variables {
     numbers: FxHashMap<(ObjectId, String), u64>,
     /// How many objects the application had allocated: a clock that stops when it is idle.
     pub work: Option<u64>,
+    /// The paths of the program's source files.
+    pub files: Vec<String>,
+    /// Of a sample of the threads and fibers.
+    pub stacks: BTreeMap<ObjectId, Stack>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Stack {
+    /// The block that it runs.
+    pub start: Option<Frame>,
+    /// Innermost first.
+    pub frames: Vec<Frame>,
+    /// The request or job that it is in.
+    pub work: Option<String>,
+}
+
+impl Stack {
+    fn add(&mut self, kind: &str, line: i64, text: &str) {
+        let Some((method, file)) = text.split_once('\t') else {
+            return self.work = Some(text.to_owned());
+        };
+        let method = Some(method.to_owned()).filter(|it| !it.is_empty());
+        let frame = Frame { file: file.to_owned(), line, method };
+        if kind == "started" { self.start = Some(frame) } else { self.frames.push(frame) }
+    }
 }
 
 pub struct Variable {
@@ -35,6 +64,12 @@ impl Variables {
         for line in lines {
             match line.splitn(4, '\t').collect::<Vec<_>>()[..] {
                 ["work", allocated] => variables.work = allocated.parse().ok(),
+                ["file", path] => variables.files.push(path.to_owned()),
+                [kind @ ("started" | "frame" | "doing"), owner, line, text] => {
+                    if let Some((owner, line)) = find(owner).zip(line.parse().ok()) {
+                        variables.stacks.entry(owner).or_default().add(kind, line, text);
+                    }
+                }
                 ["number", owner, value, name] => {
                     let key = find(owner).map(|owner| (owner, name.to_owned()));
                     variables.numbers.extend(key.zip(value.parse().ok()));

@@ -7,25 +7,18 @@ use std::path::{Path, PathBuf};
 use crate::util::atomic_file::{Access, write_file};
 use crate::util::stable_hash;
 
-const FILES: [(&str, &str); 17] = [
-    ("boot.rb", include_str!("agent/boot.rb")),
-    ("children.rb", include_str!("agent/children.rb")),
-    ("deadlock.rb", include_str!("agent/deadlock.rb")),
-    ("detached.rb", include_str!("agent/detached.rb")),
-    ("dump.rb", include_str!("agent/dump.rb")),
-    ("ending.rb", include_str!("agent/ending.rb")),
-    ("forked_dump.rb", include_str!("agent/forked_dump.rb")),
-    ("hooks.rb", include_str!("agent/hooks.rb")),
-    ("lifecycle.rb", include_str!("agent/lifecycle.rb")),
-    ("mailbox.rb", include_str!("agent/mailbox.rb")),
-    ("memory.rb", include_str!("agent/memory.rb")),
-    ("names.rb", include_str!("agent/names.rb")),
-    ("original.rb", include_str!("agent/original.rb")),
-    ("rbtrace.rb", include_str!("agent/rbtrace.rb")),
-    ("recorder.rb", include_str!("agent/recorder.rb")),
-    ("sampler.rb", include_str!("agent/sampler.rb")),
-    ("thread_lines.rb", include_str!("agent/thread_lines.rb")),
-];
+macro_rules! files {
+    ($($name:literal)*) => {
+        &[$((concat!($name, ".rb"), include_str!(concat!("agent/", $name, ".rb")))),*]
+    };
+}
+
+const FILES: &[(&str, &str)] = files!(
+    "boot" "children" "code" "core" "deadlock" "detached" "dump" "dumper" "edges" "ending"
+    "forked_dump" "frameworks" "gauge" "hooks" "lifecycle" "mailbox" "memory" "names" "original"
+    "rbtrace" "recorder" "routes" "sampler" "stacks" "survey" "thread_lines" "tracker" "trail"
+    "watch" "watcher" "work"
+);
 
 /// Returns the directory of the files. They stay there, because a daemon can start another Ruby
 /// with the same `RUBYOPT` long after the recorder has gone.
@@ -52,7 +45,7 @@ pub fn ruby_options(file: &Path) -> OsString {
 
 /// Laid out as a gem, so that reports do not take it for the application.
 fn install_in(parent: &Path) -> io::Result<PathBuf> {
-    let contents = stable_hash::hex(FILES.map(|(_, text)| text).concat().as_bytes());
+    let contents = stable_hash::hex(String::from_iter(FILES.iter().map(|it| it.1)).as_bytes());
     let directory =
         parent.join(contents).join(concat!("gems/heapscope-", env!("CARGO_PKG_VERSION"), "/lib"));
     std::fs::create_dir_all(&directory)?;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::process::{Process, STARTED_TRIAL};
 use super::recorder::RecordOptions;
 use super::spool::{self, Spool};
-use super::system;
+use super::{system, watcher};
 use crate::recording::{self, Ending};
 
 /// One dump at a time, since each takes memory and a core. One that does not come holds up the
@@ -20,11 +20,13 @@ pub struct Crew<'a> {
     running: Vec<Process<'a>>,
     /// The directories of those that were not forked, with how long each ran.
     ended: Vec<(PathBuf, Duration)>,
+    /// The process that is planning a watch.
+    planner: Option<u32>,
 }
 
 impl<'a> Crew<'a> {
     pub fn new(spool: &'a Spool, options: &'a RecordOptions, run_ms: u64) -> Self {
-        Self { spool, options, run_ms, running: Vec::new(), ended: Vec::new() }
+        Self { spool, options, run_ms, running: Vec::new(), ended: Vec::new(), planner: None }
     }
 
     /// Takes in what the agents have sent. Says whether no dump is under way.
@@ -58,16 +60,33 @@ impl<'a> Crew<'a> {
 
     /// Whoever has waited longest for a dump is asked first.
     pub fn prompt(&mut self) {
-        self.running.sort_by_key(|process| process.last_dump);
+        self.running.sort_by_key(|process| process.schedule.last_dump);
         for index in 0..self.running.len() {
             let mut requests = self.running.iter().filter_map(|it| it.requested);
             let is_turn = requests.all(|since| since.elapsed() >= TURN);
             self.running[index].prompt(is_turn);
         }
+        self.plan_watch();
+    }
+
+    /// One at a time, and in a process of its own: if that runs out of memory, the recorder lives on.
+    fn plan_watch(&mut self) {
+        self.planner = self.planner.filter(|&it| system::is_running(it));
+        let next = self.running.iter_mut().find(|it| it.wants_watch && self.planner.is_none());
+        let Some(process) = next else { return };
+        process.wants_watch = false;
+        let Some(directory) = &process.directory else { return };
+        match watcher::start_planner(&process.mailbox, directory) {
+            Ok(planner) => self.planner = Some(planner),
+            Err(error) => (self.options.warn)(&format!("cannot plan a watch: {error}")),
+        }
     }
 
     /// A script's one-liners cannot be told from its main program until they have all run.
     pub fn close(mut self) {
+        if let Some(planner) = self.planner.filter(|&it| system::is_running(it)) {
+            system::send_signal(planner, signal_hook::consts::SIGKILL);
+        }
         let longest = self.ended.iter().map(|it| it.1).max().unwrap_or_default();
         for (directory, life) in &self.ended {
             if *life < STARTED_TRIAL

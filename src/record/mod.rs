@@ -3,17 +3,23 @@
 
 mod agent;
 mod crew;
+mod findings;
+mod orders;
 mod process;
 mod recorder;
 mod registry;
+mod schedule;
 mod signals;
 mod snapshot;
 mod spool;
 mod system;
 mod transfer;
+mod watcher;
 
 pub use recorder::{RecordOptions, record};
+pub use schedule::Pace;
 pub use snapshot::{Taken, snapshot};
+pub use watcher::Watcher;
 
 /// Tells the user of something that does not stop the work.
 pub type Announce = fn(&str);

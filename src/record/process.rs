@@ -8,7 +8,9 @@ use std::time::{Duration, Instant, SystemTime};
 
 use serde_json::{Map, Value};
 
+use super::findings::Findings;
 use super::recorder::RecordOptions;
+use super::schedule::Schedule;
 use super::spool::Mailbox;
 use super::system;
 use super::transfer::Transfer;
@@ -29,7 +31,12 @@ pub struct Process<'a> {
     pub directory: Option<PathBuf>,
     unlogged: String,
     messages: u64,
-    pub last_dump: Instant,
+    pub schedule: Schedule,
+    findings: Findings,
+    /// Whether memory would allow its dumps to be compared.
+    has_room: bool,
+    /// Whether it has a new dump that no watch was planned from.
+    pub wants_watch: bool,
     /// When a dump was asked for that is not stored yet.
     pub requested: Option<Instant>,
     /// Oldest first.
@@ -58,7 +65,10 @@ impl<'a> Process<'a> {
             directory: None,
             unlogged: String::new(),
             messages: 0,
-            last_dump: Instant::now(),
+            schedule: Schedule::new(options.pace),
+            findings: Findings::default(),
+            has_room: true,
+            wants_watch: false,
             requested: None,
             incoming: Vec::new(),
             announced: 0,
@@ -76,6 +86,7 @@ impl<'a> Process<'a> {
         if let Err(error) = self.write_log() {
             self.complain(format!("cannot write its log: {error}"));
         }
+        self.save_findings(false);
         while self.incoming.first().is_some_and(|it| it.stored.is_finished()) {
             let Incoming { number, stored, .. } = self.incoming.remove(0);
             let stored = stored.join().unwrap_or_else(|_| Err(io::ErrorKind::Other.into()));
@@ -93,10 +104,7 @@ impl<'a> Process<'a> {
             return;
         }
         let trial = if self.is_forked { FORKED_TRIAL } else { STARTED_TRIAL };
-        let is_due = self.options.every.is_some_and(|every| {
-            self.last_dump.elapsed()
-                >= every.max(FORKED_TRIAL.saturating_sub(self.last_dump - self.began))
-        });
+        let is_due = self.began.elapsed() >= FORKED_TRIAL && self.schedule.is_due();
         let is_asked = !self.asks.is_empty();
         if is_asked || is_due || self.began.elapsed() >= trial {
             self.adopt();
@@ -117,6 +125,14 @@ impl<'a> Process<'a> {
         }
         self.description.ending = Some(ending);
         self.describe();
+        self.save_findings(true);
+    }
+
+    fn save_findings(&mut self, is_last: bool) {
+        let saved = self.directory.as_ref().map(|it| self.findings.save(it, is_last));
+        if let Some(Err(error)) = saved {
+            self.complain(format!("cannot write its work and watches: {error}"));
+        }
     }
 
     fn adopt(&mut self) {
@@ -155,6 +171,10 @@ impl<'a> Process<'a> {
                 self.is_forked = message.get("forked") == Some(&Value::Bool(true));
             }
             "sample" => self.log(message),
+            "work" => self.findings.add_work(message.remove("units").unwrap_or_default()),
+            "watch" => {
+                self.findings.add_watch(message.remove("watch").unwrap_or_default(), &self.mailbox)
+            }
             "remark" => self.remark(text("text").unwrap_or_default()),
             "dumping" => self.receive(number),
             "failure" => self.give_up(number, text("problem").unwrap_or_default()),
@@ -172,6 +192,7 @@ impl<'a> Process<'a> {
 
     fn receive(&mut self, number: u64) {
         self.announced = number;
+        self.findings.note_dump(number, self.options.keep.map_or(usize::MAX, usize::from));
         self.adopt();
         let cancelled = Arc::new(OnceLock::new());
         let (stem, process) = (self.mailbox.path.join(number.to_string()), self.mailbox.process);
@@ -198,6 +219,12 @@ impl<'a> Process<'a> {
     }
 
     fn log(&mut self, mut sample: Map<String, Value>) {
+        if let Some(files) = sample.shift_remove("files").and_then(|it| it.as_u64()) {
+            self.schedule.note_files(files);
+        }
+        if let Some(has_room) = sample.shift_remove("has_room") {
+            self.has_room = has_room == true;
+        }
         if sample.get("rss_bytes").is_none_or(Value::is_null) {
             let resident = system::resident_bytes(self.mailbox.process);
             sample.insert("rss_bytes".to_owned(), resident.into());
@@ -213,7 +240,15 @@ impl<'a> Process<'a> {
     }
 
     fn finish_dump(&mut self, number: u64, outcome: Result<PathBuf, String>) {
-        (self.requested, self.last_dump) = (None, Instant::now());
+        self.schedule.note_dump(self.requested.take().map_or(Duration::ZERO, |it| it.elapsed()));
+        // Whoever asked for the dump may be about to watch.
+        let is_unwatched = self.options.watch && outcome.is_ok() && self.asks.is_empty();
+        self.wants_watch = is_unwatched && self.has_room;
+        if is_unwatched && !self.has_room {
+            self.remark(
+                "memory is too short to compare its dumps, so nothing is watched".to_owned(),
+            );
+        }
         let answer = match outcome {
             Ok(path) => {
                 if let Some((process, keep)) = path.parent().zip(self.options.keep) {

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use super::crew::Crew;
 use super::registry::Registration;
+use super::schedule::Pace;
 use super::spool::Spool;
 use super::system::{self, ChildState};
 use super::{Announce, agent, signals};
@@ -25,10 +26,11 @@ pub struct RecordOptions {
     pub directory: PathBuf,
     /// Not empty.
     pub command: Vec<OsString>,
-    pub every: Option<Duration>,
+    pub pace: Pace,
     pub keep: Option<NonZeroUsize>,
     pub trace: bool,
     pub fork: bool,
+    pub watch: bool,
     pub warn: Announce,
 }
 
@@ -54,6 +56,7 @@ pub fn record(options: &RecordOptions) -> Result<u8> {
         .env_remove("HEAPSCOPE_OUTERMOST")
         .env("HEAPSCOPE_SPOOL", &spool.path)
         .env("HEAPSCOPE_TRACE", if options.trace { "1" } else { "0" })
+        .env("HEAPSCOPE_WATCH", if options.watch { "1" } else { "0" })
         .env("HEAPSCOPE_FORK", if options.fork { "1" } else { "0" });
     supervise(command, Crew::new(&spool, options, run_ms)).map_err(|error| {
         Error::usage(format!(

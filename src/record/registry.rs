@@ -5,6 +5,7 @@ use std::io;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
+use super::spool::{Mailbox, mailboxes};
 use super::system;
 
 const PREFIX: &str = "recorder-";
@@ -40,8 +41,25 @@ impl Drop for Registration {
     }
 }
 
+/// The recorder of `process` and its mailbox there, if it has one.
+pub fn find(process: u32) -> Result<Option<(u32, Mailbox)>, String> {
+    if !system::is_running(process) {
+        return Err("there is no such process; `pgrep -fl ruby` lists some".to_owned());
+    }
+    for (recorder, spool) in recorders() {
+        let mailboxes = mailboxes(&spool);
+        if let Some(mailbox) = mailboxes.iter().rfind(|mailbox| mailbox.process == process) {
+            return Ok(Some((recorder, mailbox.clone())));
+        } else if recorder == process {
+            let ids = Vec::from_iter(mailboxes.iter().map(|it| it.process.to_string())).join(", ");
+            return Err(format!("that is the recorder; name one of its Ruby processes: {ids}"));
+        }
+    }
+    Ok(None)
+}
+
 /// Each running recorder's process and spool.
-pub fn recorders() -> Vec<(u32, PathBuf)> {
+fn recorders() -> Vec<(u32, PathBuf)> {
     let entries = directory().and_then(fs::read_dir).into_iter().flatten().flatten();
     let recorder = |entry: fs::DirEntry| {
         let process = entry.file_name().to_str()?.strip_prefix(PREFIX)?.parse().ok()?;

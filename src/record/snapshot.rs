@@ -5,7 +5,7 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant, SystemTime};
 use std::{fs, io};
 
-use super::spool::{Mailbox, mailboxes};
+use super::spool::Mailbox;
 use super::transfer::Transfer;
 use super::{Announce, agent, registry, system};
 use crate::recording::archive;
@@ -28,26 +28,13 @@ pub fn snapshot(
     warn: Announce,
 ) -> Result<Taken> {
     let refuse = |problem: String| Error::input(&format!("process {process}"), problem);
-    if !system::is_running(process) {
-        return Err(refuse("there is no such process; `pgrep -fl ruby` lists some".to_owned()));
-    }
     let wait = Wait { process, until: Instant::now() + patience };
-    for (recorder, spool) in registry::recorders() {
-        let mailboxes = mailboxes(&spool);
-        if let Some(mailbox) = mailboxes.iter().rfind(|mailbox| mailbox.process == process) {
-            let packed = from_recorder(mailbox, recorder, &wait).map_err(refuse)?;
-            return Ok(Taken {
-                path: target.map_or(Ok(packed.clone()), |target| deliver(&packed, target))?,
-                is_recorded: true,
-            });
-        }
-        if recorder == process {
-            let ids: Vec<String> = mailboxes.iter().map(|it| it.process.to_string()).collect();
-            return Err(refuse(format!(
-                "that is the recorder; name one of its Ruby processes: {}",
-                ids.join(", ")
-            )));
-        }
+    if let Some((recorder, mailbox)) = registry::find(process).map_err(refuse)? {
+        let packed = from_recorder(&mailbox, recorder, &wait).map_err(refuse)?;
+        return Ok(Taken {
+            path: target.map_or(Ok(packed.clone()), |target| deliver(&packed, target))?,
+            is_recorded: true,
+        });
     }
     match system::has_library(process, "rbtrace.") {
         Some(true) => {}
@@ -134,7 +121,7 @@ fn from_rbtrace(stem: PathBuf, packed: &Path, wait: &Wait) -> std::result::Resul
         format!("'{}'", path.to_string_lossy().replace('\\', "\\\\").replace('\'', "\\'"))
     };
     let code = format!(
-        "%w[memory names dump].each {{ |name| require File.join({}, name) }}\nHeapscopeAgent::Dump.answer({})\n",
+        "%w[core memory names stacks dump].each {{ |name| require File.join({}, name) }}\nHeapscopeAgent::Dump.answer({})\n",
         literal(&agent),
         literal(&stem)
     );

@@ -8,19 +8,26 @@
 //! | `N.message` | agent | An event, as JSON |
 //! | `N.json`, `N.names` | agent | Named pipes for a dump; see `transfer.rs` |
 //! | `N.child` | agent | The process that writes to them, if it is a fork |
+//! | `N.stacks` | agent | The threads' stacks, which join the names |
 //! | `ending` | agent | How the process is about to end |
 //! | `request` | recorder | Dump now |
 //! | `wanted` | recorder | Dump at exit |
 //! | `ask-ID` | snapshot | Answered in the spool's `answer-ID` with `ok PATH` or `no REASON` |
+//! | `survey`, `plan` | watcher | Orders for a watch; see `orders.rs` |
+//! | `clues` | agent | The answer to a survey |
+//! | `watch-ID` | watcher | Which holders the plan is for |
+//! | `watcher.lock` | watcher | Held from the survey to the plan |
 
 use std::fs::{self, DirBuilder, File};
 use std::io;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
+use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
 use crate::recording::Ending;
+use crate::util::atomic_file::{Access, write_file};
 
 pub const NAME: &str = ".spool";
 
@@ -58,28 +65,33 @@ pub struct Mailbox {
 
 /// Oldest first.
 pub fn mailboxes(spool: &Path) -> Vec<Mailbox> {
-    let mailbox = |entry: fs::DirEntry| {
-        let name = entry.file_name().into_string().ok()?;
-        let (process, opened) = name.split_once('-')?;
-        Some(Mailbox {
-            path: entry.path(),
-            process: process.parse().ok()?,
-            opened: opened.parse().ok()?,
-        })
-    };
-    let mut found: Vec<Mailbox> =
-        fs::read_dir(spool).into_iter().flatten().flatten().filter_map(mailbox).collect();
+    let entries = fs::read_dir(spool).into_iter().flatten().flatten();
+    let mut found = Vec::from_iter(entries.filter_map(|entry| Mailbox::at(entry.path())));
     found.sort_by_key(|mailbox| mailbox.opened);
     found
 }
 
 impl Mailbox {
-    /// Takes message `number`, if it has come.
-    pub fn take(&self, number: u64) -> Option<Map<String, Value>> {
-        let path = self.path.join(format!("{number}.message"));
+    pub fn at(path: PathBuf) -> Option<Self> {
+        let (process, opened) = path.file_name()?.to_str()?.split_once('-')?;
+        Some(Self { process: process.parse().ok()?, opened: opened.parse().ok()?, path })
+    }
+
+    /// Takes the file `name`, if it has come.
+    pub fn take_json<T: DeserializeOwned + Default>(&self, name: &str) -> Option<T> {
+        let path = self.path.join(name);
         let bytes = fs::read(&path).ok()?;
         let _ = fs::remove_file(path);
         Some(serde_json::from_slice(&bytes).unwrap_or_default())
+    }
+
+    pub fn put(&self, name: &str, bytes: &[u8]) -> io::Result<()> {
+        write_file(&self.path.join(name), Access::Private, |out| out.write_all(bytes))
+    }
+
+    /// Takes message `number`, if it has come.
+    pub fn take(&self, number: u64) -> Option<Map<String, Value>> {
+        self.take_json(&format!("{number}.message"))
     }
 
     pub fn set(&self, flag: &str) {

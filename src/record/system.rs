@@ -86,3 +86,9 @@ pub fn reap_all(child: u32) -> Option<ChildState> {
 pub fn user_id() -> u32 {
     rustix::process::geteuid().as_raw()
 }
+
+/// Lets the application come first for the processor, and this process first for the OOM killer.
+pub fn step_back(process: u32) {
+    let _ = rustix::process::setpriority_process(pid(process), 10);
+    let _ = std::fs::write(format!("/proc/{process}/oom_score_adj"), "1000");
+}

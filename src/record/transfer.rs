@@ -47,12 +47,15 @@ impl Transfer {
             copy_corrected(&mut BufReader::with_capacity(BUFFER_BYTES, self.open("json")?), out)?;
             let mut names = Vec::new();
             self.open("names")?.read_to_end(&mut names)?;
-            names.strip_suffix(b"end\n").map(<[u8]>::to_vec).ok_or_else(broke_off)
+            let names = names.strip_suffix(b"end\n").ok_or_else(broke_off)?;
+            let stacks =
+                fs::read(self.stem.with_extension("stacks")).ok().filter(|_| !names.is_empty());
+            Ok([names, &stacks.unwrap_or_default()].concat())
         });
         if outcome.is_err() {
             self.child().into_iter().for_each(|child| system::kill_if_titled(child, CHILD_TITLE));
         }
-        for ending in ["json", "names", "child"] {
+        for ending in ["json", "names", "child", "stacks"] {
             let _ = fs::remove_file(self.stem.with_extension(ending));
         }
         outcome

@@ -3,8 +3,12 @@
 
 pub mod archive;
 mod description;
+mod watches;
+mod work;
 
 pub use description::{Description, Ending, MissedDumps};
+pub use watches::{HolderIdentity, StoreSample, Watch, WatchedHolder};
+pub use work::{WorkLog, WorkTotals};
 
 use std::cmp::Reverse;
 use std::fs::{self, DirBuilder, OpenOptions};
@@ -12,6 +16,9 @@ use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 use crate::input::{Source, read_text};
 use crate::memory_log::{GcLog, Sample};
@@ -22,6 +29,8 @@ const VERSION: u64 = 1;
 const MARKER: &str = "recording.json";
 const PROCESS: &str = "process.json";
 const LOG: &str = "gc.jsonl";
+const WORK: &str = "work.json";
+const WATCHES: &str = "watches.json";
 /// Fewer allocations than this are no work. A sleeping process makes none, and an idle Sidekiq this
 /// many in a few seconds.
 pub const LEAST_WORK: u64 = 1_000;
@@ -37,6 +46,9 @@ pub struct RecordedProcess {
     pub dumps: Vec<PathBuf>,
     /// Empty if the log cannot be read, since the dumps are of use without it.
     pub samples: Vec<Sample>,
+    pub work: WorkLog,
+    /// Oldest first.
+    pub watches: Vec<Watch>,
 }
 
 /// Whether `path` is a recording, or one process of one.
@@ -79,6 +91,33 @@ pub fn describe(process: &Path, description: &Description) -> io::Result<()> {
     let description = Description { heapscope_recording: VERSION, ..description.clone() };
     write_file(&process.join(PROCESS), Access::Private, |out| {
         writeln!(out, "{:#}", serde_json::json!(description))
+    })
+}
+
+pub fn save_work(process: &Path, work: &WorkLog) -> io::Result<()> {
+    write_json(&process.join(WORK), work)
+}
+
+pub fn save_watches(process: &Path, watches: &[Watch]) -> io::Result<()> {
+    write_json(&process.join(WATCHES), &watches)
+}
+
+pub fn watches_of(process: &Path) -> Result<Vec<Watch>> {
+    read_json(&process.join(WATCHES))
+}
+
+fn write_json(path: &Path, value: &impl Serialize) -> io::Result<()> {
+    write_file(path, Access::Private, |out| out.write_all(&serde_json::to_vec(value)?))
+}
+
+/// Of a file that only some recordings have.
+fn read_json<T: DeserializeOwned + Default>(path: &Path) -> Result<T> {
+    if !path.exists() {
+        return Ok(T::default());
+    }
+    serde_json::from_str(&read_text(path)?).map_err(|error| {
+        let problem = format!("it is damaged ({error}); without it, the rest can be read");
+        Error::input(&path.to_string_lossy(), problem)
     })
 }
 
@@ -162,11 +201,12 @@ pub fn processes_among(inputs: &[PathBuf]) -> Result<Vec<RecordedProcess>> {
 }
 
 impl RecordedProcess {
-    fn read(path: PathBuf) -> Result<Self> {
+    pub fn read(path: PathBuf) -> Result<Self> {
         let description = read_description(&path.join(PROCESS))?;
         let log = Source::open(&path.join(LOG), Arc::new(|_| {})).and_then(GcLog::read);
         let samples = log.map(|log| log.samples).unwrap_or_default();
-        Ok(Self { description, dumps: dumps_in(&path), samples, path })
+        let (work, watches) = (read_json(&path.join(WORK))?, watches_of(&path)?);
+        Ok(Self { description, dumps: dumps_in(&path), samples, work, watches, path })
     }
 
     pub fn log_path(&self) -> PathBuf {

@@ -4,10 +4,15 @@ mod app_root;
 pub mod caches;
 mod checkout;
 mod class_name;
+mod frame;
 mod source_file;
 mod source_text;
+mod sources;
+pub mod writes;
 
 pub use checkout::Checkout;
 pub use class_name::without_addresses;
+pub use frame::Frame;
 pub use source_file::{Package, SourceFile};
 pub use source_text::{SourceRoot, SourceRoots};
+pub use sources::{Candidate, Clue, Sources};

@@ -47,9 +47,12 @@ impl SourceRoot {
 }
 
 impl SourceRoots {
-    /// The file's lines, from the first root that has it, else from its own path, else from the
-    /// current directory.
     pub fn read(&self, file: &SourceFile) -> Option<Vec<String>> {
+        Some(self.text(file)?.lines().map(str::to_owned).collect())
+    }
+
+    /// From the first root that has the file, else from its own path, else from the current directory.
+    pub fn text(&self, file: &SourceFile) -> Option<String> {
         let here = [&file.path, &file.short].map(PathBuf::from);
         let under_roots = self.0.iter().filter_map(|root| root.path_of(file));
         under_roots.chain(here).find_map(|path| read_ruby(&path))
@@ -66,7 +69,7 @@ impl SourceRoots {
     }
 }
 
-fn read_ruby(path: &Path) -> Option<Vec<String>> {
+fn read_ruby(path: &Path) -> Option<String> {
     // A link named like Ruby code can lead to anything.
     let path = path.canonicalize().ok()?;
     let metadata = path.metadata().ok()?;
@@ -76,5 +79,5 @@ fn read_ruby(path: &Path) -> Option<Vec<String>> {
     }
     let bytes = std::fs::read(path).ok()?;
     let text = String::from_utf8_lossy(&bytes);
-    Some(text.trim_start_matches('\u{FEFF}').lines().map(str::to_owned).collect())
+    Some(text.trim_start_matches('\u{FEFF}').to_owned())
 }

@@ -5,4 +5,5 @@ pub mod grouping;
 pub mod holder;
 pub mod naming;
 pub mod path_tree;
+pub mod place;
 pub mod population;

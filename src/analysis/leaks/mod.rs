@@ -3,7 +3,7 @@
 //!
 //! `processes` finds each process's dumps, and `series` reads them. Then come three stages: `measure`
 //! makes `facts` of the heaps, `rules` make findings of the facts, and `verdict` combines those. Last,
-//! `suspects` names the holder and the line of each cause.
+//! `suspects` names the holder of each cause, and `stores` finds the line to edit.
 
 mod explanation;
 pub mod facts;
@@ -13,6 +13,7 @@ mod processes;
 mod reasons;
 mod rules;
 mod series;
+mod stores;
 mod suspects;
 #[cfg(test)]
 mod tests;
@@ -25,8 +26,10 @@ pub use reasons::Reason;
 pub use rules::books::Books;
 pub use rules::finding::{Doubt, Finding};
 pub use series::Series;
+pub use stores::{Proof, Store, clues};
 pub use suspects::case::sizes_in_words;
 pub use suspects::payload::SiteShare;
+pub use suspects::quarry::Growth;
 pub use suspects::{Survivors, Suspect};
 pub use verdict::{Standing, Verdict};
 

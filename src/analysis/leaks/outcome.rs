@@ -11,13 +11,14 @@ use super::measure::scene::Scene;
 use super::reasons::{self, Reason};
 use super::rules::books::Books;
 use super::rules::finding::{Bound, Doubt, Finding, Outlook};
+use super::stores::Period;
 use super::suspects::case::Case;
 use super::suspects::{self, Suspect, naming};
 use super::verdict::{Judgement, Standing, Verdict};
 use crate::analysis::summary::accumulation::{self, AccumulationPoint};
 use crate::graph::Role;
-use crate::heap::Tally;
-use crate::ruby::SourceRoots;
+use crate::heap::{Heap, Tally};
+
 use crate::select::holder::Holder;
 
 const MOST_BOUNDED: usize = 20;
@@ -52,6 +53,11 @@ pub struct Leaks {
     pub accumulation: Vec<AccumulationPoint>,
     /// The last generation of boot, and the last that was judged.
     pub generations: Option<(u32, u32)>,
+    /// Known for a recording with several dumps.
+    pub period: Option<Period>,
+    pub was_watched: bool,
+    /// The paths of the program's source files.
+    pub source_files: Vec<String>,
     pub left_out: LeftOut,
     pub explanation: Option<Explanation>,
     pub notes: Vec<String>,
@@ -142,6 +148,7 @@ impl Leaks {
                 tracer: scene.heap.tracer_bytes(),
                 garbage: scene.graph.garbage().bytes,
             },
+            source_files: source_files(scene.heap),
             leaks,
             undecided,
             doubt: judgement.doubt,
@@ -151,18 +158,20 @@ impl Leaks {
         outcome
     }
 
-    /// Gives each suspect the text of its first site, where the file is at hand.
-    pub fn quote_sources(&mut self, roots: &SourceRoots) {
-        for suspect in self.leaks.iter_mut().chain(&mut self.undecided) {
-            let site = suspect.sites.first().map(|first| &first.site);
-            suspect.source_line = site.and_then(|site| roots.line(&site.file, site.line));
-        }
-    }
-
     /// The leaks, or failing those the holders that may be leaks.
     pub fn suspects(&self) -> &[Suspect] {
         if self.leaks.is_empty() { &self.undecided } else { &self.leaks }
     }
+}
+
+/// The recorder saves them all, with whole paths. Else a dump has those that allocated.
+fn source_files(heap: &Heap) -> Vec<String> {
+    let traced = heap.catalog.files.values().map(|file| file.path.clone());
+    let saved = &heap.variables.files;
+    traced
+        .filter(|path| saved.is_empty() || path.starts_with('/'))
+        .chain(saved.iter().cloned())
+        .collect()
 }
 
 /// Those with a limit first, since they are still to grow, and then the biggest.

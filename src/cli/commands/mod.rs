@@ -17,4 +17,5 @@ pub mod snapshot;
 pub mod summary;
 pub mod top;
 pub mod trend;
+pub mod watch;
 pub mod why;

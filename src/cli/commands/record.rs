@@ -7,26 +7,28 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use crate::cli::messages;
-use crate::record::{self, RecordOptions};
+use crate::record::{self, Pace, RecordOptions};
 use crate::recording;
 use crate::util::error::Result;
 use crate::util::shell;
 use crate::util::units::{counted, parse_duration};
+
+const USUAL_GAP: Duration = Duration::from_secs(600);
 
 /// Run a Ruby program, and take its dumps and its memory over time
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
   heapscope record -o recording -- bundle exec rspec
-  heapscope record -o recording --every 30m --no-trace -- bundle exec puma")]
+  heapscope record -o recording --no-trace --watch -- bundle exec puma")]
 pub struct Arguments {
     /// The recording's directory; a later run is added to it
     #[arg(short, long, value_name = "DIR", default_value = "heapscope-recording")]
     output: PathBuf,
 
-    /// Between dumps, such as 30s, 10m or 2h; 0 for only on request and at exit
-    #[arg(long, value_name = "TIME", default_value = "10m", value_parser = parse_duration)]
-    every: Duration,
+    /// Between dumps, such as 30s, 10m or 2h; 0 for only on request and at exit [default: 10m, and with --watch sooner at first]
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    every: Option<Duration>,
 
     /// The newest dumps to keep of each process; 0 is all
     #[arg(long, value_name = "N", default_value = "10")]
@@ -35,6 +37,10 @@ pub struct Arguments {
     /// Leave allocation tracing off, which costs time and memory; three dumps still find a leak
     #[arg(long)]
     no_trace: bool,
+
+    /// See which lines store into the holders that grow between dumps
+    #[arg(long)]
+    watch: bool,
 
     /// Dump in the process itself, which then stands still for the whole dump
     #[arg(long)]
@@ -50,7 +56,13 @@ impl Arguments {
         let options = RecordOptions {
             directory: self.output,
             command: self.command,
-            every: Some(self.every).filter(|every| !every.is_zero()),
+            pace: match self.every {
+                Some(Duration::ZERO) => Pace::OnRequest,
+                Some(gap) => Pace::Every(gap),
+                None if self.watch => Pace::Doubling(USUAL_GAP),
+                None => Pace::Every(USUAL_GAP),
+            },
+            watch: self.watch,
             keep: NonZeroUsize::new(self.keep),
             trace: !self.no_trace,
             fork: !self.no_fork,

@@ -13,10 +13,11 @@ module HeapscopeAgent
     READER_WAITS = 1_000
     READER_WAIT_SECONDS = 0.01
     F_SETFL = 4
+    SOURCE_PATH = /\A[^\t\r\n\0]{1,1000}\.(?:rb|ru|rake|erb|haml|slim|jbuilder)\z/.freeze
 
     # For `heapscope snapshot` through rbtrace. The reader sees for itself if this fails.
     def self.answer(stem)
-      new(stem).send_from_here { GC.stat(:total_allocated_objects) }
+      new(stem).tap(&:note_stacks).send_from_here { GC.stat(:total_allocated_objects) }
     rescue StandardError, NoMemoryError
       nil
     end
@@ -67,6 +68,13 @@ module HeapscopeAgent
       send_names(threads, work, GC.stat(:compact_count))
     end
 
+    # Before any fork, which ends the other threads.
+    def note_stacks
+      File.binwrite("#{@stem}.stacks", Stacks.of_threads)
+    rescue SystemCallError
+      nil
+    end
+
     # So that heapscope can end a child that hangs.
     def note_child(pid)
       File.write("#{@stem}.child", pid.to_s)
@@ -87,8 +95,14 @@ module HeapscopeAgent
 
     # The addresses of the names are wrong if objects have moved since the dump.
     def send_names(threads, work, compactions)
-      names = Names.list(threads, work)
+      names = Names.list(threads, work) << Stacks.of_fibers << source_files
       through("names") { |pipe| pipe.write(GC.stat(:compact_count) == compactions ? names : "", "end\n") }
+    end
+
+    # Compiled code keeps its path in a frozen String, however it was loaded.
+    def source_files
+      paths = ObjectSpace.each_object(String).select { |it| it.frozen? && it.getbyte(0) == "/".ord && SOURCE_PATH.match?(it.b) }
+      paths.map { |path| "file\t#{path.b}\n" }.uniq.join.b
     end
 
     def through(ending)

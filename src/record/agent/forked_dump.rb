@@ -18,7 +18,9 @@ module HeapscopeAgent
     CHILD_POLL_SECONDS = 0.01
     CHILD_POLLS = 500
 
-    def initialize(dump, sampler)
+    # `in_child` runs in the fork, before it dumps.
+    def initialize(dump, sampler, &in_child)
+      @in_child = in_child
       @dump = dump
       @sampler = sampler
     end
@@ -91,6 +93,7 @@ module HeapscopeAgent
 
       # Before Ruby 3.0 the threads are roots too.
       Detached.run(@dump) do |handlers|
+        @in_child.call
         @dump.send_from_child(handlers + (defined?(Ractor) ? [] : threads), corrections, threads, @sampler.work)
       end
     end

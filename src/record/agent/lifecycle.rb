@@ -3,7 +3,7 @@
 # The part of `heapscope record` that runs inside the application: it starts a recorder in each process.
 module HeapscopeAgent
   class << self
-    def boot(spool, trace:, may_fork:)
+    def boot(spool, trace:, may_fork:, watch:)
       @spool = spool
       @may_fork = may_fork
       @tracing = false
@@ -14,6 +14,7 @@ module HeapscopeAgent
       # Registered first, so it runs last: after minitest's, which is where the tests run.
       at_exit { @recorder&.finish($!) } # rubocop:disable Style/SpecialGlobalVars
       Hooks.install
+      Code.remember_scripts if watch
       ObjectSpace.trace_object_allocations_start if (@tracing = trace)
     rescue StandardError
       nil
@@ -21,8 +22,10 @@ module HeapscopeAgent
 
     # Threads do not survive a fork, so each child starts anew.
     def start(forked: true)
+      @recorder&.drop_watch
       @recorder = nil
       Children.reset
+      Work.reset
       @recorder = Recorder.new(@spool, forked: forked, may_fork: @may_fork) { stop } if @spool
     rescue StandardError
       stop

@@ -21,15 +21,26 @@ module HeapscopeAgent
       @posted += 1
     end
 
-    # Writes JSON that appears whole. Values are integers, true, false, nil or text.
+    # Writes JSON that appears whole. Values are integers, true, false, nil, text, or Arrays and Hashes of those.
     def put(name, fields)
-      json = fields.map { |key, value| "\"#{key}\":#{to_json_value(value)}" }.join(",")
-      File.open(path("#{name}.draft"), "wb", 0o600) { |file| file.write("{#{json}}") }
+      json = to_json_value(fields)
+      File.open(path("#{name}.draft"), "wb", 0o600) { |file| file.write(json) }
       File.rename(path("#{name}.draft"), path(name))
     end
 
     def take_request
       File.exist?(@request) && File.unlink(@request)
+    end
+
+    def order?(name)
+      File.exist?(path(name))
+    end
+
+    # Its lines, cut at tabs.
+    def take_order(name)
+      File.binread(path(name)).force_encoding("UTF-8").scrub.lines(chomp: true).map { |line| line.split("\t", -1) }
+    ensure
+      discard(name)
     end
 
     def wanted?
@@ -61,6 +72,8 @@ module HeapscopeAgent
       case value
       when nil then "null"
       when Integer, true, false then value.to_s
+      when Array then "[#{value.map { |it| to_json_value(it) }.join(',')}]"
+      when Hash then "{#{value.map { |key, it| "\"#{key}\":#{to_json_value(it)}" }.join(',')}}"
       else "\"#{escaped(value.to_s)}\""
       end
     end

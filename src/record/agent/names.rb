@@ -5,9 +5,6 @@ module HeapscopeAgent
   # It calls core methods only, whatever the application has overridden, and never triggers an autoload.
   module Names
     HEADER = "heapscope names 1\n"
-    KERNEL = %i[to_s instance_variables instance_variable_get].to_h { |name| [name, Kernel.instance_method(name)] }.freeze
-    MODULE = %i[name constants autoload? const_defined? const_get class_variables class_variable_get]
-             .to_h { |name| [name, Module.instance_method(name)] }.freeze
     # Reading these warns, or opens a file.
     SPECIAL_GLOBALS = /\A\$(?:[^[:alpha:]_]|_\z|FILENAME\z|IGNORECASE\z|KCODE\z|SAFE\z)/.freeze
     # Modules have their names in the dump, and the others hold nothing.
@@ -35,6 +32,21 @@ module HeapscopeAgent
         out
       end
 
+      def title
+        $PROGRAM_NAME.to_s[0, 200]
+      end
+
+      def class_name(object)
+        MODULE[:name].bind_call(KERNEL[:class].bind_call(object)) || "(anonymous)"
+      end
+
+      # Pairs of name and value, for those that are loaded.
+      def constants_of(owner)
+        names = MODULE[:constants].bind_call(owner, false) | @private_constants.fetch(MODULE[:name].bind_call(owner), [])
+        loaded = names.select { |it| !MODULE[:autoload?].bind_call(owner, it, false) && MODULE[:const_defined?].bind_call(owner, it, false) }
+        without_deprecations { loaded.filter_map { |name| quietly { [name, MODULE[:const_get].bind_call(owner, name, false)] } } }
+      end
+
       # Not `object_id`, which would leave an entry in a table for every object asked.
       def address(object)
         KERNEL[:to_s].bind_call(object).b[/0x\h+(?=>\z)/]
@@ -49,21 +61,12 @@ module HeapscopeAgent
       end
 
       def list_module(out, owner)
-        without_deprecations { list_constants(out, owner) }
+        constants_of(owner).each { |name, value| quietly { add(out, "constant", owner, name, value) } }
         KERNEL[:instance_variables].bind_call(owner).each do |name|
           add(out, "class_ivar", owner, name, KERNEL[:instance_variable_get].bind_call(owner, name))
         end
         MODULE[:class_variables].bind_call(owner, false).each do |name|
           quietly { add(out, "class_variable", owner, name, MODULE[:class_variable_get].bind_call(owner, name)) }
-        end
-      end
-
-      def list_constants(out, owner)
-        hidden = @private_constants.fetch(MODULE[:name].bind_call(owner), [])
-        (MODULE[:constants].bind_call(owner, false) | hidden).each do |name|
-          next if MODULE[:autoload?].bind_call(owner, name, false) || !MODULE[:const_defined?].bind_call(owner, name, false)
-
-          quietly { add(out, "constant", owner, name, MODULE[:const_get].bind_call(owner, name, false)) }
         end
       end
 

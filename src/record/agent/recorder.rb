@@ -5,20 +5,19 @@ module HeapscopeAgent
   class Recorder
     POLL_SECONDS = 0.1
     POLLS_PER_CHECKUP = 10
-    # More than a dump from a fork allocates in the process.
-    FORKED_DUMP_OBJECTS = 5_000
 
     # `on_abandoned` is called if heapscope ends first.
     def initialize(spool, forked:, may_fork:, &on_abandoned)
       @pid = Process.pid
       @mailbox = Mailbox.new(spool)
       @sampler = Sampler.new
+      @watcher = Watcher.new(@mailbox, @sampler)
+      @dumper = Dumper.new(@mailbox, @sampler, @watcher, may_fork: may_fork)
       @lock = Mutex.new
-      @may_fork = may_fork
-      @dumps = @polls = 0
+      @polls = 0
       @finished = false
       @on_abandoned = on_abandoned
-      @mailbox.post(event: "start", ruby: RUBY_VERSION, parent: Process.ppid, forked: forked, title: title)
+      @mailbox.post(event: "start", ruby: RUBY_VERSION, parent: Process.ppid, forked: forked, title: Names.title)
       start_thread
     end
 
@@ -30,6 +29,8 @@ module HeapscopeAgent
         next if @mailbox.abandoned?
 
         note_ending(*Ending.by(error))
+        @watcher.finish
+        post_work
         dump("exit") if @mailbox.wanted? || HeapscopeAgent.outermost?
       end
     ensure
@@ -45,6 +46,11 @@ module HeapscopeAgent
 
     def take_ending_back
       @mailbox.discard("ending") if @pid == Process.pid
+    end
+
+    # In a forked child, which has the hooks of its parent's watch.
+    def drop_watch
+      quietly { @watcher.drop }
     end
 
     def remark(text)
@@ -78,42 +84,34 @@ module HeapscopeAgent
       return abandon if checkup? && @sampler.off_the_clock { @mailbox.abandoned? }
       return dump("request") if @mailbox.take_request
 
-      @sampler.off_the_clock { @mailbox.post({ event: "sample", title: title }.merge(@sampler.sample)) } if @sampler.due?
+      @sampler.off_the_clock { sample }
+      @watcher.poll
+    end
+
+    def sample
+      Frameworks.look
+      Work.poll
+      return unless @sampler.due?
+
+      post_work
+      @mailbox.post({ event: "sample", title: Names.title, files: $LOADED_FEATURES.size }.merge(@sampler.sample))
+    end
+
+    def post_work
+      units = Work.take
+      @mailbox.post(event: "work", units: units) if units.any?
+    end
+
+    def dump(occasion)
+      @sampler.off_the_clock { post_work }
+      @dumper.dump(occasion)
     end
 
     def abandon
       @finished = true
+      @watcher.drop
       @on_abandoned.call
       @mailbox.remove
-    end
-
-    def dump(occasion)
-      dump = Dump.new(@mailbox.path((@dumps += 1).to_s))
-      @sampler.off_the_clock { @mailbox.post(event: "dumping", dump: @dumps) }
-      counters = from_fork(dump) || from_here(dump)
-      @sampler.off_the_clock { @mailbox.post({ event: "sample", occasion: occasion, dump: @dumps, title: title }.merge(counters)) }
-    rescue StandardError, NoMemoryError => e
-      @mailbox.post(event: "failure", dump: @dumps, problem: e.message.sub(/ [@-] .*/m, ""))
-    end
-
-    def from_fork(dump)
-      @sampler.off_the_clock(FORKED_DUMP_OBJECTS) { ForkedDump.new(dump, @sampler).start } if @may_fork
-    rescue ForkedDump::Impossible => e
-      @mailbox.post(event: "remark", text: "#{e.message}, so it stands still for the whole of a dump")
-      nil
-    end
-
-    def from_here(dump)
-      counters = nil
-      started = Process.clock_gettime(Process::CLOCK_MONOTONIC, :millisecond)
-      @sampler.off_the_clock(Float::INFINITY) { dump.send_from_here { (counters = @sampler.after_forced_gc)[:work] } }
-      counters.merge(pause_ms: Process.clock_gettime(Process::CLOCK_MONOTONIC, :millisecond) - started)
-    ensure
-      @sampler.forget_peak if dump.buffered
-    end
-
-    def title
-      $PROGRAM_NAME.to_s[0, 200]
     end
 
     def shielded(&block)

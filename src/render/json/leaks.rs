@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 
 use super::parts::{HeldByJson, NamedTallyJson, OmittedJson, PointJson};
-use super::parts::{RetainedJson, SiteJson, TallyJson};
+use super::parts::{PlaceJson, RetainedJson, SiteJson, TallyJson};
 use crate::analysis::leaks::facts::Facts;
 use crate::analysis::leaks::{
-    Books, BoundedHolder, Explained, Explanation, Finding, Leaks, LeftOut, ProcessVerdict, Reason,
-    SiteShare, Standing, Survivors, Suspect,
+    Books, BoundedHolder, Explained, Explanation, Finding, Leaks, LeftOut, ProcessVerdict, Proof,
+    Reason, SiteShare, Standing, Store, Survivors, Suspect,
 };
 use crate::render::report::View;
 use crate::render::reports::leaks::{headline, next_step, undecided_besides};
@@ -92,6 +92,25 @@ objects! {
         survivors: Option<SurvivorsJson> = suspect.survivors.as_ref().map(SurvivorsJson::of),
         sizes: &'a [u64] = &suspect.sizes,
         evidence: &'a [String] = &suspect.evidence,
+        stored_class: Option<&'a str> = suspect.stored.as_ref().map(|it| it.class.as_str()),
+        stores: Vec<StoreJson<'a>> = suspect.stores.iter().map(StoreJson::of).collect(),
+        waits_at: Option<PlaceJson<'a>> = suspect.waits_at.as_ref().map(PlaceJson::of),
+        work: Vec<WorkShareJson<'a>> = suspect.work.iter().map(WorkShareJson::of).collect(),
+        bytes_per_hour: Option<u64> = suspect.rate.as_ref().map(|it| it.bytes_per_hour),
+        bytes_per_unit: Option<u64> =
+            suspect.rate.as_ref().and_then(|it| Some(it.bytes_per_unit.as_ref()?.0)),
+    }
+
+    struct StoreJson<'a>(store: &'a Store) {
+        #[serde(flatten)] place: PlaceJson<'a> = PlaceJson::of(&store.place),
+        seen: bool = store.proof != Proof::Read,
+        backtrace: Vec<PlaceJson<'a>> = store.backtrace.iter().map(PlaceJson::of).collect(),
+        caller: Option<PlaceJson<'a>> = store.caller.as_ref().map(PlaceJson::of),
+    }
+
+    struct WorkShareJson<'a>((name, share): &'a (String, f64)) {
+        name: &'a str = name,
+        share: f64 = *share,
     }
 
     struct SiteShareJson<'a>(share: &'a SiteShare) {

@@ -5,6 +5,7 @@ use crate::heap::{Site, Tally};
 use crate::select::holder::Holder;
 use crate::select::naming::Described;
 use crate::select::path_tree::{Path, Step};
+use crate::select::place::Place;
 
 objects! {
     pub struct TallyJson(tally: Tally) {
@@ -36,6 +37,11 @@ objects! {
     pub struct SiteJson<'a>(site: Option<&'a Site>) {
         file: Option<&'a str> = site.map(|site| &*site.file.path),
         line: Option<i64> = site.map(|site| site.line),
+    }
+
+    pub struct PlaceJson<'a>(place: &'a Place) {
+        #[serde(flatten)] site: SiteJson<'a> = SiteJson::of(Some(&place.site)),
+        method: Option<&'a str> = place.method.as_deref(),
     }
 
     pub struct ObjectJson<'a>(object: &'a Described) {

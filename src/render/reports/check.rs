@@ -1,6 +1,7 @@
 //! The report of `check`: each rule and its outcome, for a build log or a job summary.
 
-use super::leaks::{SUSPECTS, write_suspects};
+use super::leaks::SUSPECTS;
+use super::suspect::write_suspects;
 use crate::analysis::leaks::Verdict;
 use crate::gate::{Amount, Check, Contributor, RuleResult, Status};
 use crate::render::page::{Page, Tone};

@@ -1,9 +1,9 @@
 //! The report of `leaks`: the verdict, then each suspect with what is needed to fix it.
 
 use super::explanation;
-use super::paths::one_line_with_site;
 use super::summary::accumulation_table;
-use crate::analysis::leaks::{BoundedHolder, Doubt, Leaks, SiteShare, Suspect, Verdict};
+use super::suspect::write_suspects;
+use crate::analysis::leaks::{BoundedHolder, Doubt, Growth, Leaks, Proof, Suspect, Verdict};
 use crate::render::page::{Page, first_few, prefixed};
 use crate::render::report::View;
 use crate::util::shell;
@@ -60,7 +60,7 @@ pub fn undecided_besides(leaks: &Leaks) -> &[Suspect] {
 }
 
 fn undecided_name(suspect: &Suspect) -> String {
-    format!("{} {}", suspect.title, units::bytes(suspect.retained.bytes))
+    format!("{} {}", suspect.plain_title(), units::bytes(suspect.retained.bytes))
 }
 
 fn bounded_name(holder: &BoundedHolder) -> String {
@@ -81,9 +81,16 @@ pub fn capitalized(sentence: &str) -> String {
 pub fn headline(leaks: &Leaks) -> String {
     let generations = leaks
         .generations
-        .map(|(boot, last)| format!("{} since boot", counted((last - boot).into(), "generation")));
+        .map(|(boot, last)| format!("{} since boot", counted((last - boot).into(), "GC run")));
     let dumps = (leaks.dumps.len() > 1).then(|| counted(leaks.dumps.len() as u64, "dump"));
-    let period = dumps.into_iter().chain(generations).collect::<Vec<_>>().join(" and ");
+    let period = match &leaks.period {
+        Some(period) => {
+            let work = period.work.as_ref().map(|(runs, kind)| counted(*runs, kind));
+            let time = units::duration(period.seconds);
+            format!("{} in {time}{}", dumps.unwrap_or_default(), prefixed(" and ", work))
+        }
+        None => dumps.into_iter().chain(generations).collect::<Vec<_>>().join(" and "),
+    };
     let (found, size) = (leaks.suspects().len() as u64, units::bytes(leaks.suspect_bytes));
     let rss = leaks
         .native_growth
@@ -116,6 +123,10 @@ pub fn next_step(leaks: &Leaks) -> Option<(String, String)> {
                 format!("heapscope trend {}", shell::word(recording)),
             )
         }
+        (Verdict::Leak, _) if leaks.recording.is_some() && wants_watch(leaks) => (
+            "To see which line stores them, record with --watch, or while the process runs:",
+            "heapscope watch PID".to_owned(),
+        ),
         (Verdict::Leak, _) => {
             let example = leaks.leaks.first()?.example.as_ref()?.0.address;
             let command = format!("heapscope inspect {newest} {example}");
@@ -149,6 +160,14 @@ pub fn next_step(leaks: &Leaks) -> Option<(String, String)> {
     Some((advice.to_owned(), command))
 }
 
+fn wants_watch(leaks: &Leaks) -> bool {
+    let is_unseen = |suspect: &Suspect| {
+        suspect.quarry.growth != Growth::Hidden
+            && suspect.stores.iter().all(|it| it.proof == Proof::Read)
+    };
+    !leaks.was_watched && leaks.leaks.first().is_some_and(is_unseen)
+}
+
 /// The parts of the heap that were not searched for leaks: `boot 12 MB, garbage 3.1 MB`.
 pub fn left_out_in_words(leaks: &Leaks) -> Option<String> {
     let left = &leaks.left_out;
@@ -162,70 +181,4 @@ pub fn left_out_in_words(leaks: &Leaks) -> Option<String> {
     let parts: Vec<String> =
         parts.map(|(name, bytes)| format!("{name} {}", units::bytes(*bytes))).collect();
     (!parts.is_empty()).then(|| parts.join(", "))
-}
-
-/// `Hash in Phrases: 200 entries, 682 kB, about +15 kB per generation`
-pub fn suspect_heading(suspect: &Suspect) -> String {
-    let holders = (suspect.holders > 1)
-        .then(|| format!(" in {} such holders", units::count(suspect.holders)));
-    let entries =
-        suspect.entries.map(|entries| counted(entries, "entry") + &holders.unwrap_or_default());
-    let size = units::bytes(suspect.retained.bytes);
-    let size = match &suspect.survivors {
-        Some(survivors) => {
-            let rate = units::bytes(suspect.retained.bytes / u64::from(survivors.generations));
-            format!("{size}, about +{rate} per generation")
-        }
-        None if suspect.sizes.is_empty() => size,
-        None => format!("+{size} since the first dump"),
-    };
-    let facts: Vec<String> = entries.into_iter().chain([size]).collect();
-    format!("{}: {}", suspect.title, facts.join(", "))
-}
-
-/// Labels and their text; an empty label continues the one before.
-pub fn suspect_fields(suspect: &Suspect) -> Vec<(&'static str, String)> {
-    let mut fields = vec![("held by", one_line_with_site(&suspect.holder.path))];
-    for holder in suspect.also_held_by.iter().take(3) {
-        fields.push(("and by", one_line_with_site(&holder.path)));
-    }
-    if let Some((first, others)) = suspect.sites.split_first() {
-        let source = prefixed("   ", suspect.source_line.as_ref());
-        fields.push(("allocated", format!("{}{source}", first.site)));
-        if !others.is_empty() {
-            let name = |it: &SiteShare| format!("{} ({})", it.site, units::bytes(it.tally.bytes));
-            fields.push(("along with", first_few(others.iter().map(name), 2)));
-        }
-    }
-    if let Some(survivors) = &suspect.survivors {
-        let occupied = units::count(survivors.occupied.into());
-        let all = counted(survivors.generations.into(), "generation");
-        let bars = sparkline(&survivors.bars);
-        fields.push(("survivors", format!("{bars}  in {occupied} of {all}")));
-    }
-    if let Some(bytes) = suspect.entry_bytes {
-        let classes = first_few(suspect.classes.iter().map(|(name, _)| name.clone()), 4);
-        fields.push(("each entry", format!("{}: {classes}", units::bytes(bytes))));
-    }
-    for (index, text) in suspect.evidence.iter().enumerate() {
-        fields.push((if index == 0 { "evidence" } else { "" }, text.clone()));
-    }
-    fields
-}
-
-pub fn write_suspects(page: &mut Page, suspects: &[Suspect]) {
-    for (number, suspect) in (1..).zip(suspects) {
-        page.heading(format!("{number}. {}", suspect_heading(suspect)));
-        page.fields(3, suspect_fields(suspect));
-        page.faint(format!("   fingerprint {}", suspect.fingerprint));
-    }
-}
-
-/// One bar for each value, scaled to the largest, and a dot for a zero.
-fn sparkline(values: &[f64]) -> String {
-    const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
-    let most = values.iter().copied().fold(f64::MIN_POSITIVE, f64::max);
-    let bar =
-        |value: &f64| if *value > 0.0 { BARS[(7.0 * value / most).round() as usize] } else { '·' };
-    values.iter().map(bar).collect()
 }

@@ -13,6 +13,7 @@ mod paths;
 pub(super) mod profile;
 mod query;
 pub(super) mod summary;
+mod suspect;
 mod top;
 pub(super) mod trend;
 mod why;

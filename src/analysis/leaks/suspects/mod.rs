@@ -4,6 +4,8 @@ pub mod case;
 pub mod naming;
 mod overlap;
 pub mod payload;
+pub mod quarry;
+pub mod stored;
 
 use std::cmp::Reverse;
 
@@ -16,14 +18,19 @@ use super::measure::holding::contents;
 use super::measure::scene::Scene;
 use super::rules::clock::Clock;
 use super::rules::finding::Finding;
+use super::stores::{Rate, Store};
 use crate::graph::Role;
-use crate::heap::{ObjectId, Site, Tally};
+use crate::heap::{ObjectId, Site, Stack, Tally};
+use crate::recording::HolderIdentity;
 use crate::ruby::Package;
 use crate::select::holder::Holder;
 use crate::select::naming::Described;
+use crate::select::place::Place;
 use case::Case;
 use naming::{fingerprint, name_holder};
 use payload::{Payload, SiteShare};
+use quarry::Quarry;
+use stored::Stored;
 
 const SURVIVOR_BARS: usize = 16;
 
@@ -55,6 +62,34 @@ pub struct Suspect {
     pub also_held_by: Vec<Holder>,
     /// The text of the first site, if the file is at hand.
     pub source_line: Option<String>,
+    pub stored: Option<Stored>,
+    pub quarry: Quarry,
+    /// Of members that are threads or fibers, as far as the recorder saved them.
+    pub stacks: Vec<Stack>,
+    /// Where most of those are.
+    pub waits_at: Option<Place>,
+    /// The most frequent first.
+    pub stores: Vec<Store>,
+    /// The requests and jobs in which stores were seen, each with its share of them.
+    pub work: Vec<(String, f64)>,
+    pub rate: Option<Rate>,
+}
+
+impl Suspect {
+    /// The title as reports show it. [`Self::title`] stays as it is, for scripts and configurations.
+    pub fn plain_title(&self) -> String {
+        let chain = self.title.strip_prefix("chain of ");
+        chain.map_or_else(|| self.title.clone(), |rest| format!("linked list or tree of {rest}"))
+    }
+
+    pub fn identity(&self) -> HolderIdentity {
+        HolderIdentity {
+            title: self.title.clone(),
+            fingerprint: self.fingerprint.clone(),
+            class: self.holder.object.class.clone(),
+            address: self.holder.object.address.0,
+        }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -172,6 +207,13 @@ fn describe(scene: &Scene<'_>, case: &Case<'_>) -> Suspect {
         evidence: case.evidence(),
         also_held_by: Vec::new(),
         source_line: None,
+        stored: stored::of(scene, case),
+        quarry: Quarry::of(scene, case, holder_object),
+        stacks: stored::stacks(scene, case),
+        waits_at: None,
+        stores: Vec::new(),
+        work: Vec::new(),
+        rate: None,
         holder,
         sites,
         classes,

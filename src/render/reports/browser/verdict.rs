@@ -4,13 +4,14 @@ use super::links::Links;
 use crate::analysis::leaks::{Leaks, SiteShare, Suspect, Verdict};
 use crate::render::page::{Bar, Block, Chart, Page, Span, Text, Tone, prefixed};
 use crate::render::reports::leaks::{
-    capitalized, headline, left_out_in_words, next_step, suspect_fields, suspect_heading,
-    undecided_besides,
+    capitalized, headline, left_out_in_words, next_step, undecided_besides,
 };
 use crate::render::reports::paths::step_label;
+use crate::render::reports::suspect::{suspect_fields, suspect_heading};
 use crate::render::table::{Cell, Table};
 use crate::select::naming::root_label;
 use crate::select::path_tree::Path;
+use crate::select::place::Place;
 use crate::util::units::{bytes, counted};
 
 const MOST_SUSPECTS: usize = 10;
@@ -24,8 +25,9 @@ pub fn write_verdict(page: &mut Page, leaks: &Leaks, links: Links) {
     }
     let suspects = (1..=MOST_SUSPECTS).zip(leaks.suspects());
     for (number, suspect) in suspects.clone() {
-        let link = Text::link(&suspect.title, format!("#suspect-{number}"));
-        let place = prefixed(", allocated at ", suspect.sites.first().map(|first| &first.site));
+        let link = Text::link(suspect.plain_title(), format!("#suspect-{number}"));
+        let place =
+            prefixed(", ", suspect.line_to_edit().map(|(site, how)| format!("{how} {site}")));
         let about = format!(": {}{place}", bytes(suspect.retained.bytes));
         page.plain(Text::from(format!("{number}. ")).then(link).then(about));
     }
@@ -73,6 +75,10 @@ fn write_suspect(page: &mut Page, number: usize, suspect: &Suspect, links: Links
         let ends = ["survivors from boot", "to now"].map(str::to_owned);
         page.chart(Chart::Bars(bars.collect(), ends));
     }
+    if let Some(store) = suspect.stores.first().filter(|it| !it.backtrace.is_empty()) {
+        page.blocks.push(Block::Subheading { id: format!("{id}-stores"), title: "Who stores it" });
+        page.table(backtrace_table(&store.backtrace));
+    }
     page.blocks.push(Block::Subheading { id: format!("{id}-holder"), title: "Path to the holder" });
     page.table(path_table(&suspect.holder.path, links));
     if !suspect.sites.is_empty() {
@@ -101,6 +107,16 @@ fn linked_fields(suspect: &Suspect, id: &str, links: Links) -> Vec<(&'static str
         fields.push(("one member", link.then(about)));
     }
     fields
+}
+
+/// The innermost frames, and beyond those only the application's.
+fn backtrace_table(backtrace: &[Place]) -> Table {
+    let shown =
+        backtrace.iter().enumerate().filter(|(at, it)| *at < MOST_SITES || it.is_applications());
+    let row = |(_, place): (usize, &Place)| {
+        vec![Cell::site(Some(&place.site)), place.method.clone().map_or(Cell::Empty, Cell::Text)]
+    };
+    Table::of(&["line", "method"], shown.take(3 * MOST_SITES).map(row)).in_order()
 }
 
 fn sites_table(sites: &[SiteShare], links: Links) -> Table {

@@ -1,0 +1,109 @@
+# frozen_string_literal: true
+
+module HeapscopeAgent
+  # Finds the compiled code of a line of source, which a TracePoint needs as its target.
+  module Code
+    COMPILED = RubyVM::InstructionSequence
+    BODY = /\A(?:<(?:class|module):|singleton class)/.freeze
+    SCRIPT = /\A<(?:main|top )/.freeze
+
+    # A method, a block or a script, with the lines that it spans.
+    Piece = Struct.new(:compiled, :path, :lines) do
+      def self.of(compiled)
+        last = compiled.trace_points.map(&:first).max.to_i
+        compiled.each_child { |child| last = [last, of(child).lines.end].max } if SCRIPT.match?(compiled.label)
+        new(compiled, Code.real(compiled.absolute_path || compiled.path), compiled.first_lineno..last)
+      end
+
+      def covers?(other)
+        path == other.path && lines.cover?(other.lines)
+      end
+    end
+
+    @scripts = ObjectSpace::WeakMap.new
+
+    class << self
+      # A loop at the top of a script belongs to no method, and Ruby shows its code only as it is compiled.
+      # This event changes no instruction.
+      def remember_scripts
+        TracePoint.new(:script_compiled) do |event|
+          @scripts[event.instruction_sequence] = true if !event.eval_script || event.instruction_sequence.path == "-e"
+        end.enable
+      end
+
+      # The files in which methods can touch the variables of `owner`.
+      def files_of(owner)
+        return Array(owner.source_location).first(1).map { |path| real(path) } if [Proc, Binding].include?(KERNEL[:class].bind_call(owner))
+
+        types = Module === owner ? [KERNEL[:singleton_class].bind_call(owner), owner] : [KERNEL[:class].bind_call(owner)] # rubocop:disable Style/CaseEquality
+        modules = types.flat_map { |type| MODULE[:ancestors].bind_call(type) }.reject { |it| Class <= it }
+        modules.flat_map { |it| methods_of(it).filter_map { |method| method.source_location&.first } }.uniq.map { |path| real(path) }
+      end
+
+      # The methods, blocks and scripts of these files, by path.
+      def pieces_in(paths)
+        names = paths.to_h { |path| [File.basename(path), true] }
+        wanted = Hash.new { |known, path| known[path] = path && names.key?(File.basename(path)) }
+        callables = ObjectSpace.each_object(Module).to_a.flat_map { |it| methods_of(it) + methods_of(singleton_of(it)) }
+        callables = (callables + ObjectSpace.each_object(Proc).to_a).select { |it| wanted[it.source_location&.first] }
+        compiled = callables.filter_map { |it| COMPILED.of(it) } + @scripts.keys.select { |it| wanted[it.path] }
+        compiled.uniq.map { |it| Piece.of(it) }.group_by(&:path)
+      end
+
+      # The innermost of `pieces` and their blocks that has the line. A whole script counts only if `may_be_script`.
+      def piece_at(pieces, line, may_be_script)
+        piece = pieces.select { |it| it.lines.cover?(line) }.min_by { |it| [it.lines.begin == line && block?(it) ? 1 : 0, it.lines.size] }
+        while piece && (inner = inner_piece(piece, line))
+          piece = inner
+        end
+        piece unless piece.nil? || BODY.match?(piece.compiled.label) || (SCRIPT.match?(piece.compiled.label) && !may_be_script)
+      end
+
+      def places(locations)
+        all = locations.map { |it| { file: it.absolute_path || it.path.to_s, line: it.lineno, method: it.label } }
+        all.reject { |place| place[:file].start_with?(__dir__) }
+      end
+
+      def real(path)
+        File.realpath(path)
+      rescue SystemCallError, ArgumentError
+        path
+      end
+
+      private
+
+      def block?(piece)
+        piece.compiled.label.start_with?("block ")
+      end
+
+      # A block's first line belongs to the code around it.
+      def inner_piece(piece, line)
+        piece.compiled.to_enum(:each_child).lazy.select { |child| child.first_lineno <= line }.map { |child| Piece.of(child) }.find do |it|
+          it.lines.cover?(line) && !it.compiled.label.start_with?("rescue ", "ensure ") &&
+            (it.lines.begin < line || !block?(it) || SCRIPT.match?(piece.compiled.label))
+        end
+      end
+
+      # That of a class exists already. Ruby hides it from a walk of the heap.
+      def singleton_of(owner)
+        KERNEL[:singleton_class].bind_call(owner) if Class === owner && !owner.singleton_class? # rubocop:disable Style/CaseEquality
+      end
+
+      def methods_of(owner)
+        return [] unless owner
+
+        names = MODULE[:instance_methods].bind_call(owner, false) + MODULE[:private_instance_methods].bind_call(owner, false)
+        names.map { |name| own_method(owner, name) }
+      rescue NameError
+        []
+      end
+
+      # Not that of a module which is prepended to it.
+      def own_method(owner, name)
+        method = MODULE[:instance_method].bind_call(owner, name)
+        method = method.super_method while !method.owner.equal?(owner) && method.super_method
+        method
+      end
+    end
+  end
+end

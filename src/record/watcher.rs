@@ -1,0 +1,178 @@
+//! Plans a watch of a recorded process: compares its last dumps, picks the holders that grow, and
+//! tells the agent which lines to watch. `docs/leaks.md` explains the method.
+
+use std::fs::File;
+use std::io;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant, SystemTime};
+
+use super::orders::{self, Clues};
+use super::spool::Mailbox;
+use super::{registry, system};
+use crate::analysis::leaks::{Growth, Leaks, Options, Subject, Suspect};
+use crate::graph::Graph;
+use crate::recording::{self, RecordedProcess, Watch};
+use crate::ruby::{SourceRoots, Sources};
+use crate::util::error::{Error, Result};
+
+const POLL: Duration = Duration::from_millis(30);
+/// The agent answers within a second, unless it is dumping or its process is stopped.
+const PATIENCE: Duration = Duration::from_secs(120);
+const COMPARED_DUMPS: usize = 3;
+const MOST_HOLDERS: usize = 6;
+/// Early dumps are close together, so less growth counts than for a verdict.
+const MIN_BYTES: u64 = 2_000;
+
+// What the recorder watches unasked. Each watch makes YJIT compile again, so there are few.
+const MOST_WATCHES: usize = 20;
+/// Caches that are warming up would use them all, so later ones are for leaks alone.
+const WATCHES_FOR_ANY_GROWTH: usize = 5;
+const MOST_TRIES: usize = 4;
+const ENOUGH_SAMPLES: u64 = 10;
+
+pub struct Watcher {
+    mailbox: Mailbox,
+    /// The process's own, in the recording.
+    pub directory: PathBuf,
+}
+
+/// Runs `heapscope watch` for the recorder, and returns its id.
+pub(super) fn start_planner(mailbox: &Mailbox, directory: &Path) -> io::Result<u32> {
+    let mut command = Command::new(std::env::current_exe()?);
+    command.args(["watch", "--threads", "1", &mailbox.process.to_string()]);
+    command.arg("--unattended").arg(&mailbox.path).arg(directory.canonicalize()?);
+    command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+    Ok(command.process_group(0).spawn()?.id()).inspect(|&planner| system::step_back(planner))
+}
+
+impl Watcher {
+    pub fn unattended(mailbox: &Path, directory: &Path) -> Option<Self> {
+        Some(Self { mailbox: Mailbox::at(mailbox.to_owned())?, directory: directory.to_owned() })
+    }
+
+    /// Takes a dump too, which shows where the process is recorded.
+    pub fn of(process: u32) -> Result<Self> {
+        let refuse = |problem: String| Error::input(&format!("process {process}"), problem);
+        let advice = "it is not under `heapscope record`, so it was left alone. Start it again with\n  \
+            heapscope record --no-trace --watch -- COMMAND";
+        let found = registry::find(process).map_err(refuse)?;
+        let (_, mailbox) = found.ok_or_else(|| refuse(advice.to_owned()))?;
+        let mut watcher = Self { mailbox, directory: PathBuf::new() };
+        watcher.directory = watcher.take_dump()?.with_file_name("").components().collect();
+        Ok(watcher)
+    }
+
+    pub fn take_dump(&self) -> Result<PathBuf> {
+        super::snapshot(self.mailbox.process, None, 5 * PATIENCE, |_| {}).map(|taken| taken.path)
+    }
+
+    pub fn is_running(&self) -> bool {
+        system::is_running(self.mailbox.process) && self.mailbox.path.exists()
+    }
+
+    /// Starts a watch, and gives its id and the titles of its holders; `None` if none is worth one.
+    /// If `is_sparing`, those that earlier watches have dealt with are not.
+    pub fn start(
+        &self,
+        duration: Duration,
+        is_sparing: bool,
+        load: &mut impl FnMut(&Path, bool) -> Result<Graph>,
+    ) -> Result<Option<(u64, Vec<String>)>> {
+        let process = RecordedProcess::read(self.directory.clone())?;
+        let series = process.series();
+        let is_idle = series.len() < process.dumps.len();
+        if series.is_empty() || (is_sparing && (is_idle || process.watches.len() >= MOST_WATCHES)) {
+            return Ok(None);
+        }
+        let dumps = series[series.len().saturating_sub(COMPARED_DUMPS)..].to_vec();
+        let (series, graph, _) = Subject { process: None, dumps }.read(load)?;
+        let options = Options { min_bytes: MIN_BYTES, explain: None };
+        let leaks = Leaks::of(&graph, &series, &process.samples, &options);
+        let suspects = worth_watching(&leaks, if is_sparing { &process.watches } else { &[] });
+        if suspects.is_empty() {
+            return Ok(None);
+        }
+        let survey = orders::survey(&suspects, &graph);
+        drop(graph);
+        let id =
+            self.order(&survey, &suspects, &leaks, duration).map_err(|it| self.failure(&it))?;
+        Ok(Some((id, suspects.iter().map(|it| it.plain_title()).collect())))
+    }
+
+    fn order(
+        &self,
+        survey: &str,
+        suspects: &[&Suspect],
+        leaks: &Leaks,
+        duration: Duration,
+    ) -> io::Result<u64> {
+        let lock = File::create(self.mailbox.path.join("watcher.lock"))?;
+        lock.lock()?;
+        self.mailbox.take_json::<Clues>("clues");
+        self.mailbox.put("survey", survey.as_bytes())?;
+        let clues: Clues = self.wait(PATIENCE, || self.mailbox.take_json("clues"))?;
+        let roots = SourceRoots::default();
+        let paths = leaks.source_files.iter().cloned().chain(clues.paths()).collect();
+        let id = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as u64);
+        let (plan, holders) =
+            orders::plan((id, duration), suspects, &clues, &Sources::new(paths, &roots, false));
+        let planned = Watch { id, holders, ..Watch::default() };
+        self.mailbox.put(&format!("watch-{id}"), &serde_json::to_vec(&planned)?)?;
+        self.mailbox.put("plan", plan.as_bytes())?;
+        self.wait(PATIENCE, || (!self.mailbox.path.join("plan").exists()).then_some(id))
+    }
+
+    /// Until the watch is over, or the process has ended.
+    pub fn wait_for_end(&self, id: u64, duration: Duration) -> Result<()> {
+        let has_ended = || {
+            std::thread::sleep(10 * POLL);
+            let watches = recording::watches_of(&self.directory).ok()?;
+            watches.iter().any(|it| it.id == id && it.has_ended).then_some(())
+        };
+        let waited = self.wait(duration + PATIENCE, has_ended);
+        waited.or_else(|error| if self.is_running() { Err(self.failure(&error)) } else { Ok(()) })
+    }
+
+    fn wait<T>(&self, patience: Duration, mut answer: impl FnMut() -> Option<T>) -> io::Result<T> {
+        let until = Instant::now() + patience;
+        loop {
+            if let Some(answer) = answer() {
+                return Ok(answer);
+            } else if !self.is_running() {
+                return Err(io::Error::other("it has ended"));
+            } else if Instant::now() > until {
+                return Err(io::Error::other(
+                    "it does not answer; it may be stopped or stuck in C code",
+                ));
+            }
+            std::thread::sleep(POLL);
+        }
+    }
+
+    fn failure(&self, error: &io::Error) -> Error {
+        Error::input(
+            &format!("process {}", self.mailbox.process),
+            format!("cannot watch it: {error}"),
+        )
+    }
+}
+
+/// Leaks first. A watch that is running is replaced only for a holder that it lacks.
+fn worth_watching<'a>(leaks: &'a Leaks, earlier: &[Watch]) -> Vec<&'a Suspect> {
+    let is_open = |suspect: &&Suspect| {
+        let tries = suspect.watches(earlier);
+        let samples: u64 = tries.iter().flat_map(|it| &it.samples).map(|it| it.samples).sum();
+        suspect.quarry.growth != Growth::Hidden
+            && tries.len() < MOST_TRIES
+            && samples < ENOUGH_SAMPLES
+    };
+    let mut undecided =
+        Vec::from_iter(leaks.undecided.iter().filter(|_| earlier.len() < WATCHES_FOR_ANY_GROWTH));
+    undecided.sort_by_cached_key(|suspect| suspect.watches(earlier).len());
+    let open =
+        Vec::from_iter(leaks.leaks.iter().chain(undecided).filter(is_open).take(MOST_HOLDERS));
+    let running = earlier.last().filter(|it| !it.has_ended).map_or(&[][..], std::slice::from_ref);
+    if open.iter().all(|suspect| !suspect.watches(running).is_empty()) { Vec::new() } else { open }
+}

@@ -1,0 +1,111 @@
+//! The requests, jobs and tests of one process. The field names are the keys of `work.json`.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+/// Beyond this many names, the least telling half are summed under [`OTHER_WORK`].
+const MOST_NAMES: usize = 500;
+pub const OTHER_WORK: &str = "(other)";
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default)]
+pub struct WorkLog {
+    pub units: Vec<WorkTotals>,
+    /// For each dump by its number, how often each name had run by then.
+    pub runs_at_dumps: BTreeMap<u64, BTreeMap<String, u64>>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default)]
+pub struct WorkTotals {
+    /// `request`, `job` or `test`.
+    pub kind: String,
+    pub name: String,
+    pub runs: u64,
+    /// Allocated. Like `grew_bytes`, this is the process's figure times the unit's share of its CPU time.
+    pub objects: u64,
+    /// By how much RSS rose above its highest so far.
+    pub grew_bytes: u64,
+    /// The run that accounts for most of that.
+    pub step: Option<Step>,
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize, Serialize)]
+#[serde(default)]
+pub struct Step {
+    /// The whole rise during the run.
+    pub bytes: u64,
+    /// The run's share of the CPU time meanwhile.
+    pub percent: u64,
+    /// When it ended, in Unix milliseconds.
+    pub time_ms: u64,
+}
+
+impl WorkLog {
+    pub fn add(&mut self, more: WorkTotals) {
+        match self.units.iter_mut().find(|it| it.name == more.name) {
+            Some(known) => known.add(&more),
+            None => self.units.push(more),
+        }
+        if self.units.len() > MOST_NAMES {
+            self.units
+                .sort_by_key(|it| Reverse((it.name == OTHER_WORK, it.grew_bytes, it.objects)));
+            let rest = self.units.split_off(MOST_NAMES / 2).into_iter();
+            rest.for_each(|it| self.add(WorkTotals { name: OTHER_WORK.to_owned(), ..it }));
+        }
+    }
+
+    /// `kept` is how many dumps the recording keeps.
+    pub fn note_dump(&mut self, number: u64, kept: usize) {
+        let runs = self.units.iter().map(|it| (it.name.clone(), it.runs));
+        self.runs_at_dumps.insert(number, runs.collect());
+        self.runs_at_dumps.retain(|&other, _| number.saturating_sub(other) <= kept as u64);
+    }
+
+    /// How often the wanted names ran up to the dump `last`, since the dump `first` or else the
+    /// start, and the kind that most of those runs are of.
+    pub fn runs_between(
+        &self,
+        (first, last): (Option<u64>, u64),
+        is_wanted: impl Fn(&str) -> bool,
+    ) -> Option<(u64, &str)> {
+        let runs_at = |number: u64, name: &str| {
+            self.runs_at_dumps.get(&number).and_then(|it| it.get(name)).copied().unwrap_or(0)
+        };
+        let wanted = self.units.iter().filter(|it| is_wanted(&it.name)).map(|it| {
+            let before = first.map_or(0, |first| runs_at(first, &it.name));
+            (runs_at(last, &it.name).saturating_sub(before), it.kind.as_str())
+        });
+        let all = wanted.clone().fold(0u64, |sum, it| sum.saturating_add(it.0));
+        wanted.max().filter(|_| all > 0).map(|(_, kind)| (all, kind))
+    }
+}
+
+impl WorkTotals {
+    fn add(&mut self, more: &Self) {
+        self.runs = self.runs.saturating_add(more.runs);
+        self.objects = self.objects.saturating_add(more.objects);
+        self.grew_bytes = self.grew_bytes.saturating_add(more.grew_bytes);
+        self.step = self.step.into_iter().chain(more.step).max_by_key(Step::own_bytes);
+    }
+}
+
+impl Step {
+    pub fn own_bytes(&self) -> u64 {
+        self.bytes / 100 * self.percent.min(100)
+    }
+}
+
+#[test]
+fn many_names_take_bounded_room_and_keep_their_totals() {
+    let mut log = WorkLog::default();
+    for number in 0..5_000 {
+        let grew_bytes = if number == 17 { 1_000 } else { 0 };
+        log.add(WorkTotals { name: number.to_string(), runs: 2, grew_bytes, ..Default::default() });
+    }
+    assert!(log.units.len() <= MOST_NAMES);
+    assert_eq!(log.units.iter().map(|it| it.runs).sum::<u64>(), 10_000);
+    assert!(log.units.iter().any(|it| it.name == "17"));
+}
