@@ -3,6 +3,7 @@
 
 use std::io::{Cursor, sink};
 
+use crate::analysis::diagnosis::Diagnosis;
 use crate::analysis::leaks::{Leaks, Options, Series};
 use crate::analysis::overview::Overview;
 use crate::analysis::profile::comparison::{ProfileComparison, Run};
@@ -13,7 +14,7 @@ use crate::analysis::trend::Trend;
 use crate::graph::Graph;
 use crate::heap::{Census, CensusOptions, Heap, LoadOptions, Tally};
 use crate::input::{Content, ProfileFormat, Source};
-use crate::memory_log::GcLog;
+use crate::memory_log::{LogOptions, MemoryLog};
 use crate::profile::{self, Profile, ReadOptions};
 use crate::render::export::trend_svg;
 use crate::render::export::{callgrind, dot, folded, pprof, speedscope};
@@ -94,7 +95,9 @@ fn profile(bytes: &[u8], formats: &[ProfileFormat]) -> Option<()> {
 }
 
 fn gc_log(bytes: &[u8]) -> Option<()> {
-    let trend = Trend::of(&GcLog::read(open(bytes)?).ok()?);
+    let log = MemoryLog::read(open(bytes)?, &LogOptions::default()).ok()?;
+    render(&Diagnosis::of_log(&log));
+    let trend = Trend::of_log(&log);
     render(&trend);
     trend_svg::svg(&trend);
     Some(())

@@ -1,4 +1,4 @@
-//! Whether a counter in a log keeps growing after the warm-up. `trend` and `leaks` both ask.
+//! Whether a counter in a log keeps growing after the warm-up. `diagnose` and `leaks` both ask.
 
 use crate::memory_log::Sample;
 
@@ -28,7 +28,7 @@ pub enum Shape {
 /// A series in the three parts of its time after the warm-up.
 pub struct Course {
     pub shape: Shape,
-    levels: [f64; 3],
+    pub levels: [f64; 3],
 }
 
 /// RSS at the dump with this number and the most after it, if that is much more.
@@ -40,9 +40,9 @@ pub fn swelling(log: &[Sample], dump: u64) -> Option<(u64, u64)> {
 
 /// The best measure of live objects that the log has, and whether it is free of old garbage or
 /// nothing better can be known.
-pub fn survivors(samples: &[(f64, Sample)]) -> (Vec<Point>, bool) {
+pub fn survivors(samples: &[(f64, &Sample)]) -> (Vec<Point>, bool) {
     let has_marks = samples.iter().any(|(_, it)| it.marked_slots.is_some());
-    let point = |(at, sample): &(f64, Sample)| {
+    let point = |(at, sample): &(f64, &Sample)| {
         let slots =
             if has_marks { sample.marked_slots.min(sample.live_slots) } else { sample.live_slots };
         Some((*at, slots? as f64))

@@ -2,6 +2,7 @@
 
 pub mod browse;
 pub mod course;
+pub mod diagnosis;
 pub mod diff;
 pub mod flame;
 pub mod generations;

@@ -4,6 +4,7 @@ mod arguments;
 mod commands;
 mod default_dump;
 mod interrupt;
+mod logs;
 mod messages;
 mod output;
 mod profiles;
@@ -23,8 +24,8 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::util::error::{Error, Result};
 use commands::{
-    check, diff, export, flame, generations, inspect, leaks, manual, query, record, redact, report,
-    serve, snapshot, summary, top, trend, watch, why,
+    check, diagnose, diff, export, flame, generations, inspect, leaks, manual, query, record,
+    redact, report, serve, snapshot, summary, top, trend, watch, why,
 };
 use session::Session;
 
@@ -62,6 +63,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Diagnose(diagnose::Arguments),
     Generations(generations::Arguments),
     Leaks(leaks::Arguments),
     Summary(summary::Arguments),
@@ -121,6 +123,7 @@ fn execute(cli: Cli) -> Result<ExitCode> {
 /// A command that has an exit code of its own returns it from its arm.
 fn dispatch(command: Command, session: Session) -> Result<ExitCode> {
     match command {
+        Command::Diagnose(arguments) => arguments.run(session),
         Command::Generations(arguments) => arguments.run(session),
         Command::Leaks(arguments) => arguments.run(session),
         Command::Summary(arguments) => arguments.run(session),

@@ -5,15 +5,15 @@ use std::path::{Path, PathBuf};
 use super::arguments::SourceFlags;
 use super::output::Output;
 use super::session::{Input, Session};
-use super::{default_dump, messages};
+use super::{default_dump, logs, messages};
+use crate::analysis::diagnosis::Diagnosis;
 use crate::analysis::leaks::{DEFAULT_MIN_BYTES, Judged, Options, Subject, Verdicts};
 use crate::analysis::overview::Overview;
 use crate::analysis::trend::Trend;
 use crate::graph::Graph;
 use crate::heap::LoadOptions;
 use crate::input::Reading;
-use crate::memory_log::GcLog;
-use crate::recording::RecordedProcess;
+use crate::recording::{self, RecordedProcess};
 use crate::ruby::SourceRoots;
 use crate::util::error::{Error, Result};
 use crate::util::units;
@@ -26,6 +26,12 @@ pub struct VerdictFlags {
 
     #[command(flatten)]
     source: SourceFlags,
+}
+
+impl VerdictFlags {
+    pub fn roots(&self) -> SourceRoots {
+        SourceRoots::from(&self.source)
+    }
 }
 
 /// What `report` and `serve` both take.
@@ -48,6 +54,8 @@ pub struct Dumps<'a> {
     pub first: Option<Input>,
     /// See [`Options::explain`].
     pub explain: Option<String>,
+    /// Whether the caller lists the processes itself.
+    pub is_quiet: bool,
     options: LoadOptions,
 }
 
@@ -59,6 +67,7 @@ impl<'a> Dumps<'a> {
             output,
             first: None,
             explain: None,
+            is_quiet: false,
             options: LoadOptions::default(),
         }
     }
@@ -113,7 +122,7 @@ impl<'a> Dumps<'a> {
         let options = Options { min_bytes, explain: self.explain.take() };
         let mut verdicts = Verdicts::of(subjects, &options, |path, again| self.load(path, again))?;
         self.inputs.last().into_iter().for_each(|input| default_dump::remember(input));
-        let roots = SourceRoots::from(&flags.source);
+        let roots = flags.roots();
         for Judged { subject, leaks, .. } in &mut verdicts.processes {
             // Dumps that were named one by one can lie in a recording too.
             let around = leaks.recording.as_ref().filter(|_| subject.process.is_none());
@@ -121,7 +130,9 @@ impl<'a> Dumps<'a> {
             let process = subject.process.as_ref().or(around.as_ref());
             leaks.trace_to_source(process, &roots, self.session.full_paths);
         }
-        if let processes @ [_, _, ..] = &verdicts.processes[..] {
+        if let processes @ [_, _, ..] = &verdicts.processes[..]
+            && !self.is_quiet
+        {
             let lines: Vec<String> = processes.iter().take(10).filter_map(in_a_line).collect();
             let (count, lines) = (processes.len(), lines.join("\n  "));
             messages::note(&format!(
@@ -131,16 +142,28 @@ impl<'a> Dumps<'a> {
         Ok(verdicts)
     }
 
-    /// All that a page shows of the worst process: its heap, its verdict and its trend.
-    pub fn overview(mut self, flags: &PageFlags) -> Result<(Graph, Overview, Option<Trend>)> {
+    /// All that a page shows of the worst process: its heap, its verdict, and for a recording its diagnosis and trend.
+    pub fn overview(
+        mut self,
+        flags: &PageFlags,
+    ) -> Result<(Graph, Overview, Option<(Diagnosis, Trend)>)> {
         self.options.strings = flags.show_strings;
         let Verdicts { mut processes, main: mut graph } = self.judge(&flags.verdict)?;
-        let worst = processes.swap_remove(0);
         let mut trend = None;
-        if let Some(process) = &worst.subject.process {
-            let (of_log, _) = trend_of(self.session, &process.log_path(), self.output)?;
-            trend = Some(of_log.with_dumps(&worst));
+        if let Some(process) = &processes[0].subject.process {
+            let all = recording::processes_among(self.inputs)?;
+            let diagnosis = Diagnosis::of_recording(
+                &all,
+                &processes,
+                &flags.verdict.roots(),
+                self.session.full_paths,
+            );
+            trend = Some((
+                diagnosis,
+                logs::trend_of(self.session, process, Some(&processes[0].leaks), self.output)?.0,
+            ));
         }
+        let worst = processes.swap_remove(0);
         if let Some(newest) = worst.leaks.dumps.last().filter(|&it| *it != graph.heap.reading.path)
         {
             drop(graph);
@@ -155,10 +178,4 @@ fn in_a_line(judged: &Judged) -> Option<String> {
     let (process, verdict) = (judged.subject.process.as_ref()?, judged.leaks.verdict.name());
     let verdict = if judged.is_supervisor { "only supervises" } else { verdict };
     Some(format!("{}  {}: {verdict}", process.path.display(), process.description.title))
-}
-
-pub fn trend_of(session: Session, log: &Path, output: &Output) -> Result<(Trend, Reading)> {
-    let log =
-        session.open(Some(log), output)?.unnamed().read_dump(GcLog::read, |log| &log.reading)?;
-    Ok((Trend::of(&log), log.reading))
 }

@@ -27,6 +27,6 @@ pub fn judge(limit: u64, processes: &[RecordedProcess]) -> Result<RuleResult> {
         Amount::Bytes(limit),
         Amount::Bytes(most),
     );
-    let command = format!("heapscope trend {}", word(&biggest.path.to_string_lossy()));
+    let command = format!("heapscope diagnose {}", word(&biggest.path.to_string_lossy()));
     Ok(result.explained(command, || peaks.iter().map(contributor).collect()))
 }

@@ -1,9 +1,9 @@
 //! Reads the table that `GC::Profiler.report` prints, with a row for each collection.
 
-use super::{Format, GcLog, LineReader, Sample};
+use super::collector::Collector;
+use super::{Format, LineReader, Sample};
 
-pub const FORMAT: Format =
-    Format { recognises: has_heading, new_reader: || Box::<Profiler>::default() };
+pub const FORMAT: Format = Format { recognises: has_heading, read: Profiler::read };
 
 /// The report counts every slot as this, even where slots vary in size.
 const SLOT_BYTES: f64 = 40.0;
@@ -20,7 +20,8 @@ fn has_heading(text: &str) -> bool {
 }
 
 impl LineReader for Profiler {
-    fn line(&mut self, text: &str, is_whole: bool, log: &mut GcLog) -> bool {
+    fn line(&mut self, text: &str, is_whole: bool, log: &mut Collector) -> bool {
+        let log = log.process("");
         let numbers: Option<Vec<f64>> = text
             .split_whitespace()
             .map(|word| word.parse().ok().filter(|it: &f64| it.is_finite()))

@@ -1,20 +1,27 @@
 //! Reads the log of the gc_tracer gem: a header, then a row for each event of the collector.
 
-use super::{Format, GcLog, LineReader, Sample, setter};
+use super::collector::Collector;
+use super::fields::setter;
+use super::{Format, LineReader, Sample};
 
-pub const FORMAT: Format = Format {
-    recognises: |head| head.lines().any(is_header),
-    new_reader: || Box::<Tracer>::default(),
-};
+pub const FORMAT: Format =
+    Format { recognises: |head| head.lines().any(is_header), read: Tracer::read };
 
-/// `tick` is Unix microseconds unless the log was set otherwise. These are the years 2001 to 2286.
-const CLOCK: std::ops::Range<u64> = 1_000_000_000_000_000..10_000_000_000_000_000;
+/// `tick` is Unix microseconds unless the log was set to nanoseconds or cycles, and the file does not
+/// say which. These are the years 2014, when the gem appeared, to 2049.
+const CLOCK: std::ops::Range<u64> = 1_390_000_000_000_000..2_500_000_000_000_000;
+/// No marking is this slow. It seems so where ticks are nanoseconds or cycles.
+const SECONDS_A_SLOT: f64 = 1e-6;
+const PAGE_BYTES: u64 = 4_096;
 
 #[derive(Default)]
 struct Tracer {
     columns: Vec<String>,
     /// When the collector last stopped the program.
     entered: Option<f64>,
+    /// When the last collection began, and the least time for each live slot that a marking took.
+    started: Option<f64>,
+    quickest_marking: Option<f64>,
 }
 
 /// Tabs as written, or commas and semicolons after a spreadsheet.
@@ -36,7 +43,8 @@ fn is_header(line: &str) -> bool {
 }
 
 impl LineReader for Tracer {
-    fn line(&mut self, text: &str, is_whole: bool, log: &mut GcLog) -> bool {
+    fn line(&mut self, text: &str, is_whole: bool, log: &mut Collector) -> bool {
+        let log = log.process("");
         let row = cells(text);
         if is_header(text) {
             self.columns = row.iter().map(|name| name.to_lowercase()).collect();
@@ -58,7 +66,14 @@ impl LineReader for Tracer {
         let mut sample =
             Sample { seconds: tick.map(|tick| tick as f64 / 1e6), ..Sample::default() };
         for (name, value) in named() {
-            let Some(set) = setter(name) else { continue };
+            let set = match name.as_str() {
+                "time" => |sample: &mut Sample, ms| sample.gc_ms = Some(ms as f64),
+                "ru_maxrss" => |sample: &mut Sample, most| sample.rss_bytes = Some(most),
+                _ => match setter(name) {
+                    Some(set) => set,
+                    None => continue,
+                },
+            };
             let Some(value) = count(value) else { return false };
             set(&mut sample, value);
         }
@@ -67,10 +82,35 @@ impl LineReader for Tracer {
             "exit" => log.pauses.extend(
                 self.entered.take().zip(sample.seconds).map(|(from, to)| 1e3 * (to - from)),
             ),
-            "end_mark" => log.note_cause(cell("gc_by"), cell("major_by")),
-            "start" | "newobj" | "freeobj" => {}
+            "end_mark" => {
+                log.note_cause(cell("gc_by"), cell("major_by"));
+                let marking = self.started.take().zip(sample.seconds).zip(sample.live_slots);
+                let each = marking.map(|((from, to), slots)| (to - from) / slots as f64);
+                self.quickest_marking =
+                    each.into_iter().chain(self.quickest_marking).reduce(f64::min);
+            }
+            "start" => self.started = sample.seconds,
+            "newobj" | "freeobj" => {}
             _ => log.samples.push(sample),
         }
         true
+    }
+
+    fn finish(&mut self, collector: &mut Collector) {
+        let chosen_unit = collector.options.unit_bytes;
+        let log = collector.process("");
+        // `ru_maxrss` is in KiB on Linux, and in bytes on macOS, where it is whole pages.
+        let is_bytes = log
+            .samples
+            .iter()
+            .filter_map(|it| it.rss_bytes)
+            .all(|it| it % PAGE_BYTES == 0 && it > 1 << 21);
+        let unit = chosen_unit.unwrap_or(if is_bytes { 1 } else { 1 << 10 });
+        let is_clock = self.quickest_marking.is_none_or(|it| it < SECONDS_A_SLOT);
+        for sample in &mut log.samples {
+            sample.rss_bytes = sample.rss_bytes.map(|it| it.saturating_mul(unit));
+            sample.seconds = sample.seconds.filter(|_| is_clock);
+        }
+        log.pauses.retain(|_| is_clock);
     }
 }

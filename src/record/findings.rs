@@ -29,6 +29,11 @@ impl Findings {
         self.has_new_work = true;
     }
 
+    pub fn add_surges(&mut self, surges: Value) {
+        self.work.add_surges(serde_json::from_value(surges).unwrap_or_default());
+        self.has_new_work = true;
+    }
+
     pub fn note_dump(&mut self, number: u64, kept: usize) {
         if !self.work.units.is_empty() {
             self.work.note_dump(number, kept);

@@ -9,6 +9,7 @@ mod process;
 mod recorder;
 mod registry;
 mod schedule;
+mod sharing;
 mod signals;
 mod snapshot;
 mod spool;

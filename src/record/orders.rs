@@ -30,6 +30,8 @@ pub struct HolderClues {
     names: Vec<Name>,
     /// Those of the holder's own methods.
     files: Vec<String>,
+    /// Where the blocks begin that Hashes on the way run for a missing key.
+    default_blocks: Vec<Frame>,
     /// Of a thread that has the holder in a local variable.
     frames: Vec<Frame>,
 }
@@ -149,6 +151,12 @@ impl HolderClues {
         let allocating =
             suspect.sites.iter().take(3).map(|it| (it.site.file.path.as_str(), it.site.line, 0));
         let named = named.take(MOST_LINES / 2);
-        starts.chain(named).chain(allocating).chain(running).filter(|_| self.is_found)
+        let defaults = self.default_blocks.iter().map(|it| (it.file.as_str(), it.line, 0));
+        starts
+            .chain(defaults)
+            .chain(named)
+            .chain(allocating)
+            .chain(running)
+            .filter(|_| self.is_found)
     }
 }

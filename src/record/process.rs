@@ -11,6 +11,7 @@ use serde_json::{Map, Value};
 use super::findings::Findings;
 use super::recorder::RecordOptions;
 use super::schedule::Schedule;
+use super::sharing::Sharing;
 use super::spool::Mailbox;
 use super::system;
 use super::transfer::Transfer;
@@ -33,6 +34,7 @@ pub struct Process<'a> {
     messages: u64,
     pub schedule: Schedule,
     findings: Findings,
+    sharing: Sharing,
     /// Whether memory would allow its dumps to be compared.
     has_room: bool,
     /// Whether it has a new dump that no watch was planned from.
@@ -58,7 +60,12 @@ impl<'a> Process<'a> {
     pub fn new(mailbox: Mailbox, options: &'a RecordOptions, run_ms: u64) -> Self {
         Self {
             options,
-            description: Description { pid: mailbox.process, run_ms, ..Description::default() },
+            description: Description {
+                pid: mailbox.process,
+                run_ms,
+                is_traced: options.trace,
+                ..Description::default()
+            },
             mailbox,
             is_forked: false,
             began: Instant::now(),
@@ -67,6 +74,7 @@ impl<'a> Process<'a> {
             messages: 0,
             schedule: Schedule::new(options.pace),
             findings: Findings::default(),
+            sharing: Sharing::default(),
             has_room: true,
             wants_watch: false,
             requested: None,
@@ -172,6 +180,7 @@ impl<'a> Process<'a> {
             }
             "sample" => self.log(message),
             "work" => self.findings.add_work(message.remove("units").unwrap_or_default()),
+            "surge" => self.findings.add_surges(message.remove("surges").unwrap_or_default()),
             "watch" => {
                 self.findings.add_watch(message.remove("watch").unwrap_or_default(), &self.mailbox)
             }
@@ -219,7 +228,7 @@ impl<'a> Process<'a> {
     }
 
     fn log(&mut self, mut sample: Map<String, Value>) {
-        if let Some(files) = sample.shift_remove("files").and_then(|it| it.as_u64()) {
+        if let Some(files) = sample.get("loaded_files").and_then(Value::as_u64) {
             self.schedule.note_files(files);
         }
         if let Some(has_room) = sample.shift_remove("has_room") {
@@ -228,6 +237,10 @@ impl<'a> Process<'a> {
         if sample.get("rss_bytes").is_none_or(Value::is_null) {
             let resident = system::resident_bytes(self.mailbox.process);
             sample.insert("rss_bytes".to_owned(), resident.into());
+        }
+        // The fork that dumps shares every page for as long as it lives.
+        if self.requested.is_none() && self.incoming.is_empty() {
+            sample.extend(self.sharing.measure(self.mailbox.process));
         }
         self.unlogged += &format!("{}\n", Value::Object(sample));
     }

@@ -31,6 +31,7 @@ pub struct RecordOptions {
     pub trace: bool,
     pub fork: bool,
     pub watch: bool,
+    pub dump_at_rss: Option<u64>,
     pub warn: Announce,
 }
 
@@ -54,6 +55,8 @@ pub fn record(options: &RecordOptions) -> Result<u8> {
     command
         .env("RUBYOPT", agent::ruby_options(&agent.join("boot.rb")))
         .env_remove("HEAPSCOPE_OUTERMOST")
+        .env_remove("HEAPSCOPE_DUMP_AT_RSS")
+        .envs(options.dump_at_rss.map(|it| ("HEAPSCOPE_DUMP_AT_RSS", it.to_string())))
         .env("HEAPSCOPE_SPOOL", &spool.path)
         .env("HEAPSCOPE_TRACE", if options.trace { "1" } else { "0" })
         .env("HEAPSCOPE_WATCH", if options.watch { "1" } else { "0" })

@@ -9,6 +9,7 @@
 //! | `N.json`, `N.names` | agent | Named pipes for a dump; see `transfer.rs` |
 //! | `N.child` | agent | The process that writes to them, if it is a fork |
 //! | `N.stacks` | agent | The threads' stacks, which join the names |
+//! | `N.account` | agent | Where the memory is; see `recording/account.rs` |
 //! | `ending` | agent | How the process is about to end |
 //! | `request` | recorder | Dump now |
 //! | `wanted` | recorder | Dump at exit |

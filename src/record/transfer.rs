@@ -20,7 +20,7 @@ use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 
 use super::system;
-use crate::recording::archive;
+use crate::recording::{self, Account, archive};
 
 const BUFFER_BYTES: usize = 1 << 17;
 const NAP: Duration = Duration::from_millis(5);
@@ -52,13 +52,23 @@ impl Transfer {
                 fs::read(self.stem.with_extension("stacks")).ok().filter(|_| !names.is_empty());
             Ok([names, &stacks.unwrap_or_default()].concat())
         });
-        if outcome.is_err() {
+        if outcome.is_ok() {
+            self.save_account(target);
+        } else {
             self.child().into_iter().for_each(|child| system::kill_if_titled(child, CHILD_TITLE));
         }
-        for ending in ["json", "names", "child", "stacks"] {
+        for ending in ["json", "names", "child", "stacks", "account"] {
             let _ = fs::remove_file(self.stem.with_extension(ending));
         }
         outcome
+    }
+
+    /// The dump is of use without it.
+    fn save_account(&self, dump: &Path) -> Option<()> {
+        let text = fs::read(self.stem.with_extension("account")).ok()?;
+        let account =
+            Account::parse(recording::dump_number(dump)?, &String::from_utf8_lossy(&text))?;
+        recording::save_account(dump.parent()?, &account).ok()
     }
 
     fn open(&self, ending: &str) -> io::Result<Pipe<'_>> {

@@ -1,14 +1,16 @@
 //! A recording on disk: the only code that knows the directory's layout, to write it or to read it.
 //! `docs/capturing.md` describes the layout.
 
+mod account;
 pub mod archive;
 mod description;
 mod watches;
 mod work;
 
+pub use account::Account;
 pub use description::{Description, Ending, MissedDumps};
 pub use watches::{HolderIdentity, StoreSample, Watch, WatchedHolder};
-pub use work::{WorkLog, WorkTotals};
+pub use work::{Surge, WorkLog, WorkTotals};
 
 use std::cmp::Reverse;
 use std::fs::{self, DirBuilder, OpenOptions};
@@ -21,7 +23,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::input::{Source, read_text};
-use crate::memory_log::{GcLog, Sample};
+use crate::memory_log::{LogOptions, MemoryLog, Sample};
 use crate::util::atomic_file::{Access, write_file};
 use crate::util::error::{Error, Result};
 
@@ -29,6 +31,7 @@ const VERSION: u64 = 1;
 const MARKER: &str = "recording.json";
 const PROCESS: &str = "process.json";
 const LOG: &str = "gc.jsonl";
+const ACCOUNT: &str = "account.json";
 const WORK: &str = "work.json";
 const WATCHES: &str = "watches.json";
 /// Fewer allocations than this are no work. A sleeping process makes none, and an idle Sidekiq this
@@ -47,6 +50,7 @@ pub struct RecordedProcess {
     /// Empty if the log cannot be read, since the dumps are of use without it.
     pub samples: Vec<Sample>,
     pub work: WorkLog,
+    pub account: Option<Account>,
     /// Oldest first.
     pub watches: Vec<Watch>,
 }
@@ -96,6 +100,10 @@ pub fn describe(process: &Path, description: &Description) -> io::Result<()> {
 
 pub fn save_work(process: &Path, work: &WorkLog) -> io::Result<()> {
     write_json(&process.join(WORK), work)
+}
+
+pub fn save_account(process: &Path, account: &Account) -> io::Result<()> {
+    write_json(&process.join(ACCOUNT), account)
 }
 
 pub fn save_watches(process: &Path, watches: &[Watch]) -> io::Result<()> {
@@ -203,10 +211,12 @@ pub fn processes_among(inputs: &[PathBuf]) -> Result<Vec<RecordedProcess>> {
 impl RecordedProcess {
     pub fn read(path: PathBuf) -> Result<Self> {
         let description = read_description(&path.join(PROCESS))?;
-        let log = Source::open(&path.join(LOG), Arc::new(|_| {})).and_then(GcLog::read);
-        let samples = log.map(|log| log.samples).unwrap_or_default();
+        let log = Source::open(&path.join(LOG), Arc::new(|_| {}))
+            .and_then(|it| MemoryLog::read(it, &LogOptions::default()));
+        let samples = log.map(|mut log| log.processes.swap_remove(0).samples).unwrap_or_default();
         let (work, watches) = (read_json(&path.join(WORK))?, watches_of(&path)?);
-        Ok(Self { description, dumps: dumps_in(&path), samples, work, watches, path })
+        let account = read_json(&path.join(ACCOUNT))?;
+        Ok(Self { description, dumps: dumps_in(&path), samples, work, account, watches, path })
     }
 
     pub fn log_path(&self) -> PathBuf {
@@ -214,7 +224,7 @@ impl RecordedProcess {
     }
 
     pub fn last_dump(&self) -> Result<&PathBuf> {
-        let problem = "this recording has no dump yet; `heapscope snapshot PID` takes one, and `heapscope trend` needs none";
+        let problem = "this recording has no dump yet; `heapscope snapshot PID` takes one, and `heapscope diagnose` needs none";
         self.dumps.last().ok_or_else(|| Error::input(&self.path.to_string_lossy(), problem))
     }
 

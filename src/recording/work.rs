@@ -5,8 +5,11 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use crate::ruby::Frame;
+
 /// Beyond this many names, the least telling half are summed under [`OTHER_WORK`].
 const MOST_NAMES: usize = 500;
+const MOST_SURGES: usize = 100;
 pub const OTHER_WORK: &str = "(other)";
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
@@ -15,6 +18,20 @@ pub struct WorkLog {
     pub units: Vec<WorkTotals>,
     /// For each dump by its number, how often each name had run by then.
     pub runs_at_dumps: BTreeMap<u64, BTreeMap<String, u64>>,
+    /// The biggest.
+    pub surges: Vec<Surge>,
+}
+
+/// Where one thread was when RSS had just jumped to a new height.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default)]
+pub struct Surge {
+    pub time_ms: u64,
+    /// The jump, divided among the threads that were running.
+    pub bytes: u64,
+    pub work: Option<String>,
+    /// Innermost first.
+    pub backtrace: Vec<Frame>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
@@ -55,6 +72,12 @@ impl WorkLog {
             let rest = self.units.split_off(MOST_NAMES / 2).into_iter();
             rest.for_each(|it| self.add(WorkTotals { name: OTHER_WORK.to_owned(), ..it }));
         }
+    }
+
+    pub fn add_surges(&mut self, more: Vec<Surge>) {
+        self.surges.extend(more);
+        self.surges.sort_by_key(|it| Reverse(it.bytes));
+        self.surges.truncate(MOST_SURGES);
     }
 
     /// `kept` is how many dumps the recording keeps.

@@ -31,6 +31,8 @@ pub struct DumpFacts {
     pub code_bytes: u64,
     /// The part that is the application's threads and fibers, with their stacks.
     pub stack_bytes: u64,
+    #[serde(default)]
+    pub exit_blocks: u64,
     /// Distinct names of classes and modules.
     pub modules: u64,
     /// At least this many live objects came or went since the dump before.

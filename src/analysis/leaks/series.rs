@@ -1,5 +1,6 @@
 //! Reads several dumps one at a time, and keeps those that form one process's history, in order.
 
+use super::measure::holding::MIN_MEMBERS;
 use super::measure::snapshot::{self, Snapshot};
 use crate::graph::Graph;
 use crate::heap::identity::Identity;
@@ -101,23 +102,26 @@ impl Series {
         Ok((series, graph))
     }
 
-    /// If threads ended before the `newest` dump, as they do when a server shuts down, what they held
-    /// went with them. Then this takes the dump before it off the series, and gives its path and
-    /// whether they were a third of all.
+    /// If threads ended or `at_exit` blocks ran before the `newest` dump, as when a server shuts down,
+    /// what they held went with them. Then this takes the dump before it off the series, and gives its
+    /// path and whether they were many.
     pub(super) fn step_back_from_shutdown(&mut self, newest: &Graph) -> Option<(String, bool)> {
         let (before, path) = self.snapshots.last().zip(self.paths.last())?;
         let then = before.totals.stack_bytes;
         let ended = then.saturating_sub(snapshot::stack_bytes(&Namer::new(newest.rooted()?)));
         let can_be_read_again = std::path::Path::new(path).is_file();
-        if !can_be_read_again || 20 * ended <= then {
+        let blocks = before.totals.exit_blocks.saturating_sub(snapshot::exit_blocks(newest));
+        let ran_blocks = blocks >= MIN_MEMBERS;
+        if !can_be_read_again || (20 * ended <= then && !ran_blocks) {
             return None;
         }
         self.notes.push(format!(
-            "threads had ended before {}, and what they held with them, so it was left out",
+            "{} before {}, and what they held with them, so it was left out",
+            if ran_blocks { "at_exit blocks had gone" } else { "threads had ended" },
             newest.heap.reading.path
         ));
         self.snapshots.pop();
-        Some((self.paths.pop()?, 3 * ended >= then))
+        Some((self.paths.pop()?, ran_blocks || 3 * ended >= then))
     }
 }
 

@@ -1,5 +1,6 @@
 //! What is biggest?
 
+mod owners;
 pub mod retained;
 pub mod shapes;
 pub mod strings;
@@ -36,6 +37,7 @@ impl Measure {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum TopKey {
     Group(GroupKey),
+    Owner,
     String,
     Shape,
     Object,
@@ -45,6 +47,7 @@ impl TopKey {
     pub fn name(self) -> &'static str {
         match self {
             Self::Group(key) => key.name(),
+            Self::Owner => "owner",
             Self::String => "string",
             Self::Shape => "shape",
             Self::Object => "object",
@@ -98,6 +101,16 @@ pub enum Extra {
     },
 }
 
+impl Row {
+    /// One for each group that has objects.
+    fn all(groups: Vec<Group>, tallies: Vec<Tally>) -> Vec<Self> {
+        let filled = groups.into_iter().zip(tallies).filter(|(_, tally)| !tally.is_empty());
+        filled
+            .map(|(group, tally)| Self { group, tally, retained: None, extra: Extra::None })
+            .collect()
+    }
+}
+
 impl Extra {
     /// Wasted bytes, or shapes.
     pub fn amount(&self) -> u64 {
@@ -116,10 +129,7 @@ impl Top {
         for entry in &population.entries {
             tallies[grouping.group_of(entry.origin, entry.kind)] += entry.tally;
         }
-        let rows = grouping.groups.into_iter().zip(tallies).filter(|(_, tally)| !tally.is_empty());
-        let rows = rows
-            .map(|(group, tally)| Row { group, tally, retained: None, extra: Extra::None })
-            .collect();
+        let rows = Row::all(grouping.groups, tallies);
         let mut notes = population.notes.clone();
         if notes.is_empty() && key.needs_tracing() && !population.catalog.is_traced() {
             notes.push(format!("{HOW_TO_TRACE}\n  `--by class` and `--by type` work without it."));

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 
 use rustc_hash::FxHashMap;
 
+use super::owners::Owners;
 use super::strings::Duplicates;
 use super::{Extra, Measure, Row, Top, TopKey, TopRetention, shapes};
 use crate::dump::RecordType;
@@ -48,6 +49,23 @@ pub fn top(graph: &Graph, chosen: &Chosen, options: &TopOptions) -> Top {
             with_retained(rows, heap, retention, chosen, &grouping.groups, |object| {
                 grouping.group_of_object(heap, object)
             })
+        }
+        TopKey::Owner => {
+            let Owners { groups, of } = Owners::find(graph);
+            let rows = || {
+                let mut tallies = vec![Tally::default(); groups.len()];
+                chosen
+                    .objects
+                    .iter()
+                    .for_each(|&it| tallies[of[it] as usize] += Tally::one(heap.bytes(it)));
+                Top::new(
+                    TopKey::Owner,
+                    Row::all(groups.clone(), tallies),
+                    options.sort,
+                    chosen.notes.clone(),
+                )
+            };
+            with_retained(rows, heap, retention, chosen, &groups, |object| of[object] as usize)
         }
         TopKey::Shape => {
             let mut names: Interner<Group> = Interner::default();

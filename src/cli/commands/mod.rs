@@ -1,6 +1,7 @@
 //! One file for each command: its flags, and the wiring of input, analysis and output.
 
 pub mod check;
+pub mod diagnose;
 pub mod diff;
 pub mod export;
 pub mod flame;

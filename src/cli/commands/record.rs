@@ -11,7 +11,7 @@ use crate::record::{self, Pace, RecordOptions};
 use crate::recording;
 use crate::util::error::Result;
 use crate::util::shell;
-use crate::util::units::{counted, parse_duration};
+use crate::util::units::{counted, parse_bytes, parse_duration};
 
 const USUAL_GAP: Duration = Duration::from_secs(600);
 
@@ -42,6 +42,10 @@ pub struct Arguments {
     #[arg(long)]
     watch: bool,
 
+    /// Also dump as soon as RSS reaches this, such as 1.5GB, and again at each 50% more
+    #[arg(long, value_name = "SIZE", value_parser = parse_bytes)]
+    dump_at_rss: Option<u64>,
+
     /// Dump in the process itself, which then stands still for the whole dump
     #[arg(long)]
     no_fork: bool,
@@ -63,6 +67,7 @@ impl Arguments {
                 None => Pace::Every(USUAL_GAP),
             },
             watch: self.watch,
+            dump_at_rss: self.dump_at_rss,
             keep: NonZeroUsize::new(self.keep),
             trace: !self.no_trace,
             fork: !self.no_fork,
@@ -79,10 +84,10 @@ impl Arguments {
                 "no Ruby process was recorded; that takes Ruby 2.7 or later, RUBYOPT reaching it, and an exit other than `exit!` or a kill",
             ),
             0 => messages::note(&format!(
-                "no dump was taken; `heapscope trend {directory}` shows memory over time"
+                "no dump was taken; `heapscope diagnose {directory}` judges its memory over time"
             )),
             dumps => messages::note(&format!(
-                "recorded {} of {}; next: `heapscope leaks {directory}` and `heapscope trend {directory}`",
+                "recorded {} of {}; next: `heapscope diagnose {directory}` and `heapscope leaks {directory}`",
                 counted(dumps, "dump"),
                 counted(processes.len() as u64, "process")
             )),

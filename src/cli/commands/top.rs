@@ -67,7 +67,10 @@ pub enum KeyFlag {
     /// The same as site
     Line,
     File,
+    /// The gem that allocated the object, or that was running
     Gem,
+    /// The gem whose code it is, or whose constant holds it
+    Owner,
     Class,
     /// Ruby's internal type
     Type,
@@ -103,6 +106,7 @@ impl From<KeyFlag> for TopKey {
             KeyFlag::Class => Self::Group(GroupKey::Class),
             KeyFlag::Type => Self::Group(GroupKey::Type),
             KeyFlag::Method => Self::Group(GroupKey::Method),
+            KeyFlag::Owner => Self::Owner,
             KeyFlag::String => Self::String,
             KeyFlag::Shape => Self::Shape,
             KeyFlag::Object => Self::Object,
@@ -153,10 +157,13 @@ impl Arguments {
                 )
             }
             _ => {
-                let strings = key == TopKey::String || self.show_strings;
+                let strings = matches!(key, TopKey::String | TopKey::Owner) || self.show_strings;
                 let graph = input.graph(LoadOptions { strings, ..LoadOptions::default() })?;
                 let (retained, is_filtered) = (self.retained, !filter.is_empty());
                 retained.then(|| graph.require_roots("what objects retain")).transpose()?;
+                (key == TopKey::Owner)
+                    .then(|| graph.require_roots("who owns an object"))
+                    .transpose()?;
                 let max_objects = output.view.max_of_many(SCREENFUL);
                 let options = TopOptions { key, sort, is_filtered, retained, max_objects };
                 let chosen = Chosen::by(&graph.heap, &filter);

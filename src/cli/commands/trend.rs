@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 
 use crate::analysis::trend::Trend;
 use crate::cli::arguments::format_by_extension;
+use crate::cli::logs::{LogFlags, trend_of};
 use crate::cli::output::Output;
 use crate::cli::session::Session;
-use crate::cli::verdicts::{Dumps, VerdictFlags, trend_of};
+use crate::cli::verdicts::{Dumps, VerdictFlags};
 use crate::input::Reading;
 use crate::recording;
 use crate::render::Format;
@@ -21,7 +22,7 @@ Examples:
   heapscope trend recording
   heapscope trend gc_tracer.log -o trend.svg")]
 pub struct Arguments {
-    /// A recording, a gc_tracer log, GC::Profiler's report, or lines of GC.stat; - is stdin
+    /// A recording, or a log of memory or of the collector; - is stdin
     #[arg(value_name = "LOG|DIR")]
     input: PathBuf,
 
@@ -36,6 +37,9 @@ pub struct Arguments {
     /// Samples to list in JSON, evenly chosen [default: all]
     #[arg(long, value_name = "N", help_heading = "Output")]
     limit: Option<usize>,
+
+    #[command(flatten)]
+    log: LogFlags,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -58,7 +62,10 @@ impl Arguments {
         let output = Output::new(self.output, format, self.limit);
         let (trend, reading) = match recording::is_recording(&self.input) {
             true => of_recording(session, &self.input, &output)?,
-            false => trend_of(session, &self.input, &output)?,
+            false => {
+                let log = self.log.read(session.open(Some(&self.input), &output)?)?;
+                (Trend::of_log(&log), log.reading)
+            }
         };
         match flag {
             Some(FormatFlag::Svg) => output.write_noted(&trend_svg::svg(&trend), &trend.notes),
@@ -72,17 +79,16 @@ fn of_recording(session: Session, path: &Path, output: &Output) -> Result<(Trend
     let (processes, mut trends) = (recording::processes(path)?, Vec::new());
     if processes[0].dumps.is_empty() {
         for process in processes.iter().filter(|it| !it.samples.is_empty()) {
-            trends.push(trend_of(session, &process.log_path(), output)?);
+            trends.push(trend_of(session, process, None, output)?);
         }
     } else {
         let verdicts =
             Dumps::new(session, &[path.to_owned()], output).judge(&VerdictFlags::default())?;
         for judged in verdicts.processes.iter().filter(|it| !it.is_supervisor) {
             let Some(process) = &judged.subject.process else { continue };
-            let (trend, reading) = trend_of(session, &process.log_path(), output)?;
-            trends.push((trend.with_dumps(judged), reading));
+            trends.push(trend_of(session, process, Some(&judged.leaks), output)?);
         }
     }
     let worst = trends.into_iter().min_by_key(|(trend, _)| Reverse(trend.verdict.is_growth()));
-    worst.map_or_else(|| trend_of(session, &processes[0].log_path(), output), Ok)
+    worst.map_or_else(|| trend_of(session, &processes[0], None, output), Ok)
 }

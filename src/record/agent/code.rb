@@ -35,7 +35,7 @@ module HeapscopeAgent
       def files_of(owner)
         return Array(owner.source_location).first(1).map { |path| real(path) } if [Proc, Binding].include?(KERNEL[:class].bind_call(owner))
 
-        types = Module === owner ? [KERNEL[:singleton_class].bind_call(owner), owner] : [KERNEL[:class].bind_call(owner)] # rubocop:disable Style/CaseEquality
+        types = Module === owner ? [Names.singleton_of(owner), owner].compact : [KERNEL[:class].bind_call(owner)] # rubocop:disable Style/CaseEquality
         modules = types.flat_map { |type| MODULE[:ancestors].bind_call(type) }.reject { |it| Class <= it }
         modules.flat_map { |it| methods_of(it).filter_map { |method| method.source_location&.first } }.uniq.map { |path| real(path) }
       end
@@ -44,7 +44,7 @@ module HeapscopeAgent
       def pieces_in(paths)
         names = paths.to_h { |path| [File.basename(path), true] }
         wanted = Hash.new { |known, path| known[path] = path && names.key?(File.basename(path)) }
-        callables = ObjectSpace.each_object(Module).to_a.flat_map { |it| methods_of(it) + methods_of(singleton_of(it)) }
+        callables = ObjectSpace.each_object(Module).to_a.flat_map { |it| methods_of(it) + methods_of(Names.singleton_of(it)) }
         callables = (callables + ObjectSpace.each_object(Proc).to_a).select { |it| wanted[it.source_location&.first] }
         compiled = callables.filter_map { |it| COMPILED.of(it) } + @scripts.keys.select { |it| wanted[it.path] }
         compiled.uniq.map { |it| Piece.of(it) }.group_by(&:path)
@@ -82,11 +82,6 @@ module HeapscopeAgent
           it.lines.cover?(line) && !it.compiled.label.start_with?("rescue ", "ensure ") &&
             (it.lines.begin < line || !block?(it) || SCRIPT.match?(piece.compiled.label))
         end
-      end
-
-      # That of a class exists already. Ruby hides it from a walk of the heap.
-      def singleton_of(owner)
-        KERNEL[:singleton_class].bind_call(owner) if Class === owner && !owner.singleton_class? # rubocop:disable Style/CaseEquality
       end
 
       def methods_of(owner)

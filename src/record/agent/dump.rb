@@ -60,6 +60,7 @@ module HeapscopeAgent
 
     # `roots` were roots before the fork, and `corrections` are lines that take the place of those of the same objects.
     def send_from_child(roots, corrections, threads, work)
+      Account.write("#{@stem}.account")
       through("json") do |pipe|
         pipe.write(roots.map { |root| %(, "#{Names.address(root).sub(/x0+/, 'x')}") }.join, "\n", corrections, "\n")
         corrections.clear

@@ -7,7 +7,7 @@ module HeapscopeAgent
     # `name` is as it stands in source code, or nil. `reader` gives today's value from the owner, and never raises.
     Edge = Struct.new(:name, :reader)
 
-    HASH = %i[size to_a fetch].to_h { |name| [name, Hash.instance_method(name)] }.freeze
+    HASH = %i[size to_a fetch default_proc].to_h { |name| [name, Hash.instance_method(name)] }.freeze
     ARRAY = %i[size at].to_h { |name| [name, Array.instance_method(name)] }.freeze
     STRUCT_TO_A = Struct.instance_method(:to_a)
     MOST_ENTRIES = 2_000
@@ -24,7 +24,7 @@ module HeapscopeAgent
 
       # What C code holds for an object, as a StringIO holds its String.
       def unnamed(owner, address)
-        held = Gauge.size_of(owner) > MOST_ENTRIES ? [] : ObjectSpace.reachable_objects_from(owner).to_a
+        held = ObjectSpace.memsize_of(owner) > 64 * MOST_ENTRIES ? [] : ObjectSpace.reachable_objects_from(owner).to_a
         held.select { |value| Names.address(value) == address }.map { |value| edge(nil, BasicObject) { value } }
       end
 
@@ -62,7 +62,7 @@ module HeapscopeAgent
 
       # Rails keeps a `class_attribute` in the closure of a method, which it defines anew for each value.
       def of_methods(owner)
-        singleton = KERNEL[:singleton_class].bind_call(owner)
+        singleton = Names.singleton_of(owner) or return []
         MODULE[:instance_methods].bind_call(singleton, false).map { |name| edge(name, Module) { closure_of(singleton, name) } }
       end
 
@@ -89,7 +89,7 @@ module HeapscopeAgent
       def scope_of(owner)
         return owner if Binding === owner
 
-        owner.binding if Proc === owner && RubyVM::InstructionSequence.of(owner) 
+        owner.binding if Proc === owner && RubyVM::InstructionSequence.of(owner)
       end
 
       # Another key would run the application's `hash` method, so its value is kept as it is now.

@@ -52,7 +52,7 @@ module HeapscopeAgent
 
       def names_in(owner)
         own = case owner
-              when Module then methods_in(owner) + methods_in(KERNEL[:singleton_class].bind_call(owner)) + contents_of(owner)
+              when Module then methods_in(owner) + methods_in(Names.singleton_of(owner)) + contents_of(owner)
               when Thread then owner.keys.size + owner.thread_variables.size
               else 0
               end
@@ -60,6 +60,8 @@ module HeapscopeAgent
       end
 
       def methods_in(owner)
+        return 0 unless owner
+
         MODULE[:instance_methods].bind_call(owner, false).size + MODULE[:private_instance_methods].bind_call(owner, false).size
       end
 

@@ -7,16 +7,29 @@ module HeapscopeAgent
     CONTROL_GROUPS = { "" => %w[/sys/fs/cgroup memory.max memory.current inactive_file],
                        "memory" => %w[/sys/fs/cgroup/memory memory.limit_in_bytes memory.usage_in_bytes total_inactive_file] }.freeze
 
+    FIGURES = %w[VmRSS VmHWM RssAnon VmSwap].map { |name| /^#{name}:\s*(\d+)/ }.freeze
+
     class << self
-      # Now, and the most so far.
+      # Now, the most so far, the part that is not mapped files, and what is swapped out.
       def resident
         status = read("/proc/self/status")
-        [kibibytes(status, /^VmRSS:\s*(\d+)/), kibibytes(status, /^VmHWM:\s*(\d+)/)]
+        FIGURES.map { |pattern| kibibytes(status, pattern) }
+      end
+
+      def anonymous
+        resident[2]
       end
 
       # Whether the machine and the container both have `bytes` to spare.
       def spare?(bytes)
         [kibibytes(read("/proc/meminfo"), /^MemAvailable:\s*(\d+)/), *room_in_groups].compact.all? { |room| room >= bytes }
+      end
+
+      # As bytes, since a program's name is in some of these files.
+      def read(path)
+        File.binread(path)
+      rescue SystemCallError
+        ""
       end
 
       private
@@ -36,13 +49,6 @@ module HeapscopeAgent
 
       def kibibytes(text, pattern)
         text[pattern, 1]&.then { |number| number.to_i * 1024 }
-      end
-
-      # As bytes, since a program's name is in some of these files.
-      def read(path)
-        File.binread(path)
-      rescue SystemCallError
-        ""
       end
     end
   end

@@ -40,6 +40,12 @@ module HeapscopeAgent
         MODULE[:name].bind_call(KERNEL[:class].bind_call(object)) || "(anonymous)"
       end
 
+      # Of a module, if it has one. `singleton_class` would make one, and another for that.
+      def singleton_of(owner)
+        type = ObjectSpace.internal_class_of(owner)
+        type if Class === type && MODULE[:singleton_class?].bind_call(type) # rubocop:disable Style/CaseEquality
+      end
+
       # Pairs of name and value, for those that are loaded.
       def constants_of(owner)
         names = MODULE[:constants].bind_call(owner, false) | @private_constants.fetch(MODULE[:name].bind_call(owner), [])

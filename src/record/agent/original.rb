@@ -13,6 +13,8 @@ module HeapscopeAgent
     WAIT = find(Process, :wait)
     EXIT = find(Process, :exit!)
     TRAP = find(Signal, :trap)
+    # RubyGems keeps Ruby's own under this name.
+    REQUIRE = method(respond_to?(:gem_original_require, true) ? :gem_original_require : :require)
     THREADS = find(Thread, :list)
   end
 end

@@ -13,6 +13,7 @@ module HeapscopeAgent
       @sampler = Sampler.new
       @watcher = Watcher.new(@mailbox, @sampler)
       @dumper = Dumper.new(@mailbox, @sampler, @watcher, may_fork: may_fork)
+      @surges = Surges.new(@mailbox)
       @lock = Mutex.new
       @polls = 0
       @finished = false
@@ -82,6 +83,7 @@ module HeapscopeAgent
     def poll
       @polls += 1
       return abandon if checkup? && @sampler.off_the_clock { @mailbox.abandoned? }
+      return dump("rss") if @sampler.off_the_clock(Surges::OWN_OBJECTS) { @surges.poll }
       return dump("request") if @mailbox.take_request
 
       @sampler.off_the_clock { sample }
@@ -94,7 +96,7 @@ module HeapscopeAgent
       return unless @sampler.due?
 
       post_work
-      @mailbox.post({ event: "sample", title: Names.title, files: $LOADED_FEATURES.size }.merge(@sampler.sample))
+      @mailbox.post({ event: "sample", title: Names.title }.merge(@sampler.sample))
     end
 
     def post_work

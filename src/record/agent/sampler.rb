@@ -73,9 +73,13 @@ module HeapscopeAgent
       latest = GC.latest_gc_info
       stat.delete(:heap_marked_slots) if latest[:state] == :marking
       own = { work: work, forced_gc_count: @forced, gc_by: latest[:gc_by], major_by: latest[:major_by] }
-      rss, peak = Memory.resident
-      { time_ms: Process.clock_gettime(Process::CLOCK_REALTIME, :millisecond), rss_bytes: rss, peak_rss_bytes: (peak if @knows_peak) }
-        .merge(own, stat)
+      { time_ms: Process.clock_gettime(Process::CLOCK_REALTIME, :millisecond) }.merge(memory, own, stat)
+    end
+
+    def memory
+      rss, peak, anonymous, swap = Memory.resident
+      { rss_bytes: rss, peak_rss_bytes: (peak if @knows_peak), mapped_bytes: anonymous && (rss - anonymous), swap_bytes: swap,
+        loaded_files: $LOADED_FEATURES.size }
     end
 
     # Generations in which nothing happened would make a leak look as if it had stopped.

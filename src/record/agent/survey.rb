@@ -48,10 +48,16 @@ module HeapscopeAgent
       { is_found: @kind == "threads" || @routes.any?,
         names: named.map { |edge, owner| { name: edge.name, owner: Names.class_name(owner), files: Code.files_of(owner) } },
         files: @routes.first(4).flat_map { |route| Code.files_of(route.found) }.uniq,
-        frames: Code.places(@thread&.backtrace_locations.to_a) }
+        default_blocks: default_blocks, frames: Code.places(@thread&.backtrace_locations.to_a) }
     end
 
     private
+
+    # A Hash with a block stores into itself when it is read.
+    def default_blocks
+      hashes = @routes.flat_map { |route| route.owners + [route.found] }.grep(Hash)
+      hashes.filter_map { |hash| Edges::HASH[:default_proc].bind_call(hash)&.source_location }.uniq.map { |file, line| { file: Code.real(file), line: line } }
+    end
 
     def links_from(route)
       Edges.of(route.found).map { |edge| route.through(edge) }.select { |it| Names.class_name(it.found) == @link }.first(8)

@@ -7,6 +7,7 @@
 mod object;
 
 pub mod check;
+pub mod diagnosis;
 pub mod flame;
 pub mod generations;
 pub mod heap_diff;

@@ -29,7 +29,7 @@ objects! {
         #[serde(flatten)] place: Option<Place<'a>> = match key {
             TopKey::Group(key) => Place::of(&row.group, key),
             TopKey::Object => Place::of(&row.group, GroupKey::Site),
-            TopKey::String | TopKey::Shape => None,
+            TopKey::Owner | TopKey::String | TopKey::Shape => None,
         },
         #[serde(flatten)] tally: TallyJson = TallyJson::of(row.tally),
         #[serde(flatten)] retained: Option<RetainsJson> = row.retained.map(RetainsJson::of),

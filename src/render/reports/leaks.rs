@@ -120,7 +120,7 @@ pub fn next_step(leaks: &Leaks) -> Option<(String, String)> {
             let recording = leaks.native_growth.and(leaks.recording.as_ref())?;
             (
                 "Suspect a C extension, or malloc's fragments. To see the growth:",
-                format!("heapscope trend {}", shell::word(recording)),
+                format!("heapscope diagnose {}", shell::word(recording)),
             )
         }
         (Verdict::Leak, _) if leaks.recording.is_some() && wants_watch(leaks) => (

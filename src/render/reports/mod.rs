@@ -2,6 +2,7 @@
 
 pub mod browser;
 mod check;
+mod diagnosis;
 mod explanation;
 pub(super) mod flame;
 mod generation_sites;
@@ -44,6 +45,7 @@ macro_rules! reports {
 
 // Each result, the function that makes its page, and its JSON document.
 reports! {
+    analysis::diagnosis::Diagnosis => diagnosis::page, json::diagnosis::DiagnosisJson;
     analysis::diff::HeapDiff => heap_diff::page, json::heap_diff::DiffJson;
     analysis::flame::Flame => flame::page, json::flame::FlameJson;
     analysis::generations::GenerationCounts => generations::page, json::generations::CountsJson;

@@ -25,8 +25,10 @@ impl Top {
             TopKey::String => vec![Cell::Bytes(amount), bytes, objects],
             TopKey::Shape => vec![Cell::Count(amount), bytes, objects],
             TopKey::Object => vec![bytes],
-            TopKey::Group(_) if self.retention.is_some() => vec![bytes, objects],
-            TopKey::Group(_) => vec![bytes, Cell::Share(tally.bytes, self.total.bytes), objects],
+            TopKey::Group(_) | TopKey::Owner if self.retention.is_some() => vec![bytes, objects],
+            TopKey::Group(_) | TopKey::Owner => {
+                vec![bytes, Cell::Share(tally.bytes, self.total.bytes), objects]
+            }
         });
         cells.push(name);
         cells
@@ -38,8 +40,10 @@ impl Top {
             TopKey::String => &["wasted", "bytes", "objects", "string", "site"],
             TopKey::Shape => &["shapes", "bytes", "objects", "instance variable"],
             TopKey::Object => &["bytes", "object", "address", "site"],
-            TopKey::Group(key) if self.retention.is_some() => &["bytes", "objects", key.name()],
-            TopKey::Group(key) => &["bytes", "share", "objects", key.name()],
+            TopKey::Group(_) | TopKey::Owner if self.retention.is_some() => {
+                &["bytes", "objects", self.key.name()]
+            }
+            TopKey::Group(_) | TopKey::Owner => &["bytes", "share", "objects", self.key.name()],
         };
         [retained, own].concat()
     }

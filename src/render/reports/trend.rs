@@ -100,7 +100,7 @@ pub fn page(trend: &Trend, view: &View) -> Page {
     page.gap();
     trend.facts().into_iter().for_each(|(label, text)| page.field(0, label, text));
     if let Some(command) = &trend.next_command {
-        page.next_step("To see what holds the memory:", command);
+        page.next_step("To see why:", command);
     }
     page
 }

@@ -281,6 +281,11 @@ pub fn slots(graph: &Graph, object: ObjectId) -> u64 {
         }
         (_, Role::Cache | Role::Code | Role::Environment | Role::Closure | Role::Binding) => 0,
         (RecordType::Object | RecordType::Struct, _) if references() <= MOST_FIELDS => 0,
+        // Its stack has the code of every frame, and some dozens of objects that come and go.
+        (_, Role::Thread) => {
+            let held = heap.references(object).filter(|&it| !graph.role(it).is_plumbing()).count();
+            if held > MOST_FIELDS { held as u64 } else { 0 }
+        }
         _ => heap.references(object).filter(|&held| graph.role(held) != Role::Cache).count() as u64,
     }
 }

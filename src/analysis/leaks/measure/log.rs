@@ -9,8 +9,8 @@ pub fn facts(log: &[Sample], boot_end: Option<u32>) -> Option<LogFacts> {
     let booted = after_boot(log, boot_end);
     let start = booted.first()?.work?;
     // By work and not by the hour, so that a quiet night does not look like the end of growth.
-    let by_work: Vec<(f64, Sample)> =
-        booted.iter().filter_map(|it| Some((it.work?.saturating_sub(start) as f64, *it))).collect();
+    let by_work: Vec<(f64, &Sample)> =
+        booted.iter().filter_map(|it| Some((it.work?.saturating_sub(start) as f64, it))).collect();
     let span = by_work.last()?.0;
     let (survivors, are_certain) = course::survivors(&by_work);
     let rss: Vec<_> =

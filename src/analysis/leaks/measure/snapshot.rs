@@ -89,6 +89,11 @@ pub fn stack_bytes(namer: &Namer<'_>) -> u64 {
     graph.heap.objects().filter(is_applications).map(|it| graph.heap.bytes(it)).sum()
 }
 
+/// Each runs before the recorder's own, and is gone then with all that it held.
+pub fn exit_blocks(graph: &Graph) -> u64 {
+    graph.root_edges().filter(|(root, _)| *root == "end_proc").count() as u64
+}
+
 /// Without the generation, and without what takes another dump to tell.
 pub fn totals(namer: &Namer<'_>, families: &Families<'_>) -> DumpFacts {
     let graph = namer.graph;
@@ -105,6 +110,7 @@ pub fn totals(namer: &Namer<'_>, families: &Families<'_>) -> DumpFacts {
         code_objects: code.objects,
         code_bytes: code.bytes,
         stack_bytes: stack_bytes(namer),
+        exit_blocks: exit_blocks(graph),
         modules: FxHashSet::from_iter(named.map(|family| family.identity)).len() as u64,
         ..DumpFacts::default()
     }

@@ -40,7 +40,7 @@ impl HeapDiff {
         let load = |index: usize| {
             let input =
                 first.take().map_or_else(|| session.open(Some(&self.paths[index]), output), Ok)?;
-            let strings = index == 1 && self.key == TopKey::String;
+            let strings = index == 1 && matches!(self.key, TopKey::String | TopKey::Owner);
             let heap = input.heap(LoadOptions { strings, ..LoadOptions::default() })?;
             readings.push(heap.reading.clone());
             Ok(heap)

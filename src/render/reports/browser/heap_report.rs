@@ -4,6 +4,7 @@ use super::ROWS;
 use super::flame::write_flame;
 use super::links::{Links, url_encoded};
 use super::verdict::write_verdict;
+use crate::analysis::diagnosis::{Diagnosis, Kind};
 use crate::analysis::overview::{Era, Overview};
 use crate::analysis::summary::Summary;
 use crate::analysis::summary::fragmentation::Fragmentation;
@@ -12,6 +13,7 @@ use crate::analysis::trend::Trend;
 use crate::render::export::trend_svg;
 use crate::render::page::{Bar, Block, Chart, Page, Span, Text, objects_and_bytes};
 use crate::render::report::{Format, Report, View};
+use crate::render::reports::diagnosis::{headline, write_details};
 use crate::render::reports::generations::full_scale;
 use crate::render::reports::summary::{accumulation_table, fragmentation_table};
 use crate::render::table::{Cell, Table};
@@ -22,9 +24,16 @@ use crate::util::units::{counted, ratio};
 /// Slot sizes that get a chart of their pages.
 const MOST_POOLS: usize = 8;
 
-pub fn heap_report(overview: &Overview, trend: Option<&Trend>, links: Links) -> String {
+pub fn heap_report(
+    overview: &Overview,
+    recorded: Option<&(Diagnosis, Trend)>,
+    links: Links,
+) -> String {
     let subject = overview.leaks.dumps.last().cloned().unwrap_or_default();
     let mut page = Page { subject, ..Page::default() };
+    if let Some((diagnosis, _)) = recorded {
+        page.chapter("Diagnosis", |page| write_diagnosis(page, diagnosis));
+    }
     page.chapter("Verdict", |page| write_verdict(page, &overview.leaks, links));
     page.chapter("Generations", |page| write_generations(page, &overview.eras, links));
     page.chapter("Holders", |page| write_holders(page, &overview.summary, links));
@@ -33,7 +42,7 @@ pub fn heap_report(overview: &Overview, trend: Option<&Trend>, links: Links) -> 
     if let Some(graph) = &overview.summary.graph {
         page.chapter("Fragmentation", |page| write_fragmentation(page, &graph.fragmentation));
     }
-    if let Some(trend) = trend {
+    if let Some((_, trend)) = recorded {
         page.chapter("Trend", |page| page.section("trend", "Memory over time"));
         trend.evidence.iter().for_each(|text| page.faint(text));
         page.chart(Chart::Svg(trend_svg::svg(trend)));
@@ -43,6 +52,21 @@ pub fn heap_report(overview: &Overview, trend: Option<&Trend>, links: Links) -> 
         page.menu.spans.push(Span::new("Dominator tree", "tree".to_owned()));
     }
     html::write(&page)
+}
+
+fn write_diagnosis(page: &mut Page, diagnosis: &Diagnosis) {
+    let worst = &diagnosis.processes[0];
+    let class = match worst.kind {
+        Kind::Healthy => "none",
+        Kind::Unknown => "unknown",
+        _ => "leak",
+    };
+    page.blocks.push(Block::Section {
+        id: "diagnosis".to_owned(),
+        class,
+        title: headline(worst).into(),
+    });
+    write_details(page, diagnosis, ROWS);
 }
 
 /// A bar for each range of generations, which opens a panel with that range's sites.

@@ -1,0 +1,221 @@
+//! Holds what a recorded process's log suggests against what its dumps and its account measured.
+
+use super::parts::{Measured, Part, Parts};
+use super::shape::{moments, series};
+use super::{Kind, ProcessDiagnosis};
+use crate::analysis::course::{Course, RSS_NOISE};
+use crate::analysis::leaks::{Doubt, Leaks, Verdict};
+use crate::recording::{Ending, RecordedProcess};
+use crate::util::units::{self, counted};
+
+/// A leak that is less than this share of the rise is not why the process is big.
+const MAIN_SHARE: f64 = 0.25;
+/// Pages that turn private count once they are this share of RSS.
+const UNSHARED_SHARE: f64 = 0.25;
+/// Holders that may leak leave a process in doubt once they are this share of its live objects.
+const DOUBTFUL_SHARE: f64 = 0.01;
+
+pub fn verdict_in_words(leaks: &Leaks) -> String {
+    match (leaks.verdict, leaks.suspects().first()) {
+        (Verdict::None, _) => "the dumps show no leak".to_owned(),
+        (verdict, Some(suspect)) => {
+            let what = if verdict == Verdict::Leak { "a leak" } else { "what may be a leak" };
+            let line = suspect
+                .line_to_edit()
+                .map(|(site, how)| format!(", {how} {site}"))
+                .unwrap_or_default();
+            format!(
+                "the dumps show {what}: {}, {}{line}",
+                suspect.plain_title(),
+                units::bytes(suspect.retained.bytes)
+            )
+        }
+        _ => format!("the dumps alone cannot tell whether it leaks: {}", leaks.reasons[0].text),
+    }
+}
+
+impl ProcessDiagnosis {
+    pub fn of_recorded(process: &RecordedProcess, leaks: Option<&Leaks>) -> Self {
+        let description = &process.description;
+        let mut diagnosis = Self::of_samples(
+            &format!("{} {}", description.pid, description.title),
+            &process.samples,
+        );
+        diagnosis.work.clone_from(&process.work.units);
+        diagnosis.work.sort_by(|a, b| {
+            (b.grew_bytes, b.objects, &a.name).cmp(&(a.grew_bytes, a.objects, &b.name))
+        });
+        diagnosis.allocator = process.account.as_ref().map(|it| it.allocator.clone());
+        let is_accounted = diagnosis.account_for(process, leaks);
+        if is_accounted {
+            diagnosis.judge_parts(process);
+        }
+        diagnosis.judge_ending(process);
+        diagnosis.judge_sharing(process);
+        leaks.into_iter().for_each(|leaks| diagnosis.judge_dumps(leaks));
+        diagnosis
+    }
+
+    fn rise(&self) -> u64 {
+        self.lives.last().map_or(0, |life| life.rise)
+    }
+
+    /// Puts a better reason in the place of the log's.
+    fn conclude(&mut self, kind: Kind, reason: String) {
+        self.evidence.retain(|text| self.lives.iter().all(|life| life.reason != text));
+        self.evidence.push(reason);
+        self.kind = kind;
+    }
+
+    /// Says whether the account is recent enough to explain the rise.
+    fn account_for(&mut self, process: &RecordedProcess, leaks: Option<&Leaks>) -> bool {
+        let Some(last) = process.samples.iter().rev().find(|it| it.rss_bytes.is_some()) else {
+            return false;
+        };
+        let account = process.account.as_ref();
+        let then = account
+            .and_then(|account| process.samples.iter().find(|it| it.dump == Some(account.dump)));
+        let measured = Measured {
+            account,
+            live_slots: then.unwrap_or(last).live_slots.unwrap_or(0),
+            tracer_table_bytes: leaks.map_or(0, |it| it.left_out.tracer),
+            live_bytes: leaks.and_then(|it| it.live_bytes.last().copied()),
+            are_pages_from_malloc: ["2.", "3.0"]
+                .iter()
+                .any(|it| process.description.ruby.starts_with(it)),
+        };
+        self.parts = Parts::of(last, &measured);
+        let since = then.and_then(|then| Some(last.rss_bytes?.saturating_sub(then.rss_bytes?)));
+        since.is_some_and(|since| since <= self.rise() / 3)
+    }
+
+    /// A part can be what grew only if it is at least half as big as the rise.
+    fn judge_parts(&mut self, process: &RecordedProcess) {
+        let Some(life) = self.lives.last() else { return };
+        let is_open = matches!(self.kind, Kind::Native | Kind::Growth)
+            || (self.kind == Kind::Unknown && life.has_risen && life.steps.is_empty());
+        let is_staircase = self.kind == Kind::Bloat && life.steps.len() > 3;
+        let is_filled = self.kind == Kind::Healthy && life.has_risen;
+        let (rise, are_objects_level) = (life.rise, life.are_objects_level == Some(true));
+        let free = self.parts.bytes(&[Part::MallocFree, Part::RubyFreeSlots]);
+        let (outside, live) =
+            (self.parts.bytes(&[Part::Native, Part::Other]), self.parts.bytes(&[Part::RubyLive]));
+        let was_asked = process.account.as_ref().is_some_and(|it| it.trimmed_bytes.is_some());
+        let is_by_work =
+            self.work.first().and_then(|it| it.step).is_some_and(|it| it.own_bytes() >= rise / 3);
+        let of_tracer = self.parts.bytes(&[Part::Tracer]);
+        let rose = format!("memory rose by {}", units::bytes(rise));
+        if !is_open && !is_staircase && !is_filled {
+        } else if of_tracer > 0 && rise <= 2 * of_tracer && are_objects_level && outside < rise / 2
+        {
+            self.conclude(
+                Kind::Healthy,
+                format!("{rose}, which is what tracing allocations costs"),
+            );
+        } else if free >= rise / 2 && free >= outside && is_by_work {
+            self.conclude(
+                Kind::Bloat,
+                format!(
+                    "{rose} under a few requests or jobs, and {} is now free, but not given back",
+                    units::bytes(free)
+                ),
+            );
+        } else if free >= rise / 2 && free >= outside {
+            self.conclude(
+                Kind::Fragmentation,
+                format!("{rose}, and {} is free, but not given back", units::bytes(free)),
+            );
+        } else if !matches!(self.kind, Kind::Native | Kind::Growth) {
+        } else if outside >= rise / 2 && was_asked {
+            self.conclude(
+                Kind::Native,
+                format!("{rose}, and {} is in use outside Ruby's accounts", units::bytes(outside)),
+            );
+        } else if outside >= rise / 2 {
+            let allocator = self.allocator.clone().unwrap_or_default();
+            self.conclude(Kind::Growth, format!("{rose} outside Ruby's objects; this allocator ({allocator}) could not be asked whether that is in use or free"));
+        } else if live >= rise / 2 {
+            self.conclude(
+                Kind::Growth,
+                format!(
+                    "{rose}, and Ruby's objects take {}, so it may be in large strings or arrays",
+                    units::bytes(live)
+                ),
+            );
+        }
+    }
+
+    /// A jump that ends in a kill has no time to stay.
+    fn judge_ending(&mut self, process: &RecordedProcess) {
+        if process.description.ending != Some(Ending::Killed) {
+            return;
+        }
+        let has_step = self.lives.last().is_some_and(|life| !life.steps.is_empty());
+        if has_step && self.kind == Kind::Unknown {
+            self.conclude(Kind::Bloat, "memory jumped at the very end".to_owned());
+        }
+        self.evidence.push("it was killed without warning, as by the OOM killer".to_owned());
+    }
+
+    /// A forked worker's RSS stays level while it writes to the pages that it shares with its parent.
+    fn judge_sharing(&mut self, process: &RecordedProcess) {
+        let Some(life) = self.lives.last() else { return };
+        let private =
+            series(&moments(&process.samples).0, |it| Some(it.private_bytes).filter(|&it| it > 0));
+        let rss_at = |sample: &&crate::memory_log::Sample| sample.private_bytes > 0;
+        let (Some(first), Some(last)) =
+            (process.samples.iter().find(rss_at), process.samples.iter().rfind(rss_at))
+        else {
+            return;
+        };
+        let shared = |it: &crate::memory_log::Sample| {
+            it.rss_bytes.unwrap_or(0).saturating_sub(it.private_bytes)
+        };
+        let unshared = shared(first).saturating_sub(shared(last));
+        if (unshared as f64)
+            < (UNSHARED_SHARE * last.rss_bytes.unwrap_or(0) as f64).max(2.0 * RSS_NOISE.1)
+        {
+            return;
+        }
+        let (from, to) = (units::bytes(first.private_bytes), units::bytes(last.private_bytes));
+        let text = format!(
+            "{} of shared pages turned private, which RSS does not show: private memory went from {from} to {to}",
+            units::bytes(unshared)
+        );
+        let keeps_on =
+            Course::of(&private, life.span, RSS_NOISE).is_some_and(|it| it.rise().is_some());
+        self.unshared_bytes = unshared;
+        if keeps_on && self.kind <= Kind::Unknown {
+            self.conclude(Kind::Growth, text)
+        } else {
+            self.evidence.push(text)
+        }
+    }
+
+    fn judge_dumps(&mut self, leaks: &Leaks) {
+        let bytes = leaks.suspect_bytes as f64;
+        let is_main = bytes >= MAIN_SHARE * self.rise() as f64;
+        let is_doubtful =
+            bytes >= DOUBTFUL_SHARE * leaks.live_bytes.last().map_or(0.0, |&it| it as f64);
+        let said = verdict_in_words(leaks);
+        self.has_suspect = !leaks.suspects().is_empty();
+        match (leaks.verdict, self.kind) {
+            (Verdict::Leak, Kind::Leak) => self.evidence.push(said),
+            (Verdict::Leak, kind) if is_main || kind <= Kind::Unknown || kind == Kind::Growth => {
+                self.conclude(Kind::Leak, said)
+            }
+            (Verdict::None, Kind::Leak) => {
+                let holders = counted(leaks.bounded.len() as u64, "holder");
+                self.conclude(Kind::Unknown, format!("live objects keep increasing, but the dumps show only {holders} with a bound"));
+            }
+            (Verdict::Unknown, Kind::Healthy) if self.has_suspect && is_doubtful => {
+                self.conclude(Kind::Unknown, said)
+            }
+            (_, Kind::Healthy) if leaks.doubt == Some(Doubt::NoWork) => {
+                self.conclude(Kind::Unknown, "the process did next to no work".to_owned())
+            }
+            (Verdict::Unknown, _) if !self.has_suspect => {}
+            _ => self.evidence.push(said),
+        }
+    }
+}

@@ -1,0 +1,78 @@
+//! Finds the moments at which memory jumped after a level stretch, and then stayed.
+
+use crate::analysis::course::Point;
+
+/// A step adds at least this share of the level before it, and these bytes.
+const LEAST: (f64, f64) = (0.12, 15e6);
+/// It rises this many times as fast as the whole log does.
+const STEEPNESS: f64 = 2.0;
+/// It takes at most this share of the log, or these samples, or these seconds.
+const SUDDEN: (f64, usize, f64) = (0.05, 3, 10.0);
+/// Before it, memory rose by less than this share of it in twice its time.
+const CALM: f64 = 0.25;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Step {
+    /// Its first and last point.
+    pub from: Point,
+    pub to: Point,
+}
+
+impl Step {
+    pub fn bytes(&self) -> f64 {
+        self.to.1 - self.from.1
+    }
+}
+
+/// At each point, the lowest value from there on: what was never given back.
+pub fn floor(points: &[Point]) -> Vec<Point> {
+    let mut floor = points.to_vec();
+    for at in (1..floor.len()).rev() {
+        floor[at - 1].1 = floor[at - 1].1.min(floor[at].1);
+    }
+    floor
+}
+
+/// Oldest first.
+pub fn steps(floor: &[Point], has_clock: bool) -> Vec<Step> {
+    let [first, .., last] = floor else { return Vec::new() };
+    let span = last.0 - first.0;
+    let is_steep = |at: usize| {
+        let (from, to) = (floor[at], floor[at + 1]);
+        (to.1 - from.1) * span > STEEPNESS * (last.1 - first.1) * (to.0 - from.0)
+    };
+    let mut runs: Vec<(usize, usize)> = Vec::new();
+    for at in (0..floor.len() - 1).filter(|&at| is_steep(at)) {
+        match runs.last_mut() {
+            Some(run) if at <= run.1 + 1 => run.1 = at + 1,
+            _ => runs.push((at, at + 1)),
+        }
+    }
+    let step = |(start, end): (usize, usize)| {
+        let step = Step { from: floor[start], to: floor[end] };
+        let took = step.to.0 - step.from.0;
+        let is_sudden =
+            took <= SUDDEN.0 * span || end - start <= SUDDEN.1 || (has_clock && took <= SUDDEN.2);
+        let calm_start =
+            floor.partition_point(|it| it.0 <= step.from.0 - 2.0 * took).checked_sub(1)?;
+        let before = floor[calm_start.min(start.checked_sub(SUDDEN.1)?)].1;
+        let is_big = step.bytes() >= LEAST.1.max(LEAST.0 * step.from.1);
+        (is_sudden && is_big && step.from.1 - before < CALM * step.bytes()).then_some(step)
+    };
+    runs.into_iter().filter_map(step).collect()
+}
+
+/// As the points would be if the steps had not happened.
+pub fn without(points: &[Point], steps: &[Step]) -> Vec<Point> {
+    let (mut ahead, mut taken) = (steps, 0.0);
+    let lowered = |&(at, value): &Point| {
+        while let [step, rest @ ..] = ahead
+            && step.to.0 <= at
+        {
+            (ahead, taken) = (rest, taken + step.bytes());
+        }
+        let within = ahead.first().filter(|step| step.from.0 < at);
+        (at, within.map_or(value, |step| step.from.1) - taken)
+    };
+    points.iter().map(lowered).collect()
+}

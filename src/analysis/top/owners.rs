@@ -1,0 +1,141 @@
+//! Which gem does each object belong to? Compiled code belongs to the gem of its source file, a class
+//! to the gem that wrote most of its methods, and data to whatever holds it.
+
+use rustc_hash::FxHashMap;
+
+use crate::dump::RecordType;
+use crate::graph::{Graph, Role};
+use crate::heap::{Heap, Interner, ObjectId, PerId, TRACER_LABEL};
+use crate::ruby::SourceFile;
+use crate::select::grouping::{Group, ranked};
+
+const NOBODY: u32 = u32::MAX;
+/// What these allocate is for the file that they load, not for their own.
+const LOADING_METHODS: [&str; 6] =
+    ["require", "require_relative", "load", "load_from_binary", "compile_file", "fetch"];
+
+/// Gems add methods to these, whose own are in C.
+const CORE: &str = "Object Kernel BasicObject Module Class String Symbol Array Hash Integer Float Numeric Range Time \
+    Thread Proc IO File Dir Regexp Exception Enumerable Comparable Struct Process NilClass TrueClass FalseClass";
+
+pub struct Owners {
+    pub groups: Vec<Group>,
+    /// Indices into `groups`.
+    pub of: PerId<ObjectId, u32>,
+}
+
+struct Finder<'a> {
+    graph: &'a Graph,
+    groups: Interner<Group>,
+    of: PerId<ObjectId, u32>,
+    ruby: u32,
+}
+
+impl Owners {
+    /// The heap must have its strings, since compiled code keeps its path in one.
+    pub fn find(graph: &Graph) -> Self {
+        let (heap, mut groups) = (&graph.heap, Interner::default());
+        let [ruby, garbage, tracer] =
+            ["ruby", "(garbage)", TRACER_LABEL].map(|it| groups.intern(&Group::named(it)));
+        let mut finder = Finder { graph, groups, of: vec![NOBODY; heap.len()].into(), ruby };
+        finder.claim_code();
+        finder.claim_modules();
+        let (mut groups, mut of) = (finder.groups, finder.of);
+        let by_origin = heap.catalog.origins.map(|origin| {
+            let is_loading =
+                origin.method.as_deref().is_some_and(|it| LOADING_METHODS.contains(&it));
+            heap.catalog
+                .site(origin)
+                .filter(|_| !is_loading)
+                .map(|site| groups.intern(&Group::named(site.file.package.label())))
+        });
+        // Ruby's own classes hold top-level constants for everyone.
+        graph.parents_first(|object, parent| {
+            if of[object] == NOBODY {
+                let holder = parent.map(|it| of[it]).filter(|&it| it != ruby);
+                of[object] = holder.or(by_origin[heap.origin_id(object)]).unwrap_or(ruby);
+            }
+        });
+        for object in heap.objects() {
+            if heap.kind(object).is_allocation_tracer() {
+                of[object] = tracer;
+            } else if !graph.is_live(object) {
+                of[object] = garbage;
+            }
+        }
+        Self { groups: groups.into_values(), of }
+    }
+}
+
+fn is_compiled(heap: &Heap, object: ObjectId) -> bool {
+    &*heap.kind(object).subtype == "iseq"
+}
+
+/// That of a String with a path, or of a pair of such Strings, the second of which is the real path.
+fn path_in(heap: &Heap, object: ObjectId) -> Option<String> {
+    let is_pair = heap.record_type(object) == RecordType::Array && heap.length(object) == Some(2);
+    let text = heap.string(if is_pair { heap.references(object).last()? } else { object })?.text();
+    let is_source = [".rb", ".ru", ".rake", ".erb", ".haml", ".slim", ".jbuilder"]
+        .iter()
+        .any(|it| text.ends_with(it));
+    (is_source || text.starts_with("<internal:")).then_some(text)
+}
+
+impl Finder<'_> {
+    /// A literal can look like a path too, but all the code of a file shares its path.
+    fn claim_code(&mut self) {
+        let heap = &self.graph.heap;
+        let compiled = Vec::from_iter(heap.objects().filter(|&it| is_compiled(heap, it)));
+        let uses = ranked(compiled.iter().flat_map(|&it| heap.references(it)).map(|it| (it, 1)));
+        let (holders, paths): (Vec<_>, Vec<_>) = uses
+            .into_iter()
+            .filter_map(|(it, uses)| Some(((it, uses), path_in(heap, it)?)))
+            .unzip();
+        let mut files = FxHashMap::default();
+        for ((holder, uses), file) in
+            holders.into_iter().zip(SourceFile::describe_all(paths, false))
+        {
+            let rank = (uses, file.path.starts_with('/'));
+            files.insert(holder, (rank, self.groups.intern(&Group::named(file.package.label()))));
+        }
+        for code in compiled {
+            let Some(&(_, owner)) = heap.references(code).filter_map(|it| files.get(&it)).max()
+            else {
+                continue;
+            };
+            self.of[code] = owner;
+            for literal in
+                heap.references(code).filter(|&it| heap.record_type(it) == RecordType::String)
+            {
+                self.of[literal] = owner;
+            }
+        }
+    }
+
+    /// One without methods is left to its holder or its site.
+    fn claim_modules(&mut self) {
+        let (graph, heap) = (self.graph, &self.graph.heap);
+        let is_method = |object: &ObjectId| &*heap.kind(*object).subtype == "ment";
+        for method in heap.objects().filter(is_method) {
+            if let Some(code) = heap.references(method).find(|&it| is_compiled(heap, it)) {
+                self.of[method] = self.of[code];
+            }
+        }
+        for module in heap.objects().filter(|&it| graph.role(it) == Role::Module) {
+            let singleton = heap.class_of(module).filter(|&it| graph.singleton_of(it).is_some());
+            let methods = [module]
+                .into_iter()
+                .chain(singleton)
+                .flat_map(|it| heap.references(it).filter(is_method));
+            let owners = methods.map(|it| self.of[it]).filter(|&it| it != NOBODY);
+            let is_core = graph
+                .constant_name(module)
+                .is_some_and(|it| CORE.split(' ').any(|name| name == it));
+            self.of[module] = if is_core {
+                self.ruby
+            } else {
+                ranked(owners.map(|it| (it, 1))).first().map_or(NOBODY, |it| it.0)
+            };
+        }
+    }
+}

@@ -1,0 +1,77 @@
+//! The JSON of `diagnose`.
+
+use crate::analysis::diagnosis::shape::Life;
+use crate::analysis::diagnosis::{Advice, Culprit, Diagnosis, Part, ProcessDiagnosis, Server};
+use crate::recording::WorkTotals;
+use crate::render::report::View;
+
+fn rounded(seconds: f64) -> f64 {
+    (seconds * 1e3).round() / 1e3
+}
+
+fn in_one_line(advice: &Advice) -> String {
+    Vec::from_iter([&advice.text].into_iter().chain(&advice.command).map(String::as_str)).join(" ")
+}
+
+objects! {
+    pub struct DiagnosisJson<'a>(diagnosis: &'a Diagnosis, view: &View) {
+        diagnosis: &'static str = diagnosis.processes[0].kind.name(),
+        processes: Vec<ProcessJson<'a>> = view.listed(&diagnosis.processes).map(ProcessJson::of).collect(),
+        server: Option<ServerJson> = diagnosis.server.map(ServerJson::of),
+    }
+
+    struct ProcessJson<'a>(process: &'a ProcessDiagnosis) {
+        name: &'a str = &process.name,
+        diagnosis: &'static str = process.kind.name(),
+        evidence: &'a [String] = &process.evidence,
+        seconds: Option<f64> = process.seconds.map(rounded),
+        first_rss_bytes: Option<u64> = process.first_rss_bytes,
+        last_rss_bytes: Option<u64> = process.last_rss_bytes,
+        peak_rss_bytes: Option<u64> = process.peak_rss_bytes,
+        pss_bytes: Option<u64> = process.pss_bytes,
+        private_bytes: Option<u64> = process.private_bytes,
+        swap_bytes: u64 = process.swap_bytes,
+        allocator: Option<&'a str> = process.allocator.as_deref(),
+        parts: Vec<PartJson> = process.parts.0.iter().copied().map(PartJson::of).collect(),
+        restarts: usize = process.lives.len().saturating_sub(1),
+        lives: Vec<LifeJson> = process.lives.iter().map(LifeJson::of).collect(),
+        steps: Vec<StepJson<'a>> = process.culprits.iter().map(StepJson::of).collect(),
+        work: Vec<WorkJson<'a>> = process.work.iter().map(WorkJson::of).collect(),
+        advice: Vec<String> = process.advice.iter().map(in_one_line).collect(),
+        saving_bytes: Option<u64> = process.advice.iter().find_map(|it| it.saves_bytes),
+    }
+
+    struct PartJson((part, bytes): (Part, u64)) {
+        kind: &'static str = part.name(),
+        bytes: u64 = bytes,
+    }
+
+    struct LifeJson(life: &Life) {
+        diagnosis: &'static str = life.kind.name(),
+        seconds: Option<f64> = life.has_clock.then(|| rounded(life.span)),
+    }
+
+    struct StepJson<'a>(culprit: &'a Culprit) {
+        bytes: u64 = culprit.bytes,
+        stayed: bool = culprit.is_step,
+        at_seconds: Option<f64> = culprit.has_clock.then(|| rounded(culprit.moments.1)),
+        work: Option<&'a str> = culprit.work.as_ref().map(|it| it.0.as_str()),
+        cpu_share: Option<f64> = culprit.work.as_ref().and_then(|it| it.1).map(|it| it as f64 / 100.0),
+        file: Option<&'a str> = culprit.line.as_ref().map(|it| it.site.file.path.as_str()),
+        line: Option<i64> = culprit.line.as_ref().map(|it| it.site.line),
+    }
+
+    struct WorkJson<'a>(work: &'a WorkTotals) {
+        name: &'a str = &work.name,
+        count: u64 = work.runs,
+        grew_bytes: u64 = work.grew_bytes,
+        allocated_objects: u64 = work.objects,
+    }
+
+    struct ServerJson(server: Server) {
+        processes: u64 = server.processes,
+        pss_bytes: u64 = server.pss_bytes,
+        rss_bytes: u64 = server.rss_bytes,
+        swap_bytes: u64 = server.swap_bytes,
+    }
+}

@@ -1,0 +1,188 @@
+//! The report of `diagnose`: the diagnosis, where the memory is, the work behind it, and what to do.
+
+use super::suspect::with_source;
+use crate::analysis::diagnosis::{Culprit, Diagnosis, Kind, Part, ProcessDiagnosis};
+use crate::recording::WorkTotals;
+use crate::render::page::{Page, Tone, prefixed};
+use crate::render::report::View;
+use crate::render::table::{Cell, Table};
+use crate::util::units::{self, bytes, count, ratio};
+
+const WORK_ROWS: usize = 3;
+const PROCESS_ROWS: usize = 8;
+/// A unit of work with less of the CPU time may have run beside the real cause.
+const SURE_PERCENT: u64 = 75;
+
+pub fn headline(process: &ProcessDiagnosis) -> &'static str {
+    match process.kind {
+        Kind::Leak => "Leak: live Ruby objects keep growing",
+        Kind::Native => "Native growth: memory grows, and Ruby's objects do not",
+        Kind::Bloat => "Bloat: something needed a lot at once, and the process stayed large",
+        Kind::Fragmentation => "Fragmentation: what grew is free, but not given back",
+        Kind::Growth => "Growth: memory keeps rising, and Ruby's objects are not known to be why",
+        Kind::Healthy => "Healthy: memory is level after the warm-up",
+        Kind::Unknown => "Unknown: this input cannot tell",
+    }
+}
+
+pub fn page(diagnosis: &Diagnosis, view: &View) -> Page {
+    let mut page = Page::default();
+    page.heading(headline(&diagnosis.processes[0]));
+    write_details(&mut page, diagnosis, view.max_rows(PROCESS_ROWS));
+    page
+}
+
+pub fn write_details(page: &mut Page, diagnosis: &Diagnosis, most_processes: usize) {
+    let worst = &diagnosis.processes[0];
+    page.plain(format!("  {}{}", worst.name, prefixed(": ", sizes(worst))));
+    worst.evidence.iter().for_each(|text| page.plain(format!("  {text}")));
+    for culprit in &worst.culprits {
+        page.gap();
+        page.fields(2, culprit_fields(culprit));
+    }
+    write_parts(page, worst);
+    write_work(page, &worst.work);
+    write_processes(page, diagnosis, most_processes);
+    for advice in &worst.advice {
+        page.gap();
+        page.plain(&advice.text);
+        advice.command.iter().for_each(|command| page.line(Tone::Code, format!("  {command}")));
+    }
+}
+
+/// `RSS 252 MB → 433 MB in 89 min, at most 450 MB`
+fn sizes(process: &ProcessDiagnosis) -> Option<String> {
+    let (first, last) = (process.first_rss_bytes?, process.last_rss_bytes?);
+    let time = prefixed(" in ", process.seconds.map(units::duration));
+    let peak = prefixed(
+        ", at most ",
+        process.peak_rss_bytes.filter(|&it| it - last > last / 20).map(bytes),
+    );
+    let swap = prefixed(", swap ", Some(process.swap_bytes).filter(|&it| it > 0).map(bytes));
+    Some(format!("RSS {} → {}{time}{peak}{swap}", bytes(first), bytes(last)))
+}
+
+fn culprit_fields(culprit: &Culprit) -> Vec<(&'static str, String)> {
+    let when = match culprit.has_clock {
+        true => format!("after {}", units::duration(culprit.moments.1)),
+        false => format!("at sample {}", count(culprit.moments.1 as u64 + 1)),
+    };
+    let time = culprit
+        .time
+        .filter(|&it| it >= 1e9)
+        .and_then(|it| jiff::Timestamp::from_second(it as i64).ok());
+    let when = when + &prefixed(", at ", time.map(|it| it.strftime("%Y-%m-%d %H:%M:%S UTC")));
+    let mut fields = vec![match culprit.is_step {
+        true => ("step", format!("+{} {when}", bytes(culprit.bytes))),
+        false => ("spike", format!("to {} {when}, which was given back", bytes(culprit.bytes))),
+    }];
+    fields.extend(culprit.work.as_ref().map(|(name, percent)| {
+        let certainty = match percent {
+            Some(percent @ SURE_PERCENT..) => {
+                format!("it had {percent}% of the CPU time meanwhile")
+            }
+            Some(percent) => {
+                format!("not sure: it had {percent}% of the CPU time, and other threads the rest")
+            }
+            None => "it was running as memory rose".to_owned(),
+        };
+        ("during", format!("{name} ({certainty})"))
+    }));
+    fields.extend(culprit.line.as_ref().map(|place| ("at", with_source(place))));
+    fields
+}
+
+fn part_label(part: Part, process: &ProcessDiagnosis) -> String {
+    let knows_malloc = process.parts.bytes(&[Part::MallocFree, Part::Native]) > 0;
+    match (part, &process.allocator) {
+        (Part::RubyLive, None) if process.parts.bytes(&[Part::Files]) == 0 => {
+            "Ruby's slots in use, without what they own".to_owned()
+        }
+        (Part::RubyLive, _) => "live Ruby objects".to_owned(),
+        (Part::RubyFreeSlots, _) => "Ruby's free slots".to_owned(),
+        (Part::MallocFree, allocator) => {
+            format!("free in malloc ({})", allocator.as_deref().unwrap_or_default())
+        }
+        (Part::Native, _) => "C memory in use".to_owned(),
+        (Part::Tracer, _) => "the allocation tracer, gone with --no-trace".to_owned(),
+        (Part::Files, _) => "mapped files".to_owned(),
+        (Part::Other, Some(allocator)) if !knows_malloc => {
+            format!("C memory, in use or free: malloc ({allocator}) could not be asked")
+        }
+        (Part::Other, Some(_)) => "stacks, JIT code, and growth since the last dump".to_owned(),
+        (Part::Other, None) => "not known from this input".to_owned(),
+    }
+}
+
+fn write_parts(page: &mut Page, process: &ProcessDiagnosis) {
+    let (parts @ [_, _, ..], Some(rss)) = (&process.parts.0[..], process.last_rss_bytes) else {
+        return;
+    };
+    let row = |&(part, bytes): &(Part, u64)| {
+        vec![
+            Cell::Bytes(bytes),
+            Cell::Share(bytes, rss),
+            Cell::Bar(ratio(bytes, rss)),
+            Cell::Text(part_label(part, process)),
+        ]
+    };
+    page.gap();
+    page.table(
+        Table::of(&["bytes", "share", "", "where RSS is"], parts.iter().map(row)).in_order(),
+    );
+}
+
+/// Those under which it grew most, and those that allocate most.
+fn write_work(page: &mut Page, work: &[WorkTotals]) {
+    let mut allocating = Vec::from_iter(work.iter().skip(WORK_ROWS));
+    allocating.sort_by_key(|it| std::cmp::Reverse(it.objects));
+    let least = work.iter().take(WORK_ROWS).map(|it| it.objects).min();
+    let shown = work
+        .iter()
+        .take(WORK_ROWS)
+        .chain(allocating.into_iter().take(2).filter(|it| Some(it.objects) > least));
+    let row = |it: &WorkTotals| {
+        vec![
+            Cell::Bytes(it.grew_bytes),
+            Cell::Count(it.objects),
+            Cell::Count(it.runs),
+            Cell::Text(it.name.clone()),
+        ]
+    };
+    if !work.is_empty() {
+        page.gap();
+        page.table(Table::of(
+            &["RSS grew", "allocations", "runs", "request or job"],
+            shown.map(row),
+        ));
+    }
+}
+
+fn write_processes(page: &mut Page, diagnosis: &Diagnosis, most: usize) {
+    let processes @ [_, _, ..] = &diagnosis.processes[..] else { return };
+    let row = |it: &ProcessDiagnosis| {
+        let kind = if it.is_supervisor { "supervises" } else { it.kind.name() };
+        let mut sizes = vec![it.first_rss_bytes, it.last_rss_bytes];
+        sizes.extend(diagnosis.server.map(|_| it.private_bytes));
+        let sizes = sizes.into_iter().map(|it| it.map_or(Cell::Empty, Cell::Bytes));
+        sizes.chain([Cell::Text(kind.to_owned()), Cell::Text(it.name.clone())]).collect()
+    };
+    let headings = ["first RSS", "last RSS", "private", "diagnosis", "process"];
+    let headings = Vec::from_iter(
+        headings.into_iter().filter(|&it| it != "private" || diagnosis.server.is_some()),
+    );
+    page.gap();
+    page.table(Table::of(&headings, processes.iter().take(most).map(row)).in_order());
+    if let more @ 1.. = processes.len().saturating_sub(most) {
+        page.faint(format!("({more} more; --limit 0 lists all)"));
+    }
+    if let Some(server) = diagnosis.server {
+        page.plain(format!(
+            "Together {} processes took at most {} (PSS){}. Their RSS adds up to {}, since it counts shared pages in each.",
+            server.processes,
+            bytes(server.pss_bytes),
+            prefixed(" and swap of ", Some(server.swap_bytes).filter(|&it| it > 0).map(bytes)),
+            bytes(server.rss_bytes)
+        ));
+    }
+}
