@@ -70,7 +70,7 @@ macro_rules! golden {
     )*};
 }
 
-golden!(generations leaks summary top why inspect flame diff check trend report export query);
+golden!(generations leaks summary top why inspect flame diff check diagnose trend report export query);
 golden!(redact record snapshot help);
 
 #[test]

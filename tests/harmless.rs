@@ -57,7 +57,7 @@ fn what_only_other_threads_hold_is_in_a_forked_dump_as_in_a_plain_one() {
 }
 
 #[test]
-fn no_event_hook_is_ever_enabled() {
+fn without_a_watch_no_event_hook_is_enabled() {
     for flags in [&["--no-trace"][..], &["--no-trace", "--no-fork"]] {
         let Some(scratch) = with_ruby(&[]) else { return };
         let code = "TracePoint.prepend(Module.new { def enable(*); abort 'traced'; end })

@@ -7,6 +7,7 @@ mod support;
 
 mod check;
 mod conventions;
+mod diagnose;
 mod diff;
 mod flame;
 mod generations;
@@ -17,6 +18,7 @@ mod incomplete;
 mod install;
 mod leaks;
 mod live;
+mod logs;
 mod pages;
 mod profiles;
 #[cfg(feature = "sql")]
@@ -28,3 +30,4 @@ mod saved_forms;
 mod summary;
 mod top;
 mod trend;
+mod watch;

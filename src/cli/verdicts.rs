@@ -45,6 +45,9 @@ pub struct PageFlags {
     verdict: VerdictFlags,
 }
 
+/// What only a recording can tell.
+type OverTime = (Diagnosis, Trend);
+
 /// Dumps and recordings that the user named.
 pub struct Dumps<'a> {
     session: Session,
@@ -146,7 +149,7 @@ impl<'a> Dumps<'a> {
     pub fn overview(
         mut self,
         flags: &PageFlags,
-    ) -> Result<(Graph, Overview, Option<(Diagnosis, Trend)>)> {
+    ) -> Result<(Graph, Overview, Option<OverTime>)> {
         self.options.strings = flags.show_strings;
         let Verdicts { mut processes, main: mut graph } = self.judge(&flags.verdict)?;
         let mut trend = None;
