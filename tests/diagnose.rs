@@ -26,7 +26,8 @@ fn part(process: &Value, kind: &str) -> u64 {
 #[test]
 fn c_memory_is_told_from_fragments() {
     let Some(scratch) = with_ruby(&["fiddle"]) else { return };
-    let code = "require 'fiddle'; busy(4) { Fiddle::Pointer.malloc(250_000)[0, 250_000] = 'n' * 250_000 }";
+    let code =
+        "require 'fiddle'; busy(4) { Fiddle::Pointer.malloc(250_000)[0, 250_000] = 'n' * 250_000 }";
     let process = &diagnosed(&scratch, &["--no-trace"], code)["processes"][0];
     assert_eq!(process["diagnosis"], "native", "{process:#}");
     assert!(part(process, "native").abs_diff(400 * 250_000) < 15_000_000, "{process:#}");
@@ -100,14 +101,20 @@ fn code_and_constants_belong_to_their_gem_whoever_required_it() {
     let Some(scratch) = with_ruby(&[]) else { return };
     let methods = String::from_iter((0..3_000).map(|it| format!("def m{it}(x); x + {it}; end\n")));
     scratch.write("gems/wordy-2.0/lib/wordy.rb", format!("class Wordy\n{methods}end\n"));
-    scratch.write("gems/tables-1.0/lib/tables.rb", "module Tables; def self.size; end; ROWS = build; end");
+    scratch.write(
+        "gems/tables-1.0/lib/tables.rb",
+        "module Tables; def self.size; end; ROWS = build; end",
+    );
     let code = "def build; 't' * 3_000_000; end
         alias plain require; def require(path); plain(path); end
         require './gems/wordy-2.0/lib/wordy'; require './gems/tables-1.0/lib/tables'";
     recorded(&scratch, &[], code).text();
     let report = scratch.json(&["top", "out", "--by", "owner"]);
     let bytes = |gem: &str| {
-        sum(rows(&report, "rows").iter().filter(|it| it["name"].as_str().unwrap().starts_with(gem)), "bytes")
+        sum(
+            rows(&report, "rows").iter().filter(|it| it["name"].as_str().unwrap().starts_with(gem)),
+            "bytes",
+        )
     };
     assert!(bytes("tables") >= 3_000_000 && bytes("wordy") > 3_000 * 300, "{report:#}");
 }

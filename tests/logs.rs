@@ -37,18 +37,40 @@ fn every_format_gives_the_same_sizes_and_time() {
     let pidstat = "Linux 6.1.0 (web) \t05/04/26 \t_x86_64_\t(2 CPU)\n\n\
         00:00:00      UID       PID  minflt/s  majflt/s     VSZ     RSS   %MEM  Command\n";
     let logs = [
-        hour("", rising, |at, mib| json!({"ts": (MIDNIGHT + 60 * at) * 1_000, "rss_kb": mib * 1_024}).to_string()),
-        hour("", rising, |at, mib| json!({"time": format!("2026-05-04T00:{at:02}:00Z"), "rss": mib * MIB}).to_string()),
-        hour("", rising, |at, mib| format!("2026-05-04T00:{at:02}:00.000+00:00 heroku[web.1]: source=web.1 sample#memory_total={}.00MB sample#memory_rss={mib}.00MB sample#memory_quota=512.00MB", mib + 9)),
+        hour("", rising, |at, mib| {
+            json!({"ts": (MIDNIGHT + 60 * at) * 1_000, "rss_kb": mib * 1_024}).to_string()
+        }),
+        hour("", rising, |at, mib| {
+            json!({"time": format!("2026-05-04T00:{at:02}:00Z"), "rss": mib * MIB}).to_string()
+        }),
+        hour("", rising, |at, mib| {
+            format!(
+                "2026-05-04T00:{at:02}:00.000+00:00 heroku[web.1]: source=web.1 sample#memory_total={}.00MB sample#memory_rss={mib}.00MB sample#memory_quota=512.00MB",
+                mib + 9
+            )
+        }),
         hour("\"Time\",\"RSS\"\n", rising, |at, mib| format!("2026-05-04 00:{at:02}:00,{mib} MiB")),
-        hour("Speicher\n\nZeit;RSS (MB)\n", rising, |at, mib| format!("04.05.2026 00:{at:02};{mib},00")),
-        hour(pidstat, rising, |at, mib| format!("00:{at:02}:00     1000      4711      3.00      0.00 2100000  {}   5.10  ruby", mib * 1_024)),
-        json!({"status": "success", "data": {"resultType": "matrix", "result": [series]}}).to_string(),
+        hour("Speicher\n\nZeit;RSS (MB)\n", rising, |at, mib| {
+            format!("04.05.2026 00:{at:02};{mib},00")
+        }),
+        hour(pidstat, rising, |at, mib| {
+            format!(
+                "00:{at:02}:00     1000      4711      3.00      0.00 2100000  {}   5.10  ruby",
+                mib * 1_024
+            )
+        }),
+        json!({"status": "success", "data": {"resultType": "matrix", "result": [series]}})
+            .to_string(),
     ];
     for log in logs {
         let process = &diagnose(&log, &[]).json()["processes"][0];
-        let figures = ["diagnosis", "seconds", "first_rss_bytes", "last_rss_bytes"].map(|it| &process[it]);
-        assert_eq!(json!(figures), json!(["growth", 3_540.0, 200 * MIB, rising(59) * MIB]), "{log:.300}");
+        let figures =
+            ["diagnosis", "seconds", "first_rss_bytes", "last_rss_bytes"].map(|it| &process[it]);
+        assert_eq!(
+            json!(figures),
+            json!(["growth", 3_540.0, 200 * MIB, rising(59) * MIB]),
+            "{log:.300}"
+        );
     }
 }
 
@@ -83,7 +105,8 @@ fn processes_in_one_log_are_judged_apart() {
 
 #[test]
 fn what_is_ambiguous_is_refused_with_the_flag_that_settles_it() {
-    let text = hour("time,alpha,beta\n", rising, |at, mib| format!("{},17,{mib}", MIDNIGHT + 60 * at));
+    let text =
+        hour("time,alpha,beta\n", rising, |at, mib| format!("{},17,{mib}", MIDNIGHT + 60 * at));
     diagnose(&text, &[]).assert_refused("--column");
     let last = |flags| diagnose(&text, flags).json()["processes"][0]["last_rss_bytes"].clone();
     assert_eq!(last(&["--column", "beta"]), rising(59) * MIB);
@@ -94,7 +117,8 @@ fn what_is_ambiguous_is_refused_with_the_flag_that_settles_it() {
 #[test]
 fn changes_are_not_taken_for_sizes() {
     let named = hour("", rising, |at, _| format!("time={} rss_delta_mb=3", MIDNIGHT + 60 * at));
-    let signed = hour("time,rss_mb\n", rising, |at, _| format!("{},{}", MIDNIGHT + at, at as i64 % 5 - 1));
+    let signed =
+        hour("time,rss_mb\n", rising, |at, _| format!("{},{}", MIDNIGHT + at, at as i64 % 5 - 1));
     for text in [named, signed] {
         diagnose(&text, &[]).assert_refused("a series of changes");
     }

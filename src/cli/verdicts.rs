@@ -146,10 +146,7 @@ impl<'a> Dumps<'a> {
     }
 
     /// All that a page shows of the worst process: its heap, its verdict, and for a recording its diagnosis and trend.
-    pub fn overview(
-        mut self,
-        flags: &PageFlags,
-    ) -> Result<(Graph, Overview, Option<OverTime>)> {
+    pub fn overview(mut self, flags: &PageFlags) -> Result<(Graph, Overview, Option<OverTime>)> {
         self.options.strings = flags.show_strings;
         let Verdicts { mut processes, main: mut graph } = self.judge(&flags.verdict)?;
         let mut trend = None;

@@ -49,7 +49,7 @@ impl<'a> Crew<'a> {
             if has_ended && is_idle {
                 process.end(if is_replaced { Ending::Exec } else { Ending::Killed });
                 process.mailbox.remove();
-                let directory = process.directory.filter(|_| !process.is_forked);
+                let directory = process.directory.filter(|_| !process.description.is_forked);
                 self.ended.extend(directory.map(|it| (it, process.began.elapsed())));
             } else {
                 self.running.push(process);

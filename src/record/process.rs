@@ -25,8 +25,7 @@ pub const STARTED_TRIAL: Duration = Duration::from_secs(3);
 pub struct Process<'a> {
     options: &'a RecordOptions,
     pub mailbox: Mailbox,
-    description: Description,
-    pub is_forked: bool,
+    pub description: Description,
     pub began: Instant,
     /// Made once the process is worth recording.
     pub directory: Option<PathBuf>,
@@ -60,14 +59,8 @@ impl<'a> Process<'a> {
     pub fn new(mailbox: Mailbox, options: &'a RecordOptions, run_ms: u64) -> Self {
         Self {
             options,
-            description: Description {
-                pid: mailbox.process,
-                run_ms,
-                is_traced: options.trace,
-                ..Description::default()
-            },
+            description: Description { pid: mailbox.process, run_ms, ..Description::default() },
             mailbox,
-            is_forked: false,
             began: Instant::now(),
             directory: None,
             unlogged: String::new(),
@@ -111,7 +104,7 @@ impl<'a> Process<'a> {
             self.requested = None;
             return;
         }
-        let trial = if self.is_forked { FORKED_TRIAL } else { STARTED_TRIAL };
+        let trial = if self.description.is_forked { FORKED_TRIAL } else { STARTED_TRIAL };
         let is_due = self.began.elapsed() >= FORKED_TRIAL && self.schedule.is_due();
         let is_asked = !self.asks.is_empty();
         if is_asked || is_due || self.began.elapsed() >= trial {
@@ -128,7 +121,7 @@ impl<'a> Process<'a> {
     pub fn end(&mut self, unannounced: Ending) {
         let ending = self.mailbox.ending().unwrap_or(unannounced);
         // A worker that crashes at once is no helper.
-        if self.is_forked && matches!(ending, Ending::Exception(_)) {
+        if self.description.is_forked && matches!(ending, Ending::Exception(_)) {
             self.adopt();
         }
         self.description.ending = Some(ending);
@@ -176,7 +169,7 @@ impl<'a> Process<'a> {
                 self.description.ruby = text("ruby").unwrap_or_default();
                 self.description.parent =
                     message.get("parent").and_then(Value::as_u64).unwrap_or(0) as u32;
-                self.is_forked = message.get("forked") == Some(&Value::Bool(true));
+                self.description.is_forked = message.get("forked") == Some(&Value::Bool(true));
             }
             "sample" => self.log(message),
             "work" => self.findings.add_work(message.remove("units").unwrap_or_default()),

@@ -12,8 +12,8 @@ pub struct Description {
     pub ruby: String,
     /// When the `record` that it ran under began, in Unix milliseconds.
     pub run_ms: u64,
-    /// Whether allocations were traced. False in older recordings.
-    pub is_traced: bool,
+    /// Whether it is a fork of its parent. False in older recordings.
+    pub is_forked: bool,
     /// `None` while it runs, if the recorder was killed, and in older recordings.
     pub ending: Option<Ending>,
     /// Oldest first.

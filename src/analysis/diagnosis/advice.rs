@@ -90,10 +90,7 @@ pub fn of_recorded(diagnosis: &ProcessDiagnosis, process: &RecordedProcess) -> V
         advice.push(Advice::new("The workers write to what their parent loaded. Freeze that data or build it after the fork, and call Process.warmup (Ruby 3.3) or GC.compact before forking."));
     }
     if advice.is_empty() && diagnosis.kind != Kind::Healthy {
-        advice.push(Advice::run(
-            "Record for longer, under load and with more dumps:",
-            "heapscope record -o recording --no-trace --watch -- COMMAND",
-        ));
+        advice.push(Advice::run("Record for longer, under load and with more dumps:", RECORD));
     }
     advice
 }
@@ -110,10 +107,7 @@ fn for_bloat(diagnosis: &ProcessDiagnosis, process: &RecordedProcess, path: &str
         "Have {subject} work in batches (find_each, in_batches, a streamed response), so that it never holds everything at once.{saving}"
     );
     let mut advice = vec![Advice { saves_bytes, ..Advice::new(text) }];
-    let (peak, first) = (
-        diagnosis.peak_rss_bytes.unwrap_or(0),
-        diagnosis.peak_rss_bytes.unwrap_or(0).saturating_sub(saves_bytes.unwrap_or(0)),
-    );
+
     if diagnosis.parts.bytes(&[Part::RubyLive]) >= saves_bytes.unwrap_or(0) / 2
         && !process.dumps.is_empty()
     {
@@ -122,7 +116,8 @@ fn for_bloat(diagnosis: &ProcessDiagnosis, process: &RecordedProcess, path: &str
             format!("heapscope top {path} --by class --retained"),
         ));
     } else if line.is_none() {
-        let size = peak.midpoint(first) / 1_000_000;
+        let halfway = saves_bytes.unwrap_or(0) / 2;
+        let size = diagnosis.peak_rss_bytes.unwrap_or(0).saturating_sub(halfway) / 1_000_000;
         advice.push(Advice::run(
             "To get the line, and a dump while it is large:",
             format!("heapscope record -o recording --no-trace --dump-at-rss {size}MB -- COMMAND"),
@@ -136,7 +131,10 @@ fn for_native(account: &Account) -> Advice {
     let files = SourceFile::describe_all(account.extensions.clone(), false);
     let stem = |file: &SourceFile| file.path.rsplit('/').next().unwrap_or_default().to_owned();
     let is_plain = |file: &&SourceFile| {
-        !file.path.contains("/enc/") && !["objspace.so", "monitor.so"].contains(&&*stem(file))
+        // What is built into Ruby is listed without a directory.
+        file.path.contains('/')
+            && !file.path.contains("/enc/")
+            && !["objspace.so", "monitor.so"].contains(&&*stem(file))
     };
     let mut extensions = Vec::from_iter(files.iter().filter(is_plain));
     extensions.sort_by_key(|file| {

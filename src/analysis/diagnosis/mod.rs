@@ -22,7 +22,7 @@ pub use server::Server;
 use std::cmp::Reverse;
 
 use super::leaks::{Judged, Leaks, Verdict};
-use crate::memory_log::{MemoryLog, Sample};
+use crate::memory_log::{MemoryLog, ProcessLog, Sample};
 use crate::recording::{RecordedProcess, WorkTotals};
 use crate::ruby::SourceRoots;
 use crate::util::units::{self, counted};
@@ -97,7 +97,7 @@ impl Kind {
 
 impl Diagnosis {
     pub fn of_log(log: &MemoryLog) -> Self {
-        let of_process = |process: &crate::memory_log::ProcessLog| {
+        let of_process = |process: &ProcessLog| {
             let name = if process.name.is_empty() { &log.reading.path } else { &process.name };
             let mut diagnosis = ProcessDiagnosis::of_samples(name, &process.samples);
             diagnosis.advice = advice::without_recording(diagnosis.kind);
@@ -115,6 +115,8 @@ impl Diagnosis {
     ) -> Self {
         let of_process = |process: &RecordedProcess| {
             let mut diagnosis = ProcessDiagnosis::of_recorded(process, leaks_of(process, judged));
+            // Where all is free in many small steps, no one of them is to blame.
+            diagnosis.culprits.retain(|_| diagnosis.kind != Kind::Fragmentation);
             diagnosis.name_culprits(process, roots, full_paths);
             diagnosis.advice = advice::of_recorded(&diagnosis, process);
             let is_parent =

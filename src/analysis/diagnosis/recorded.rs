@@ -5,6 +5,7 @@ use super::shape::{moments, series};
 use super::{Kind, ProcessDiagnosis};
 use crate::analysis::course::{Course, RSS_NOISE};
 use crate::analysis::leaks::{Doubt, Leaks, Verdict};
+use crate::memory_log::Sample;
 use crate::recording::{Ending, RecordedProcess};
 use crate::util::units::{self, counted};
 
@@ -49,6 +50,9 @@ impl ProcessDiagnosis {
         let is_accounted = diagnosis.account_for(process, leaks);
         if is_accounted {
             diagnosis.judge_parts(process);
+        } else if diagnosis.kind == Kind::Native {
+            let reason = "memory grew outside Ruby's slots, and no dump since shows in what";
+            diagnosis.conclude(Kind::Growth, reason.to_owned());
         }
         diagnosis.judge_ending(process);
         diagnosis.judge_sharing(process);
@@ -94,7 +98,8 @@ impl ProcessDiagnosis {
         let Some(life) = self.lives.last() else { return };
         let is_open = matches!(self.kind, Kind::Native | Kind::Growth)
             || (self.kind == Kind::Unknown && life.has_risen && life.steps.is_empty());
-        let is_staircase = self.kind == Kind::Bloat && life.steps.len() > 3;
+        let stepped: u64 = self.culprits.iter().map(|it| it.bytes).sum();
+        let is_staircase = self.kind == Kind::Bloat && 2 * stepped < life.rise;
         let is_filled = self.kind == Kind::Healthy && life.has_risen;
         let (rise, are_objects_level) = (life.rise, life.are_objects_level == Some(true));
         let free = self.parts.bytes(&[Part::MallocFree, Part::RubyFreeSlots]);
@@ -106,8 +111,10 @@ impl ProcessDiagnosis {
         let of_tracer = self.parts.bytes(&[Part::Tracer]);
         let rose = format!("memory rose by {}", units::bytes(rise));
         if !is_open && !is_staircase && !is_filled {
-        } else if of_tracer > 0 && rise <= 2 * of_tracer && are_objects_level && outside < rise / 2
-        {
+            return;
+        }
+        let is_growing = matches!(self.kind, Kind::Native | Kind::Growth);
+        if of_tracer > 0 && rise <= 2 * of_tracer && are_objects_level && outside < rise / 2 {
             self.conclude(
                 Kind::Healthy,
                 format!("{rose}, which is what tracing allocations costs"),
@@ -125,16 +132,15 @@ impl ProcessDiagnosis {
                 Kind::Fragmentation,
                 format!("{rose}, and {} is free, but not given back", units::bytes(free)),
             );
-        } else if !matches!(self.kind, Kind::Native | Kind::Growth) {
-        } else if outside >= rise / 2 && was_asked {
+        } else if is_growing && outside >= rise / 2 && was_asked {
             self.conclude(
                 Kind::Native,
                 format!("{rose}, and {} is in use outside Ruby's accounts", units::bytes(outside)),
             );
-        } else if outside >= rise / 2 {
+        } else if is_growing && outside >= rise / 2 {
             let allocator = self.allocator.clone().unwrap_or_default();
             self.conclude(Kind::Growth, format!("{rose} outside Ruby's objects; this allocator ({allocator}) could not be asked whether that is in use or free"));
-        } else if live >= rise / 2 {
+        } else if is_growing && live >= rise / 2 {
             self.conclude(
                 Kind::Growth,
                 format!(
@@ -159,18 +165,14 @@ impl ProcessDiagnosis {
 
     /// A forked worker's RSS stays level while it writes to the pages that it shares with its parent.
     fn judge_sharing(&mut self, process: &RecordedProcess) {
-        let Some(life) = self.lives.last() else { return };
-        let private =
-            series(&moments(&process.samples).0, |it| Some(it.private_bytes).filter(|&it| it > 0));
-        let rss_at = |sample: &&crate::memory_log::Sample| sample.private_bytes > 0;
-        let (Some(first), Some(last)) =
-            (process.samples.iter().find(rss_at), process.samples.iter().rfind(rss_at))
-        else {
+        let Some(life) = self.lives.last().filter(|_| process.description.is_forked) else {
             return;
         };
-        let shared = |it: &crate::memory_log::Sample| {
-            it.rss_bytes.unwrap_or(0).saturating_sub(it.private_bytes)
-        };
+        let private =
+            series(&moments(&process.samples).0, |it| Some(it.private_bytes).filter(|&it| it > 0));
+        let mut measured = process.samples.iter().filter(|it| it.private_bytes > 0);
+        let Some((first, last)) = measured.next().zip(measured.next_back()) else { return };
+        let shared = |it: &Sample| it.rss_bytes.unwrap_or(0).saturating_sub(it.private_bytes);
         let unshared = shared(first).saturating_sub(shared(last));
         if (unshared as f64)
             < (UNSHARED_SHARE * last.rss_bytes.unwrap_or(0) as f64).max(2.0 * RSS_NOISE.1)

@@ -113,7 +113,9 @@ impl Life {
         } else {
             shape_to_the_end(&steps::without(&memory, &steps), span, RSS_NOISE)
         };
-        let objects = shape_to_the_end(&survivors, span, SLOT_NOISE);
+        // What one job leaves behind is no steady growth.
+        let left_behind = if is_staircase { Vec::new() } else { steps::across(&survivors, &steps) };
+        let objects = shape_to_the_end(&steps::without(&survivors, &left_behind), span, SLOT_NOISE);
         let (last, warm) =
             (floor.last().map_or(0.0, |it| it.1), whole.as_ref().map_or(0.0, |it| it.levels[0]));
         let rise = (last - steps.first().map_or(warm, |it| it.from.1.min(warm))).max(0.0);

@@ -53,8 +53,10 @@ pub fn steps(floor: &[Point], has_clock: bool) -> Vec<Step> {
         let took = step.to.0 - step.from.0;
         let is_sudden =
             took <= SUDDEN.0 * span || end - start <= SUDDEN.1 || (has_clock && took <= SUDDEN.2);
+        // Without as long a time before it, a rise is the boot.
+        floor.partition_point(|it| it.0 <= step.from.0 - took).checked_sub(1)?;
         let calm_start =
-            floor.partition_point(|it| it.0 <= step.from.0 - 2.0 * took).checked_sub(1)?;
+            floor.partition_point(|it| it.0 <= step.from.0 - 2.0 * took).saturating_sub(1);
         let before = floor[calm_start.min(start.checked_sub(SUDDEN.1)?)].1;
         let is_big = step.bytes() >= LEAST.1.max(LEAST.0 * step.from.1);
         (is_sudden && is_big && step.from.1 - before < CALM * step.bytes()).then_some(step)
@@ -75,4 +77,16 @@ pub fn without(points: &[Point], steps: &[Step]) -> Vec<Point> {
         (at, within.map_or(value, |step| step.from.1) - taken)
     };
     points.iter().map(lowered).collect()
+}
+
+/// What another series did across the times of `steps`. Its points can be much further apart.
+pub fn across(points: &[Point], steps: &[Step]) -> Vec<Step> {
+    let around = |step: &Step| {
+        let before = points.partition_point(|it| it.0 <= step.from.0).checked_sub(1)?;
+        let after = points.get(points.partition_point(|it| it.0 < step.to.0))?;
+        Some(Step { from: points[before], to: *after })
+    };
+    let mut across = Vec::from_iter(steps.iter().filter_map(around));
+    across.dedup_by(|later, earlier| later.from.0 < earlier.to.0);
+    across
 }

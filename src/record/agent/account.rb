@@ -57,8 +57,8 @@ module HeapscopeAgent
       def load_fiddle
         return true if $LOADED_FEATURES.any? { |path| path.end_with?("/fiddle.so") }
 
-        places = ["#{RbConfig::CONFIG['rubyarchdir']}/fiddle.so", "#{RbConfig::CONFIG['rubylibprefix']}/gems/*/extensions/*/*/fiddle-*/fiddle.so"]
-        path = Dir.glob(places).first or return false
+        built_in, prefix = RbConfig::CONFIG.values_at("rubyarchdir", "rubylibprefix")
+        path = Dir.glob(["#{built_in}/fiddle.so", "#{prefix}/gems/*/extensions/*/*/fiddle-*/fiddle.so"]).first or return false
         Original::REQUIRE.call(path)
         Fiddle.define_singleton_method(:last_error=) { |_| nil }
       end

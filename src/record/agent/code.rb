@@ -44,8 +44,7 @@ module HeapscopeAgent
       def pieces_in(paths)
         names = paths.to_h { |path| [File.basename(path), true] }
         wanted = Hash.new { |known, path| known[path] = path && names.key?(File.basename(path)) }
-        callables = ObjectSpace.each_object(Module).to_a.flat_map { |it| methods_of(it) + methods_of(Names.singleton_of(it)) }
-        callables = (callables + ObjectSpace.each_object(Proc).to_a).select { |it| wanted[it.source_location&.first] }
+        callables = (all_methods + ObjectSpace.each_object(Proc).to_a).select { |it| wanted[it.source_location&.first] }
         compiled = callables.filter_map { |it| COMPILED.of(it) } + @scripts.keys.select { |it| wanted[it.path] }
         compiled.uniq.map { |it| Piece.of(it) }.group_by(&:path)
       end
@@ -82,6 +81,10 @@ module HeapscopeAgent
           it.lines.cover?(line) && !it.compiled.label.start_with?("rescue ", "ensure ") &&
             (it.lines.begin < line || !block?(it) || SCRIPT.match?(piece.compiled.label))
         end
+      end
+
+      def all_methods
+        ObjectSpace.each_object(Module).to_a.flat_map { |it| methods_of(it) + methods_of(Names.singleton_of(it)) }
       end
 
       def methods_of(owner)

@@ -54,7 +54,9 @@ module HeapscopeAgent
 
       def of_module(owner)
         variables = MODULE[:class_variables].bind_call(owner, false).map do |name|
-          edge(name, Module) { |it| MODULE[:class_variable_get].bind_call(it, name) if MODULE[:class_variable_defined?].bind_call(it, name) }
+          edge(name, Module) do |it|
+            MODULE[:class_variable_get].bind_call(it, name) if MODULE[:class_variable_defined?].bind_call(it, name)
+          end
         end
         # A constant is not assigned twice, and reading one again could warn.
         variables + Names.constants_of(owner).map { |name, value| edge(name, Module) { value } }

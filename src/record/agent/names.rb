@@ -49,7 +49,8 @@ module HeapscopeAgent
       # Pairs of name and value, for those that are loaded.
       def constants_of(owner)
         names = MODULE[:constants].bind_call(owner, false) | @private_constants.fetch(MODULE[:name].bind_call(owner), [])
-        loaded = names.select { |it| !MODULE[:autoload?].bind_call(owner, it, false) && MODULE[:const_defined?].bind_call(owner, it, false) }
+        loaded = names.reject { |it| MODULE[:autoload?].bind_call(owner, it, false) }
+                      .select { |it| MODULE[:const_defined?].bind_call(owner, it, false) }
         without_deprecations { loaded.filter_map { |name| quietly { [name, MODULE[:const_get].bind_call(owner, name, false)] } } }
       end
 

@@ -35,7 +35,8 @@ module HeapscopeAgent
       def lines(owner, description)
         file, number = description.match(/\A[ @](.+):(\d+) \S+>\z/)&.captures
         frames = (owner.backtrace_locations(0, MOST_FRAMES) if owner.respond_to?(:backtrace_locations)).to_a
-        started = file ? line("started", owner, number, "", File.file?(file) ? File.realpath(file) : file) : ""
+        file = File.realpath(file) if file && File.file?(file)
+        started = file ? line("started", owner, number, "", file) : ""
         started + frames.map { |it| line("frame", owner, it.lineno, it.label, it.absolute_path || it.path) }.join
       end
 

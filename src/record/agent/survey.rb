@@ -56,7 +56,8 @@ module HeapscopeAgent
     # A Hash with a block stores into itself when it is read.
     def default_blocks
       hashes = @routes.flat_map { |route| route.owners + [route.found] }.grep(Hash)
-      hashes.filter_map { |hash| Edges::HASH[:default_proc].bind_call(hash)&.source_location }.uniq.map { |file, line| { file: Code.real(file), line: line } }
+      places = hashes.filter_map { |hash| Edges::HASH[:default_proc].bind_call(hash)&.source_location }
+      places.uniq.map { |file, line| { file: Code.real(file), line: line } }
     end
 
     def links_from(route)
