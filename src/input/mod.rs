@@ -6,6 +6,7 @@ mod chunks;
 mod decode;
 mod encode;
 mod lines;
+mod protobuf;
 mod sniff;
 mod source;
 mod text;

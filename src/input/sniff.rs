@@ -2,6 +2,8 @@
 
 use memchr::memmem;
 
+use super::protobuf::is_pprof;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Content {
     Empty,
@@ -21,6 +23,11 @@ pub enum ProfileFormat {
     Page,
     Vernier,
     Folded,
+    Speedscope,
+    /// Chrome's `.cpuprofile`.
+    Chrome,
+    Rbspy,
+    Pprof,
 }
 
 pub fn content(head: &[u8]) -> Content {
@@ -32,6 +39,8 @@ pub fn content(head: &[u8]) -> Content {
     match head {
         [] => Content::Empty,
         [4, 8, ..] => Content::Profile(ProfileFormat::Marshal),
+        _ if head.starts_with(b"rbspy0") => Content::Profile(ProfileFormat::Rbspy),
+        _ if is_pprof(head) => Content::Profile(ProfileFormat::Pprof),
         _ if let Some(advice) = advice_to_convert(head) => Content::Unreadable(advice),
         _ if is_html || has("var graph = {") && !has_key("memsize") => {
             Content::Profile(ProfileFormat::Page)
@@ -42,9 +51,15 @@ pub fn content(head: &[u8]) -> Content {
         _ if has_key("stackTable") || has("\"Ruby/Vernier\"") => {
             Content::Profile(ProfileFormat::Vernier)
         }
-        _ if has_key("frames") || (has_key("mode") && has_key("interval")) => {
-            Content::Profile(ProfileFormat::Json)
+        _ if has("speedscope.app/file-format-schema") => {
+            Content::Profile(ProfileFormat::Speedscope)
         }
+        _ if has_key("mode") && has_key("interval") => Content::Profile(ProfileFormat::Json),
+        _ if has_key("shared") && has_key("frames") || has_key("profiles") && has_key("endValue") => {
+            Content::Profile(ProfileFormat::Speedscope)
+        }
+        _ if has_key("nodes") && has_key("callFrame") => Content::Profile(ProfileFormat::Chrome),
+        _ if has_key("frames") => Content::Profile(ProfileFormat::Json),
         _ if is_folded(head) => Content::Profile(ProfileFormat::Folded),
         _ => Content::Other,
     }

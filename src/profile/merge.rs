@@ -45,7 +45,16 @@ impl Profile {
     fn check_alike(&mut self, other: &Self) -> Result<()> {
         if self.runs == 0 {
             (self.mode, self.interval) = (other.mode.clone(), other.interval);
+            self.weight = other.weight;
             self.origin.clone_from(&other.origin);
+        } else if self.weight != other.weight {
+            let problem = format!(
+                "it counts {}, but {} counts {}; name profiles of one kind",
+                other.unit(),
+                self.origin,
+                self.unit()
+            );
+            return Err(other.refusal(problem));
         } else if self.mode != other.mode {
             let problem = format!(
                 "it is in {}, but {} is in {}; their samples measure different things, so name profiles of one mode",
@@ -97,7 +106,9 @@ impl Profile {
         }
         if is_renumbered {
             let nodes = self.stacks.absorb(&other.stacks, |id| Some(places[id as usize]));
-            self.lines = self.lines.take().zip(other.lines).map(|(mut lines, more)| {
+            // A profile without samples has no lines to lack.
+            let more_lines = other.lines.or_else(|| (other.samples == 0).then(Lines::default));
+            self.lines = self.lines.take().zip(more_lines).map(|(mut lines, more)| {
                 lines.absorb(&more, |(id, line)| Some((places[id as usize], line)));
                 lines
             });
@@ -109,6 +120,13 @@ impl Profile {
             (self.stacks, self.lines, self.timeline) = (other.stacks, other.lines, other.timeline);
         }
         self.has_all_stacks &= other.has_all_stacks;
+        self.sample_nanos = match (self.samples as f64, other.samples as f64) {
+            (0.0, _) => other.sample_nanos,
+            (_, 0.0) => self.sample_nanos,
+            (own, more) => (self.sample_nanos.zip(other.sample_nanos))
+                .map(|(each, other)| (each * own + other * more) / (own + more)),
+        };
+        self.threads.extend(other.threads);
         self.samples = self.samples.saturating_add(other.samples);
         self.gc_samples = self.gc_samples.saturating_add(other.gc_samples);
         self.missed_samples = self.missed_samples.saturating_add(other.missed_samples);
@@ -135,7 +153,8 @@ impl Profile {
             return self;
         }
         let (mode, origin) = (self.mode.clone(), self.origin.clone());
-        let mut joined = Self { mode, interval: self.interval, origin, ..Self::empty() };
+        let (interval, weight) = (self.interval, self.weight);
+        let mut joined = Self { mode, interval, weight, origin, ..Self::empty() };
         joined.absorb(self, &mut FxHashMap::default(), |frame| {
             frame.file.as_ref().map_or(&frame.path, |file| &file.short)
         });

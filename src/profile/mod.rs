@@ -1,15 +1,21 @@
-//! Turns stackprof's Marshal and JSON, folded stacks and vernier's JSON into one [`Profile`] of
-//! frames and stacks. `docs/profiles.md` lists what is accepted.
+//! Turns the files of stackprof, vernier, rbspy, pprof and others into one [`Profile`] of frames
+//! and stacks. `docs/profiles.md` lists what is accepted.
 
+mod builder;
 mod bytes;
+mod choice;
 mod counts;
+mod cpuprofile;
 mod folded;
 mod json;
 mod marshal;
 mod merge;
 mod model;
+mod pprof;
 mod raw;
+mod rbspy;
 mod read;
+mod speedscope;
 mod stackprof;
 mod stacks;
 mod tokens;
@@ -18,6 +24,8 @@ mod vernier;
 #[cfg(test)]
 mod tests;
 
-pub use model::{Counts, Frame, FrameId, GC_LABEL, Lines, Profile};
+pub use choice::{Choice, State};
+pub use model::{Counts, Frame, FrameId, GC_LABEL, Lines, Profile, ThreadSamples, Weight};
+pub use pprof::messages as pprof_messages;
 pub use read::{ReadOptions, read};
 pub use stacks::{NodeId, Stacks};

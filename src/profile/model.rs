@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::ops::AddAssign;
 use std::sync::Arc;
 
-use super::stacks::{NodeId, Stacks, renumbered};
+use super::choice::State;
+use super::stacks::{NodeId, Stacks};
 use crate::input::Reading;
 use crate::ruby::SourceFile;
 use crate::util::error::Error;
@@ -12,6 +13,7 @@ use crate::util::error::Error;
 pub const GC_LABEL: &str = "(garbage collection)";
 const GC_PHASES: [&str; 2] = ["(marking)", "(sweeping)"];
 pub(super) const C_FILE: &str = "<cfunc>";
+pub(super) const NO_NAME: &str = "(unknown)";
 
 /// An index into [`Profile::frames`].
 pub type FrameId = u32;
@@ -25,6 +27,10 @@ pub struct Profile {
     pub mode: Option<String>,
     /// Microseconds, or in object mode allocations.
     pub interval: Option<u64>,
+    /// What `samples` and every other count here is a number of.
+    pub weight: Weight,
+    /// The time that a sample stands for, where that is known.
+    pub sample_nanos: Option<f64>,
     pub samples: u64,
     pub gc_samples: u64,
     pub missed_samples: u64,
@@ -34,6 +40,10 @@ pub struct Profile {
     pub stacks: Stacks,
     /// Whether `stacks` has every sample that `frames` has.
     pub has_all_stacks: bool,
+    /// Whether a stack names a frame that the file does not describe.
+    pub lacks_frames: bool,
+    /// All that the input names, chosen or not.
+    pub threads: Vec<ThreadSamples>,
     /// Only if asked for, and recorded for every sample.
     pub lines: Option<Lines>,
     /// Stacks in the order they were sampled, each with its number of samples in a row. Only if
@@ -47,6 +57,47 @@ pub struct Profile {
     pub origin: String,
     pub readings: Vec<Reading>,
     pub notes: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Weight {
+    #[default]
+    Samples,
+    Bytes,
+    Nanoseconds,
+}
+
+impl Weight {
+    /// For a unit as pprof and speedscope name it: what it counts, and how many of that it is.
+    pub(super) fn of_unit(unit: &str) -> Option<(Self, f64)> {
+        Some(match unit {
+            "none" | "count" => (Self::Samples, 1.0),
+            "bytes" => (Self::Bytes, 1.0),
+            "nanoseconds" => (Self::Nanoseconds, 1.0),
+            "microseconds" => (Self::Nanoseconds, 1e3),
+            "milliseconds" => (Self::Nanoseconds, 1e6),
+            "seconds" => (Self::Nanoseconds, 1e9),
+            _ => return None,
+        })
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct ThreadSamples {
+    pub name: String,
+    pub samples: u64,
+    /// In the order of [`State::ALL`], if the format records it.
+    pub by_state: Option<[u64; 3]>,
+}
+
+impl ThreadSamples {
+    pub(super) fn add(&mut self, samples: u64, state: Option<State>) {
+        self.samples = self.samples.saturating_add(samples);
+        if let Some(state) = state {
+            let sum = &mut self.by_state.get_or_insert_default()[state as usize];
+            *sum = sum.saturating_add(samples);
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -117,9 +168,21 @@ impl Profile {
         self.stacks.nodes.len() > 1
     }
 
+    /// The empty stack with the samples that no other has, such as those of GC in old files. An
+    /// export adds it, so that its total is the profile's. `None` once samples were left out.
+    pub fn frameless(&self) -> Option<(NodeId, u64)> {
+        let in_stacks = self.stacks.totals()[0] - self.stacks.nodes[0].samples;
+        let rest = self.samples.saturating_sub(in_stacks);
+        (rest > 0 && self.chosen_by.is_none()).then_some((<Stacks>::EMPTY, rest))
+    }
+
     /// What a sample stands for.
     pub fn unit(&self) -> &'static str {
-        if self.mode.as_deref() == Some("retained") { "bytes" } else { "samples" }
+        match self.weight {
+            Weight::Samples => "samples",
+            Weight::Bytes => "bytes",
+            Weight::Nanoseconds => "nanoseconds",
+        }
     }
 
     /// `cpu mode, every 1,000 µs`
@@ -146,22 +209,5 @@ impl Profile {
     /// An error that says why a command cannot work with this profile.
     pub fn refusal(&self, problem: impl Into<String>) -> Error {
         Error::input(&self.origin, problem)
-    }
-
-    /// Builds a profile for the formats that have only stacks, and no counts for each frame.
-    /// `timeline` refers to the nodes of `lines`.
-    pub(super) fn of_lines(
-        frames: Vec<Frame>,
-        lines: &Lines,
-        timeline: Option<Vec<(NodeId, u64)>>,
-    ) -> Self {
-        let mut profile = Self { frames, has_all_stacks: true, runs: 1, ..Self::default() };
-        let nodes = profile.stacks.absorb(lines, |(frame, _)| Some(frame));
-        profile.timeline = timeline.map(|timeline| renumbered(timeline, &nodes));
-        profile.samples = profile.stacks.totals()[0];
-        profile.gc_samples =
-            profile.counts_by(1, |id| profile.frame(id).is_gc().then_some(0))[0].total;
-        profile.recount();
-        profile
     }
 }

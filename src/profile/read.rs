@@ -2,12 +2,14 @@
 
 use std::io::Read;
 
+use super::builder::{Builder, Problem};
 use super::bytes::{Bytes, Fault, Parsed};
+use super::choice::Choice;
 use super::json::Json;
 use super::marshal::Marshal;
 use super::model::Profile;
 use super::tokens::Tokens;
-use super::{folded, stackprof, vernier};
+use super::{cpuprofile, folded, pprof, rbspy, speedscope, stackprof, vernier};
 use crate::input::{Content, ProfileFormat, Reading, Source};
 use crate::util::error::{Error, Result};
 
@@ -19,39 +21,51 @@ pub struct ReadOptions {
 }
 
 /// The profiles in one input, which is usually one. The first carries the [`Reading`] for all.
-pub fn read(source: Source, options: ReadOptions) -> Result<Vec<Profile>> {
+pub fn read(source: Source, options: ReadOptions, choice: &Choice) -> Result<Vec<Profile>> {
     let (path, mut reading) = (source.name.clone(), Reading::new(&source.name));
-    let refuse = |problem: String| Error::input(&path, problem);
-    let format = match source.content() {
-        Content::Profile(format) => format,
-        Content::Empty => return Err(refuse("it is empty; did the profiler finish writing it?".into())),
-        Content::Unreadable(advice) => return Err(refuse(advice.into())),
-        Content::Dump => return Err(refuse("this is a heap dump, not a profile; `heapscope top` and `heapscope leaks` read those, and `export` takes one with --format parquet".into())),
-        Content::Other => return Err(refuse("this is no stackprof, vernier or folded profile; `StackProf.run(raw: true, out: \"x.dump\") { … }` writes one".into())),
-    };
+    let refuse = |problem: Problem| Error::input(&path, problem);
+    let format = format_of(source.content()).map_err(|problem| refuse(problem.to_owned()))?;
+    choice.check_format(format).map_err(refuse)?;
     let (mut stream, cut) = source.into_stream();
-    let unreadable = |error| Error::read(&path, error);
+    let (stream, builder) = (&mut stream as &mut dyn Read, Builder::new(options, choice));
+    let one = |profile: std::result::Result<Profile, Problem>| Ok(vec![profile.map_err(refuse)?]);
     let mut profiles = match format {
-        ProfileFormat::Folded => {
-            vec![folded::read(&mut stream, options, &mut reading).map_err(unreadable)?]
-        }
-        ProfileFormat::Vernier => {
-            let profile = vernier::read(&mut stream, options);
-            vec![profile.map_err(|problem| refuse(format!("{problem}; is the file whole?")))?]
-        }
-        _ => {
-            let (profiles, is_cut) = read_stackprof(&mut stream, format, options)
+        ProfileFormat::Folded => one(folded::read(stream, builder, &mut reading)),
+        ProfileFormat::Rbspy => one(rbspy::read(stream, builder, &mut reading)),
+        ProfileFormat::Vernier => one(vernier::read(stream, builder, choice.allocations)),
+        ProfileFormat::Speedscope => one(speedscope::read(stream, builder)),
+        ProfileFormat::Chrome => one(cpuprofile::read(stream, builder)),
+        ProfileFormat::Pprof => one(pprof::read(stream, builder, choice.value.as_deref())),
+        ProfileFormat::Marshal | ProfileFormat::Json | ProfileFormat::Page => {
+            let (profiles, is_cut) = read_stackprof(stream, format, options)
                 .map_err(|fault| explain(&path, format, fault))?;
             reading.cut = is_cut;
             // A checksum comes after the data, so corruption shows only at the very end.
-            std::io::copy(&mut stream, &mut std::io::sink()).map_err(unreadable)?;
-            profiles
+            let rest = std::io::copy(stream, &mut std::io::sink());
+            rest.map(|_| profiles).map_err(|error| Error::read(&path, error))
         }
-    };
+    }?;
     reading.cut |= cut.is_raised();
-    profiles.iter_mut().for_each(|profile| profile.origin.clone_from(&reading.path));
+    if profiles.iter().any(|profile| profile.lacks_frames) {
+        let warning = "its stacks name frames that it does not describe; those count as (unknown)";
+        reading.warnings.push(warning.to_owned());
+    }
+    for profile in &mut profiles {
+        choice.account_for(profile).map_err(refuse)?;
+        profile.origin.clone_from(&path);
+    }
     profiles[0].readings.push(reading);
     Ok(profiles)
+}
+
+fn format_of(content: Content) -> std::result::Result<ProfileFormat, &'static str> {
+    Err(match content {
+        Content::Profile(format) => return Ok(format),
+        Content::Empty => "it is empty; did the profiler finish writing it?",
+        Content::Unreadable(advice) => advice,
+        Content::Dump => "this is a heap dump, not a profile; `heapscope top` and `heapscope leaks` read those, and `export` takes one with --format parquet",
+        Content::Other => "this is no stackprof, vernier, rbspy, pprof, speedscope, Chrome or folded profile; `heapscope profile -- COMMAND` writes one",
+    })
 }
 
 fn read_stackprof(

@@ -2,17 +2,20 @@
 
 use std::rc::Rc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::bytes::{Fault, Parsed};
-use super::model::{Counts, Frame, FrameId, Lines, Profile};
+use super::model::{Counts, Frame, FrameId, Lines, NO_NAME, Profile};
 use super::raw::{DEEPEST_STACK, Raw, as_count, count};
 use super::read::ReadOptions;
 use super::stacks::{Stacks, renumbered};
 use super::tokens::{Open, Token, Tokens};
 use crate::util::units::{self, counted};
 
-const NO_NAME: &str = "(unknown)";
+/// Enough gaps between samples to tell their usual length.
+const GAPS_READ: usize = 10_000;
+/// The longest tick of a Linux kernel, in microseconds. A CPU timer fires at most once a tick.
+const LONGEST_TICK: u64 = 10_000;
 
 /// The profile, or those of a list, and whether the input ended early.
 pub fn read<'a>(
@@ -78,6 +81,10 @@ struct Draft {
     counts_recursion: bool,
     has_frames: bool,
     ids: Ids,
+    /// The frames that `frames` has; others were only named.
+    described: FxHashSet<usize>,
+    /// Microseconds between the first samples.
+    gaps: Vec<u64>,
     raw: Raw,
     has_whole_raw: bool,
     lines: Option<Stacks<(i64, u16)>>,
@@ -166,10 +173,42 @@ impl Draft {
                     Token::Map(map) => tokens.close(map)?,
                     _ => {}
                 },
+                "raw_timestamp_deltas" => match tokens.next()? {
+                    Token::List(list) => self.read_gaps(tokens, list)?,
+                    Token::Map(map) => tokens.close(map)?,
+                    _ => {}
+                },
+                // `heapscope profile` measures it.
+                "heapscope_sample_nanos" => {
+                    self.profile.sample_nanos = as_count(&tokens.scalar()?).map(|it| it as f64)
+                }
                 _ => drop(tokens.scalar()?),
             }
         }
         Ok(())
+    }
+
+    fn read_gaps<'a>(&mut self, tokens: &mut impl Tokens<'a>, mut list: Open) -> Parsed<()> {
+        while self.gaps.len() < GAPS_READ {
+            if !tokens.has_more(&mut list)? {
+                return Ok(());
+            }
+            self.gaps.push(as_count(&tokens.scalar()?).unwrap_or(0));
+        }
+        tokens.close(list)
+    }
+
+    /// In cpu mode the kernel's tick can be longer than the interval, and only the gaps tell.
+    fn sample_nanos(&mut self) -> Option<f64> {
+        let interval = self.profile.interval?;
+        self.gaps.sort_unstable();
+        let microseconds = match self.profile.mode.as_deref()? {
+            "wall" => interval,
+            "cpu" if interval >= LONGEST_TICK => interval,
+            "cpu" => self.gaps.get(self.gaps.len() / 2)?.clamp(&interval, &LONGEST_TICK).to_owned(),
+            _ => return None,
+        };
+        Some(1e3 * microseconds as f64)
     }
 
     fn number<'a>(&mut self, tokens: &mut impl Tokens<'a>, id: &Token) -> Parsed<usize> {
@@ -179,6 +218,7 @@ impl Draft {
 
     fn read_frame<'a>(&mut self, tokens: &mut impl Tokens<'a>, id: &Token) -> Parsed<()> {
         let index = self.number(tokens, id)?;
+        self.described.insert(index);
         for_each_pair(tokens, "a frame", |tokens, key| {
             let frame = &mut self.profile.frames[index];
             match key.text().unwrap_or_default() {
@@ -206,7 +246,8 @@ impl Draft {
         })
     }
 
-    fn finish(self, options: ReadOptions) -> Profile {
+    fn finish(mut self, options: ReadOptions) -> Profile {
+        self.profile.sample_nanos = self.profile.sample_nanos.or_else(|| self.sample_nanos());
         let Self { mut profile, mut ids, raw, .. } = self;
         let own_samples =
             profile.frames.iter().fold(0, |sum: u64, frame| sum.saturating_add(frame.counts.own));
@@ -214,6 +255,8 @@ impl Draft {
         let nodes = profile.stacks.absorb(&raw.stacks, |id| Some(ids.number(id, frames)));
         let in_stacks = profile.stacks.totals()[0];
         profile.runs = 1;
+        let mut in_use = profile.stacks.nodes[1..].iter().map(|node| node.step as usize);
+        profile.lacks_frames = in_use.any(|frame| !self.described.contains(&frame));
         profile.samples = self.samples.unwrap_or(0).max(own_samples).max(in_stacks);
         profile.has_all_stacks =
             in_stacks >= own_samples && (self.has_whole_raw || own_samples == 0);

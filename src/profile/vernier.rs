@@ -1,15 +1,14 @@
 //! Reads vernier's output, which is the Firefox Profiler's processed format.
 
-use std::io::{BufReader, Read};
+use std::io::Read;
 
 use serde::Deserialize;
 
-use super::model::{Frame, FrameId, Lines, Profile};
-use super::read::ReadOptions;
-use crate::util::units;
-
-/// The file is held in memory whole.
-const MAX_BYTES: u64 = 1 << 30;
+use super::builder::{Builder, Problem, read_json, whole};
+use super::choice::State;
+use super::model::{FrameId, Lines, Profile, Weight};
+use super::stacks::NodeId;
+use crate::util::units::counted;
 
 #[derive(Deserialize)]
 struct Document {
@@ -31,7 +30,10 @@ struct Category {
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Thread {
+    #[serde(default)]
+    name: String,
     samples: Samples,
+    js_allocations: Option<Samples>,
     stack_table: StackTable,
     frame_table: FrameTable,
     func_table: FuncTable,
@@ -44,6 +46,9 @@ struct Samples {
     stack: Vec<Option<usize>>,
     weight: Option<Vec<f64>>,
     weight_type: Option<String>,
+    /// Milliseconds. A row stands for a run of samples, and has the time of the first.
+    #[serde(default)]
+    time: Vec<Option<f64>>,
 }
 
 #[derive(Deserialize)]
@@ -70,75 +75,103 @@ struct FuncTable {
     line_number: Vec<Option<i64>>,
 }
 
-/// The error says what is wrong with the file, without naming it.
-pub fn read(stream: &mut dyn Read, options: ReadOptions) -> Result<Profile, String> {
-    let mut stream = stream.take(MAX_BYTES);
-    let document = serde_json::from_reader(BufReader::new(&mut stream));
-    let Document { meta, threads } = document.map_err(|error| match stream.limit() {
-        0 => "vernier's JSON is read up to 1 GiB; profile with a longer `interval`".to_owned(),
-        _ => format!("it looks like vernier's JSON, but {error}"),
-    })?;
-    let (mut frames, mut lines, mut records, mut waiting) =
-        (Vec::new(), Lines::default(), Vec::new(), 0u64);
-    for (number, thread) in threads.iter().enumerate() {
-        let broken =
-            || format!("the tables of thread {} refer to rows that are not there", number + 1);
-        let nodes = thread.add_stacks(&mut frames, &mut lines).ok_or_else(broken)?;
-        for (index, stack) in thread.samples.stack.iter().enumerate() {
-            let weight =
-                thread.samples.weight.as_ref().map_or(Some(&1.0), |weights| weights.get(index));
-            let samples = (*weight.ok_or_else(broken)? as u64).min(1 << 48);
-            let node =
-                stack.map_or(Some(&Lines::EMPTY), |stack| nodes.get(stack)).ok_or_else(broken)?;
-            lines.add(*node, samples);
-            records.push((*node, samples));
-            let category = stack
-                .and_then(|stack| meta.categories.get((*thread.stack_table.category.get(stack)?)?));
-            if category.is_some_and(|it| matches!(&*it.name, "Idle" | "Stalled")) {
-                waiting = waiting.saturating_add(samples);
-            }
-        }
+/// With `allocations`, counts the sampled allocations in place of the time.
+pub fn read(
+    stream: &mut dyn Read,
+    mut builder: Builder,
+    allocations: bool,
+) -> Result<Profile, Problem> {
+    let Document { meta, threads } = read_json(stream, "vernier's JSON")?;
+    let sampled_allocations: usize =
+        threads.iter().filter_map(|it| Some(it.js_allocations.as_ref()?.stack.len())).sum();
+    if allocations && sampled_allocations == 0 {
+        return Err("it has no allocations; profile with `allocation_interval: 1000`".into());
     }
-    let is_bytes =
-        threads.iter().any(|thread| thread.samples.weight_type.as_deref() == Some("bytes"));
-    let timeline = (options.timeline && !is_bytes).then_some(records);
-    let mut profile = Profile::of_lines(frames, &lines, timeline);
-    profile.mode = Some(if is_bytes { "retained" } else { "wall" }.to_owned());
-    profile.lines = options.lines.then_some(lines);
-    if waiting > 0 {
-        let share = units::percent(waiting, profile.samples);
-        profile.notes.push(format!(
-            "{share} of the samples are of threads that were idle or waiting for the GVL"
-        ));
+    for (number, thread) in (1..).zip(&threads) {
+        let samples =
+            if allocations { thread.js_allocations.as_ref() } else { Some(&thread.samples) };
+        let Some(samples) = samples else { continue };
+        thread.add(samples, &meta, &mut builder).ok_or_else(|| {
+            format!("the tables of thread {number} refer to rows that are not there; is the file whole?")
+        })?;
+    }
+    let mut profile = builder.finish()?;
+    let is_bytes = threads.iter().any(|it| it.samples.weight_type.as_deref() == Some("bytes"));
+    let mode = if allocations {
+        "object"
+    } else if is_bytes {
+        (profile.weight, profile.timeline) = (Weight::Bytes, None);
+        "retained"
+    } else {
+        let longest = threads.iter().max_by_key(|thread| thread.samples.stack.len());
+        profile.sample_nanos = longest.and_then(|thread| thread.samples.nanos_each());
+        "wall"
+    };
+    profile.mode = Some(mode.to_owned());
+    if !allocations && sampled_allocations > 0 {
+        let sampled = counted(sampled_allocations as u64, "sampled allocation");
+        profile.notes.push(format!("it also has {sampled}, which --allocations shows"));
     }
     Ok(profile)
 }
 
+impl Samples {
+    fn weight(&self, row: usize) -> Option<f64> {
+        self.weight.as_ref().map_or(Some(1.0), |weights| weights.get(row).copied())
+    }
+
+    /// Measured, since the `interval` in the file is 1 whatever was asked for.
+    fn nanos_each(&self) -> Option<f64> {
+        let last = self.time.len().checked_sub(1)?;
+        let samples: f64 = (0..last).filter_map(|row| self.weight(row)).sum();
+        Some(1e6 * (self.time[last]? - self.time[0]?) / samples).filter(|it| it.is_normal() && *it > 0.0)
+    }
+}
+
 impl Thread {
-    /// Adds the thread's frames and stacks, and returns the node for each row of its stack table.
     /// `None` if a table refers to a row that is not there.
-    fn add_stacks(&self, frames: &mut Vec<Frame>, lines: &mut Lines) -> Option<Vec<u32>> {
-        let (first, functions) = (frames.len(), &self.func_table);
-        for (index, &name) in functions.name.iter().enumerate() {
-            let file = functions.file_name.get(index)?;
-            let path = file.map_or(Some(""), |file| Some(self.string_array.get(file)?))?;
-            frames.push(Frame {
-                name: self.string_array.get(name)?.clone(),
-                path: whole_path(path),
-                line: functions.line_number.get(index).copied().flatten().filter(|&line| line != 0),
-                ..Frame::default()
-            });
+    fn add(&self, samples: &Samples, meta: &Meta, builder: &mut Builder) -> Option<()> {
+        let nodes = self.add_stacks(builder)?;
+        builder.enter_thread(&self.name);
+        for (row, &stack) in samples.stack.iter().enumerate() {
+            let node = stack.map_or(Some(&Lines::EMPTY), |stack| nodes.get(stack))?;
+            let category =
+                stack.and_then(|it| meta.categories.get((*self.stack_table.category.get(it)?)?));
+            let state = match category.map(|it| it.name.as_str()) {
+                Some("Idle") => State::Idle,
+                Some("Stalled") => State::Stalled,
+                _ => State::Running,
+            };
+            builder.add(*node, whole(samples.weight(row)?).ok()?, Some(state));
         }
+        Some(())
+    }
+
+    /// The node for each row of its stack table.
+    fn add_stacks(&self, builder: &mut Builder) -> Option<Vec<NodeId>> {
+        let frames = self.add_frames(builder)?;
         let mut nodes = Vec::new();
-        for (index, &frame) in self.stack_table.frame.iter().enumerate() {
-            let prefix = self.stack_table.prefix.get(index)?;
+        for (row, &frame) in self.stack_table.frame.iter().enumerate() {
+            let prefix = self.stack_table.prefix.get(row)?;
             let parent = prefix.map_or(Some(&Lines::EMPTY), |prefix| nodes.get(prefix))?;
-            let function =
-                self.frame_table.func.get(frame).filter(|&&it| it < functions.name.len())?;
             let line = self.frame_table.line.get(frame).copied().flatten().unwrap_or(0);
-            nodes.push(lines.child(*parent, ((first + function) as FrameId, line)));
+            let function = self.frame_table.func.get(frame).and_then(|&it| frames.get(it));
+            let step = function.map_or_else(|| builder.lacking_step(), |&id| (id, line));
+            nodes.push(builder.lines.child(*parent, step));
         }
         Some(nodes)
+    }
+
+    /// The frame for each row of its table of functions.
+    fn add_frames(&self, builder: &mut Builder) -> Option<Vec<FrameId>> {
+        let functions = &self.func_table;
+        let frames = functions.name.iter().enumerate().map(|(row, &name)| {
+            let file = functions.file_name.get(row)?;
+            let path = file.map_or(Some(""), |file| Some(self.string_array.get(file)?))?;
+            let start = functions.line_number.get(row).copied().flatten();
+            Some(builder.frame(self.string_array.get(name)?, &whole_path(path), start))
+        });
+        frames.collect()
     }
 }
 

@@ -3,9 +3,9 @@
 use std::io::{self, Write};
 
 use serde::Serialize;
-use serde_json::to_string;
+use serde_json::{json, to_string};
 
-use crate::profile::Profile;
+use crate::profile::{Profile, Weight};
 
 #[derive(Serialize)]
 struct Frame<'a> {
@@ -21,15 +21,16 @@ pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     let frames =
         profile.frames.iter().map(|it| Frame { name: &it.name, file: &it.path, line: it.line });
     let summed: Vec<_> = profile.stacks.sampled().collect();
-    let records =
-        || profile.timeline.as_ref().unwrap_or(&summed).iter().filter(|record| record.0 != 0);
+    let (framed, frameless) = (profile.timeline.as_ref().unwrap_or(&summed), profile.frameless());
+    let records = || framed.iter().filter(|record| record.0 != 0).chain(&frameless);
     let weights: Vec<u64> = records().map(|record| record.1).collect();
     write!(
         out,
-        r#"{{"$schema":"https://www.speedscope.app/file-format-schema.json","exporter":"heapscope","shared":{{"frames":{}}},"profiles":[{{"type":"sampled","name":{},"unit":"{}","startValue":0,"endValue":{},"weights":{},"samples":["#,
+        r#"{{"$schema":"https://www.speedscope.app/file-format-schema.json","exporter":"heapscope","sampling":{},"shared":{{"frames":{}}},"profiles":[{{"type":"sampled","name":{},"unit":"{}","startValue":0,"endValue":{},"weights":{},"samples":["#,
+        json!({"mode": profile.mode, "interval": profile.interval, "sample_nanos": profile.sample_nanos}),
         to_string(&Vec::from_iter(frames))?,
         to_string(&profile.mode_in_words())?,
-        if profile.unit() == "bytes" { "bytes" } else { "none" },
+        if profile.weight == Weight::Samples { "none" } else { profile.unit() },
         weights.iter().sum::<u64>(),
         to_string(&weights)?,
     )?;
