@@ -15,7 +15,7 @@ use crate::graph::Graph;
 use crate::heap::{Census, CensusOptions, Heap, LoadOptions, Tally};
 use crate::input::{Content, ProfileFormat, Source};
 use crate::memory_log::{LogOptions, MemoryLog};
-use crate::profile::{self, Profile, ReadOptions};
+use crate::profile::{self, Choice, Profile, ReadOptions};
 use crate::render::export::trend_svg;
 use crate::render::export::{callgrind, dot, folded, pprof, speedscope};
 use crate::render::reports::browser::{Links, heap_report};
@@ -24,7 +24,7 @@ use crate::render::{Format, Report, View};
 /// `None` if the input was refused before the last report.
 pub type Parser = fn(&[u8]) -> Option<()>;
 
-pub const PARSERS: [(&str, Parser); 5] = [
+pub const PARSERS: [(&str, Parser); 9] = [
     ("dump", dump),
     ("marshal", |bytes| profile(bytes, &[ProfileFormat::Marshal])),
     ("profile-json", |bytes| {
@@ -32,6 +32,10 @@ pub const PARSERS: [(&str, Parser); 5] = [
     }),
     ("folded", |bytes| profile(bytes, &[ProfileFormat::Folded])),
     ("gc-log", gc_log),
+    ("pprof", |bytes| profile(bytes, &[ProfileFormat::Pprof])),
+    ("speedscope", |bytes| profile(bytes, &[ProfileFormat::Speedscope])),
+    ("rbspy", |bytes| profile(bytes, &[ProfileFormat::Rbspy])),
+    ("cpuprofile", |bytes| profile(bytes, &[ProfileFormat::Chrome])),
 ];
 
 fn open(bytes: &[u8]) -> Option<Source> {
@@ -75,7 +79,7 @@ fn profile(bytes: &[u8], formats: &[ProfileFormat]) -> Option<()> {
     let is_wanted =
         |source: &Source| matches!(source.content(), Content::Profile(it) if formats.contains(&it));
     let options = ReadOptions { timeline: true, lines: true };
-    let profiles = profile::read(open(bytes).filter(is_wanted)?, options).ok()?;
+    let profiles = profile::read(open(bytes).filter(is_wanted)?, options, &Choice::default()).ok()?;
     let profile = Profile::merged(profiles.into_iter().map(Ok), false, false).ok()?;
     render(&ProfileSummary::of(&profile).ok()?);
     for key in [ProfileKey::Method, ProfileKey::Line, ProfileKey::Gem] {
@@ -85,7 +89,8 @@ fn profile(bytes: &[u8], formats: &[ProfileFormat]) -> Option<()> {
     ProfileComparison::of([&runs, &runs]).iter().for_each(render);
     callgrind::write(&profile, &mut sink()).ok()?;
     dot::write(&profile, dot::NODES, &mut sink()).ok()?;
-    for layout in [Layout::Merged, Layout::Reversed, Layout::Timeline] {
+    let timeline = profile.timeline.as_ref().map(|_| Layout::Timeline);
+    for layout in [Layout::Merged, Layout::Reversed].into_iter().chain(timeline) {
         let options = FlameOptions { layout, fold_middleware: true, smallest_fraction: None };
         folded::of_flame(&flame::of(profile.clone(), options).ok()?);
     }
@@ -112,6 +117,10 @@ fn whole_inputs_reach_the_last_report() {
         fixture_bytes("profiles/odd.json"),
         b"a;b 1\na;c 2\na;b 1\n".to_vec(),
         fixture_bytes("gc-logs/gc_tracer-ruby3.1.tsv"),
+        fixture_bytes("profiles/others/rbspy.pprof.gz"),
+        fixture_bytes("profiles/others/rbspy.speedscope.json"),
+        fixture_bytes("profiles/others/rbspy.raw.gz"),
+        fixture_bytes("profiles/others/vernier.cpuprofile"),
     ];
     for ((name, parser), input) in PARSERS.into_iter().zip(inputs) {
         assert_eq!(parser(&input), Some(()), "{name}");

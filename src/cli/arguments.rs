@@ -7,6 +7,7 @@ use clap::{Args, ValueEnum};
 use super::output::Output;
 use crate::analysis::profile::focus::{Focus, Pattern};
 use crate::analysis::top::Measure;
+use crate::profile::{Choice, State};
 use crate::render::Format;
 use crate::ruby::{SourceRoot, SourceRoots};
 use crate::select::filter::{Filter, Generations};
@@ -29,7 +30,7 @@ pub struct FilterFlags {
     #[arg(long = "site", value_name = "PATH")]
     sites: Vec<String>,
 
-    /// Allocated by a gem, by the application (app) or by the standard library (ruby)
+    /// Allocated by a gem, by the application (app) or by the standard library (ruby); in a profile, charge all time to the nearest line of it
     #[arg(long = "gem", value_name = "NAME")]
     gems: Vec<String>,
 
@@ -116,7 +117,7 @@ impl From<&SourceFlags> for SourceRoots {
 }
 
 #[derive(Args)]
-#[command(next_help_heading = "Profile filters (regular expressions on a frame's name or path)")]
+#[command(next_help_heading = "Profile filters (a PATTERN is a regular expression on a frame's name or path)")]
 pub struct FocusFlags {
     /// Keep only samples with such a frame
     #[arg(long, value_name = "PATTERN")]
@@ -129,12 +130,64 @@ pub struct FocusFlags {
     /// Take such frames out of their stacks
     #[arg(long, value_name = "PATTERN")]
     hide: Vec<Pattern>,
+
+    /// Keep only this thread; * is a wildcard, and `summary` lists them
+    #[arg(long = "thread", value_name = "NAME")]
+    thread_names: Vec<String>,
+
+    /// Keep only samples of threads in this state (vernier)
+    #[arg(long = "state", value_enum, value_delimiter = ',', value_name = "STATE")]
+    states: Vec<StateFlag>,
+
+    /// Count sampled allocations in place of time (vernier)
+    #[arg(long, conflicts_with = "states")]
+    allocations: bool,
+
+    /// Count this sample type, such as cpu or alloc_space (pprof)
+    #[arg(long, value_name = "TYPE")]
+    value: Option<String>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum StateFlag {
+    Running,
+    /// Sleeping, or waiting for I/O, a lock or a queue
+    Idle,
+    /// Waiting for the GVL
+    Stalled,
 }
 
 impl From<FocusFlags> for Focus {
-    fn from(FocusFlags { focus, ignore, hide }: FocusFlags) -> Self {
-        Self { focus, ignore, hide }
+    fn from(flags: FocusFlags) -> Self {
+        let FocusFlags { focus, ignore, hide, thread_names, states, allocations, value } = flags;
+        let states = states.into_iter().map(|flag| State::ALL[flag as usize]).collect();
+        let choice = Choice { threads: thread_names, states, allocations, value };
+        Self { focus, ignore, hide, gems: Vec::new(), choice }
     }
+}
+
+/// For commands that have no [`FilterFlags`], and so no `--gem` from there.
+#[derive(Args)]
+pub struct ProfileFlags {
+    #[command(flatten)]
+    focus: FocusFlags,
+
+    /// Charge all time to the nearest line of this gem, or of the application (app)
+    #[arg(long = "gem", value_name = "NAME")]
+    gems: Vec<String>,
+}
+
+impl From<ProfileFlags> for Focus {
+    fn from(ProfileFlags { focus, gems }: ProfileFlags) -> Self {
+        Self { gems, ..focus.into() }
+    }
+}
+
+/// Of the heap's filters, `--gem` is for profiles too, and the others are refused.
+pub fn focus_of_profile(mut filter: Filter, focus: Focus) -> Result<Focus> {
+    let gems = std::mem::take(&mut filter.gems);
+    let others = "a filter such as --class or --site (profiles have --gem and --focus)";
+    refuse_flags(FOR_DUMPS, &[(!filter.is_empty(), others)]).map(|()| Focus { gems, ..focus })
 }
 
 /// Refuses the first of `flags` that was given, since they are all for `other` input.
@@ -148,6 +201,5 @@ pub fn refuse_flags(other: &str, flags: &[(bool, &str)]) -> Result<()> {
 
 pub const FOR_DUMPS: &str = "a heap dump";
 pub const FOR_PROFILES: &str = "a profile";
-pub const HEAP_FILTER: &str = "a filter such as --class or --gem (profiles have --focus)";
 pub const PROFILE_FILTER: &str =
     "a filter such as --focus (heap dumps have --class, --site and more)";

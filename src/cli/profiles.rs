@@ -10,7 +10,7 @@ use super::output::Output;
 use super::session::{Input, Session};
 use crate::analysis::profile::focus::Focus;
 use crate::input::{Content, Source};
-use crate::profile::{self, Profile, ReadOptions};
+use crate::profile::{self, Profile, ReadOptions, Weight};
 use crate::recording;
 use crate::util::error::{Error, Result};
 
@@ -101,30 +101,36 @@ impl Profiles {
     /// All of them as one.
     pub fn merged(self, options: ReadOptions, focus: &Focus) -> Result<Profile> {
         let (is_many, full_paths) = (!self.others.is_empty(), self.session.full_paths);
-        focus.apply(Profile::merged(self.read(options), is_many, full_paths)?)
+        focus.apply(Profile::merged(self.read(options, focus), is_many, full_paths)?)
     }
 
     /// As [`Self::merged`], with names that are the same in any process.
     pub fn comparable(self, focus: &Focus) -> Result<Profile> {
         let full_paths = self.session.full_paths;
-        focus.apply(Profile::merged(self.read(ReadOptions::default()), true, full_paths)?)
+        focus.apply(Profile::merged(self.read(ReadOptions::default(), focus), true, full_paths)?)
     }
 
-    /// Each on its own, without holding more than a few.
+    /// Each on its own for a statistical test, without holding more than a few.
     pub fn each(self, focus: &Focus) -> impl Iterator<Item = Result<Profile>> {
         let full_paths = self.session.full_paths;
-        self.read(ReadOptions::default())
-            .map(move |profile| focus.apply(Profile::merged([profile], true, full_paths)?))
+        self.read(ReadOptions::default(), focus).map(move |profile| {
+            let profile = Profile::merged([profile], true, full_paths)?;
+            if profile.weight == Weight::Nanoseconds {
+                let problem = "it has times and no counts of samples, without which a change cannot be told from noise; compare rbspy's raw files or stackprof's, or draw the change with `heapscope flame --base`";
+                return Err(profile.refusal(problem));
+            }
+            focus.apply(profile)
+        })
     }
 
-    fn read(self, options: ReadOptions) -> impl Iterator<Item = Result<Profile>> {
+    fn read(self, options: ReadOptions, focus: &Focus) -> impl Iterator<Item = Result<Profile>> {
         let Self { session, first, others } = self;
         let read_path =
-            move |path: &PathBuf| profile::read(Source::open(path, Arc::new(|_| {}))?, options);
+            move |path: &PathBuf| profile::read(Source::open(path, Arc::new(|_| {}))?, options, &focus.choice);
         let batch = 4 * rayon::current_num_threads();
         let (early, late) = others.split_at(others.len().min(batch - 1));
         let (first, early) = rayon::join(
-            || first.read_with(|source| profile::read(source, options)),
+            || first.read_with(|source| profile::read(source, options, &focus.choice)),
             || early.par_iter().map(read_path).collect::<Vec<_>>(),
         );
         let batches: Vec<Vec<PathBuf>> = late.chunks(batch).map(<[PathBuf]>::to_vec).collect();

@@ -214,7 +214,7 @@ fn raw(records: &Records) -> Vec<i64> {
 }
 
 fn load(bytes: impl Into<Vec<u8>>) -> crate::util::error::Result<Profile> {
-    let profiles = read(piped(bytes), ReadOptions { timeline: true, lines: true })?;
+    let profiles = read(piped(bytes), ReadOptions { timeline: true, lines: true }, &Choice::default())?;
     Profile::merged(profiles.into_iter().map(Ok), false, false)
 }
 

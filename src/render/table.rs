@@ -68,6 +68,7 @@ pub enum Cell {
     Figure(String),
     Count(u64),
     Bytes(u64),
+    Nanoseconds(u64),
     CountChange(i64),
     BytesChange(i64),
     /// A part and its whole.
@@ -86,6 +87,15 @@ impl Cell {
         if group.site.is_some() { Self::Path(name) } else { Self::Text(name) }
     }
 
+    /// A number of `bytes`, of `nanoseconds`, or of anything else.
+    pub fn amount(unit: &str, value: u64) -> Self {
+        match unit {
+            "bytes" => Self::Bytes(value),
+            "nanoseconds" => Self::Nanoseconds(value),
+            _ => Self::Count(value),
+        }
+    }
+
     /// `(12 more sites)`
     pub fn more(rows: usize, noun: &str) -> Self {
         Self::Text(format!("({})", units::counted(rows as u64, &format!("more {noun}"))))
@@ -96,10 +106,10 @@ impl Cell {
     }
 
     pub fn is_number(&self) -> bool {
-        use Cell::{Bytes, BytesChange, Count, CountChange, Figure, Share};
+        use Cell::{Bytes, BytesChange, Count, CountChange, Figure, Nanoseconds, Share};
         matches!(
             self,
-            Count(_) | Bytes(_) | CountChange(_) | BytesChange(_) | Share(..) | Figure(_)
+            Count(_) | Bytes(_) | Nanoseconds(_) | CountChange(_) | BytesChange(_) | Share(..) | Figure(_)
         )
     }
 
@@ -112,6 +122,7 @@ impl Cell {
             Self::Nested(depth, text) => "  ".repeat(*depth) + text,
             Self::Count(count) => units::count(*count),
             Self::Bytes(bytes) => units::bytes(*bytes),
+            Self::Nanoseconds(nanos) => units::milliseconds(*nanos),
             Self::CountChange(change) => units::signed(*change, units::count),
             Self::BytesChange(change) => units::signed(*change, units::bytes),
             Self::Share(part, whole) => units::percent(*part, *whole),

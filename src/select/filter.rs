@@ -7,6 +7,7 @@ use std::str::FromStr;
 use wildmatch::WildMatch;
 
 use crate::heap::{Catalog, Entry, Kind, KindId, OriginId, PerId, Site};
+use crate::ruby::Package;
 use crate::util::shell;
 
 /// An object must match every kind of filter given, and any one value of each.
@@ -116,7 +117,7 @@ impl Filter {
             any(&self.sites, |pattern| {
                 site.as_ref().is_some_and(|site| site_matches(pattern, site))
             }) && any(&self.gems, |pattern| {
-                site.as_ref().is_some_and(|site| gem_matches(pattern, site))
+                site.as_ref().is_some_and(|site| gem_matches(pattern, &site.file.package))
             })
         });
         let kinds = catalog.kinds.map(|kind| {
@@ -148,7 +149,7 @@ impl Filter {
             }
         }
         for pattern in
-            self.gems.iter().filter(|pattern| !sites().any(|site| gem_matches(pattern, &site)))
+            self.gems.iter().filter(|pattern| !sites().any(|site| gem_matches(pattern, &site.file.package)))
         {
             let names = sites().map(|site| site.file.package.name().to_owned());
             misses.push(miss("--gem", pattern, nearest(pattern, names)));
@@ -198,8 +199,8 @@ fn type_matches(pattern: &str, kind: &Kind) -> bool {
     names.iter().any(|name| !name.is_empty() && glob(&pattern.to_lowercase(), &name.to_lowercase()))
 }
 
-fn gem_matches(pattern: &str, site: &Site) -> bool {
-    glob(pattern, site.file.package.name()) || glob(pattern, &site.file.package.label())
+pub fn gem_matches(pattern: &str, package: &Package) -> bool {
+    glob(pattern, package.name()) || glob(pattern, &package.label())
 }
 
 fn split_line(pattern: &str) -> (&str, Option<i64>) {

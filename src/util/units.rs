@@ -64,6 +64,23 @@ pub fn duration(seconds: f64) -> String {
     }
 }
 
+/// `0.4 ms`, `1,250 ms`. One unit throughout, so that a column of them compares at a glance.
+pub fn milliseconds(nanos: u64) -> String {
+    match nanos {
+        1..9_950_000 => format!("{:.1} ms", nanos as f64 / 1e6),
+        _ => format!("{} ms", count(nanos.saturating_add(500_000) / 1_000_000)),
+    }
+}
+
+/// How to write a number of `bytes`, of `nanoseconds`, or of anything else.
+pub fn speller(unit: &str) -> fn(u64) -> String {
+    match unit {
+        "bytes" => bytes,
+        "nanoseconds" => milliseconds,
+        _ => count,
+    }
+}
+
 /// Reads `500ms`, `30s`, `10m`, `1.5h`, `1d`, or a plain number of seconds.
 pub fn parse_duration(text: &str) -> Result<std::time::Duration, String> {
     const LONGEST_SECONDS: f64 = 1e9;

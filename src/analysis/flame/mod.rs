@@ -193,7 +193,7 @@ impl Flame {
     pub const SMALLEST_DRAWN: u64 = 5_000;
 
     pub fn spell(&self) -> fn(u64) -> String {
-        if self.unit == "bytes" { units::bytes } else { units::count }
+        units::speller(self.unit)
     }
 
     /// Compares with `base`, whose weights count `scale` times. `key` makes of a frame's name

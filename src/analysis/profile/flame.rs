@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::comparison::{Run, check_alike};
 use super::focus::require_stacks;
 use crate::analysis::flame::{Flame, FlameTree, FrameIndex};
-use crate::profile::{Frame, FrameId, NodeId, Profile, Stacks};
+use crate::profile::{Frame, FrameId, NodeId, Profile, Stacks, Weight};
 use crate::select::grouping::ranked;
 use crate::util::error::Result;
 use crate::util::units;
@@ -58,10 +58,9 @@ pub fn of(mut profile: Profile, options: FlameOptions) -> Result<Flame> {
             (timeline(&profile, options.smallest_fraction.is_some())?, "Left to right: time.")
         }
     };
-    let amount = if profile.unit() == "bytes" {
-        units::bytes(in_stacks)
-    } else {
-        units::counted(in_stacks, "sample")
+    let amount = match profile.weight {
+        Weight::Samples => units::counted(in_stacks, "sample"),
+        _ => units::speller(profile.unit())(in_stacks),
     };
     let chosen = profile.chosen_by.as_ref().map(|flags| format!(" ({flags})")).unwrap_or_default();
     Ok(Flame {
@@ -83,6 +82,10 @@ pub fn of(mut profile: Profile, options: FlameOptions) -> Result<Flame> {
 /// are otherwise, so that the graph shows what was measured.
 pub fn against(profile: Profile, base: Profile, options: FlameOptions) -> Result<Flame> {
     check_alike([&[Run::of(&base)], &[Run::of(&profile)]])?;
+    if profile.weight != base.weight {
+        let (unit, other) = (profile.unit(), base.unit());
+        return Err(profile.refusal(format!("it counts {unit} and its base {other}; profile both alike")));
+    }
     let scale = units::ratio(profile.runs, base.runs);
     let mut flame = of(profile, options)?;
     flame.compare_with(&of(base, options)?, scale, str::to_owned);

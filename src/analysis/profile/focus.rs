@@ -5,8 +5,9 @@ use std::hash::Hash;
 
 use regex_lite::Regex;
 
-use crate::profile::{Frame, NodeId, Profile, Stacks};
-use crate::select::filter::nearest;
+use super::charging::charge_lines;
+use crate::profile::{Choice, Frame, NodeId, Profile, Stacks};
+use crate::select::filter::{gem_matches, nearest};
 use crate::util::error::Result;
 
 /// A regular expression, matched anywhere in a frame's name or path.
@@ -76,11 +77,23 @@ pub struct Focus {
     pub ignore: Vec<Pattern>,
     /// Such frames are taken out of their stacks.
     pub hide: Vec<Pattern>,
+    /// Frames of other gems are taken out, so that their time goes to the nearest caller of these.
+    pub gems: Vec<String>,
+    /// For the reader, since a [`Profile`] has neither threads nor states in its stacks.
+    pub choice: Choice,
 }
 
 impl Focus {
+    pub fn of_gem(name: &str) -> Self {
+        Self { gems: vec![name.to_owned()], ..Self::default() }
+    }
+
     pub fn is_empty(&self) -> bool {
-        self.flags().next().is_none()
+        !self.sifts() && self.choice.is_empty()
+    }
+
+    fn sifts(&self) -> bool {
+        self.flags().next().is_some() || !self.gems.is_empty()
     }
 
     fn flags(&self) -> impl Iterator<Item = (&'static str, &Pattern)> {
@@ -90,23 +103,35 @@ impl Focus {
 
     /// `samples` stays that of the whole profile, so that shares keep their meaning.
     pub fn apply(&self, mut profile: Profile) -> Result<Profile> {
-        if self.is_empty() {
+        if !self.sifts() {
             return Ok(profile);
         }
-        require_stacks(&profile, "--focus, --ignore and --hide")?;
+        require_stacks(&profile, "--gem, --focus, --ignore and --hide")?;
+        for gem in &self.gems {
+            if !profile.frames.iter().any(|frame| is_of_gem(frame, gem)) {
+                profile.notes.push(format!("--gem {gem} matches nothing; `top --by gem` lists them"));
+            }
+        }
         for (flag, pattern) in self.flags() {
             if !profile.frames.iter().any(|frame| pattern.matches(frame)) {
                 profile.notes.push(format!("--{flag} {}", pattern.miss(&profile)));
             }
         }
         let marks: Vec<Marks> = profile.frames.iter().map(|frame| self.marks(frame)).collect();
+        if profile.lines.is_none() && self.flags().next().is_none() {
+            let is_kept = Vec::from_iter(marks.iter().map(|it| !it.hidden));
+            charge_lines(&mut profile, &is_kept);
+            let hidden = profile.frames.iter_mut().zip(is_kept).filter(|(_, is_kept)| !is_kept);
+            hidden.for_each(|(frame, _)| frame.lines.clear());
+        } else {
+            profile.frames.iter_mut().for_each(|frame| frame.lines.clear());
+        }
         let (stacks, places) = self.sift(&profile.stacks, |frame| marks[frame as usize]);
         profile.stacks = stacks;
         profile.lines =
             profile.lines.map(|lines| self.sift(&lines, |(frame, _)| marks[frame as usize]).0);
         let kept = |(node, samples): (NodeId, u64)| Some((places[node as usize]?, samples));
         profile.timeline = profile.timeline.map(|all| all.into_iter().filter_map(kept).collect());
-        profile.frames.iter_mut().for_each(|frame| frame.lines.clear());
         profile.recount();
         profile.chosen_by = Some(self.to_string());
         Ok(profile)
@@ -114,7 +139,9 @@ impl Focus {
 
     fn marks(&self, frame: &Frame) -> Marks {
         let any = |patterns: &[Pattern]| patterns.iter().any(|it| it.matches(frame));
-        Marks { focused: any(&self.focus), ignored: any(&self.ignore), hidden: any(&self.hide) }
+        let is_chosen = self.gems.is_empty() || self.gems.iter().any(|gem| is_of_gem(frame, gem));
+        let hidden = !is_chosen || any(&self.hide);
+        Marks { focused: any(&self.focus), ignored: any(&self.ignore), hidden }
     }
 
     /// The stacks that are kept, without their hidden frames, and each old node's number among them.
@@ -144,9 +171,14 @@ impl Focus {
 
 impl fmt::Display for Focus {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let words: Vec<String> = self.flags().map(|(flag, it)| format!("--{flag} {it}")).collect();
-        formatter.write_str(&words.join(" "))
+        let gems = self.gems.iter().map(|gem| format!("--gem {gem}"));
+        let words = gems.chain(self.flags().map(|(flag, it)| format!("--{flag} {it}")));
+        formatter.write_str(&Vec::from_iter(words).join(" "))
     }
+}
+
+fn is_of_gem(frame: &Frame, pattern: &str) -> bool {
+    frame.file.as_ref().is_some_and(|file| gem_matches(pattern, &file.package))
 }
 
 /// Which of the three flags match a frame.

@@ -18,6 +18,8 @@ const CONTEXT_LINES: i64 = 2;
 #[derive(Debug)]
 pub struct Methods {
     pub samples: u64,
+    pub unit: &'static str,
+    pub sample_nanos: Option<f64>,
     /// Those that match, most total samples first.
     pub methods: Vec<Method>,
     pub notes: Vec<String>,
@@ -77,7 +79,8 @@ impl Methods {
             });
         }
         notes.dedup();
-        Ok(Self { samples: profile.samples, methods, notes })
+        let Profile { samples, sample_nanos, .. } = *profile;
+        Ok(Self { samples, unit: profile.unit(), sample_nanos, methods, notes })
     }
 }
 

@@ -1,5 +1,6 @@
 //! Answers questions about a profile, one in each file, and returns plain data.
 
+mod charging;
 pub mod comparison;
 pub mod flame;
 pub mod focus;

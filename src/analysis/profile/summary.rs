@@ -1,7 +1,9 @@
-//! Sums up a profile: its mode, its numbers of samples, and its busiest methods and gems.
+//! Sums up a profile: its mode, its numbers of samples, and its busiest lines of the
+//! application, methods and gems.
 
+use super::focus::Focus;
 use super::top::{ProfileKey, ProfileTop, Rank};
-use crate::profile::Profile;
+use crate::profile::{Profile, ThreadSamples};
 use crate::util::error::Result;
 use crate::util::units;
 
@@ -16,6 +18,10 @@ pub struct ProfileSummary {
     pub missed_samples: u64,
     /// `None` without `raw`.
     pub distinct_stacks: Option<u64>,
+    /// Most samples first.
+    pub threads: Vec<ThreadSamples>,
+    /// The application's lines, or else its methods, with the libraries that they call.
+    pub app: Option<ProfileTop>,
     pub methods: ProfileTop,
     pub gems: ProfileTop,
     pub notes: Vec<String>,
@@ -31,7 +37,14 @@ impl ProfileSummary {
         if missed > MANY_MISSED && profile.mode.as_deref() != Some("object") {
             notes.push("many samples were missed, as happens in long C calls and with `ignore_gc`; what ran then is under-counted".to_owned());
         }
+        let app = application_view(profile);
+        let more = app.iter().flat_map(|it| &it.notes).filter(|it| !profile.notes.contains(it));
+        notes.extend(more.cloned());
+        let mut threads = profile.threads.clone();
+        threads.sort_by_key(|thread| std::cmp::Reverse(thread.samples));
         Ok(Self {
+            app,
+            threads,
             mode: profile.mode.clone(),
             mode_in_words: profile.mode_in_words(),
             interval: profile.interval,
@@ -45,4 +58,11 @@ impl ProfileSummary {
             notes,
         })
     }
+}
+
+/// `None` without stacks, or if the application is in none.
+fn application_view(profile: &Profile) -> Option<ProfileTop> {
+    let charged = Focus::of_gem("app").apply(profile.clone()).ok()?;
+    let by = |key| ProfileTop::of(&charged, key, Rank::Own).ok();
+    by(ProfileKey::Line).or_else(|| by(ProfileKey::Method)).filter(|top| !top.rows.is_empty())
 }

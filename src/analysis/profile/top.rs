@@ -26,6 +26,7 @@ pub enum Rank {
 pub struct ProfileTop {
     pub key: ProfileKey,
     pub unit: &'static str,
+    pub sample_nanos: Option<f64>,
     /// Of the whole profile.
     pub samples: u64,
     /// The flags that chose the samples in `rows`, if any did.
@@ -91,7 +92,11 @@ impl ProfileTop {
             ProfileKey::Line => profile.lines.is_none().then_some("`raw_lines` (stackprof 0.2.26)"),
             _ => (!profile.has_all_stacks).then_some("`raw: true`"),
         };
-        if let Some(lack) = lack.filter(|_| profile.samples > 0) {
+        if let Some(lack) = lack.filter(|_| key == ProfileKey::Line && profile.chosen_by.is_some()) {
+            notes.push(format!(
+                "without {lack}, each method's time is exact, but how it is split among the lines is estimated"
+            ));
+        } else if let Some(lack) = lack.filter(|_| profile.samples > 0) {
             notes.push(format!(
                 "without {lack}, a {} that is in a stack twice can count twice in its total",
                 key.name()
@@ -104,7 +109,8 @@ impl ProfileTop {
         };
         rows.sort_by(|a, b| (order(a), &a.name, &a.path).cmp(&(order(b), &b.name, &b.path)));
         let chosen_by = profile.chosen_by.clone();
-        Ok(Self { key, unit: profile.unit(), samples: profile.samples, chosen_by, rows, notes })
+        let Profile { samples, sample_nanos, .. } = *profile;
+        Ok(Self { key, unit: profile.unit(), sample_nanos, samples, chosen_by, rows, notes })
     }
 }
 

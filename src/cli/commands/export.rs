@@ -4,7 +4,7 @@ use std::io::{BufWriter, IsTerminal, Write};
 use std::path::PathBuf;
 
 use crate::analysis::profile::focus::require_stacks;
-use crate::cli::arguments::{FocusFlags, format_by_extension};
+use crate::cli::arguments::{ProfileFlags, format_by_extension};
 use crate::cli::output::Output;
 use crate::cli::session::Session;
 use crate::cli::{default_dump, messages, tables};
@@ -46,7 +46,7 @@ pub struct Arguments {
     show_strings: bool,
 
     #[command(flatten)]
-    focus: FocusFlags,
+    focus: ProfileFlags,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]

@@ -8,8 +8,8 @@ use crate::analysis::profile::flame::{self as profile_flame, FlameOptions, Layou
 use crate::analysis::profile::focus::Focus;
 use crate::analysis::top::Measure;
 use crate::cli::arguments::{
-    FOR_DUMPS, FOR_PROFILES, FilterFlags, FocusFlags, HEAP_FILTER, MeasureFlag, PROFILE_FILTER,
-    format_by_extension, refuse_flags,
+    FOR_DUMPS, FOR_PROFILES, FilterFlags, FocusFlags, MeasureFlag, PROFILE_FILTER,
+    format_by_extension, focus_of_profile, refuse_flags,
 };
 use crate::cli::messages;
 use crate::cli::output::Output;
@@ -31,7 +31,7 @@ Examples:
   heapscope flame dump.json -o heap.svg
   heapscope flame dump.json --retained -o holders.svg
   heapscope flame dump.json --gen 18.. --by objects -o late.svg
-  heapscope flame profile.dump --fold-middleware -o cpu.svg")]
+  heapscope flame profile.dump --gem app -o cpu.svg")]
 pub struct Arguments {
     #[arg(help = INPUTS_HELP, value_name = "INPUT")]
     inputs: Vec<PathBuf>,
@@ -110,7 +110,6 @@ impl Arguments {
                 refuse_flags(
                     FOR_DUMPS,
                     &[
-                        (!filter.is_empty(), HEAP_FILTER),
                         (self.retained, "--retained"),
                         (self.by.is_some(), "--by"),
                     ],
@@ -132,7 +131,7 @@ impl Arguments {
                 };
                 let base =
                     (!base.is_empty()).then(|| session.open_profiles(base, &output)).transpose()?;
-                of_profiles(profiles, base, &focus, options)?
+                of_profiles(profiles, base, &focus_of_profile(filter, focus)?, options)?
             }
             Opened::Dump(input) => {
                 let shapes = [

@@ -6,7 +6,7 @@ use crate::analysis::inspect::Inspection;
 use crate::analysis::profile::focus::Focus;
 use crate::analysis::profile::method::Methods;
 use crate::cli::arguments::{
-    FOR_PROFILES, FocusFlags, OutputFlags, PROFILE_FILTER, SourceFlags, refuse_flags,
+    FOR_PROFILES, ProfileFlags, OutputFlags, PROFILE_FILTER, SourceFlags, refuse_flags,
 };
 use crate::cli::output::Output;
 use crate::cli::profiles::Opened;
@@ -36,7 +36,7 @@ pub struct Arguments {
     source: SourceFlags,
 
     #[command(flatten)]
-    focus: FocusFlags,
+    focus: ProfileFlags,
 
     #[command(flatten)]
     output: OutputFlags,

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use crate::analysis::profile::focus::Focus;
 use crate::analysis::profile::summary::ProfileSummary;
 use crate::analysis::summary::Summary;
-use crate::cli::arguments::{FOR_DUMPS, OutputFlags, refuse_flags};
+use crate::cli::arguments::{FOR_DUMPS, FOR_PROFILES, OutputFlags, PROFILE_FILTER, ProfileFlags, refuse_flags};
 use crate::cli::output::Output;
 use crate::cli::profiles::{INPUTS_HELP, Opened};
 use crate::cli::session::Session;
@@ -30,17 +30,24 @@ pub struct Arguments {
     rss: Option<u64>,
 
     #[command(flatten)]
+    focus: ProfileFlags,
+
+    #[command(flatten)]
     output: OutputFlags,
 }
 
 impl Arguments {
     pub fn run(self, session: Session) -> Result<()> {
         let output = Output::from(self.output).without_csv()?;
+        let focus = Focus::from(self.focus);
         let graph = match session.open_one_or_profiles(&self.inputs, &output)? {
-            Opened::Dump(input) => input.graph(LoadOptions::default())?,
+            Opened::Dump(input) => {
+ refuse_flags(FOR_PROFILES, &[(!focus.is_empty(), PROFILE_FILTER)])?;
+ input.graph(LoadOptions::default())?
+}
             Opened::Profiles(profiles) => {
                 refuse_flags(FOR_DUMPS, &[(self.rss.is_some(), "--rss")])?;
-                let profile = profiles.merged(ReadOptions::default(), &Focus::default())?;
+                let profile = profiles.merged(ReadOptions { lines: true, timeline: false }, &focus)?;
                 return output.report(&ProfileSummary::of(&profile)?, &profile.readings);
             }
         };

@@ -7,8 +7,8 @@ use crate::analysis::profile::top::{ProfileKey, ProfileTop, Rank};
 use crate::analysis::top::retained::{self, TopOptions};
 use crate::analysis::top::{Measure, Top, TopKey, shapes};
 use crate::cli::arguments::{
-    FOR_DUMPS, FOR_PROFILES, FilterFlags, FocusFlags, HEAP_FILTER, OutputFlags, PROFILE_FILTER,
-    refuse_flags,
+    FOR_DUMPS, FOR_PROFILES, FilterFlags, FocusFlags, OutputFlags, PROFILE_FILTER,
+    focus_of_profile, refuse_flags,
 };
 use crate::cli::output::Output;
 use crate::cli::profiles::{INPUTS_HELP, Opened, Profiles};
@@ -28,6 +28,7 @@ Examples:
   heapscope top dump.json --by class --retained
   heapscope top dump.json --by site --gem app --sort objects
   heapscope top dump.json --by string
+  heapscope top profile.dump --gem app --by line
   heapscope top profile.dump --sort total --focus PostsController")]
 pub struct Arguments {
     #[arg(help = INPUTS_HELP, value_name = "INPUT")]
@@ -131,11 +132,11 @@ impl Arguments {
                 refuse_flags(
                     FOR_DUMPS,
                     &[
-                        (!filter.is_empty(), HEAP_FILTER),
                         (self.retained, "--retained"),
                         (sort.is_some(), "--sort bytes or objects"),
                     ],
                 )?;
+                let focus = focus_of_profile(filter, focus)?;
                 return of_profiles(profiles, self.by, rank.unwrap_or(Rank::Own), &focus, &output);
             }
         };

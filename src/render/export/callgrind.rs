@@ -8,7 +8,11 @@ use crate::render::escape::printable;
 pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     let (calls, lines) = (profile.calls(), profile.line_counts().unwrap_or_default());
     let total: u64 = profile.frames.iter().map(|frame| frame.counts.own).sum();
-    let event = if profile.unit() == "bytes" { "Bytes" } else { "Samples" };
+    let event = match profile.weight {
+        Weight::Samples => "Samples",
+        Weight::Bytes => "Bytes",
+        Weight::Nanoseconds => "Nanoseconds",
+    };
     writeln!(
         out,
         "# callgrind format\nversion: 1\ncreator: heapscope\npositions: line\nevents: {event}\nsummary: {total}"

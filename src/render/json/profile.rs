@@ -7,7 +7,7 @@ use crate::analysis::profile::comparison::{Change, MethodChange, ProfileComparis
 use crate::analysis::profile::method::{Method, Methods, SourceLine};
 use crate::analysis::profile::summary::ProfileSummary;
 use crate::analysis::profile::top::{ProfileRow, ProfileTop};
-use crate::profile::Counts;
+use crate::profile::{Counts, ThreadSamples};
 use crate::render::report::View;
 use crate::render::reports::profile::top::own_sum;
 use crate::render::reports::summary::SUMMARY_ROWS;
@@ -25,12 +25,25 @@ objects! {
         stacks: Option<u64> = summary.distinct_stacks,
         methods: Vec<RowJson<'a>> = first_rows(&summary.methods, view),
         gems: Vec<RowJson<'a>> = first_rows(&summary.gems, view),
+        unit: &'static str = summary.methods.unit,
+        ms_per_sample: Option<Value> = ms_per_sample(&summary.methods),
+        app: Option<Vec<RowJson<'a>>> = summary.app.as_ref().map(|top| first_rows(top, view)),
+        threads: Vec<ThreadJson<'a>> = summary.threads.iter().map(ThreadJson::of).collect(),
+    }
+
+    struct ThreadJson<'a>(thread: &'a ThreadSamples) {
+        name: &'a str = &thread.name,
+        samples: u64 = thread.samples,
+        running: Option<u64> = thread.by_state.map(|[running, ..]| running),
+        idle: Option<u64> = thread.by_state.map(|[_, idle, _]| idle),
+        stalled: Option<u64> = thread.by_state.map(|[.., stalled]| stalled),
     }
 
     pub struct TopJson<'a>(top: &'a ProfileTop, view: &View) {
         by: &'static str = top.key.name(),
         unit: &'static str = top.unit,
         samples: u64 = top.samples,
+        ms_per_sample: Option<Value> = ms_per_sample(top),
         rows: Vec<RowJson<'a>> = view.listed(&top.rows).map(RowJson::of).collect(),
         omitted: OmittedSamplesJson = OmittedSamplesJson::of(view.omitted(&top.rows)),
     }
@@ -113,6 +126,10 @@ objects! {
         interval: Option<[Value; 2]> = change.interval.map(|ends| ends.map(number)),
         p_value: Option<f64> = change.p_value,
     }
+}
+
+fn ms_per_sample(top: &ProfileTop) -> Option<Value> {
+    top.sample_nanos.map(|nanos| number(nanos / 1e6))
 }
 
 fn first_rows<'a>(top: &'a ProfileTop, view: &View) -> Vec<RowJson<'a>> {

@@ -4,6 +4,7 @@ use crate::analysis::flame::{Flame, Frame};
 use crate::render::page::Page;
 use crate::render::report::View;
 use crate::render::table::{Cell, Table};
+use crate::util::units::signed;
 
 const SCREENFUL: usize = 40;
 
@@ -31,15 +32,13 @@ pub fn outline(flame: &Flame, view: &View) -> Vec<OutlineRow> {
 
 pub fn page(flame: &Flame, view: &View) -> Page {
     let rows = outline(flame, view);
-    let mut table = Table::new(&[flame.unit, "share", "change", "frame"]);
+    let unit = if flame.unit == "nanoseconds" { "time" } else { flame.unit };
+    let mut table = Table::new(&[unit, "share", "change", "frame"]);
     table.headings.retain(|heading| heading != "change" || flame.has_base);
     for row in &rows {
         let change = row.total.wrapping_sub(row.base.map_or(0, |(_, total)| total)) as i64;
-        let (weight, change) = match flame.unit {
-            "bytes" => (Cell::Bytes(row.total), Cell::BytesChange(change)),
-            _ => (Cell::Count(row.total), Cell::CountChange(change)),
-        };
-        let mut cells = vec![weight, Cell::Share(row.total, rows[0].total)];
+        let change = Cell::Figure(signed(change, flame.spell()));
+        let mut cells = vec![Cell::amount(flame.unit, row.total), Cell::Share(row.total, rows[0].total)];
         cells.extend(flame.has_base.then_some(change));
         cells.push(Cell::Nested(row.depth, row.name.clone()));
         table.rows.push(cells);

@@ -29,7 +29,7 @@ pub fn write(page: &Page) -> String {
 fn field(cell: &Cell) -> String {
     match cell {
         Cell::CountChange(change) | Cell::BytesChange(change) => change.to_string(),
-        Cell::Count(number) | Cell::Bytes(number) => number.to_string(),
+        Cell::Count(number) | Cell::Bytes(number) | Cell::Nanoseconds(number) => number.to_string(),
         Cell::Figure(text) => text.clone(),
         _ => text_field(&cell.text()),
     }

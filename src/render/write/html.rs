@@ -99,6 +99,7 @@ impl Table {
 fn td(cell: &Cell, href: Option<String>) -> Td {
     let (class, value) = match *cell {
         Cell::Count(value) | Cell::Bytes(value) | Cell::Share(value, _) => ("number", Some(value)),
+        Cell::Nanoseconds(value) => ("number", Some(value)),
         _ if cell.is_number() => ("number", None),
         Cell::Key(_) => ("key", None),
         Cell::Path(_) => ("path", None),

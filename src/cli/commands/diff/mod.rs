@@ -8,8 +8,8 @@ use std::path::PathBuf;
 use super::top::KeyFlag;
 use crate::analysis::profile::focus::Focus;
 use crate::cli::arguments::{
-    FOR_DUMPS, FOR_PROFILES, FilterFlags, FocusFlags, HEAP_FILTER, MeasureFlag, PROFILE_FILTER,
-    format_by_extension, refuse_flags,
+    FOR_DUMPS, FOR_PROFILES, FilterFlags, FocusFlags, MeasureFlag, PROFILE_FILTER,
+    format_by_extension, focus_of_profile, refuse_flags,
 };
 use crate::cli::output::Output;
 use crate::cli::profiles::Opened;
@@ -123,12 +123,12 @@ impl Arguments {
                     self.inputs.len() > 2,
                     "a third input (name several runs with --before and --after)",
                 ),
-                (!filter.is_empty(), HEAP_FILTER),
                 (!matches!(self.by, None | Some(KeyFlag::Method)), "--by"),
                 (self.sort.is_some(), "--sort"),
                 (as_records, "--format dump"),
             ],
         )?;
+        let focus = focus_of_profile(filter, focus)?;
         profiles::run(before, session.open_profiles(after, &output)?, &focus, &output)
     }
 }
