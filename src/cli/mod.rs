@@ -24,7 +24,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::util::error::{Error, Result};
 use commands::{
-    check, diagnose, diff, export, flame, generations, inspect, leaks, manual, query, record,
+    check, diagnose, diff, export, flame, generations, inspect, leaks, manual, profile, query, record,
     redact, report, serve, snapshot, summary, top, trend, watch, why,
 };
 use session::Session;
@@ -76,6 +76,7 @@ enum Command {
     Record(record::Arguments),
     Snapshot(snapshot::Arguments),
     Watch(watch::Arguments),
+    Profile(profile::Arguments),
     Trend(trend::Arguments),
     Report(report::Arguments),
     Serve(serve::Arguments),
@@ -136,6 +137,7 @@ fn dispatch(command: Command, session: Session) -> Result<ExitCode> {
         Command::Record(arguments) => return arguments.run(),
         Command::Snapshot(arguments) => arguments.run(),
         Command::Watch(arguments) => arguments.run(session),
+        Command::Profile(arguments) => return arguments.run(),
         Command::Trend(arguments) => arguments.run(session),
         Command::Report(arguments) => arguments.run(session),
         Command::Serve(arguments) => arguments.run(session),

@@ -1,5 +1,6 @@
 //! Defines [`Profile`] and [`Frame`], which every profile format is read into.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::ops::AddAssign;
 use std::sync::Arc;
@@ -166,6 +167,15 @@ impl Profile {
 
     pub fn has_stacks(&self) -> bool {
         self.stacks.nodes.len() > 1
+    }
+
+    /// Every line is 0 if the profile has none.
+    pub fn stacks_with_lines(&self) -> Cow<'_, Lines> {
+        self.lines.as_ref().map(Cow::Borrowed).unwrap_or_else(|| {
+            let mut lines = Lines::default();
+            lines.absorb(&self.stacks, |frame| Some((frame, 0)));
+            Cow::Owned(lines)
+        })
     }
 
     /// The empty stack with the samples that no other has, such as those of GC in old files. An

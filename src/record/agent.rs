@@ -14,9 +14,9 @@ macro_rules! files {
 }
 
 const FILES: &[(&str, &str)] = files!(
-    "account" "boot" "children" "code" "core" "deadlock" "detached" "dump" "dumper" "edges" "ending"
+    "account" "boot" "capture" "children" "code" "core" "deadlock" "detached" "dump" "dumper" "edges" "ending"
     "forked_dump" "frameworks" "gauge" "hooks" "lifecycle" "mailbox" "memory" "names" "original"
-    "rbtrace" "recorder" "routes" "sampler" "stacks" "surges" "survey" "thread_lines" "tracker" "trail"
+    "profilers" "profiling" "rbtrace" "recorder" "routes" "sampler" "stacks" "surges" "survey" "thread_lines" "tracker" "trail"
     "watch" "watcher" "work"
 );
 

@@ -6,6 +6,7 @@ mod crew;
 mod findings;
 mod orders;
 mod process;
+mod profiling;
 mod recorder;
 mod registry;
 mod schedule;
@@ -17,6 +18,7 @@ mod system;
 mod transfer;
 mod watcher;
 
+pub use profiling::{Captured, Order, Outcome};
 pub use recorder::{RecordOptions, record};
 pub use schedule::Pace;
 pub use snapshot::{Taken, snapshot};

@@ -32,6 +32,8 @@ pub struct RecordOptions {
     pub fork: bool,
     pub watch: bool,
     pub dump_at_rss: Option<u64>,
+    /// For `heapscope profile`, the file that tells each process how to profile itself.
+    pub profile_order: Option<PathBuf>,
     pub warn: Announce,
 }
 
@@ -57,6 +59,8 @@ pub fn record(options: &RecordOptions) -> Result<u8> {
         .env_remove("HEAPSCOPE_OUTERMOST")
         .env_remove("HEAPSCOPE_DUMP_AT_RSS")
         .envs(options.dump_at_rss.map(|it| ("HEAPSCOPE_DUMP_AT_RSS", it.to_string())))
+        .env_remove("HEAPSCOPE_PROFILE")
+        .envs(options.profile_order.as_ref().map(|it| ("HEAPSCOPE_PROFILE", it)))
         .env("HEAPSCOPE_SPOOL", &spool.path)
         .env("HEAPSCOPE_TRACE", if options.trace { "1" } else { "0" })
         .env("HEAPSCOPE_WATCH", if options.watch { "1" } else { "0" })

@@ -9,6 +9,7 @@ pub mod generations;
 pub mod inspect;
 pub mod leaks;
 pub mod manual;
+pub mod profile;
 pub mod query;
 pub mod record;
 pub mod redact;

@@ -71,6 +71,7 @@ impl Arguments {
             keep: NonZeroUsize::new(self.keep),
             trace: !self.no_trace,
             fork: !self.no_fork,
+            profile_order: None,
             warn: messages::warning,
         };
         let code = record::record(&options)?;

@@ -98,9 +98,10 @@ module HeapscopeAgent
       end
     end
 
-    # Puts a `Filter` around a SIGCHLD handler, and takes it off again.
+    # Puts a `Filter` around a SIGCHLD handler, and takes it off again. A profiler gives up its signal.
     module Trap
       def trap(signal, *command, &block)
+        Profiling.before_trap(signal)
         return super unless SIGNAL_NAMES.include?(signal.to_s.delete_prefix("SIG"))
 
         handler = command.fetch(0, block)

@@ -27,6 +27,7 @@ module HeapscopeAgent
       Children.reset
       Work.reset
       @recorder = Recorder.new(@spool, forked: forked, may_fork: @may_fork) { stop } if @spool
+      Profiling.restart if @recorder
     rescue StandardError
       stop
     end
@@ -40,12 +41,14 @@ module HeapscopeAgent
     def ending(how)
       recorder = current_recorder
       recorder&.note_ending(how)
+      Profiling.finish
       yield
     ensure
       recorder&.take_ending_back
     end
 
     def before_ractor
+      Profiling.finish("it started a Ractor, which profilers can crash")
       return unless @tracing
 
       stop_tracing

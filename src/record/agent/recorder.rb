@@ -27,12 +27,13 @@ module HeapscopeAgent
       return unless @pid == Process.pid
 
       shielded do
+        Profiling.finish
         next if @mailbox.abandoned?
 
         note_ending(*Ending.by(error))
         @watcher.finish
         post_work
-        dump("exit") if @mailbox.wanted? || HeapscopeAgent.outermost?
+        dump("exit") if !Profiling.commanded? && (@mailbox.wanted? || HeapscopeAgent.outermost?)
       end
     ensure
       @finished = true
@@ -88,6 +89,7 @@ module HeapscopeAgent
 
       @sampler.off_the_clock { sample }
       @watcher.poll
+      @sampler.off_the_clock { Profiling.poll(@mailbox) }
     end
 
     def sample
@@ -111,6 +113,7 @@ module HeapscopeAgent
 
     def abandon
       @finished = true
+      Profiling.finish
       @watcher.drop
       @on_abandoned.call
       @mailbox.remove

@@ -18,7 +18,11 @@ module HeapscopeAgent
     Totals = Struct.new(:kind, :name, :runs, :objects, :grew_bytes, :step)
 
     class << self
+      # Is told with `entered` and `left` of each unit, on the unit's own thread.
+      attr_writer :observer
+
       def reset
+        @observer = nil
         # By id, so that no path to a thread leads through here.
         @running = {}
         @totals = {}
@@ -27,6 +31,14 @@ module HeapscopeAgent
 
       def current(thread = Thread.current)
         @running[thread.__id__] unless @running.empty?
+      end
+
+      def running_count
+        @running.size
+      end
+
+      def seen?
+        !@level.nil?
       end
 
       def during(kind, name, is_named: true)
@@ -42,12 +54,15 @@ module HeapscopeAgent
         return rename(outer, kind, name) if outer
 
         note_level unless @level
-        @running[Thread.current.__id__] = Unit.new(kind, name, is_named, own_cpu, all_cpu, GC.stat(:total_allocated_objects), @level)
+        unit = @running[Thread.current.__id__] = Unit.new(kind, name, is_named, own_cpu, all_cpu, GC.stat(:total_allocated_objects), @level)
+        @observer&.entered(unit)
+        unit
       end
 
       def leave(unit)
         return unless @running.delete(Thread.current.__id__)
 
+        @observer&.left(unit)
         own = own_cpu - unit.own_cpu
         note_level if own >= NOTABLE_MICROSECONDS
         charge(totals_of(unit), unit, own.fdiv([all_cpu - unit.all_cpu, own, 1].max))
@@ -72,6 +87,7 @@ module HeapscopeAgent
 
         unit.name = name
         unit.is_named = true
+        @observer&.entered(unit)
         nil
       end
 

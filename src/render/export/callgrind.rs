@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use crate::profile::{FrameId, Profile};
+use crate::profile::{FrameId, Profile, Weight};
 use crate::render::escape::printable;
 
 pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {

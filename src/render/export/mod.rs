@@ -7,4 +7,5 @@ pub mod flame_svg;
 pub mod folded;
 pub mod pprof;
 pub mod speedscope;
+pub mod stackprof;
 pub mod trend_svg;

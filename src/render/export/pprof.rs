@@ -8,7 +8,7 @@ use prost::Message;
 
 use crate::heap::Interner;
 use crate::profile::pprof_messages::{Document, Function, Line, Location, Mapping, Sample, ValueType};
-use crate::profile::{FrameId, Lines, Profile, Weight};
+use crate::profile::{FrameId, Profile, Weight};
 
 /// A line of a frame. pprof's ids start at 1.
 fn location((id, (frame, line)): (u64, (FrameId, i64))) -> Location {
@@ -50,11 +50,7 @@ pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
         start_line: frame.line.unwrap_or(0),
     });
     let functions = functions.collect();
-    let mut no_lines = Lines::default();
-    let lines = profile.lines.as_ref().unwrap_or_else(|| {
-        no_lines.absorb(&profile.stacks, |id| Some((id, 0)));
-        &no_lines
-    });
+    let lines = profile.stacks_with_lines();
     let mut places: Interner<(FrameId, i64)> = Interner::default();
     let samples = lines.sampled().chain(profile.frameless()).map(|(node, samples)| Sample {
         locations: lines.upwards(node).map(|step| u64::from(places.intern(&step)) + 1).collect(),

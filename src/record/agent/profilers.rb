@@ -1,0 +1,138 @@
+# frozen_string_literal: true
+
+module HeapscopeAgent
+  # Loads stackprof or vernier, and gives both one shape: `start`, `stop`, and `take`, which returns
+  # a block that writes what was sampled to a path.
+  module Profilers
+    LIBRARIES = %w[stackprof vernier].freeze
+
+    class << self
+      # Nil if the program can load neither, or not yet.
+      def load(mode, interval)
+        return Stackprof.new(mode, interval) if defined?(::StackProf) || load_library("stackprof")
+
+        Vernier.new(mode, interval) if defined?(::Vernier::Collector) || load_library("vernier")
+      end
+
+      private
+
+      def load_library(name)
+        $LOAD_PATH.concat(installed_paths(name)) unless on_load_path?(name)
+        on_load_path?(name) && (Original::REQUIRE.call(name) || true)
+      end
+
+      def on_load_path?(name)
+        $LOAD_PATH.any? { |directory| File.file?(File.join(directory, "#{name}.rb")) }
+      end
+
+      # The gem is not activated, and is left alone if Bundler may yet bring another version of it.
+      # vernier loads json, of which the same is true.
+      def installed_paths(name)
+        spec = Gem::Specification.find_all_by_name(name).max_by(&:version) if defined?(Gem::Specification)
+        lock = "#{ENV.fetch('BUNDLE_GEMFILE', 'Gemfile')}.lock"
+        locked = File.binread(lock)[/^    #{name} \(([^)-]+)/, 1] || :unnamed if File.file?(lock)
+        is_safe = spec && (locked.nil? || (name == "stackprof" && [:unnamed, spec.version.to_s].include?(locked)))
+        is_safe ? spec.full_require_paths : []
+      end
+    end
+
+    # Samples from a signal's handler, or in object mode from a hook on allocation.
+    class Stackprof
+      SIGNALS = { "wall" => "ALRM", "cpu" => "PROF" }.freeze
+
+      def initialize(mode, interval)
+        raise "the program is running stackprof itself" if StackProf.running?
+
+        @mode = mode
+        @interval = interval
+        @cpu_nanos = 0
+      end
+
+      def name
+        "stackprof"
+      end
+
+      def signal
+        SIGNALS[@mode]
+      end
+
+      def adds_up?
+        true
+      end
+
+      # From 0.2.22, wall mode samples only the thread that started it.
+      def follows_thread?
+        @mode == "wall" && (StackProf::VERSION.split(".").map(&:to_i) <=> [0, 2, 22]) >= 0
+      end
+
+      def start(_thread)
+        @cpu_at_start = cpu_nanos if StackProf.start(mode: @mode.to_sym, interval: @interval, raw: true)
+      end
+
+      def stop
+        return unless @cpu_at_start
+
+        StackProf.stop
+        @cpu_nanos += cpu_nanos - @cpu_at_start
+        @cpu_at_start = nil
+      end
+
+      def take
+        results = StackProf.results unless StackProf.running?
+        spent = @cpu_nanos
+        @cpu_nanos = 0
+        return unless results && results[:samples].positive?
+
+        results[:heapscope_sample_nanos] = spent / results[:samples] if @mode == "cpu"
+        ->(path) { File.open(path, "wb") { |file| Marshal.dump(results, file) } }
+      end
+
+      private
+
+      def cpu_nanos
+        Process.clock_gettime(Process::CLOCK_PROCESS_CPUTIME_ID, :nanosecond)
+      end
+    end
+
+    # Samples every thread in wall time. heapscope keeps the running samples for cpu mode, and the allocations for object mode.
+    class Vernier
+      def initialize(mode, interval)
+        @options = mode == "object" ? { interval: 10_000, allocation_interval: interval } : { interval: interval }
+      end
+
+      def name
+        "vernier"
+      end
+
+      def signal
+        "PROF"
+      end
+
+      def adds_up?
+        false
+      end
+
+      def follows_thread?
+        true
+      end
+
+      # Without a `thread`, all of the application's are kept.
+      def start(thread)
+        @thread_id = thread&.object_id
+        @collector = ::Vernier::Collector.new(:wall, @options).tap(&:start)
+      end
+
+      def stop
+        @result = @collector.stop if @collector
+        @collector = nil
+      end
+
+      def take
+        result = @result or return
+        @result = nil
+        result.threads.select! { |id, thread| @thread_id ? id == @thread_id : thread[:name] != "heapscope" }
+        ->(path) { result.write(out: path) } if result.threads.any?
+      end
+    end
+  end
+end
