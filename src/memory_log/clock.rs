@@ -91,6 +91,8 @@ fn read(formats: &[String], text: &str) -> [Option<f64>; 2] {
     let in_format = |format: &String| {
         let (parts, length) = strtime::BrokenDownTime::parse_prefix(format, text).ok()?;
         let is_whole = !text[length..].starts_with(|it: char| it.is_ascii_digit() || it == '.');
+        // `%Y` also takes the 3 of 3/2/26.
+        let is_whole = is_whole && parts.year().is_none_or(|year| year >= 1970);
         let date = Date::new(
             parts.year().unwrap_or(2000),
             parts.month().unwrap_or(1),
