@@ -1,5 +1,24 @@
-// Sorting, searching and zooming. Every page reads well without it.
-"use strict";
+// Sorting and searching tables. Every page reads well without scripts.
+
+// A box, and a line for what `search` returns. Back restores the box's text, but only after the page is shown.
+function searchBox(label, search) {
+  const box = Object.assign(document.createElement("input"), { type: "search", placeholder: "Search", ariaLabel: label });
+  const status = Object.assign(document.createElement("output"), { className: "faint" });
+  box.oninput = () => status.replaceChildren(...[search(box.value)].flat());
+  addEventListener("pageshow", () => setTimeout(box.oninput));
+  return [box, status];
+}
+
+function filterRows(table, text) {
+  const rows = [...table.tBodies[0].rows];
+  for (const row of rows) row.hidden = !row.textContent.toLowerCase().includes(text.toLowerCase());
+  if (!text) return "";
+  const matched = `${rows.filter((row) => !row.hidden).length} of ${rows.length} rows.`;
+  const leftOut = table.tFoot.textContent.match(/\(([\d,]+ more [a-z ]+)\)/)?.[1];
+  if (!leftOut) return matched;
+  const link = Object.assign(document.createElement("a"), { href: `search?q=${encodeURIComponent(text)}`, textContent: "search them all" });
+  return [`${matched} Not on this page: ${leftOut}; `, document.querySelector("header form") ? link : "heapscope top --limit 0 lists them"];
+}
 
 for (const table of document.querySelectorAll("table.sortable")) {
   const body = table.tBodies[0];
@@ -18,44 +37,7 @@ for (const table of document.querySelectorAll("table.sortable")) {
       heading.ariaSort = isDescending ? "descending" : "ascending";
     };
   });
-  if (body.rows.length > 10) {
-    const search = Object.assign(document.createElement("input"), { type: "search", placeholder: "Search", ariaLabel: "Search the table" });
-    search.oninput = () => {
-      for (const row of body.rows) row.hidden = !row.textContent.toLowerCase().includes(search.value.toLowerCase());
-    };
-    table.parentNode.before(search);
-  }
-}
-
-for (const flame of document.querySelectorAll(".flame > div")) {
-  const read = (button) => ({ button, top: parseFloat(button.style.top), left: parseFloat(button.style.left), width: parseFloat(button.style.width) });
-  const frames = [...flame.children].map(read);
-  const frameOf = (button) => frames.find((frame) => frame.button === button);
-  const zoom = (into) => {
-    for (const frame of frames) {
-      const left = Math.max(0, (frame.left - into.left) / into.width);
-      const right = Math.min(1, (frame.left + frame.width - into.left) / into.width);
-      frame.button.hidden = (right - left) * into.width < 0.001;
-      Object.assign(frame.button.style, { left: `${100 * left}%`, width: `${100 * (right - left)}%` });
-    }
-  };
-  flame.onclick = (event) => frameOf(event.target) && zoom(frameOf(event.target));
-  flame.onkeydown = (event) => {
-    const here = frameOf(event.target);
-    const inRow = (step) => frames.filter((frame) => frame.top === here.top + step && !frame.button.hidden);
-    const moves = {
-      ArrowLeft: () => inRow(0).findLast((frame) => frame.left < here.left),
-      ArrowRight: () => inRow(0).find((frame) => frame.left > here.left),
-      ArrowUp: () => inRow(-20).findLast((frame) => frame.left <= here.left + 0.001),
-      ArrowDown: () => inRow(20).find((frame) => frame.left >= here.left - 0.001 && frame.left < here.left + here.width - 0.001),
-      Escape: () => (zoom(frames[0]), frames[0]),
-    };
-    if (event.key in moves) {
-      event.preventDefault();
-      moves[event.key]()?.button.focus();
-    }
-  };
-  frames[0].button.tabIndex = 0;
+  if (body.rows.length > 10) table.parentNode.before(...searchBox("Search the table", (text) => filterRows(table, text)));
 }
 
 const markChosenBar = () => document.querySelectorAll(".bars a[href]").forEach((bar) => (bar.ariaCurrent = bar.hash === location.hash ? "true" : null));

@@ -5,16 +5,19 @@ use std::cmp::Reverse;
 use rayon::prelude::*;
 
 use super::inspect::{places, via};
+use super::top::{Top, TopKey};
 use crate::dump::Address;
 use crate::graph::{Graph, Retention};
 use crate::heap::{Heap, ObjectId, PerId, Tally};
 use crate::select::filter::Filter;
+use crate::select::grouping::GroupKey;
 use crate::select::holder::Holder;
 use crate::select::naming::{Described, Namer};
 use crate::select::path_tree::Path;
+use crate::select::population::{Chosen, Population};
 
 pub const PAGE_ROWS: usize = 50;
-const TREE_CHILDREN: usize = 15;
+pub const TREE_CHILDREN: usize = 15;
 
 pub struct Browser<'a> {
     pub heap: &'a Heap,
@@ -51,6 +54,13 @@ pub struct ObjectView {
     pub path: Option<Path>,
     pub references: Listing,
     pub referrers: Listing,
+}
+
+/// The objects whose dominator is `parent`, or the roots, after the `skipped` that retain most.
+#[derive(Clone, Copy)]
+pub struct Rest {
+    pub parent: Option<ObjectId>,
+    pub skipped: usize,
 }
 
 pub enum TreeRow {
@@ -116,14 +126,16 @@ impl<'a> Browser<'a> {
         }
     }
 
-    /// What `filter` chooses, of all objects or of those whose dominator is `under`.
-    pub fn objects(&self, filter: &Filter, under: Option<ObjectId>, page: usize) -> Listing {
+    /// What `filter` chooses, of all objects or of those in a row of the tree that stands for many.
+    pub fn objects(&self, filter: &Filter, rest: Option<Rest>, page: usize) -> Listing {
         let selection = filter.select(&self.heap.catalog);
         let is_chosen = |object: ObjectId| selection.includes(&self.heap.entry(object));
         let mut chosen: PerId<ObjectId, bool> = vec![false; self.heap.len()].into();
-        match under.zip(self.retention) {
-            Some((parent, retention)) => {
-                retention.children(parent).for_each(|child| chosen[child] = is_chosen(child))
+        match rest.zip(self.retention) {
+            Some((Rest { parent, skipped }, retention)) => {
+                let mut children = Vec::from_iter(retention.children(parent).map(|it| self.rank(it)));
+                children.sort_unstable();
+                children.into_iter().skip(skipped).for_each(|(_, it)| chosen[it] = is_chosen(it));
             }
             None => chosen = self.heap.par_objects().map(is_chosen).collect::<Vec<_>>().into(),
         }
@@ -131,6 +143,19 @@ impl<'a> Browser<'a> {
             let ranked = self.ranking.iter().filter(|&&object| chosen[object]);
             ranked.skip(rows.start).take(rows.len()).map(|&object| self.entry(object)).collect()
         })
+    }
+
+    /// For each way of grouping, the groups with `text` in their name, in any case.
+    pub fn search(&self, text: &str) -> Vec<Top> {
+        let (chosen, text) = (Chosen::by(self.heap, &Filter::default()), text.to_lowercase());
+        let population = Population::of_objects(self.heap, &chosen);
+        let matching = |key: GroupKey| {
+            let mut rows = Top::of(&population, key, None).rows;
+            rows.retain(|row| row.group.name.to_lowercase().contains(&text));
+            Top::new(TopKey::Group(key), rows, None, Vec::new())
+        };
+        let keys = [GroupKey::Class, GroupKey::Site, GroupKey::Method, GroupKey::Gem];
+        keys.into_iter().map(matching).filter(|top| !top.rows.is_empty()).collect()
     }
 
     /// The children of `top`, or of the roots, and those of each that is in `open`.

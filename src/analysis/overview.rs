@@ -68,7 +68,7 @@ fn eras(heap: &Heap) -> Vec<Era> {
     });
     let ranges =
         GenerationCounts { tallies: tallies.into_iter().collect(), ..GenerationCounts::default() }
-            .ranges(ERAS);
+            .even_ranges(ERAS);
     let grouping = Grouping::new(&heap.catalog, GroupKey::Site);
     let mut sites: Vec<FxHashMap<usize, Tally>> = vec![FxHashMap::default(); ranges.len()];
     for (object, born) in traced() {

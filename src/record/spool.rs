@@ -17,6 +17,8 @@
 //! | `survey`, `plan` | watcher | Orders for a watch; see `orders.rs` |
 //! | `clues` | agent | The answer to a survey |
 //! | `watch-ID` | watcher | Which holders the plan is for |
+//! | `profile` | profiler | The path of an order; see `profiling.rs` |
+//! | `profiler.lock` | profiler | Held until that is done |
 //! | `watcher.lock` | watcher | Held from the survey to the plan |
 
 use std::fs::{self, DirBuilder, File};

@@ -13,6 +13,8 @@ pub struct Page {
     pub subject: String,
     /// Links to sections and to other pages. Only HTML shows them, next to the subject.
     pub menu: Text,
+    /// The text in the box that searches the whole heap, if there is a server to do so.
+    pub search: Option<String>,
 }
 
 pub enum Block {
@@ -73,6 +75,7 @@ pub struct Bar {
     pub label: Span,
     /// Of the full height. Above 1, the bar is shown as cut off.
     pub share: f64,
+    pub is_boot: bool,
 }
 
 /// One frame of a flame graph. `left` and `width` are in percent of the graph's width.

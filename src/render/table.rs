@@ -16,6 +16,8 @@ pub struct Table {
     pub footer: Vec<Vec<Cell>>,
     /// The heading of each column that has links, and where the cell in each row leads.
     pub links: Vec<(&'static str, Vec<Option<String>>)>,
+    /// For each row, a name by which a link can lead to it.
+    pub anchors: Vec<Option<String>>,
     /// Whether a browser must not offer to sort the rows.
     pub is_in_order: bool,
 }

@@ -10,7 +10,7 @@ use axum::http::{HeaderMap, StatusCode, Uri, header};
 use axum::response::{Html, IntoResponse, Response};
 use serde::Deserialize;
 
-use crate::analysis::browse::{Browser, Entry};
+use crate::analysis::browse::{Browser, Entry, Rest};
 use crate::dump::Address;
 use crate::heap::ObjectId;
 use crate::render::reports::browser::explorer;
@@ -33,7 +33,11 @@ struct Site {
 #[serde(default)]
 struct Parameters {
     at: Option<String>,
+    /// An address, or `roots`.
     under: Option<String>,
+    /// How many of those under it to pass over.
+    after: Option<usize>,
+    q: String,
     /// Addresses, with commas between.
     open: String,
     page: usize,
@@ -150,6 +154,10 @@ impl Site {
                     &self.browser.object(object, [parameters.page, parameters.referrers]),
                 ))
             }
+            "search" => Ok(match self.find(parameters.q.trim()) {
+                Ok(object) => explorer::object(self.subject(), &self.browser.object(object, [1, 1])),
+                Err(_) => explorer::search(self.subject(), &parameters.q, &self.browser.search(parameters.q.trim())),
+            }),
             "objects" => self.objects(parameters),
             "tree" => self.tree(parameters),
             _ => Err(("No such page", "The links above lead to all that there is.".to_owned())),
@@ -164,13 +172,12 @@ impl Site {
             .collect::<Result<_, _>>()?;
         let [classes, sites, gems] = [class, site, gem].map(|value| Vec::from_iter(value.clone()));
         let filter = Filter { generations, classes, sites, gems, ..Filter::default() };
-        let listing = self.browser.objects(
-            &filter,
-            under.as_deref().map(|it| self.find(it)).transpose()?,
-            parameters.page,
-        );
+        let parent = under.as_deref().filter(|&it| it != "roots").map(|it| self.find(it)).transpose()?;
+        let rest = under.as_ref().map(|_| Rest { parent, skipped: parameters.after.unwrap_or(0) });
+        let listing = self.browser.objects(&filter, rest, parameters.page);
+        let after = &parameters.after.map(|it| it.to_string());
         let given =
-            [("class", class), ("site", site), ("gem", gem), ("gen", generation), ("under", under)];
+            [("class", class), ("site", site), ("gem", gem), ("gen", generation), ("under", under), ("after", after)];
         let given: Vec<_> =
             given.into_iter().filter_map(|(key, value)| Some((key, value.as_deref()?))).collect();
         let words: Vec<String> =

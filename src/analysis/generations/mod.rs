@@ -3,6 +3,7 @@
 pub mod sites;
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 
 use rustc_hash::FxHashMap;
 
@@ -19,6 +20,8 @@ pub struct GenerationCounts {
     pub tallies: BTreeMap<Option<u32>, Tally>,
     /// The part of the total that is the allocation tracer's own table.
     pub tracer_bytes: u64,
+    /// Whether some generations were left out on request, so that a gap means nothing.
+    pub is_chosen: bool,
     pub notes: Vec<String>,
 }
 
@@ -56,6 +59,7 @@ impl GenerationCounts {
                 counts.add(generation, tally, tracer_bytes);
             }
         }
+        counts.is_chosen = !filter.generations.is_empty();
         counts.notes =
             explain_misses(filter, None, counts.tallies.is_empty(), present.iter().copied());
         if counts.notes.is_empty() && present.iter().all(Option::is_none) {
@@ -64,8 +68,9 @@ impl GenerationCounts {
         Ok((counts, reading))
     }
 
-    pub fn of(population: &Population<'_>) -> Self {
-        let mut counts = Self { notes: population.notes.clone(), ..Self::default() };
+    pub fn of(population: &Population<'_>, filter: &Filter) -> Self {
+        let is_chosen = !filter.generations.is_empty();
+        let mut counts = Self { notes: population.notes.clone(), is_chosen, ..Self::default() };
         for entry in &population.entries {
             let is_tracer = population.catalog.kinds[entry.kind].is_allocation_tracer();
             counts.add(
@@ -85,29 +90,53 @@ impl GenerationCounts {
         self.tracer_bytes += tracer_bytes;
     }
 
-    /// Each traced generation if they fit, else ranges of one round width, so that bars compare.
-    pub fn ranges(&self, max_rows: usize) -> Vec<(Generations, Tally)> {
-        let traced: Vec<(u64, Tally)> = self
-            .tallies
-            .iter()
-            .filter_map(|(generation, &tally)| Some((u64::from((*generation)?), tally)))
-            .collect();
+    fn traced(&self) -> Vec<(u64, Tally)> {
+        let traced = self.tallies.iter();
+        traced.filter_map(|(generation, &tally)| Some((u64::from((*generation)?), tally))).collect()
+    }
+
+    /// Each generation from `start` on that has objects if they fit, else ranges of one round width,
+    /// so that bars compare.
+    pub fn ranges(&self, start: u32, max_rows: usize) -> Vec<(Generations, Tally)> {
+        let mut traced = self.traced();
+        traced.retain(|&(generation, _)| generation >= start.into());
         let (Some(&(first, _)), Some(&(last, _))) = (traced.first(), traced.last()) else {
             return Vec::new();
         };
         let split = |width: u64| traced.chunk_by(move |a, b| a.0 / width == b.0 / width);
-        let mut widths = (0..=10).flat_map(|power| [1, 2, 5].map(|digit| digit * 10u64.pow(power)));
-        let width = widths.find(|&width| split(width).count() <= max_rows).unwrap_or(u64::MAX);
-        let range = |members: &[(u64, Tally)]| {
-            let start = members[0].0 / width * width;
-            let range =
-                Generations::Range(start.max(first) as u32, (start + width - 1).min(last) as u32);
-            (range, members.iter().map(|&(_, tally)| tally).sum())
+        let width = round_width(|width| split(width).count() <= max_rows);
+        split(width).map(|it| (range(it[0].0 / width, width, first..=last), sum(it))).collect()
+    }
+
+    /// Like [`Self::ranges`], with those that are empty, as a chart's axis needs.
+    pub fn even_ranges(&self, max_rows: usize) -> Vec<(Generations, Tally)> {
+        let traced = self.traced();
+        let (Some(&(first, _)), Some(&(last, _))) = (traced.first(), traced.last()) else {
+            return Vec::new();
         };
-        split(width).map(range).collect()
+        let width = round_width(|width| last / width - first / width < max_rows as u64);
+        let start = |number: u64| traced.partition_point(|it| it.0 / width < number);
+        let tally = |number: u64| sum(&traced[start(number)..start(number + 1)]);
+        (first / width..=last / width).map(|it| (range(it, width, first..=last), tally(it))).collect()
     }
 
     pub fn total(&self) -> Tally {
         self.tallies.values().copied().sum()
     }
+}
+
+/// The least of 1, 2, 5, 10, 20 and so on that `fits`.
+fn round_width(fits: impl Fn(u64) -> bool) -> u64 {
+    let mut widths = (0..=10).flat_map(|power| [1, 2, 5].map(|digit| digit * 10u64.pow(power)));
+    widths.find(|&width| fits(width)).unwrap_or(u64::MAX)
+}
+
+/// Range `number` of those that are `width` wide, cut to `bounds`.
+fn range(number: u64, width: u64, bounds: RangeInclusive<u64>) -> Generations {
+    let (start, end) = (number * width, number * width + (width - 1));
+    Generations::Range(start.max(*bounds.start()) as u32, end.min(*bounds.end()) as u32)
+}
+
+fn sum(members: &[(u64, Tally)]) -> Tally {
+    members.iter().map(|&(_, tally)| tally).sum()
 }

@@ -84,7 +84,7 @@ impl Arguments {
             return Err(Error::usage("--for is a time of up to an hour, such as 30s"));
         }
         let (order, output) = (self.order(duration), Output::new(Some(self.output.clone()), Format::Text, None));
-        // First, since a server that is profiled must get its signals.
+        output.check_writable()?;
         let (captured, code) = match self.pid {
             None => Captured::of_command(self.command, &order, messages::warning)?,
             Some(pid) => (of_process(pid, &order, duration)?, 0),

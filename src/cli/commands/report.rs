@@ -14,9 +14,9 @@ use crate::cli::output::Output;
 use crate::cli::profiles::{Opened, Profiles};
 use crate::cli::session::Session;
 use crate::cli::verdicts::{Dumps, PageFlags};
-use crate::profile::ReadOptions;
+use crate::profile::{Profile, ReadOptions};
 use crate::render::Format;
-use crate::render::reports::browser::{Links, heap_report, profile_report};
+use crate::render::reports::browser::{Links, ProfileFlames, heap_report, profile_report};
 use crate::util::error::{Error, Result};
 
 /// Let me look around: one HTML file to open or to attach to a ticket
@@ -68,23 +68,24 @@ fn of_profiles(profiles: Profiles, focus: &Focus, output: &Output) -> Result<()>
     let keys = [ProfileKey::Method, ProfileKey::Gem, ProfileKey::File, ProfileKey::Line];
     let tops: Vec<ProfileTop> =
         keys.into_iter().filter_map(|key| ProfileTop::of(&profile, key, Rank::Own).ok()).collect();
-    let draw = |layout: Layout| {
-        let options = FlameOptions {
-            layout,
-            fold_middleware: layout == Layout::Merged,
-            smallest_fraction: Some(Flame::SMALLEST_DRAWN),
-        };
-        flame::of(profile.clone(), options)
-    };
-    let flames = if profile.has_stacks() {
-        Some([draw(Layout::Merged)?, draw(Layout::Reversed)?])
-    } else {
-        None
-    };
+    let flames = profile.has_stacks().then(|| flames_of(&profile)).transpose()?;
     let summary = ProfileSummary::of(&profile)?;
     let subject = match profile.readings.len() {
         0 | 1 => profile.origin.clone(),
         count => format!("{} and {} more", profile.origin, count - 1),
     };
     output.write_noted(&profile_report(&subject, &summary, flames.as_ref(), &tops), &summary.notes)
+}
+
+fn flames_of(profile: &Profile) -> Result<ProfileFlames> {
+    let draw = |profile: Profile, layout: Layout, fold_middleware: bool| {
+        let smallest_fraction = Some(Flame::SMALLEST_DRAWN);
+        flame::of(profile, FlameOptions { layout, fold_middleware, smallest_fraction })
+    };
+    let app = Focus::of_gem("app").apply(profile.clone()).ok().filter(Profile::has_stacks);
+    Ok(ProfileFlames {
+        app: app.map(|app| draw(app, Layout::Merged, false)).transpose()?,
+        merged: draw(profile.clone(), Layout::Merged, true)?,
+        reversed: draw(profile.clone(), Layout::Reversed, false)?,
+    })
 }

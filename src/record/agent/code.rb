@@ -59,7 +59,7 @@ module HeapscopeAgent
       end
 
       def places(locations)
-        all = locations.map { |it| { file: it.absolute_path || it.path.to_s, line: it.lineno, method: it.label } }
+        all = locations.map { |it| { file: it.absolute_path || real(it.path.to_s), line: it.lineno, method: it.label } }
         all.reject { |place| place[:file].start_with?(__dir__) }
       end
 

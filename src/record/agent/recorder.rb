@@ -95,7 +95,8 @@ module HeapscopeAgent
     def sample
       Frameworks.look
       Work.poll
-      return unless @sampler.due?
+      # Its collections would be in the profile.
+      return if Profiling.commanded? || !@sampler.due?
 
       post_work
       @mailbox.post({ event: "sample", title: Names.title }.merge(@sampler.sample))

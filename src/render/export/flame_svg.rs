@@ -21,6 +21,11 @@ use crate::util::units;
 /// Chromium opens this many frames in well under a second.
 const MAX_FRAMES: usize = 5_000;
 
+const SCRIPT: &str = concat!(
+    include_str!("../../../templates/flame_search.js"),
+    include_str!("../../../templates/flame_svg.js"),
+);
+
 const SEMICOLON: char = '\u{10FF00}';
 const GUARD: char = '\u{10FF01}';
 const FIRST_COLOUR_MARK: u32 = 0x10_FF02;
@@ -68,7 +73,9 @@ pub fn svg(flame: &Flame) -> io::Result<String> {
     let mut drawn = Vec::new();
     from_lines(&mut options, lines.iter().map(String::as_str), &mut drawn)?;
     let svg: String = String::from_utf8_lossy(&drawn).chars().filter_map(unmarked).collect();
-    Ok(with_legend(&svg, flame, &colours).unwrap_or(svg))
+    let svg = with_legend(&svg, flame, &colours).unwrap_or(svg);
+    let (body, _) = svg.rsplit_once("</svg>").unwrap_or((&svg, ""));
+    Ok(format!("{body}<script><![CDATA[{SCRIPT}]]></script></svg>\n"))
 }
 
 /// A frame's name and colour. In a comparison, both show how its `total` differs from its `base`.

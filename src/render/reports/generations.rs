@@ -24,12 +24,20 @@ pub fn page(counts: &GenerationCounts, view: &View) -> Page {
         return Page::of_table(table);
     }
 
-    let ranges = counts.ranges(view.max_rows(SCREENFUL));
+    let boot = boot(counts).filter(|_| view.limit != Some(0) && !counts.is_chosen);
+    let ranges = counts.ranges(boot.map_or(0, |it| it.last + 1), view.max_rows(SCREENFUL));
     let full_objects = full_scale(ranges.iter().map(|(_, tally)| tally.objects));
     let full_bytes = full_scale(ranges.iter().map(|(_, tally)| tally.bytes));
     let untraced = counts.tallies.get(&None);
     table.rows.extend(untraced.map(|&tally| row(Generations::Untraced.to_string(), tally)));
+    table.rows.extend(boot.map(|it| row(format!("boot {}..{}", it.first, it.last), it.tally)));
+    let mut previous = boot.map(|it| it.last);
     for &(range, tally) in &ranges {
+        let Generations::Range(first, last) = range else { continue };
+        if let Some(before) = previous.replace(last).filter(|it| it + 1 < first && !counts.is_chosen) {
+            let gap = Generations::Range(before + 1, first - 1);
+            table.rows.push(row(gap.to_string(), Tally::default()));
+        }
         let mut cells = row(range.to_string(), tally);
         cells[2] = Cell::Bar(units::ratio(tally.objects, full_objects));
         cells[4] = Cell::Bar(units::ratio(tally.bytes, full_bytes));
@@ -47,6 +55,8 @@ pub fn page(counts: &GenerationCounts, view: &View) -> Page {
     }
     if ranges.iter().any(|it| matches!(it.0, Generations::Range(first, last) if first != last)) {
         remarks.push("Generations are shown in ranges; `--limit 0` lists each.");
+    } else if boot.is_some() {
+        remarks.push("Boot is the first generations, which left far more than later ones; `--limit 0` lists each.");
     }
     let size = units::bytes(counts.tracer_bytes);
     let tracer =
@@ -57,6 +67,28 @@ pub fn page(counts: &GenerationCounts, view: &View) -> Page {
     }
     remarks.into_iter().for_each(|remark| page.faint(remark));
     page
+}
+
+#[derive(Clone, Copy)]
+struct Boot {
+    first: u32,
+    last: u32,
+    tally: Tally,
+}
+
+/// The first generations, as far as those off the scale outnumber the others most. A few such bars
+/// are no wall, and stay.
+fn boot(counts: &GenerationCounts) -> Option<Boot> {
+    const FEWEST_FOLDED: i64 = 4;
+    let traced = Vec::from_iter(counts.tallies.iter().filter_map(|(it, &tally)| Some(((*it)?, tally))));
+    let full = full_scale(traced.iter().map(|(_, tally)| tally.objects));
+    let leads = traced[..traced.len().saturating_sub(1)].iter().scan(0, |lead, (_, tally)| {
+        *lead += if tally.objects > full { 1 } else { -1 };
+        Some(*lead)
+    });
+    let (end, _) = leads.enumerate().filter(|it| it.1 >= FEWEST_FOLDED).max_by_key(|it| it.1)?;
+    let tally = traced[..=end].iter().map(|&(_, tally)| tally).sum();
+    Some(Boot { first: traced[0].0, last: traced[end].0, tally })
 }
 
 fn row(label: String, tally: Tally) -> Vec<Cell> {

@@ -5,7 +5,7 @@
 use askama::Template;
 
 use crate::render::escape::clipped;
-use crate::render::page::{Block, Chart, Page, Span, Text, Tile, Tone};
+use crate::render::page::{Bar, Block, Chart, Page, Span, Text, Tile, Tone};
 use crate::render::table::{Cell, Table};
 
 /// Longer text is cut off, so that a page stays small whatever the input holds.
@@ -33,7 +33,11 @@ struct Td {
 
 impl Html<'_> {
     const STYLE: &'static str = include_str!("../../../templates/style.css");
-    const SCRIPT: &'static str = include_str!("../../../templates/script.js");
+    const SCRIPT: &'static str = concat!(
+        include_str!("../../../templates/flame_search.js"),
+        include_str!("../../../templates/script.js"),
+        include_str!("../../../templates/flame.js"),
+    );
 
     fn title(&self) -> String {
         match self.page.blocks.first() {
@@ -79,7 +83,22 @@ impl Tone {
     }
 }
 
+impl Bar {
+    fn class(&self) -> &'static str {
+        match (self.is_boot, self.share > 1.0) {
+            (true, true) => "boot over",
+            (true, false) => "boot",
+            (false, true) => "over",
+            (false, false) => "",
+        }
+    }
+}
+
 impl Table {
+    fn anchor(&self, row: usize) -> Option<&str> {
+        self.anchors.get(row)?.as_deref()
+    }
+
     fn heading_class(&self, column: usize) -> &'static str {
         let mut cells = self.rows.iter().filter_map(|row| row.get(column));
         if cells.any(Cell::is_number) { "number" } else { "" }

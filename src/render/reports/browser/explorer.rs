@@ -1,8 +1,10 @@
-//! The pages that only a server can give: one object, lists of objects, the dominator tree.
+//! The pages that only a server can give: one object, lists of objects, a search, the dominator tree.
 
+use super::heap_report::write_top;
 use super::links::{Links, url_encoded};
 use super::verdict::path_table;
-use crate::analysis::browse::{Entry, Listing, ObjectView, PAGE_ROWS, TreeRow};
+use crate::analysis::browse::{Entry, Listing, ObjectView, PAGE_ROWS, TREE_CHILDREN, TreeRow};
+use crate::analysis::top::Top;
 use crate::render::page::{Page, Span, Text, Tone, objects_and_bytes};
 use crate::render::table::{Cell, Table};
 use crate::render::write::html;
@@ -14,7 +16,7 @@ const MENU: [(&str, &str); 3] =
 
 /// A page with the explorer's menu and the start of its first section.
 fn new_page(subject: &str, id: &str, title: &str) -> Page {
-    let mut page = Page { subject: subject.to_owned(), ..Page::default() };
+    let mut page = Page { subject: subject.to_owned(), search: Some(String::new()), ..Page::default() };
     page.menu.spans.extend(MENU.map(|(text, href)| Span::new(text, href.to_owned())));
     page.section(id, title);
     page
@@ -23,6 +25,16 @@ fn new_page(subject: &str, id: &str, title: &str) -> Page {
 pub fn problem(subject: &str, title: &str, advice: &str) -> String {
     let mut page = new_page(subject, "problem", title);
     page.faint(advice);
+    html::write(&page)
+}
+
+pub fn search(subject: &str, text: &str, tops: &[Top]) -> String {
+    let mut page = new_page(subject, "search", &format!("Search for “{text}”"));
+    page.search = Some(text.to_owned());
+    if tops.is_empty() {
+        page.faint("No class, site, method or gem that has objects in this dump has that in its name.");
+    }
+    tops.iter().for_each(|top| write_top(&mut page, top, LINKS, "Of the whole dump, with garbage."));
     html::write(&page)
 }
 
@@ -143,15 +155,21 @@ pub fn tree(
     let headings = ["retained", "objects", "", "object", "made at"];
     let mut table = Table::of(&headings, rows.iter().map(tree_cells));
     let toggles = rows.iter().map(|row| match row {
-        TreeRow::Object { entry, .. } if entry.retained?.objects > 1 => Some(href(entry)),
+        TreeRow::Object { entry, .. } if entry.retained?.objects > 1 => Some(format!("{}#at-{}", href(entry), entry.object.address)),
         _ => None,
     });
     table.link("", toggles);
     let objects = rows.iter().map(|row| match row {
         TreeRow::Object { entry, .. } => LINKS.object(entry.object.address),
-        TreeRow::Rest { parent: Some(parent), .. } => Some(format!("objects?under={parent}")),
-        TreeRow::Rest { parent: None, .. } => Some("objects".to_owned()),
+        TreeRow::Rest { parent, .. } => {
+            let parent = parent.map_or("roots".to_owned(), |it| it.to_string());
+            Some(format!("objects?under={parent}&after={TREE_CHILDREN}"))
+        }
     });
+    table.anchors.extend(rows.iter().map(|row| match row {
+        TreeRow::Object { entry, .. } => Some(format!("at-{}", entry.object.address)),
+        TreeRow::Rest { .. } => None,
+    }));
     table.link("object", objects);
     let title = top.map(|top| format!("What {} retains", top.object.label));
     let mut page = new_page(subject, "tree", title.as_deref().unwrap_or("Dominator tree"));

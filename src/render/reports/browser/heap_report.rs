@@ -11,15 +11,16 @@ use crate::analysis::summary::fragmentation::Fragmentation;
 use crate::analysis::top::{Top, TopKey};
 use crate::analysis::trend::Trend;
 use crate::render::export::trend_svg;
-use crate::render::page::{Bar, Block, Chart, Page, Span, Text, objects_and_bytes};
+use crate::render::page::{Bar, Block, Chart, Page, Span, Text, objects_and_bytes, prefixed};
 use crate::render::report::{Format, Report, View};
 use crate::render::reports::diagnosis::{headline, write_details};
 use crate::render::reports::generations::full_scale;
 use crate::render::reports::summary::{accumulation_table, fragmentation_table};
 use crate::render::table::{Cell, Table};
 use crate::render::write::html;
+use crate::select::filter::Generations;
 use crate::select::grouping::{Group, GroupKey};
-use crate::util::units::{counted, ratio};
+use crate::util::units::{bytes, counted, ratio};
 
 /// Slot sizes that get a chart of their pages.
 const MOST_POOLS: usize = 8;
@@ -30,14 +31,19 @@ pub fn heap_report(
     links: Links,
 ) -> String {
     let subject = overview.leaks.dumps.last().cloned().unwrap_or_default();
-    let mut page = Page { subject, ..Page::default() };
+    let search = (links == Links::ToServer).then(String::new);
+    let mut page = Page { subject, search, ..Page::default() };
     if let Some((diagnosis, _)) = recorded {
         page.chapter("Diagnosis", |page| write_diagnosis(page, diagnosis));
     }
     page.chapter("Verdict", |page| write_verdict(page, &overview.leaks, links));
-    page.chapter("Generations", |page| write_generations(page, &overview.eras, links));
+    page.chapter("Generations", |page| write_generations(page, overview, links));
     page.chapter("Holders", |page| write_holders(page, &overview.summary, links));
-    page.chapter("Tables", |page| overview.tops.iter().for_each(|it| write_top(page, it, links)));
+    page.chapter("Tables", |page| {
+        for top in &overview.tops {
+            write_top(page, top, links, &coverage(&overview.summary, top.retention.is_some()));
+        }
+    });
     page.chapter("Flame graphs", |page| write_flames(page, overview));
     if let Some(graph) = &overview.summary.graph {
         page.chapter("Fragmentation", |page| write_fragmentation(page, &graph.fragmentation));
@@ -70,18 +76,42 @@ fn write_diagnosis(page: &mut Page, diagnosis: &Diagnosis) {
 }
 
 /// A bar for each range of generations, which opens a panel with that range's sites.
-fn write_generations(page: &mut Page, eras: &[Era], links: Links) {
+fn write_generations(page: &mut Page, Overview { eras, leaks, .. }: &Overview, links: Links) {
     let Some((first, last)) = eras.first().zip(eras.last()) else { return };
+    let boot_end = leaks.generations.map(|(boot_end, _)| boot_end);
+    let is_boot =
+        |era: &Era| matches!(era.range, Generations::Range(start, _) if Some(start) <= boot_end);
     let full = full_scale(eras.iter().map(|era| era.tally.objects));
     let bars = eras.iter().map(|era| Bar {
-        label: Span::new(era_title(era), format!("#generation-{}", era.range)),
+        label: Span::new(
+            era_title(era) + if is_boot(era) { ", in boot" } else { "" },
+            (!era.tally.is_empty()).then(|| format!("#generation-{}", era.range)),
+        ),
         share: ratio(era.tally.objects, full),
+        is_boot: is_boot(era),
     });
-    let ends = [format!("generation {}", first.range), last.range.to_string()];
+    let boot = prefixed("; grey is boot, up to ", boot_end.filter(|_| is_boot(first)));
+    let ends = [format!("generation {}{boot}", first.range), last.range.to_string()];
     page.section("generations", "Generations");
-    page.faint("Objects by when they were born. Bars that stay tall suggest a leak. One too tall for the chart fades out at the top. Choose a bar for its sites.");
+    page.faint("Objects by the GC run in which they were born. Every process keeps much from boot, and the newest bars still have garbage. Bars that stay tall in between suggest a leak. One too tall for the chart fades out at the top. Choose a bar for its sites.");
     page.chart(Chart::Bars(bars.collect(), ends));
-    eras.iter().for_each(|era| write_era(page, era, links));
+    eras.iter().filter(|era| !era.tally.is_empty()).for_each(|era| write_era(page, era, links));
+}
+
+/// Says why a section's total is not that of the live heap in the verdict.
+fn coverage(summary: &Summary, has_retained: bool) -> String {
+    let garbage = summary.graph.as_ref().map_or(0, |graph| graph.garbage.bytes);
+    let extras = [(garbage, "garbage"), (summary.tracer_bytes, "the allocation tracer")];
+    let extras = extras.into_iter().filter(|&(size, _)| size > 0);
+    let extras = Vec::from_iter(extras.map(|(size, name)| format!("{name} ({})", bytes(size))));
+    let retained = if has_retained { " Retained counts only what is reachable." } else { "" };
+    match &extras[..] {
+        [] => format!("Of the whole dump.{retained}"),
+        _ => format!(
+            "Of the whole dump, with {}, which the verdict leaves out.{retained}",
+            extras.join(" and ")
+        ),
+    }
 }
 
 fn era_title(era: &Era) -> String {
@@ -116,13 +146,14 @@ fn write_holders(page: &mut Page, summary: &Summary, links: Links) {
 }
 
 /// The page of the `top` command as a section, with links to the objects of each row.
-fn write_top(page: &mut Page, top: &Top, links: Links) {
+pub(super) fn write_top(page: &mut Page, top: &Top, links: Links, remark: &str) {
     let key = top.key.name();
     let title = match top.key {
         TopKey::String => "Duplicate strings".to_owned(),
         _ => format!("By {key}"),
     };
     page.section(format!("by-{key}"), title);
+    page.faint(remark);
     let view = View { format: Format::Text, limit: Some(ROWS), width: None, colour: false };
     for mut block in top.page(&view).blocks {
         if let Block::Table(table) = &mut block {
@@ -141,10 +172,12 @@ fn group_link(group: &Group, key: TopKey, links: Links) -> Option<String> {
     links.objects(key.name(), &group.name).filter(|_| is_chosen_by_name)
 }
 
-fn write_flames(page: &mut Page, Overview { by_site, by_holder, .. }: &Overview) {
-    write_flame(page, "flames", &by_site.title, by_site, "gem, file, line, class");
+fn write_flames(page: &mut Page, Overview { by_site, by_holder, summary, .. }: &Overview) {
+    let whole = coverage(summary, false);
+    let order = format!("gem, file, line, class. {}", whole.trim_end_matches('.'));
+    write_flame(page, "flames", &by_site.title, by_site, &order);
     if let Some(flame) = by_holder {
-        let order = "each frame alone keeps alive those under it";
+        let order = "each frame alone keeps alive those under it. Nothing holds garbage, so it is not here";
         write_flame(page, "retained", &flame.title, flame, order);
     }
 }
@@ -157,7 +190,7 @@ fn write_fragmentation(page: &mut Page, fragmentation: &Fragmentation) {
         let most = pool.pages_by_fullness.iter().copied().max().unwrap_or(0);
         let bars = (1..).zip(pool.pages_by_fullness).map(|(tenths, pages)| {
             let label = format!("{} up to {}% full", counted(pages, "page"), 10 * tenths);
-            Bar { label: Span::new(label, None), share: ratio(pages, most) }
+            Bar { label: Span::new(label, None), share: ratio(pages, most), is_boot: false }
         });
         let ends = [format!("{} B slots: nearly empty pages", pool.slot_bytes), "full".to_owned()];
         page.chart(Chart::Bars(bars.collect(), ends));

@@ -10,7 +10,7 @@ mod verdict;
 
 pub use heap_report::heap_report;
 pub use links::Links;
-pub use profile_report::profile_report;
+pub use profile_report::{ProfileFlames, profile_report};
 
 /// The most rows in a table.
 const ROWS: usize = 200;
