@@ -79,7 +79,8 @@ fn profile(bytes: &[u8], formats: &[ProfileFormat]) -> Option<()> {
     let is_wanted =
         |source: &Source| matches!(source.content(), Content::Profile(it) if formats.contains(&it));
     let options = ReadOptions { timeline: true, lines: true };
-    let profiles = profile::read(open(bytes).filter(is_wanted)?, options, &Choice::default()).ok()?;
+    let profiles =
+        profile::read(open(bytes).filter(is_wanted)?, options, &Choice::default()).ok()?;
     let profile = Profile::merged(profiles.into_iter().map(Ok), false, false).ok()?;
     render(&ProfileSummary::of(&profile).ok()?);
     for key in [ProfileKey::Method, ProfileKey::Line, ProfileKey::Gem] {

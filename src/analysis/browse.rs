@@ -133,7 +133,8 @@ impl<'a> Browser<'a> {
         let mut chosen: PerId<ObjectId, bool> = vec![false; self.heap.len()].into();
         match rest.zip(self.retention) {
             Some((Rest { parent, skipped }, retention)) => {
-                let mut children = Vec::from_iter(retention.children(parent).map(|it| self.rank(it)));
+                let mut children =
+                    Vec::from_iter(retention.children(parent).map(|it| self.rank(it)));
                 children.sort_unstable();
                 children.into_iter().skip(skipped).for_each(|(_, it)| chosen[it] = is_chosen(it));
             }

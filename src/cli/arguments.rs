@@ -117,7 +117,9 @@ impl From<&SourceFlags> for SourceRoots {
 }
 
 #[derive(Args)]
-#[command(next_help_heading = "Profile filters (a PATTERN is a regular expression on a frame's name or path)")]
+#[command(
+    next_help_heading = "Profile filters (a PATTERN is a regular expression on a frame's name or path)"
+)]
 pub struct FocusFlags {
     /// Keep only samples with such a frame
     #[arg(long, value_name = "PATTERN")]

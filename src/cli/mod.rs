@@ -24,8 +24,8 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::util::error::{Error, Result};
 use commands::{
-    check, diagnose, diff, export, flame, generations, inspect, leaks, manual, profile, query, record,
-    redact, report, serve, snapshot, summary, top, trend, watch, why,
+    check, diagnose, diff, export, flame, generations, inspect, leaks, manual, profile, query,
+    record, redact, report, serve, snapshot, summary, top, trend, watch, why,
 };
 use session::Session;
 

@@ -125,8 +125,9 @@ impl Profiles {
 
     fn read(self, options: ReadOptions, focus: &Focus) -> impl Iterator<Item = Result<Profile>> {
         let Self { session, first, others } = self;
-        let read_path =
-            move |path: &PathBuf| profile::read(Source::open(path, Arc::new(|_| {}))?, options, &focus.choice);
+        let read_path = move |path: &PathBuf| {
+            profile::read(Source::open(path, Arc::new(|_| {}))?, options, &focus.choice)
+        };
         let batch = 4 * rayon::current_num_threads();
         let (early, late) = others.split_at(others.len().min(batch - 1));
         let (first, early) = rayon::join(

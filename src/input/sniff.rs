@@ -55,7 +55,9 @@ pub fn content(head: &[u8]) -> Content {
             Content::Profile(ProfileFormat::Speedscope)
         }
         _ if has_key("mode") && has_key("interval") => Content::Profile(ProfileFormat::Json),
-        _ if has_key("shared") && has_key("frames") || has_key("profiles") && has_key("endValue") => {
+        _ if has_key("shared") && has_key("frames")
+            || has_key("profiles") && has_key("endValue") =>
+        {
             Content::Profile(ProfileFormat::Speedscope)
         }
         _ if has_key("nodes") && has_key("callFrame") => Content::Profile(ProfileFormat::Chrome),

@@ -63,8 +63,12 @@ fn format_of(content: Content) -> std::result::Result<ProfileFormat, &'static st
         Content::Profile(format) => return Ok(format),
         Content::Empty => "it is empty; did the profiler finish writing it?",
         Content::Unreadable(advice) => advice,
-        Content::Dump => "this is a heap dump, not a profile; `heapscope top` and `heapscope leaks` read those, and `export` takes one with --format parquet",
-        Content::Other => "this is no stackprof, vernier, rbspy, pprof, speedscope, Chrome or folded profile; `heapscope profile -- COMMAND` writes one",
+        Content::Dump => {
+            "this is a heap dump, not a profile; `heapscope top` and `heapscope leaks` read those, and `export` takes one with --format parquet"
+        }
+        Content::Other => {
+            "this is no stackprof, vernier, rbspy, pprof, speedscope, Chrome or folded profile; `heapscope profile -- COMMAND` writes one"
+        }
     })
 }
 

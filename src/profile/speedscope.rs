@@ -73,7 +73,8 @@ pub fn read(stream: &mut dyn Read, mut builder: Builder) -> Result<Profile, Prob
         let (start, running) = if has_running_lines { (None, *line) } else { (*line, None) };
         (builder.frame(name, file.as_deref().unwrap_or_default(), start), running.unwrap_or(0))
     }));
-    let weight = profiles.first().map_or(Ok(Weight::Samples), |it| Ok::<_, Problem>(it.unit()?.0))?;
+    let weight =
+        profiles.first().map_or(Ok(Weight::Samples), |it| Ok::<_, Problem>(it.unit()?.0))?;
     for (number, thread) in (1..).zip(&profiles) {
         let (own_weight, scale) = thread.unit()?;
         if own_weight != weight {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use proptest::prelude::*;
 
-use super::{Profile, ReadOptions, read};
+use super::{Choice, Profile, ReadOptions, read};
 use crate::testing::{fixture_bytes, piped, seeded};
 
 /// Any Ruby value, as far as Marshal tells them apart.
@@ -214,7 +214,8 @@ fn raw(records: &Records) -> Vec<i64> {
 }
 
 fn load(bytes: impl Into<Vec<u8>>) -> crate::util::error::Result<Profile> {
-    let profiles = read(piped(bytes), ReadOptions { timeline: true, lines: true }, &Choice::default())?;
+    let profiles =
+        read(piped(bytes), ReadOptions { timeline: true, lines: true }, &Choice::default())?;
     Profile::merged(profiles.into_iter().map(Ok), false, false)
 }
 

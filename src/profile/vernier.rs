@@ -92,7 +92,9 @@ pub fn read(
             if allocations { thread.js_allocations.as_ref() } else { Some(&thread.samples) };
         let Some(samples) = samples else { continue };
         thread.add(samples, &meta, &mut builder).ok_or_else(|| {
-            format!("the tables of thread {number} refer to rows that are not there; is the file whole?")
+            format!(
+                "the tables of thread {number} refer to rows that are not there; is the file whole?"
+            )
         })?;
     }
     let mut profile = builder.finish()?;
@@ -124,7 +126,8 @@ impl Samples {
     fn nanos_each(&self) -> Option<f64> {
         let last = self.time.len().checked_sub(1)?;
         let samples: f64 = (0..last).filter_map(|row| self.weight(row)).sum();
-        Some(1e6 * (self.time[last]? - self.time[0]?) / samples).filter(|it| it.is_normal() && *it > 0.0)
+        Some(1e6 * (self.time[last]? - self.time[0]?) / samples)
+            .filter(|it| it.is_normal() && *it > 0.0)
     }
 }
 

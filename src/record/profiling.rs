@@ -100,7 +100,8 @@ impl Captured {
         let captured = Self::new(order, duration)?;
         let unsent = |error: io::Error| refuse(format!("cannot reach it: {error}"));
         let lock = fs::File::create(mailbox.path.join("profiler.lock")).map_err(unsent)?;
-        lock.try_lock().map_err(|_| refuse("it is being profiled already; wait for that".into()))?;
+        lock.try_lock()
+            .map_err(|_| refuse("it is being profiled already; wait for that".into()))?;
         let order_path = captured.order_path();
         mailbox.put("profile", order_path.as_os_str().as_encoded_bytes()).map_err(unsent)?;
         let mut until = Instant::now() + duration + PATIENCE;
@@ -122,7 +123,8 @@ impl Captured {
     }
 
     pub fn outcomes(&self) -> Vec<Outcome> {
-        let read = |path: PathBuf| serde_json::from_slice(&fs::read(path.join("outcome")).ok()?).ok();
+        let read =
+            |path: PathBuf| serde_json::from_slice(&fs::read(path.join("outcome")).ok()?).ok();
         self.processes().filter_map(read).collect()
     }
 

@@ -111,7 +111,13 @@ impl Cell {
         use Cell::{Bytes, BytesChange, Count, CountChange, Figure, Nanoseconds, Share};
         matches!(
             self,
-            Count(_) | Bytes(_) | Nanoseconds(_) | CountChange(_) | BytesChange(_) | Share(..) | Figure(_)
+            Count(_)
+                | Bytes(_)
+                | Nanoseconds(_)
+                | CountChange(_)
+                | BytesChange(_)
+                | Share(..)
+                | Figure(_)
         )
     }
 

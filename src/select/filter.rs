@@ -148,8 +148,10 @@ impl Filter {
                 ));
             }
         }
-        for pattern in
-            self.gems.iter().filter(|pattern| !sites().any(|site| gem_matches(pattern, &site.file.package)))
+        for pattern in self
+            .gems
+            .iter()
+            .filter(|pattern| !sites().any(|site| gem_matches(pattern, &site.file.package)))
         {
             let names = sites().map(|site| site.file.package.name().to_owned());
             misses.push(miss("--gem", pattern, nearest(pattern, names)));

@@ -155,8 +155,14 @@ impl Site {
                 ))
             }
             "search" => Ok(match self.find(parameters.q.trim()) {
-                Ok(object) => explorer::object(self.subject(), &self.browser.object(object, [1, 1])),
-                Err(_) => explorer::search(self.subject(), &parameters.q, &self.browser.search(parameters.q.trim())),
+                Ok(object) => {
+                    explorer::object(self.subject(), &self.browser.object(object, [1, 1]))
+                }
+                Err(_) => explorer::search(
+                    self.subject(),
+                    &parameters.q,
+                    &self.browser.search(parameters.q.trim()),
+                ),
             }),
             "objects" => self.objects(parameters),
             "tree" => self.tree(parameters),
@@ -172,12 +178,19 @@ impl Site {
             .collect::<Result<_, _>>()?;
         let [classes, sites, gems] = [class, site, gem].map(|value| Vec::from_iter(value.clone()));
         let filter = Filter { generations, classes, sites, gems, ..Filter::default() };
-        let parent = under.as_deref().filter(|&it| it != "roots").map(|it| self.find(it)).transpose()?;
+        let parent =
+            under.as_deref().filter(|&it| it != "roots").map(|it| self.find(it)).transpose()?;
         let rest = under.as_ref().map(|_| Rest { parent, skipped: parameters.after.unwrap_or(0) });
         let listing = self.browser.objects(&filter, rest, parameters.page);
         let after = &parameters.after.map(|it| it.to_string());
-        let given =
-            [("class", class), ("site", site), ("gem", gem), ("gen", generation), ("under", under), ("after", after)];
+        let given = [
+            ("class", class),
+            ("site", site),
+            ("gem", gem),
+            ("gen", generation),
+            ("under", under),
+            ("after", after),
+        ];
         let given: Vec<_> =
             given.into_iter().filter_map(|(key, value)| Some((key, value.as_deref()?))).collect();
         let words: Vec<String> =

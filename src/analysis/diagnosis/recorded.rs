@@ -96,8 +96,12 @@ impl ProcessDiagnosis {
     /// A part can be what grew only if it is at least half as big as the rise.
     fn judge_parts(&mut self, process: &RecordedProcess) {
         let Some(life) = self.lives.last() else { return };
+        // Objects can leak, and all of them together still be too few to be why it is big.
+        let is_minor_leak = self.kind == Kind::Leak
+            && (self.parts.bytes(&[Part::RubyLive]) as f64) < MAIN_SHARE * life.rise as f64;
         let is_open = matches!(self.kind, Kind::Native | Kind::Growth)
-            || (self.kind == Kind::Unknown && life.has_risen && life.steps.is_empty());
+            || (life.has_risen && life.steps.is_empty() && self.kind == Kind::Unknown)
+            || (life.has_risen && is_minor_leak);
         let stepped: u64 = self.culprits.iter().map(|it| it.bytes).sum();
         let is_staircase = self.kind == Kind::Bloat && 2 * stepped < life.rise;
         let is_filled = self.kind == Kind::Healthy && life.has_risen;

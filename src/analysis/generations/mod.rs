@@ -117,7 +117,9 @@ impl GenerationCounts {
         let width = round_width(|width| last / width - first / width < max_rows as u64);
         let start = |number: u64| traced.partition_point(|it| it.0 / width < number);
         let tally = |number: u64| sum(&traced[start(number)..start(number + 1)]);
-        (first / width..=last / width).map(|it| (range(it, width, first..=last), tally(it))).collect()
+        (first / width..=last / width)
+            .map(|it| (range(it, width, first..=last), tally(it)))
+            .collect()
     }
 
     pub fn total(&self) -> Tally {

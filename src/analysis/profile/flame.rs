@@ -84,7 +84,9 @@ pub fn against(profile: Profile, base: Profile, options: FlameOptions) -> Result
     check_alike([&[Run::of(&base)], &[Run::of(&profile)]])?;
     if profile.weight != base.weight {
         let (unit, other) = (profile.unit(), base.unit());
-        return Err(profile.refusal(format!("it counts {unit} and its base {other}; profile both alike")));
+        return Err(
+            profile.refusal(format!("it counts {unit} and its base {other}; profile both alike"))
+        );
     }
     let scale = units::ratio(profile.runs, base.runs);
     let mut flame = of(profile, options)?;

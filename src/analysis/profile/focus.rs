@@ -109,7 +109,9 @@ impl Focus {
         require_stacks(&profile, "--gem, --focus, --ignore and --hide")?;
         for gem in &self.gems {
             if !profile.frames.iter().any(|frame| is_of_gem(frame, gem)) {
-                profile.notes.push(format!("--gem {gem} matches nothing; `top --by gem` lists them"));
+                profile
+                    .notes
+                    .push(format!("--gem {gem} matches nothing; `top --by gem` lists them"));
             }
         }
         for (flag, pattern) in self.flags() {

@@ -92,7 +92,8 @@ impl ProfileTop {
             ProfileKey::Line => profile.lines.is_none().then_some("`raw_lines` (stackprof 0.2.26)"),
             _ => (!profile.has_all_stacks).then_some("`raw: true`"),
         };
-        if let Some(lack) = lack.filter(|_| key == ProfileKey::Line && profile.chosen_by.is_some()) {
+        if let Some(lack) = lack.filter(|_| key == ProfileKey::Line && profile.chosen_by.is_some())
+        {
             notes.push(format!(
                 "without {lack}, each method's time is exact, but how it is split among the lines is estimated"
             ));

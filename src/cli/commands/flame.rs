@@ -9,7 +9,7 @@ use crate::analysis::profile::focus::Focus;
 use crate::analysis::top::Measure;
 use crate::cli::arguments::{
     FOR_DUMPS, FOR_PROFILES, FilterFlags, FocusFlags, MeasureFlag, PROFILE_FILTER,
-    format_by_extension, focus_of_profile, refuse_flags,
+    focus_of_profile, format_by_extension, refuse_flags,
 };
 use crate::cli::messages;
 use crate::cli::output::Output;
@@ -109,10 +109,7 @@ impl Arguments {
             Opened::Profiles(profiles) => {
                 refuse_flags(
                     FOR_DUMPS,
-                    &[
-                        (self.retained, "--retained"),
-                        (self.by.is_some(), "--by"),
-                    ],
+                    &[(self.retained, "--retained"), (self.by.is_some(), "--by")],
                 )?;
                 let layout = if self.timeline {
                     Layout::Timeline

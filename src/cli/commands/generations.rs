@@ -33,7 +33,10 @@ impl Arguments {
         let input = session.open(self.dump.as_deref(), &output)?;
         let (counts, reading) = if filter.needs_names() {
             let census = input.census(&filter, false, true)?;
-            (GenerationCounts::of(&Population::of_census(&census, &filter), &filter), census.reading)
+            (
+                GenerationCounts::of(&Population::of_census(&census, &filter), &filter),
+                census.reading,
+            )
         } else {
             input.read_dump(
                 |source| GenerationCounts::stream(source, &filter),

@@ -6,7 +6,7 @@ use crate::analysis::inspect::Inspection;
 use crate::analysis::profile::focus::Focus;
 use crate::analysis::profile::method::Methods;
 use crate::cli::arguments::{
-    FOR_PROFILES, ProfileFlags, OutputFlags, PROFILE_FILTER, SourceFlags, refuse_flags,
+    FOR_PROFILES, OutputFlags, PROFILE_FILTER, ProfileFlags, SourceFlags, refuse_flags,
 };
 use crate::cli::output::Output;
 use crate::cli::profiles::Opened;

@@ -83,7 +83,8 @@ impl Arguments {
         if duration.as_millis() == 0 || duration > LONGEST_TIME {
             return Err(Error::usage("--for is a time of up to an hour, such as 30s"));
         }
-        let (order, output) = (self.order(duration), Output::new(Some(self.output.clone()), Format::Text, None));
+        let (order, output) =
+            (self.order(duration), Output::new(Some(self.output.clone()), Format::Text, None));
         output.check_writable()?;
         let (captured, code) = match self.pid {
             None => Captured::of_command(self.command, &order, messages::warning)?,
@@ -106,7 +107,9 @@ impl Arguments {
         messages::note(&format!(
             "wrote {}{} to {path}; next: `heapscope summary {path}`",
             counted(profile.samples, "sample"),
-            units.map(|it| format!(" of {} requests or jobs", units::count(it))).unwrap_or_default(),
+            units
+                .map(|it| format!(" of {} requests or jobs", units::count(it)))
+                .unwrap_or_default(),
             path = shell::word(&self.output.to_string_lossy())
         ));
         Ok(ExitCode::from(code))
@@ -147,7 +150,8 @@ fn read_parts(captured: &Captured, mode: Mode, order: &Order) -> Result<Option<P
         let states = Vec::from_iter((is_vernier && mode == Mode::Cpu).then_some(State::Running));
         let allocations = is_vernier && mode == Mode::Object;
         let choice = Choice { states, allocations, ..Choice::default() };
-        let mut part = profile::read(source, ReadOptions { lines: true, timeline: false }, &choice)?.remove(0);
+        let mut part =
+            profile::read(source, ReadOptions { lines: true, timeline: false }, &choice)?.remove(0);
         (part.mode, part.interval) = (Some(order.mode.to_owned()), Some(order.interval));
         Ok(part)
     };

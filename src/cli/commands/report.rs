@@ -8,7 +8,7 @@ use crate::analysis::profile::flame::{self, FlameOptions, Layout};
 use crate::analysis::profile::focus::Focus;
 use crate::analysis::profile::summary::ProfileSummary;
 use crate::analysis::profile::top::{ProfileKey, ProfileTop, Rank};
-use crate::cli::arguments::{FOR_PROFILES, ProfileFlags, PROFILE_FILTER, refuse_flags};
+use crate::cli::arguments::{FOR_PROFILES, PROFILE_FILTER, ProfileFlags, refuse_flags};
 use crate::cli::default_dump;
 use crate::cli::output::Output;
 use crate::cli::profiles::{Opened, Profiles};

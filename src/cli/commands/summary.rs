@@ -5,7 +5,9 @@ use std::path::PathBuf;
 use crate::analysis::profile::focus::Focus;
 use crate::analysis::profile::summary::ProfileSummary;
 use crate::analysis::summary::Summary;
-use crate::cli::arguments::{FOR_DUMPS, FOR_PROFILES, OutputFlags, PROFILE_FILTER, ProfileFlags, refuse_flags};
+use crate::cli::arguments::{
+    FOR_DUMPS, FOR_PROFILES, OutputFlags, PROFILE_FILTER, ProfileFlags, refuse_flags,
+};
 use crate::cli::output::Output;
 use crate::cli::profiles::{INPUTS_HELP, Opened};
 use crate::cli::session::Session;
@@ -42,12 +44,13 @@ impl Arguments {
         let focus = Focus::from(self.focus);
         let graph = match session.open_one_or_profiles(&self.inputs, &output)? {
             Opened::Dump(input) => {
- refuse_flags(FOR_PROFILES, &[(!focus.is_empty(), PROFILE_FILTER)])?;
- input.graph(LoadOptions::default())?
-}
+                refuse_flags(FOR_PROFILES, &[(!focus.is_empty(), PROFILE_FILTER)])?;
+                input.graph(LoadOptions::default())?
+            }
             Opened::Profiles(profiles) => {
                 refuse_flags(FOR_DUMPS, &[(self.rss.is_some(), "--rss")])?;
-                let profile = profiles.merged(ReadOptions { lines: true, timeline: false }, &focus)?;
+                let profile =
+                    profiles.merged(ReadOptions { lines: true, timeline: false }, &focus)?;
                 return output.report(&ProfileSummary::of(&profile)?, &profile.readings);
             }
         };

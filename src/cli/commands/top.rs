@@ -131,10 +131,7 @@ impl Arguments {
             Opened::Profiles(profiles) => {
                 refuse_flags(
                     FOR_DUMPS,
-                    &[
-                        (self.retained, "--retained"),
-                        (sort.is_some(), "--sort bytes or objects"),
-                    ],
+                    &[(self.retained, "--retained"), (sort.is_some(), "--sort bytes or objects")],
                 )?;
                 let focus = focus_of_profile(filter, focus)?;
                 return of_profiles(profiles, self.by, rank.unwrap_or(Rank::Own), &focus, &output);

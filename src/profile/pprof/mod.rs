@@ -41,7 +41,8 @@ pub fn read(
     let locations = document.add_frames(&mut builder)?;
     let mut steps = 0;
     for sample in &document.samples {
-        let value = sample.values.get(column).ok_or("a sample lacks a value; is the file whole?")?;
+        let value =
+            sample.values.get(column).ok_or("a sample lacks a value; is the file whole?")?;
         let mut node = Lines::EMPTY;
         for id in sample.locations.iter().rev() {
             let frames = locations.get(id);
@@ -77,7 +78,9 @@ impl Document {
     /// preferred to pprof's rule, the last, since only counts can be tested for a change.
     fn column(&self, wanted: Option<&str>) -> Result<usize, Problem> {
         let kinds = self.kinds();
-        if kinds.is_empty() || self.sample_types.iter().any(|it| it.kind as usize >= self.strings.len()) {
+        if kinds.is_empty()
+            || self.sample_types.iter().any(|it| it.kind as usize >= self.strings.len())
+        {
             return Err("it looks like pprof, but lacks its sample types; is it whole?".into());
         }
         let find = |name: &str| kinds.iter().position(|kind| kind == name);
@@ -111,7 +114,9 @@ impl Document {
         let mut locations = Locations::default();
         for location in &self.locations {
             let mut steps = Vec::from_iter(location.lines.iter().rev().map(|it| {
-                functions.get(&it.function).map_or_else(|| builder.lacking_step(), |&id| (id, it.line))
+                functions
+                    .get(&it.function)
+                    .map_or_else(|| builder.lacking_step(), |&id| (id, it.line))
             }));
             if steps.is_empty() {
                 steps.push((builder.frame(&format!("{:#x}", location.address), "", None), 0));

@@ -7,7 +7,9 @@ use flate2::write::GzEncoder;
 use prost::Message;
 
 use crate::heap::Interner;
-use crate::profile::pprof_messages::{Document, Function, Line, Location, Mapping, Sample, ValueType};
+use crate::profile::pprof_messages::{
+    Document, Function, Line, Location, Mapping, Sample, ValueType,
+};
 use crate::profile::{FrameId, Profile, Weight};
 
 /// A line of a frame. pprof's ids start at 1.

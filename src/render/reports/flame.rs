@@ -38,7 +38,8 @@ pub fn page(flame: &Flame, view: &View) -> Page {
     for row in &rows {
         let change = row.total.wrapping_sub(row.base.map_or(0, |(_, total)| total)) as i64;
         let change = Cell::Figure(signed(change, flame.spell()));
-        let mut cells = vec![Cell::amount(flame.unit, row.total), Cell::Share(row.total, rows[0].total)];
+        let mut cells =
+            vec![Cell::amount(flame.unit, row.total), Cell::Share(row.total, rows[0].total)];
         cells.extend(flame.has_base.then_some(change));
         cells.push(Cell::Nested(row.depth, row.name.clone()));
         table.rows.push(cells);

@@ -34,7 +34,9 @@ pub fn page(counts: &GenerationCounts, view: &View) -> Page {
     let mut previous = boot.map(|it| it.last);
     for &(range, tally) in &ranges {
         let Generations::Range(first, last) = range else { continue };
-        if let Some(before) = previous.replace(last).filter(|it| it + 1 < first && !counts.is_chosen) {
+        if let Some(before) =
+            previous.replace(last).filter(|it| it + 1 < first && !counts.is_chosen)
+        {
             let gap = Generations::Range(before + 1, first - 1);
             table.rows.push(row(gap.to_string(), Tally::default()));
         }
@@ -80,7 +82,8 @@ struct Boot {
 /// are no wall, and stay.
 fn boot(counts: &GenerationCounts) -> Option<Boot> {
     const FEWEST_FOLDED: i64 = 4;
-    let traced = Vec::from_iter(counts.tallies.iter().filter_map(|(it, &tally)| Some(((*it)?, tally))));
+    let traced =
+        Vec::from_iter(counts.tallies.iter().filter_map(|(it, &tally)| Some(((*it)?, tally))));
     let full = full_scale(traced.iter().map(|(_, tally)| tally.objects));
     let leads = traced[..traced.len().saturating_sub(1)].iter().scan(0, |lead, (_, tally)| {
         *lead += if tally.objects > full { 1 } else { -1 };

@@ -9,7 +9,7 @@ use super::top::KeyFlag;
 use crate::analysis::profile::focus::Focus;
 use crate::cli::arguments::{
     FOR_DUMPS, FOR_PROFILES, FilterFlags, FocusFlags, MeasureFlag, PROFILE_FILTER,
-    format_by_extension, focus_of_profile, refuse_flags,
+    focus_of_profile, format_by_extension, refuse_flags,
 };
 use crate::cli::output::Output;
 use crate::cli::profiles::Opened;

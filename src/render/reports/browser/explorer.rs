@@ -16,7 +16,8 @@ const MENU: [(&str, &str); 3] =
 
 /// A page with the explorer's menu and the start of its first section.
 fn new_page(subject: &str, id: &str, title: &str) -> Page {
-    let mut page = Page { subject: subject.to_owned(), search: Some(String::new()), ..Page::default() };
+    let mut page =
+        Page { subject: subject.to_owned(), search: Some(String::new()), ..Page::default() };
     page.menu.spans.extend(MENU.map(|(text, href)| Span::new(text, href.to_owned())));
     page.section(id, title);
     page
@@ -32,9 +33,12 @@ pub fn search(subject: &str, text: &str, tops: &[Top]) -> String {
     let mut page = new_page(subject, "search", &format!("Search for “{text}”"));
     page.search = Some(text.to_owned());
     if tops.is_empty() {
-        page.faint("No class, site, method or gem that has objects in this dump has that in its name.");
+        page.faint(
+            "No class, site, method or gem that has objects in this dump has that in its name.",
+        );
     }
-    tops.iter().for_each(|top| write_top(&mut page, top, LINKS, "Of the whole dump, with garbage."));
+    tops.iter()
+        .for_each(|top| write_top(&mut page, top, LINKS, "Of the whole dump, with garbage."));
     html::write(&page)
 }
 
@@ -155,7 +159,9 @@ pub fn tree(
     let headings = ["retained", "objects", "", "object", "made at"];
     let mut table = Table::of(&headings, rows.iter().map(tree_cells));
     let toggles = rows.iter().map(|row| match row {
-        TreeRow::Object { entry, .. } if entry.retained?.objects > 1 => Some(format!("{}#at-{}", href(entry), entry.object.address)),
+        TreeRow::Object { entry, .. } if entry.retained?.objects > 1 => {
+            Some(format!("{}#at-{}", href(entry), entry.object.address))
+        }
         _ => None,
     });
     table.link("", toggles);

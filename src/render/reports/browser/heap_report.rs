@@ -177,7 +177,8 @@ fn write_flames(page: &mut Page, Overview { by_site, by_holder, summary, .. }: &
     let order = format!("gem, file, line, class. {}", whole.trim_end_matches('.'));
     write_flame(page, "flames", &by_site.title, by_site, &order);
     if let Some(flame) = by_holder {
-        let order = "each frame alone keeps alive those under it. Nothing holds garbage, so it is not here";
+        let order =
+            "each frame alone keeps alive those under it. Nothing holds garbage, so it is not here";
         write_flame(page, "retained", &flame.title, flame, order);
     }
 }

@@ -71,6 +71,7 @@ fn write_suspect(page: &mut Page, number: usize, suspect: &Suspect, links: Links
         let bars = survivors.bars.iter().map(|&born| Bar {
             label: Span::new(counted(born.round() as u64, "survivor"), None),
             share: born / most,
+            is_boot: false,
         });
         let ends = ["survivors from boot", "to now"].map(str::to_owned);
         page.chart(Chart::Bars(bars.collect(), ends));

@@ -36,12 +36,21 @@ fn amount(found: &Methods, value: u64) -> String {
     format!("{} ({}){time}", speller(found.unit)(value), percent(value, found.samples))
 }
 
-fn calls_table(heading: &str, calls: &[(ProfileRow, u64)], (total, unit): (u64, &str), view: &View) -> Table {
+fn calls_table(
+    heading: &str,
+    calls: &[(ProfileRow, u64)],
+    (total, unit): (u64, &str),
+    view: &View,
+) -> Table {
     let (shown, left_out) = view.split(calls, FEW_CALLS);
-    let mut table = Table::new(&[if unit == "nanoseconds" { "time" } else { unit }, "share", heading, "file"]);
+    let mut table =
+        Table::new(&[if unit == "nanoseconds" { "time" } else { unit }, "share", heading, "file"]);
     for (row, samples) in shown {
-        let cells =
-            [Cell::amount(unit, *samples), Cell::Share(*samples, total), Cell::Text(row.name.clone())];
+        let cells = [
+            Cell::amount(unit, *samples),
+            Cell::Share(*samples, total),
+            Cell::Text(row.name.clone()),
+        ];
         table.rows.push(cells.into_iter().chain(row.place().map(Cell::Path)).collect());
     }
     if !left_out.is_empty() {
@@ -52,7 +61,8 @@ fn calls_table(heading: &str, calls: &[(ProfileRow, u64)], (total, unit): (u64, 
 
 fn source_table(lines: &[SourceLine], unit: &str) -> Table {
     let mut table = Table::new(&["self", "total", "line", "source"]);
-    let samples = |samples: u64| if samples == 0 { Cell::Empty } else { Cell::amount(unit, samples) };
+    let samples =
+        |samples: u64| if samples == 0 { Cell::Empty } else { Cell::amount(unit, samples) };
     for (index, line) in lines.iter().enumerate() {
         if index > 0 && line.text.is_some() && lines[index - 1].number + 1 < line.number {
             table.rows.push(vec![Cell::Empty, Cell::Empty, Cell::Key("…".to_owned())]);

@@ -28,7 +28,8 @@ impl ProfileTop {
             _ => None,
         });
         for row in shown {
-            let amounts = [row.counts.own, row.counts.total].map(|it| self.amount(it, sample_nanos));
+            let amounts =
+                [row.counts.own, row.counts.total].map(|it| self.amount(it, sample_nanos));
             table.rows.push([amounts.concat(), self.names(row)].concat());
         }
         for (own, name) in self.footer(left_out) {
