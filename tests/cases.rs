@@ -61,6 +61,8 @@ const CASES: &[(&str, &[&str], &str)] = &[
     ("why-chain", BOTH, "why $F/holders/leaky-3.json.zst --gem app --limit 8"),
     ("why-internals", BOTH, "why $F/rubies/ruby-2.7.2.json.zst --class Proc --internals --limit 3"),
     ("inspect", PAGE, "inspect $F/shop/dump.json.zst 0x7faa1614ecf0"),
+    ("top-profile-app", BOTH, "top $F/profiles/v0.2.21-cpu-raw.dump --gem app --by line --limit 4"),
+    ("summary-threads", BOTH, "summary $F/profiles/others/vernier-threads.json.gz --limit 5"),
     ("inspect-profile", PAGE, "inspect $F/profiles/v0.2.28-cpu-raw.dump 'Shop::Pricing#tax' --source-root $F/profiles/source"),
     ("flame", FLAME, "flame $F/shop/dump.json.zst --limit 20"),
     ("flame-retained", FLAME, "flame $F/holders/leaky-3.json.zst --retained --limit 40"),

@@ -93,6 +93,17 @@ impl Chromium {
         wait_until(|| self.evaluate("document.readyState == 'complete' && location.href") == url);
     }
 
+    pub fn resize(&mut self, width: u32, height: u32) {
+        let size = json!({"width": width, "height": height, "deviceScaleFactor": 1, "mobile": false});
+        self.call("Emulation.setDeviceMetricsOverride", size);
+    }
+
+    /// Types into the search box under `selector`.
+    pub fn search(&mut self, selector: &str, text: &str) {
+        self.evaluate(&format!("document.querySelector('{selector} input').focus(); document.activeElement.select()"));
+        self.call("Input.insertText", json!({"text": text}));
+    }
+
     /// Follows the first link under `selector` that has `text` in it.
     pub fn click(&mut self, selector: &str, text: &str) {
         self.go(&format!("[...document.querySelectorAll('{selector} a')].find(a => a.textContent.includes({text:?})).click()"));

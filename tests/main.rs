@@ -19,8 +19,11 @@ mod install;
 mod leaks;
 mod live;
 mod logs;
+mod page_faults;
 mod pages;
+mod profile_formats;
 mod profiles;
+mod profiling;
 #[cfg(feature = "sql")]
 mod query;
 mod recorded_verdicts;

@@ -16,7 +16,7 @@ fn hostile_shop() -> Scratch {
     scratch
 }
 
-pub struct Server(Child, String);
+pub struct Server(Child, pub String);
 
 impl Server {
     pub fn start(scratch: &Scratch, flags: &[&str]) -> Self {
