@@ -198,14 +198,15 @@ impl Draft {
         tokens.close(list)
     }
 
-    /// In cpu mode the kernel's tick can be longer than the interval, and only the gaps tell.
+    /// In cpu mode the kernel's tick can be longer than the interval, and only the gaps tell. They
+    /// are of the wall clock, so the shorter ones count, in which the process did not wait.
     fn sample_nanos(&mut self) -> Option<f64> {
         let interval = self.profile.interval?;
         self.gaps.sort_unstable();
         let microseconds = match self.profile.mode.as_deref()? {
             "wall" => interval,
             "cpu" if interval >= LONGEST_TICK => interval,
-            "cpu" => self.gaps.get(self.gaps.len() / 2)?.clamp(&interval, &LONGEST_TICK).to_owned(),
+            "cpu" => self.gaps.get(self.gaps.len() / 4)?.clamp(&interval, &LONGEST_TICK).to_owned(),
             _ => return None,
         };
         Some(1e3 * microseconds as f64)

@@ -2,12 +2,10 @@
 
 use std::ops::Range;
 
-use polars::prelude::*;
-
-use super::columns::{Tables, integers, no_such_column, shared_texts, texts};
+use super::columns::{Column, Tables, Texts, integers, texts};
 use super::schema::{self, TableSchema};
 use crate::graph::Graph;
-use crate::heap::{Heap, Id, Kind, ObjectId, Origin, Site};
+use crate::heap::{Heap, Id, Kind, KindId, ObjectId, Origin, OriginId, Site};
 
 pub struct HeapTables<'a> {
     heap: &'a Heap,
@@ -20,31 +18,32 @@ impl<'a> HeapTables<'a> {
         Self { heap: &graph.heap, rooted: graph.rooted() }
     }
 
-    fn address(&self, object: Option<ObjectId>) -> Option<String> {
-        object.map(|object| self.heap.address(object).to_string())
+    fn addresses(&self, objects: impl Iterator<Item = Option<ObjectId>>) -> Column {
+        Column::Addresses(objects.map(|object| Some(self.heap.address(object?).0)).collect())
     }
 
-    fn object_column(&self, column: &str, units: Range<usize>) -> PolarsResult<Series> {
+    fn object_column(&self, column: &str, units: Range<usize>) -> Option<Column> {
         let (heap, catalog) = (self.heap, &self.heap.catalog);
         let objects = || units.clone().map(ObjectId::from_index);
         let by_kind = |text: &dyn Fn(&Kind) -> Option<String>| {
-            shared_texts(
-                catalog.kinds.values().map(text),
+            Column::Texts(Texts::shared(
+                catalog.kinds.values().len(),
+                |kind| text(&catalog.kinds[KindId::from_index(kind)]),
                 objects().map(|it| heap.kind_id(it).index()),
-            )
+            ))
         };
         let by_origin = |text: &dyn Fn(&Origin) -> Option<String>| {
-            shared_texts(
-                catalog.origins.values().map(text),
+            Column::Texts(Texts::shared(
+                catalog.origins.values().len(),
+                |origin| text(&catalog.origins[OriginId::from_index(origin)]),
                 objects().map(|it| heap.origin_id(it).index()),
-            )
+            ))
         };
         let by_site =
             |text: fn(Site) -> String| by_origin(&|origin| catalog.site(origin).map(text));
         let retention = || self.rooted.map(Graph::retention);
-        let retained = || objects().map(|object| Some(retention()?.retained(object)));
-        match column {
-            "address" => Ok(texts(objects().map(|it| self.address(Some(it))))),
+        Some(match column {
+            "address" => self.addresses(objects().map(Some)),
             "type" => by_kind(&|kind| Some(kind.record_type.name().to_owned())),
             "subtype" => {
                 by_kind(&|kind| Some(kind.subtype.to_string()).filter(|it| !it.is_empty()))
@@ -56,28 +55,26 @@ impl<'a> HeapTables<'a> {
                     catalog.class_name(kind)
                 })
             }),
-            "bytes" => Ok(integers(objects().map(|it| Some(heap.bytes(it) as i64)))),
-            "generation" => Ok(integers(objects().map(|it| heap.generation(it).map(i64::from)))),
+            "bytes" => integers(objects().map(|it| Some(heap.bytes(it) as i64))),
+            "generation" => integers(objects().map(|it| heap.generation(it).map(i64::from))),
             "file" => by_site(|site| site.file.path.clone()),
-            "line" => Ok(integers(
+            "line" => integers(
                 objects().map(|it| heap.origin(it)).map(|origin| origin.file.map(|_| origin.line)),
-            )),
+            ),
             "site" => by_site(|site| format!("{}:{}", site.file.short, site.line)),
             "gem" => by_site(|site| site.file.package.label()),
             "method" => by_origin(&|origin| origin.method.as_deref().map(str::to_owned)),
-            "length" => {
-                Ok(integers(objects().map(|it| heap.length(it).map(|length| length as i64))))
+            "length" => integers(objects().map(|it| heap.length(it).map(|length| length as i64))),
+            "value" => texts(objects().map(|it| heap.string(it).map(|value| value.text()))),
+            "reachable" => {
+                Column::Booleans(objects().map(|it| Some(self.rooted?.is_live(it))).collect())
             }
-            "value" => Ok(texts(objects().map(|it| heap.string(it).map(|value| value.text())))),
-            "reachable" => Ok(BooleanChunked::from_iter_options(
-                PlSmallStr::EMPTY,
-                retained().map(|it| Some(!it?.is_empty())),
-            )
-            .into_series()),
-            "retained_bytes" => Ok(integers(retained().map(|it| Some(it?.bytes as i64)))),
-            "dominator" => Ok(texts(objects().map(|it| self.address(retention()?.dominator(it))))),
-            _ => Err(no_such_column(column)),
-        }
+            "retained_bytes" => {
+                integers(objects().map(|it| Some(retention()?.retained(it).bytes as i64)))
+            }
+            "dominator" => self.addresses(objects().map(|it| retention()?.dominator(it))),
+            _ => return None,
+        })
     }
 }
 
@@ -90,7 +87,13 @@ impl Tables for HeapTables<'_> {
         if table == "roots" { self.heap.roots.len() } else { self.heap.len() }
     }
 
-    fn column(&self, table: &str, column: &str, units: Range<usize>) -> PolarsResult<Series> {
+    fn prepare(&self, columns: &[&str]) {
+        if columns.iter().any(|it| matches!(*it, "retained_bytes" | "dominator")) {
+            self.rooted.map(Graph::retention);
+        }
+    }
+
+    fn column(&self, table: &str, column: &str, units: Range<usize>) -> Option<Column> {
         let heap = self.heap;
         let edges = || {
             units.clone().map(ObjectId::from_index).flat_map(|holder| {
@@ -105,15 +108,13 @@ impl Tables for HeapTables<'_> {
                 .iter()
                 .flat_map(|root| root.objects.iter().map(move |&object| (&root.name, object)))
         };
-        match (table, column) {
-            ("refs", "holder") => Ok(texts(edges().map(|edge| self.address(Some(edge.0))))),
-            ("refs", "target") => Ok(texts(edges().map(|edge| self.address(Some(edge.1))))),
-            ("refs", "position") => Ok(integers(edges().map(|edge| edge.2))),
-            ("roots", "root") => Ok(texts(roots().map(|(name, _)| Some(name)))),
-            ("roots", "address") => {
-                Ok(texts(roots().map(|(_, object)| self.address(Some(object)))))
-            }
-            _ => self.object_column(column, units),
-        }
+        Some(match (table, column) {
+            ("refs", "holder") => self.addresses(edges().map(|edge| Some(edge.0))),
+            ("refs", "target") => self.addresses(edges().map(|edge| Some(edge.1))),
+            ("refs", "position") => integers(edges().map(|edge| edge.2)),
+            ("roots", "root") => texts(roots().map(|(name, _)| Some(name))),
+            ("roots", "address") => self.addresses(roots().map(|(_, object)| Some(object))),
+            _ => return self.object_column(column, units),
+        })
     }
 }

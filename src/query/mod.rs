@@ -8,7 +8,11 @@ mod columns;
 #[cfg(feature = "sql")]
 mod complaint;
 #[cfg(feature = "sql")]
+mod frames;
+#[cfg(feature = "sql")]
 mod heap_tables;
+#[cfg(feature = "sql")]
+mod joins;
 #[cfg(feature = "sql")]
 mod order;
 #[cfg(feature = "sql")]

@@ -2,9 +2,7 @@
 
 use std::ops::Range;
 
-use polars::prelude::*;
-
-use super::columns::{Tables, integers, no_such_column, texts};
+use super::columns::{Column, Tables, integers, texts};
 use super::schema::{self, TableSchema};
 use crate::profile::{NodeId, Profile};
 
@@ -34,11 +32,11 @@ impl Tables for ProfileTables<'_> {
         if table == "frames" { self.profile.frames.len() } else { self.stacks.len() }
     }
 
-    fn column(&self, _: &str, column: &str, units: Range<usize>) -> PolarsResult<Series> {
+    fn column(&self, _: &str, column: &str, units: Range<usize>) -> Option<Column> {
         let (profile, tree) = (self.profile, &self.profile.stacks);
         let (frames, stacks) =
             (|| profile.frames[units.clone()].iter(), || self.stacks[units.clone()].iter());
-        Ok(match column {
+        Some(match column {
             "id" => integers(units.clone().map(|id| Some(id as i64))),
             "name" => texts(frames().map(|frame| Some(&frame.name))),
             "file" => {
@@ -55,7 +53,7 @@ impl Tables for ProfileTables<'_> {
             "frame" => integers(stacks().map(|&(node, _)| Some(tree.node(node).step.into()))),
             "depth" => integers(stacks().map(|&(node, _)| Some(tree.upwards(node).count() as i64))),
             "samples" => integers(stacks().map(|&(_, samples)| Some(samples as i64))),
-            _ => return Err(no_such_column(column)),
+            _ => return None,
         })
     }
 }

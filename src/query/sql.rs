@@ -9,8 +9,9 @@ use sqlparser::dialect::GenericDialect;
 use sqlparser::tokenizer::{Location, Token, Tokenizer};
 
 use super::columns::Tables;
+use super::frames::{self, Addresses};
 use super::schema::{self, TableSchema};
-use super::{Answer, complaint, order};
+use super::{Answer, complaint, joins, order};
 use crate::util::error::Result;
 
 const BEFORE_WILDCARD: [&str; 5] = [",", ".", "select", "distinct", "all"];
@@ -64,18 +65,23 @@ impl Query {
     }
 
     pub fn run(&self, tables: &impl Tables, max_rows: usize) -> Result<Answer> {
-        self.run_on(&Vec::from_iter(tables.schema()), |table| self.build(tables, table), max_rows)
+        let is_join = joins::only_matches_addresses(self);
+        let addresses = if is_join { Addresses::AsNumbers } else { Addresses::AsText };
+        let build = |table: &TableSchema| {
+            Ok(frames::frame(tables, table.name, &self.columns_of(table), addresses)?.lazy())
+        };
+        self.run_on(&Vec::from_iter(tables.schema()), build, max_rows)
     }
 
     /// The columns of `table` that the query needs.
-    fn build(&self, tables: &impl Tables, table: &TableSchema) -> PolarsResult<LazyFrame> {
+    pub(super) fn columns_of(&self, table: &TableSchema) -> Vec<&'static str> {
         let mut columns: Vec<&str> = table.column_names().filter(|name| self.needs(name)).collect();
         if columns.is_empty() {
             // `count(*)` needs one column to count. The last is cheap, except in `objects`.
             let last = table.column_names().last();
             columns.extend(if table.name == "objects" { Some("bytes") } else { last });
         }
-        Ok(tables.frame(table.name, &columns, 0..tables.units(table.name))?.lazy())
+        columns
     }
 
     pub(super) fn run_on(

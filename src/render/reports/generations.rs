@@ -24,7 +24,9 @@ pub fn page(counts: &GenerationCounts, view: &View) -> Page {
         return Page::of_table(table);
     }
 
-    let boot = boot(counts).filter(|_| view.limit != Some(0) && !counts.is_chosen);
+    let traced =
+        Vec::from_iter(counts.tallies.iter().filter_map(|(it, &tally)| Some(((*it)?, tally))));
+    let boot = boot(&traced).filter(|_| view.limit != Some(0) && !counts.is_chosen);
     let ranges = counts.ranges(boot.map_or(0, |it| it.last + 1), view.max_rows(SCREENFUL));
     let full_objects = full_scale(ranges.iter().map(|(_, tally)| tally.objects));
     let full_bytes = full_scale(ranges.iter().map(|(_, tally)| tally.bytes));
@@ -72,18 +74,16 @@ pub fn page(counts: &GenerationCounts, view: &View) -> Page {
 }
 
 #[derive(Clone, Copy)]
-struct Boot {
+pub struct Boot {
     first: u32,
-    last: u32,
+    pub last: u32,
     tally: Tally,
 }
 
 /// The first generations, as far as those off the scale outnumber the others most. A few such bars
 /// are no wall, and stay.
-fn boot(counts: &GenerationCounts) -> Option<Boot> {
+pub fn boot(traced: &[(u32, Tally)]) -> Option<Boot> {
     const FEWEST_FOLDED: i64 = 4;
-    let traced =
-        Vec::from_iter(counts.tallies.iter().filter_map(|(it, &tally)| Some(((*it)?, tally))));
     let full = full_scale(traced.iter().map(|(_, tally)| tally.objects));
     let leads = traced[..traced.len().saturating_sub(1)].iter().scan(0, |lead, (_, tally)| {
         *lead += if tally.objects > full { 1 } else { -1 };

@@ -14,7 +14,7 @@ use crate::render::export::trend_svg;
 use crate::render::page::{Bar, Block, Chart, Page, Span, Text, objects_and_bytes, prefixed};
 use crate::render::report::{Format, Report, View};
 use crate::render::reports::diagnosis::{headline, write_details};
-use crate::render::reports::generations::full_scale;
+use crate::render::reports::generations::{boot, full_scale};
 use crate::render::reports::summary::{accumulation_table, fragmentation_table};
 use crate::render::table::{Cell, Table};
 use crate::render::write::html;
@@ -78,7 +78,12 @@ fn write_diagnosis(page: &mut Page, diagnosis: &Diagnosis) {
 /// A bar for each range of generations, which opens a panel with that range's sites.
 fn write_generations(page: &mut Page, Overview { eras, leaks, .. }: &Overview, links: Links) {
     let Some((first, last)) = eras.first().zip(eras.last()) else { return };
-    let boot_end = leaks.generations.map(|(boot_end, _)| boot_end);
+    let ends = eras.iter().filter_map(|era| match era.range {
+        Generations::Range(_, end) if !era.tally.is_empty() => Some((end, era.tally)),
+        _ => None,
+    });
+    let by_height = boot(&Vec::from_iter(ends)).map(|boot| boot.last);
+    let boot_end = leaks.generations.map(|(boot_end, _)| boot_end).max(by_height);
     let is_boot =
         |era: &Era| matches!(era.range, Generations::Range(start, _) if Some(start) <= boot_end);
     let full = full_scale(eras.iter().map(|era| era.tally.objects));

@@ -1,9 +1,13 @@
 //! Writes and queries a directory of exported dumps, laid out as `DIR/TABLE/dump=NAME/part-N.parquet`.
 
-use std::fs::{self, File};
+mod read;
+mod write;
+
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use polars::prelude::*;
+use rayon::prelude::*;
 
 use super::Answer;
 use super::columns::Tables;
@@ -16,8 +20,8 @@ use crate::util::error::{Error, Result};
 const VERSION: u64 = 1;
 /// Spark and DuckDB pass over names that begin with `_` or `.`.
 const MARKER: &str = "_heapscope.json";
-/// Bounds the memory that a big dump takes to export.
-const UNITS_PER_FILE: usize = 1 << 20;
+/// A thread writes one file at a time, so this bounds its memory.
+const UNITS_PER_FILE: usize = 1 << 19;
 
 pub struct Store<'a>(pub &'a Path);
 
@@ -80,9 +84,9 @@ impl Store<'_> {
             writeln!(out, "{{\"heapscope_export\": {VERSION}}}")
         })?;
         let draft = DraftDirectory::new_in(self.0)?;
-        for table in tables.schema() {
-            write_table(tables, table, &draft.path().join(table.name))?;
-        }
+        let write_table = |table: &TableSchema| write_table(tables, table, draft.path());
+        tables.schema().iter().for_each(|it| tables.prepare(&Vec::from_iter(it.column_names())));
+        tables.schema().par_iter().try_for_each(write_table)?;
         let first = self.partition(&tables.schema()[0], name);
         for table in tables.schema().iter().rev() {
             let partition = self.partition(table, name);
@@ -98,19 +102,16 @@ impl Store<'_> {
 
     pub fn query(&self, query: &Query, max_rows: usize) -> Result<Answer> {
         self.check_version()?;
-        query.run_on(&self.tables(), |table| self.scan(table), max_rows)
+        query.run_on(&self.tables(), |table| self.scan(table, &query.columns_of(table)), max_rows)
     }
 
     /// The rows of `table` in all dumps, each with the name of its dump.
-    fn scan(&self, table: &TableSchema) -> PolarsResult<LazyFrame> {
-        let mut options = ScanArgsParquet { glob: false, ..ScanArgsParquet::default() };
-        options.hive_options.enabled = Some(false);
+    fn scan(&self, table: &TableSchema, columns: &[&str]) -> PolarsResult<LazyFrame> {
         let mut parts = Vec::new();
         for name in self.names(table) {
-            let files = files_in(&self.partition(table, &name));
-            for file in files.iter().filter(|it| it.extension().is_some_and(|it| it == "parquet")) {
-                let path = PlRefPath::try_from_path(&std::path::absolute(file)?)?;
-                let part = LazyFrame::scan_parquet(path, options.clone())?;
+            let files = files_in(&self.partition(table, &name)).into_iter();
+            for file in files.filter(|it| it.extension().is_some_and(|it| it == "parquet")) {
+                let part = read::scan(file, table, columns)?;
                 parts.push(part.with_column(lit(name.as_str()).alias(DUMP_COLUMN.0)));
             }
         }
@@ -118,20 +119,14 @@ impl Store<'_> {
     }
 }
 
-fn write_table(tables: &impl Tables, table: &TableSchema, directory: &Path) -> PolarsResult<()> {
-    let (columns, units) = (Vec::from_iter(table.column_names()), tables.units(table.name));
-    fs::create_dir(directory)?;
-    for (part, start) in (0..units.max(1)).step_by(UNITS_PER_FILE).enumerate() {
-        let end = units.min(start + UNITS_PER_FILE);
-        let mut file = File::create(directory.join(format!("part-{part:04}.parquet")))?;
-        ParquetWriter::new(&mut file).finish(&mut tables.frame(
-            table.name,
-            &columns,
-            start..end,
-        )?)?;
-        file.sync_all()?;
-    }
-    Ok(())
+fn write_table(tables: &impl Tables, table: &TableSchema, parent: &Path) -> std::io::Result<()> {
+    let (directory, units) = (parent.join(table.name), tables.units(table.name));
+    fs::create_dir(&directory)?;
+    (0..units.div_ceil(UNITS_PER_FILE).max(1)).into_par_iter().with_max_len(1).try_for_each(|part| {
+        let units = part * UNITS_PER_FILE..units.min((part + 1) * UNITS_PER_FILE);
+        let path = directory.join(format!("part-{part:04}.parquet"));
+        Ok(write::file(&path, table, |name| tables.column(table.name, name, units.clone()))?)
+    })
 }
 
 fn files_in(directory: &Path) -> Vec<PathBuf> {
