@@ -16,6 +16,7 @@ mod text;
 #[cfg(test)]
 mod tests;
 
+pub use framing::Layout;
 pub use reader::{Visitor, read};
 pub use record::{Address, Detail, Record, RecordType, TRACER_STRUCT};
 pub use redact::Redactor;

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
+
 use super::text::Text;
 
 /// One tebibyte. A larger `memsize` is damage, and must not make a sum wrap around.
@@ -41,6 +43,7 @@ impl fmt::Display for Address {
 macro_rules! record_types {
     ($($variant:ident $name:literal $bytes:literal,)*) => {
         #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(Deserialize, Serialize)]
         pub enum RecordType {
             $($variant,)*
             #[default]

@@ -3,18 +3,19 @@
 use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
 use super::Heap;
-use crate::dump::{Address, RecordType};
+use crate::dump::RecordType;
 
 /// Made first and never moved, at addresses that differ from one start to the next.
 const LANDMARKS: [&str; 2] = ["BasicObject", "Kernel"];
 /// Objects that a dump can miss because other threads run while it is written.
 const MISSED_OBJECTS: u64 = 100;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Identity {
-    landmarks: [Option<Address>; 2],
+    landmarks: [Option<u64>; 2],
     /// Traced objects by generation, garbage included.
     births: BTreeMap<u32, u64>,
     untraced: u64,
@@ -31,7 +32,7 @@ impl Identity {
                 let address = heap.address(object);
                 let name = heap.catalog.classes.own_name(address);
                 if let Some(index) = LANDMARKS.iter().position(|&known| name == Some(known)) {
-                    landmarks[index] = landmarks[index].max(Some(address));
+                    landmarks[index] = landmarks[index].max(Some(address.0));
                 }
             }
         }

@@ -7,6 +7,8 @@ use std::sync::{Mutex, PoisonError};
 
 use rayon::prelude::*;
 
+use super::decode::CutFlag;
+use super::frames::Frame;
 use super::source::{Body, FileRange, Source};
 use crate::util::error::{Error, Result};
 
@@ -18,7 +20,7 @@ pub const BOUNDARY_CONTEXT: usize = 256;
 const OVERHANG_BYTES: usize = 4096;
 
 /// Enough for an array of 50 million references.
-const MAX_RECORD_BYTES: usize = 1 << 30;
+pub(super) const MAX_RECORD_BYTES: usize = 1 << 30;
 
 /// Finds where records start, so that chunks can be cut there.
 pub trait Framing: Sync {
@@ -44,6 +46,7 @@ impl Source {
                 })
             }
             Body::Stream(stream) => share_stream(stream, chunk_bytes, framing, new_worker, work),
+            Body::Frames(stream) => share_frames(stream, &self.cut, new_worker, work),
         };
         let workers = workers.map_err(|error| Error::read(&self.name, error))?;
         Ok((workers, self.cut.is_raised()))
@@ -71,6 +74,31 @@ fn share_file<W: Send>(
             // After an error, the other threads find no chunk left.
             let chunk = chunk.inspect_err(|_| next.store(count, Ordering::Relaxed))?;
             work(&mut worker, index as usize, chunk);
+        }
+        Ok(worker)
+    });
+    workers.into_iter().collect()
+}
+
+/// Threads take turns to read a frame, and each decompresses its own.
+fn share_frames<W: Send>(
+    stream: Box<dyn Read + Send>,
+    cut: &CutFlag,
+    new_worker: impl Fn() -> W + Sync,
+    work: impl Fn(&mut W, usize, &[u8]) + Sync,
+) -> io::Result<Vec<W>> {
+    let shared = Mutex::new((stream, 0..));
+    let lock = || shared.lock().unwrap_or_else(PoisonError::into_inner);
+    let take_next = |frame: &mut Frame| -> io::Result<Option<usize>> {
+        let (stream, numbers) = &mut *lock();
+        let is_read = frame.read_next(stream, cut).inspect_err(|_| *stream = Box::new(io::empty()))?;
+        Ok(numbers.next().filter(|_| is_read))
+    };
+    let workers = on_every_thread(|| {
+        let (mut worker, mut frame) = (new_worker(), Frame::new()?);
+        while let Some(index) = take_next(&mut frame)? {
+            let chunk = frame.decompress().inspect_err(|_| lock().0 = Box::new(io::empty()))?;
+            work(&mut worker, index, chunk);
         }
         Ok(worker)
     });

@@ -26,6 +26,10 @@ impl CutFlag {
     pub fn is_raised(&self) -> bool {
         self.0.load(Ordering::Relaxed)
     }
+
+    pub(super) fn raise_if(&self, is_cut: bool) {
+        self.0.fetch_or(is_cut, Ordering::Relaxed);
+    }
 }
 
 enum Layer {
@@ -102,14 +106,17 @@ impl<D: Read> Read for Decompressed<D> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         match self.decoder.read(buffer) {
             Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {
-                self.cut.0.store(true, Ordering::Relaxed);
+                self.cut.raise_if(true);
                 Ok(0)
             }
-            Err(error) if error.raw_os_error().is_none() => Err(io::Error::other(format!(
-                "the {} data is corrupt ({error}); copy the file again from where it was made",
-                self.format
-            ))),
+            Err(error) if error.raw_os_error().is_none() => Err(corrupt(self.format, error)),
             other => other,
         }
     }
+}
+
+pub(super) fn corrupt(format: &str, problem: impl std::fmt::Display) -> io::Error {
+    io::Error::other(format!(
+        "the {format} data is corrupt ({problem}); copy the file again from where it was made"
+    ))
 }

@@ -8,7 +8,7 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::attachment;
+use super::{attachment, frames};
 use super::decode::{self, CutFlag, UTF8_BOM};
 use super::lines::Line;
 use super::sniff::{self, Content};
@@ -39,6 +39,8 @@ pub(super) enum Body {
     /// Plain text on disk, which every thread can read for itself.
     File(FileRange, Progress),
     Stream(Box<dyn Read + Send>),
+    /// Still compressed, in [`frames`].
+    Frames(Box<dyn Read + Send>),
 }
 
 /// How reading one input went.
@@ -122,6 +124,14 @@ impl Source {
         let cut = CutFlag::default();
         let (head, mut stream) = decode::peek(Box::new(stream), attachment::HEADER_BYTES)?;
         let attachment = attachment::take(&head, &mut stream)?;
+        let (head, stream) = decode::peek(stream, attachment::HEADER_BYTES)?;
+        if frames::begins_with_frame(&head) {
+            // Twice the head is enough for it even if it did not compress.
+            let (packed, stream) = decode::peek(stream, 2 * HEAD_BYTES)?;
+            let start = decode::unwrap(Box::new(io::Cursor::new(packed)), &CutFlag::default())?;
+            let head = decode::peek(start, HEAD_BYTES)?.0;
+            return Ok(Self { attachment, ..Self::new(name, Body::Frames(stream), head, cut) });
+        }
         let plain = decode::unwrap(stream, &cut)?;
         let (head, plain) = decode::peek(plain, HEAD_BYTES)?;
         Ok(Self { attachment, ..Self::new(name, Body::Stream(plain), head, cut) })
@@ -141,12 +151,15 @@ impl Source {
     }
 
     /// The content as one stream, for formats that cannot be read in chunks.
-    pub fn into_stream(self) -> (Box<dyn Read + Send>, CutFlag) {
+    pub fn into_stream(self) -> Result<(Box<dyn Read + Send>, CutFlag)> {
         let stream = match self.body {
             Body::Stream(stream) => stream,
             Body::File(range, progress) => Box::new(Counted { inner: range, progress }),
+            Body::Frames(packed) => {
+                decode::unwrap(packed, &self.cut).map_err(|error| Error::read(&self.name, error))?
+            }
         };
-        (stream, self.cut)
+        Ok((stream, self.cut))
     }
 
     #[cfg(any(fuzzing, test))]

@@ -12,7 +12,7 @@ const MAX_BYTES: u64 = 64 << 20;
 /// With `\n` line ends and no byte order mark, however it was saved.
 pub fn read_text(path: &Path) -> Result<String> {
     let name = path.to_string_lossy();
-    let (stream, _) = Source::open(path, Arc::new(|_| {}))?.into_stream();
+    let (stream, _) = Source::open(path, Arc::new(|_| {}))?.into_stream()?;
     let mut bytes = Vec::new();
     stream.take(MAX_BYTES).read_to_end(&mut bytes).map_err(|error| Error::read(&name, error))?;
     if bytes.len() as u64 == MAX_BYTES {

@@ -134,7 +134,7 @@ impl MemoryLog {
         refuse_other_content(&source)?;
         let format = FORMATS.iter().find(|it| (it.recognises)(&head)).unwrap_or(&pairs::FORMAT);
         let mut log = Collector::new(&path, options);
-        let (mut stream, cut) = source.into_stream();
+        let (mut stream, cut) = source.into_stream()?;
         (format.read)(&head, &mut stream, &mut log).map_err(|error| Error::read(&path, error))?;
         log.reading.cut |= cut.is_raised();
         log.finish().map_err(|problem| Error::input(&path, problem))

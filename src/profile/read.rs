@@ -26,7 +26,7 @@ pub fn read(source: Source, options: ReadOptions, choice: &Choice) -> Result<Vec
     let refuse = |problem: Problem| Error::input(&path, problem);
     let format = format_of(source.content()).map_err(|problem| refuse(problem.to_owned()))?;
     choice.check_format(format).map_err(refuse)?;
-    let (mut stream, cut) = source.into_stream();
+    let (mut stream, cut) = source.into_stream()?;
     let (stream, builder) = (&mut stream as &mut dyn Read, Builder::new(options, choice));
     let one = |profile: std::result::Result<Profile, Problem>| Ok(vec![profile.map_err(refuse)?]);
     let mut profiles = match format {

@@ -4,7 +4,8 @@ use std::fs::File;
 use std::io::{self, Seek, Write};
 use std::path::Path;
 
-use crate::input::{compressed_as_named, write_attachment};
+use crate::dump::Layout;
+use crate::input::{compressed_as_named, write_attachment, write_frames};
 use crate::util::atomic_file::{Access, directory_of, write_file};
 use crate::util::units::bytes;
 
@@ -20,7 +21,7 @@ pub fn pack(
     let directory = directory_of(target);
     // The names come last and stand first, so the dump waits in a file without a name.
     let (mut body, mut names) = (tempfile::tempfile_in(directory)?, Vec::new());
-    compressed_as_named(Some(target), &mut Sparing { out: &mut body, directory }, |out| {
+    write_frames(&mut Sparing { out: &mut body, directory }, &Layout::Lines, |out| {
         write(out).map(|written| names = written)
     })?;
     body.rewind()?;
@@ -43,9 +44,9 @@ pub fn copy(packed: &Path, target: &Path) -> io::Result<()> {
 }
 
 /// Refuses a write that would eat into the reserve.
-struct Sparing<'a> {
-    out: &'a mut (dyn Write + Send),
-    directory: &'a Path,
+pub(super) struct Sparing<'a> {
+    pub out: &'a mut (dyn Write + Send),
+    pub directory: &'a Path,
 }
 
 impl Write for Sparing<'_> {

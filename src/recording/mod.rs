@@ -4,11 +4,13 @@
 mod account;
 pub mod archive;
 mod description;
+mod facts;
 mod watches;
 mod work;
 
 pub use account::Account;
 pub use description::{Description, Ending, MissedDumps};
+pub use facts::FactsFile;
 pub use watches::{HolderIdentity, StoreSample, Watch, WatchedHolder};
 pub use work::{Surge, WorkLog, WorkTotals};
 
@@ -138,7 +140,10 @@ pub fn append_to_log(process: &Path, lines: &str) -> io::Result<()> {
 }
 
 pub fn keep_newest_dumps(process: &Path, count: usize) {
-    dumps_in(process).iter().rev().skip(count).for_each(|old| _ = fs::remove_file(old));
+    for old in dumps_in(process).iter().rev().skip(count) {
+        _ = fs::remove_file(facts::path_of(old));
+        _ = fs::remove_file(old);
+    }
 }
 
 pub fn dump_path(process: &Path, number: u64) -> PathBuf {

@@ -62,13 +62,16 @@ impl Subject {
         &self,
         load: &mut impl FnMut(&Path, bool) -> Result<Graph>,
     ) -> Result<(Series, Graph, Vec<Reading>)> {
-        let mut readings = Vec::new();
-        let (series, graph) = Series::read(self.dumps.len(), |index| {
-            let graph = load(&self.dumps[index], index < readings.len())?;
-            readings.extend((index == readings.len()).then(|| graph.heap.reading.clone()));
+        let mut readings = vec![None; self.dumps.len()];
+        let (series, graph) = Series::read(&self.dumps, |index| {
+            let graph = load(&self.dumps[index], readings[index].is_some())?;
+            readings[index] = Some(graph.heap.reading.clone());
             Ok(graph)
         })?;
-        Ok((series, graph, readings))
+        let or_clean = |(reading, dump): (Option<Reading>, &PathBuf)| {
+            reading.unwrap_or_else(|| Reading::new(&dump.to_string_lossy()))
+        };
+        Ok((series, graph, readings.into_iter().zip(&self.dumps).map(or_clean).collect()))
     }
 }
 

@@ -1,9 +1,14 @@
 //! Reads several dumps one at a time, and keeps those that form one process's history, in order.
 
+use std::path::PathBuf;
+
+use rayon::prelude::*;
+
 use super::measure::holding::MIN_MEMBERS;
 use super::measure::snapshot::{self, Snapshot};
 use crate::graph::Graph;
 use crate::heap::identity::Identity;
+use crate::recording::FactsFile;
 use crate::select::naming::Namer;
 use crate::util::error::{Error, Result};
 
@@ -26,15 +31,20 @@ struct Earlier {
 }
 
 impl Series {
-    /// Returns the newest of `count` dumps too. `load` is asked for each in turn, and once more
-    /// for the newest if that was not the last.
+    /// Returns the newest of `dumps` too. `load` is asked in turn for each whose facts are not saved,
+    /// and once more for the newest if that was not the last.
     pub fn read(
-        count: usize,
+        dumps: &[PathBuf],
         mut load: impl FnMut(usize) -> Result<Graph>,
     ) -> Result<(Self, Graph)> {
-        let mut earlier = Vec::new();
-        for index in 0..count - 1 {
-            earlier.push(Earlier::of(index, &load(index)?)?);
+        let (count, mut earlier) = (dumps.len(), Vec::new());
+        let saved = dumps[..count - 1].par_iter().map(|dump| FactsFile::of(dump)?.load());
+        for (index, saved) in saved.collect::<Vec<Option<Snapshot>>>().into_iter().enumerate() {
+            let path = dumps[index].to_string_lossy().into_owned();
+            earlier.push(match saved {
+                Some(snapshot) => Earlier { index, path, is_cut: false, snapshot },
+                None => Earlier::of(index, &load(index)?)?,
+            });
         }
         let (mut graph, mut series) = (load(count - 1)?, Self::default());
         if earlier.is_empty() {
@@ -148,6 +158,11 @@ impl Earlier {
         let snapshot = Snapshot::take(graph).ok_or_else(|| {
             Error::input(&path, "this dump has no roots (was it taken with `since:`?), so what holds its objects is unknown; compare whole dumps")
         })?;
-        Ok(Self { index, path, is_cut: graph.heap.reading.cut, snapshot })
+        // What is wrong with a dump is to be said each time. A recording may be read-only.
+        let reading = &graph.heap.reading;
+        if !reading.is_damaged() && reading.warnings.is_empty() {
+            _ = FactsFile::of(path.as_ref()).map(|file| file.save(&snapshot));
+        }
+        Ok(Self { index, path, is_cut: reading.cut, snapshot })
     }
 }

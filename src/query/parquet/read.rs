@@ -77,7 +77,7 @@ fn read_column(file: &impl FileReader, group: usize, name: &str, kind: Type) -> 
         (Type::Text, ColumnReader::ByteArrayColumnReader(reader)) => {
             let (mut texts, mut known) = (Texts::default(), FxHashMap::default());
             texts.rows = read_rows(reader, |word: Option<ByteArray>| {
-                let word = word.map(bytes::Bytes::from);
+                let word = word.map(|word| word.data().to_vec());
                 *known.entry(word).or_insert_with_key(|word| {
                     texts.add_word(word.as_deref().map(String::from_utf8_lossy))
                 })

@@ -4,6 +4,7 @@
 use std::hash::BuildHasher;
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
+use serde::{Deserialize, Serialize};
 
 use crate::dump::RecordType;
 use crate::graph::{Graph, Landing, Role, Trie};
@@ -49,7 +50,7 @@ pub struct Family<'a> {
 }
 
 /// How much a family holds.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
 pub struct Extent {
     pub objects: u64,
     /// See [`slots`].
@@ -91,7 +92,7 @@ impl<'a> Families<'a> {
     pub fn of(namer: &Namer<'a>, by_site: bool) -> Self {
         let graph = namer.graph;
         let hashes = |groups: &[Group]| -> Vec<u64> {
-            groups.iter().map(|group| FxBuildHasher.hash_one(&group.name)).collect()
+            groups.iter().map(steady_hash).collect()
         };
         let mut sorter = Sorter {
             graph,
@@ -237,6 +238,14 @@ impl Sorter<'_, '_> {
     fn add_top(&mut self, identity: u64) -> FamilyId {
         self.families.all.push(Family { identity, is_code: true, ..Family::default() });
         self.trie.add(None, TOP, ObjectId::NONE)
+    }
+}
+
+/// By a site's whole path, since the short one depends on flags and on the dump's other files.
+fn steady_hash(group: &Group) -> u64 {
+    match &group.site {
+        Some(site) => FxBuildHasher.hash_one((&site.file.path, site.line)),
+        None => FxBuildHasher.hash_one(&group.name),
     }
 }
 

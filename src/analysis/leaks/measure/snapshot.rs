@@ -1,6 +1,7 @@
 //! The little that is kept of an earlier dump, so that only one graph is in memory at a time.
 
 use rustc_hash::{FxHashMap, FxHashSet};
+use serde::{Deserialize, Serialize};
 
 use super::families::{Extent, Families, Family};
 use super::holding::{MIN_MEMBERS, contents};
@@ -16,6 +17,7 @@ pub const FEW_HOLDERS: u64 = 64;
 /// About this many members of each family are looked for again in the newest dump.
 const SAMPLED_MEMBERS: u64 = 32;
 
+#[derive(Deserialize, Serialize)]
 pub struct Snapshot {
     pub identity: Identity,
     pub totals: DumpFacts,
@@ -27,7 +29,7 @@ pub struct Snapshot {
 }
 
 /// Families are known by [`Family::identity`].
-#[derive(Default)]
+#[derive(Default, Deserialize, Serialize)]
 pub struct Sizes {
     pub families: FxHashMap<u64, Extent>,
     /// The bigger holders one by one, each with its family.
@@ -37,9 +39,9 @@ pub struct Sizes {
 }
 
 /// Enough to know an object again in a later dump, unless it has moved.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Deserialize, Serialize)]
 pub struct Sighting {
-    address: Address,
+    address: u64,
     record_type: RecordType,
     generation: Option<u32>,
 }
@@ -47,7 +49,7 @@ pub struct Sighting {
 impl Sighting {
     fn of(heap: &Heap, object: ObjectId) -> Self {
         Self {
-            address: heap.address(object),
+            address: heap.address(object).0,
             record_type: heap.record_type(object),
             generation: heap.generation(object),
         }
@@ -58,7 +60,7 @@ impl Sighting {
             heap.record_type(object) == self.record_type
                 && heap.generation(object).is_none_or(|born| Some(born) == self.generation)
         };
-        heap.find(self.address).filter(is_same)
+        heap.find(Address(self.address)).filter(is_same)
     }
 }
 
