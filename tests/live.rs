@@ -154,8 +154,8 @@ fn killing_either_side_in_mid_dump_leaves_only_whole_dumps() {
         // A dump may have begun before all the objects were there.
         let early = processes(&scratch).first().map_or(0, |it| dumps(it).len()) + 1;
         let is_dumping = || {
-            listing(&scratch.path("out/.spool"))
-                .iter()
+            let spools = ["out/.spool", "out/.spool/shared"].map(|it| listing(&scratch.path(it)));
+            (spools.iter().flatten())
                 .any(|mailbox| mailbox.join(format!("{}.json", early + 2)).exists())
         };
         wait_until(is_dumping);

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
 
+use super::messages;
 use super::output::Output;
 use crate::analysis::profile::focus::{Focus, Pattern};
 use crate::analysis::top::Measure;
@@ -75,9 +76,36 @@ pub fn format_by_extension<F: ValueEnum>(output: Option<&Path>) -> Option<F> {
     F::from_str(output?.extension()?.to_str()?, true).ok()
 }
 
+/// The format that `--format` or else the extension of `-o` names. Scripts may use any extension, so
+/// one that is no format only gets a warning that the file will have `usual`.
+pub fn chosen_format<F: ValueEnum>(flag: Option<F>, output: Option<&Path>, usual: &str) -> Option<F> {
+    let chosen = flag.or_else(|| format_by_extension(output));
+    if chosen.is_none() {
+        let values = F::value_variants().iter().filter_map(F::to_possible_value);
+        let names = Vec::from_iter(values.map(|value| value.get_name().to_owned()));
+        warn_of_extension(output, usual, &format!("--format chooses among {}", names.join(", ")));
+    }
+    chosen
+}
+
+/// Unless the extension of `output` is usual for `content`.
+pub fn warn_of_extension(output: Option<&Path>, content: &str, advice: &str) {
+    let Some((path, extension)) = output.and_then(|it| Some((it, it.extension()?.to_str()?))) else {
+        return;
+    };
+    let fitting: &[&str] = if content == "text" { &["txt", "log", "out"] } else { &[] };
+    let lower = extension.to_lowercase();
+    if !fitting.contains(&&*lower) && !content.to_lowercase().starts_with(&lower) {
+        messages::warning(&format!(
+            "{} will have {content}, since this command cannot write .{extension}; {advice}",
+            path.display()
+        ));
+    }
+}
+
 impl From<OutputFlags> for Output {
     fn from(flags: OutputFlags) -> Self {
-        let format = match flags.format.or_else(|| format_by_extension(flags.output.as_deref())) {
+        let format = match chosen_format(flags.format, flags.output.as_deref(), "text") {
             None | Some(FormatFlag::Text) => Format::Text,
             Some(FormatFlag::Json) => Format::Json,
             Some(FormatFlag::Csv) => Format::Csv,

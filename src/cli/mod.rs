@@ -3,6 +3,7 @@
 mod arguments;
 mod commands;
 mod default_dump;
+mod help;
 mod interrupt;
 mod logs;
 mod messages;
@@ -20,7 +21,7 @@ use std::ffi::OsString;
 use std::num::NonZeroUsize;
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::util::error::{Error, Result};
 use commands::{
@@ -31,7 +32,7 @@ use session::Session;
 
 const COULD_NOT_RUN: u8 = 2;
 
-/// Finds memory leaks in Ruby heap dumps, and slow code in stackprof profiles
+/// Finds why a Ruby process is big or slow, and the line to edit
 #[derive(Parser)]
 #[command(
     name = "heapscope",
@@ -39,10 +40,11 @@ const COULD_NOT_RUN: u8 = 2;
     max_term_width = 100,
     after_help = "\
 Examples:
-  heapscope leaks dump.json          does it leak, where, and what holds it?
-  heapscope generations dump.json    when were the survivors born?
-  heapscope leaks --gen 18           what did that generation leave behind?
-  heapscope top profile.dump         where does the time go?"
+  heapscope diagnose metrics.csv
+  heapscope record -o recording --no-trace --watch -- bundle exec puma
+  heapscope leaks recording
+  heapscope generations dump.json
+  heapscope leaks --gen 18"
 )]
 struct Cli {
     #[command(subcommand)]
@@ -90,7 +92,8 @@ enum Command {
 /// Runs one command line, given with the program's name first, and returns its exit code:
 /// 0 when done, 1 when a check failed, 2 when it could not run.
 pub fn run(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> ExitCode {
-    let cli = match Cli::try_parse_from(arguments) {
+    let matches = help::with_groups(Cli::command()).try_get_matches_from(arguments);
+    let cli = match matches.and_then(|matches| Cli::from_arg_matches(&matches)) {
         Ok(cli) => cli,
         Err(refusal) => {
             let _ = refusal.print();

@@ -93,7 +93,7 @@ impl Accepted {
     fn covers(&self, suspect: &Suspect) -> bool {
         if !self.is_pattern {
             return self.key == suspect.fingerprint
-                || Some(&self.key) == suspect.other_fingerprint.as_ref();
+                || suspect.other_fingerprints.contains(&self.key);
         }
         let site = suspect.sites.first().map(|first| &first.site);
         let paths = site.into_iter().flat_map(|site| {

@@ -2,8 +2,10 @@
 
 use std::ffi::OsString;
 use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use super::{registry, users};
 use crate::util::atomic_file::{Access, write_file};
 use crate::util::stable_hash;
 
@@ -30,10 +32,9 @@ pub fn install() -> io::Result<PathBuf> {
     // RUBYOPT is split at spaces, and has no quoting.
     let cache =
         cache.filter(|path| path.to_str().is_some_and(|path| !path.contains(char::is_whitespace)));
-    match cache.map(|cache| install_in(&cache.join("heapscope"))) {
-        Some(Ok(directory)) => Ok(directory),
-        _ => install_in(&super::registry::directory()?),
-    }
+    let mut places = users::shared_directory().into_iter().chain(cache.map(|it| it.join("heapscope")));
+    let installed = places.find_map(|place| install_in(&place).ok());
+    installed.map_or_else(|| install_in(&registry::directory()?), Ok)
 }
 
 /// A value for `RUBYOPT` that loads `file` before whatever the user has there.
@@ -55,5 +56,11 @@ fn install_in(parent: &Path) -> io::Result<PathBuf> {
             write_file(&path, Access::Usual, |out| out.write_all(text.as_bytes()))?;
         }
     }
+    // For a server that changes its user. Without the agent, its Ruby would not even start.
+    let is_closed = |path: &PathBuf| path.metadata().is_ok_and(|it| it.mode() & 0o004 == 0);
+    let files = FILES.iter().map(|(name, _)| directory.join(name));
+    files.filter(is_closed).try_for_each(|file| users::set_mode(&file, 0o644))?;
+    let directories = directory.ancestors().take_while(|&it| it != parent).map(Path::to_owned);
+    directories.filter(is_closed).try_for_each(|it| users::set_mode(&it, 0o755))?;
     Ok(directory)
 }

@@ -16,6 +16,7 @@ mod snapshot;
 mod spool;
 mod system;
 mod transfer;
+mod users;
 mod watcher;
 
 pub use profiling::{Captured, Order, Outcome};

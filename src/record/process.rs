@@ -12,11 +12,10 @@ use super::findings::Findings;
 use super::recorder::RecordOptions;
 use super::schedule::Schedule;
 use super::sharing::Sharing;
-use super::spool::Mailbox;
-use super::system;
+use super::spool::{self, Mailbox};
 use super::transfer::Transfer;
+use super::{system, users};
 use crate::recording::{self, Description, Ending, MissedDumps};
-use crate::util::atomic_file::{Access, write_file};
 
 /// A process that ends sooner is a helper, and leaves nothing. Workers are forked; helpers seldom are.
 const FORKED_TRIAL: Duration = Duration::from_secs(1);
@@ -80,6 +79,7 @@ impl<'a> Process<'a> {
 
     /// Handles what has come. Says whether no dump is under way.
     pub fn catch_up(&mut self) -> bool {
+        users::hand_over(&self.mailbox.path, self.mailbox.process);
         while let Some(message) = self.mailbox.take(self.messages + 1) {
             self.messages += 1;
             self.handle(message);
@@ -269,7 +269,7 @@ impl<'a> Process<'a> {
             }
         };
         for path in self.asks.drain(..) {
-            let _ = write_file(&path, Access::Private, |out| out.write_all(answer.as_bytes()));
+            let _ = spool::put_file(&path, answer.as_bytes());
         }
     }
 

@@ -18,7 +18,7 @@ use tempfile::TempDir;
 use super::recorder::{RecordOptions, record};
 use super::schedule::Pace;
 use super::spool::mailboxes;
-use super::{Announce, registry, system};
+use super::{Announce, registry, system, users};
 use crate::util::error::{Error, Result};
 
 const POLL: Duration = Duration::from_millis(50);
@@ -56,8 +56,11 @@ impl Captured {
         let Order { mode, interval, only } = order;
         let only = only.as_deref().unwrap_or_default();
         let text = format!("{mode}\t{interval}\t{}\t{only}", duration.as_millis());
-        let made = registry::directory().and_then(tempfile::tempdir_in).and_then(|directory| {
-            fs::write(directory.path().join("order"), text).map(|()| Self { directory })
+        let private = || registry::directory().and_then(tempfile::tempdir_in);
+        let made = users::letterbox().map_or_else(private, Ok).and_then(|directory| {
+            let path = directory.path().join("order");
+            fs::write(&path, text)?;
+            users::set_mode(&path, 0o644).map(|()| Self { directory })
         });
         made.map_err(|source| Error::Write { path: "a temporary directory".to_owned(), source })
     }
@@ -99,7 +102,7 @@ impl Captured {
         let (_, mailbox) = found.ok_or_else(|| refuse(advice.to_owned()))?;
         let captured = Self::new(order, duration)?;
         let unsent = |error: io::Error| refuse(format!("cannot reach it: {error}"));
-        let lock = fs::File::create(mailbox.path.join("profiler.lock")).map_err(unsent)?;
+        let lock = mailbox.create("profiler.lock").map_err(unsent)?;
         lock.try_lock()
             .map_err(|_| refuse("it is being profiled already; wait for that".into()))?;
         let order_path = captured.order_path();

@@ -10,9 +10,16 @@ use super::system;
 
 const PREFIX: &str = "recorder-";
 
-/// Not under `TMPDIR` or `HOME`, which differ between a service and the shell that looks for it.
+/// Not `TMPDIR` or `HOME`, which differ between a service and the shell that looks for it. The second
+/// is for a container with a read-only root.
+const PARENTS: [&str; 2] = ["/tmp", "/dev/shm"];
+
 pub fn directory() -> io::Result<PathBuf> {
-    let path = PathBuf::from(format!("/tmp/heapscope-{}", system::user_id()));
+    directory_in(PARENTS[0]).or_else(|error| directory_in(PARENTS[1]).map_err(|_| error))
+}
+
+fn directory_in(parent: &str) -> io::Result<PathBuf> {
+    let path = PathBuf::from(format!("{parent}/heapscope-{}", system::user_id()));
     let _ = DirBuilder::new().mode(0o700).create(&path);
     let metadata = path.symlink_metadata()?;
     if !metadata.is_dir() || metadata.uid() != system::user_id() || metadata.mode() & 0o077 != 0 {
@@ -21,6 +28,7 @@ pub fn directory() -> io::Result<PathBuf> {
             path.display()
         )));
     }
+    rustix::fs::access(&path, rustix::fs::Access::WRITE_OK)?;
     Ok(path)
 }
 
@@ -60,7 +68,8 @@ pub fn find(process: u32) -> Result<Option<(u32, Mailbox)>, String> {
 
 /// Each running recorder's process and spool.
 fn recorders() -> Vec<(u32, PathBuf)> {
-    let entries = directory().and_then(fs::read_dir).into_iter().flatten().flatten();
+    let listings = PARENTS.iter().flat_map(|parent| directory_in(parent).and_then(fs::read_dir));
+    let entries = listings.flatten().flatten();
     let recorder = |entry: fs::DirEntry| {
         let process = entry.file_name().to_str()?.strip_prefix(PREFIX)?.parse().ok()?;
         Some((process, fs::read_link(entry.path()).ok()?)).filter(|_| system::is_running(process))

@@ -1,7 +1,8 @@
 //! The files through which agents, the recorder and `snapshot` talk. Files need no signal and no
 //! open descriptor in the application, and a writer never waits for a reader.
 //!
-//! `lock` is held while the recorder runs. Each process has a mailbox `PID-MICROSECONDS/`:
+//! The spool is in the recording. Root's is where other users can reach it (see `users.rs`), and the
+//! recording has a link to it. `lock` is held while the recorder runs. Each process has a mailbox `PID-MICROSECONDS/`:
 //!
 //! | File | Written by | Meaning |
 //! |---|---|---|
@@ -22,41 +23,69 @@
 //! | `watcher.lock` | watcher | Held from the survey to the plan |
 
 use std::fs::{self, DirBuilder, File};
-use std::io;
+use std::io::{self, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
+use tempfile::{NamedTempFile, TempDir};
 
+use super::users;
 use crate::recording::Ending;
-use crate::util::atomic_file::{Access, write_file};
+use crate::util::atomic_file::directory_of;
 
 pub const NAME: &str = ".spool";
+
+const LINK: &str = "shared";
 
 /// Is removed when dropped.
 pub struct Spool {
     pub path: PathBuf,
-    _lock: File,
+    in_recording: PathBuf,
+    _letterbox: Option<TempDir>,
+    _locks: Vec<File>,
 }
 
 impl Spool {
     /// Clears away what a recorder that was killed has left.
     pub fn claim(recording: &Path) -> io::Result<Self> {
         DirBuilder::new().recursive(true).mode(0o700).create(recording.join(NAME))?;
-        let path = recording.canonicalize()?.join(NAME);
-        let lock = File::create(path.join("lock"))?;
-        lock.try_lock()
-            .map_err(|_| io::Error::other("another `heapscope record` is writing there"))?;
-        mailboxes(&path).into_iter().for_each(|mailbox| mailbox.remove());
-        Ok(Self { path, _lock: lock })
+        let in_recording = recording.canonicalize()?.join(NAME);
+        let mut locks = vec![lock(&in_recording)?];
+        mailboxes(&in_recording).into_iter().for_each(|mailbox| mailbox.remove());
+        let (link, letterbox) = (in_recording.join(LINK), users::letterbox());
+        let mut path = in_recording.clone();
+        if let Some(letterbox) = &letterbox {
+            path = letterbox.path().to_owned();
+            locks.push(lock(&path)?);
+            users::set_mode(&path.join("lock"), 0o644)?;
+            let is_left = |old: &PathBuf| old.parent() == path.parent() && lock(old).is_ok();
+            _ = fs::read_link(&link).ok().filter(is_left).map(fs::remove_dir_all);
+            _ = fs::remove_file(&link);
+            _ = std::os::unix::fs::symlink(&path, link);
+        }
+        Ok(Self { path, in_recording, _letterbox: letterbox, _locks: locks })
     }
+}
+
+fn lock(spool: &Path) -> io::Result<File> {
+    let lock = File::create(spool.join("lock"))?;
+    lock.try_lock().map_err(|_| io::Error::other("another `heapscope record` is writing there"))?;
+    Ok(lock)
 }
 
 impl Drop for Spool {
     fn drop(&mut self) {
-        let _ = fs::remove_dir_all(&self.path);
+        let _ = fs::remove_dir_all(&self.in_recording);
     }
+}
+
+/// The file appears whole, and takes the place of a link that may be there.
+pub fn put_file(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let mut draft = NamedTempFile::new_in(directory_of(path))?;
+    draft.write_all(bytes)?;
+    draft.persist(path).map(drop).map_err(Into::into)
 }
 
 #[derive(Clone, Debug)]
@@ -89,7 +118,11 @@ impl Mailbox {
     }
 
     pub fn put(&self, name: &str, bytes: &[u8]) -> io::Result<()> {
-        write_file(&self.path.join(name), Access::Private, |out| out.write_all(bytes))
+        users::as_owner_of(&self.path, || put_file(&self.path.join(name), bytes))
+    }
+
+    pub fn create(&self, name: &str) -> io::Result<File> {
+        users::as_owner_of(&self.path, || File::create(self.path.join(name)))
     }
 
     /// Takes message `number`, if it has come.
@@ -98,7 +131,7 @@ impl Mailbox {
     }
 
     pub fn set(&self, flag: &str) {
-        let _ = File::create(self.path.join(flag));
+        let _ = self.put(flag, b"");
     }
 
     pub fn ending(&self) -> Option<Ending> {

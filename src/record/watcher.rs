@@ -1,7 +1,6 @@
 //! Plans a watch of a recorded process: compares its last dumps, picks the holders that grow, and
 //! tells the agent which lines to watch. `docs/leaks.md` explains the method.
 
-use std::fs::File;
 use std::io;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -17,6 +16,8 @@ use crate::recording::{self, RecordedProcess, Watch};
 use crate::ruby::{SourceRoots, Sources};
 use crate::util::error::{Error, Result};
 
+/// Not an argument, which every user could see.
+const MAILBOX_VARIABLE: &str = "HEAPSCOPE_MAILBOX";
 const POLL: Duration = Duration::from_millis(30);
 /// The agent answers within a second, unless it is dumping or its process is stopped.
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -42,14 +43,15 @@ pub struct Watcher {
 pub(super) fn start_planner(mailbox: &Mailbox, directory: &Path) -> io::Result<u32> {
     let mut command = Command::new(std::env::current_exe()?);
     command.args(["watch", "--threads", "1", &mailbox.process.to_string()]);
-    command.arg("--unattended").arg(&mailbox.path).arg(directory.canonicalize()?);
+    command.arg("--unattended").arg(directory.canonicalize()?).env(MAILBOX_VARIABLE, &mailbox.path);
     command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
     Ok(command.process_group(0).spawn()?.id()).inspect(|&planner| system::step_back(planner))
 }
 
 impl Watcher {
-    pub fn unattended(mailbox: &Path, directory: &Path) -> Option<Self> {
-        Some(Self { mailbox: Mailbox::at(mailbox.to_owned())?, directory: directory.to_owned() })
+    pub fn unattended(directory: &Path) -> Option<Self> {
+        let mailbox = Mailbox::at(std::env::var_os(MAILBOX_VARIABLE)?.into())?;
+        Some(Self { mailbox, directory: directory.to_owned() })
     }
 
     /// Takes a dump too, which shows where the process is recorded.
@@ -108,7 +110,7 @@ impl Watcher {
         leaks: &Leaks,
         duration: Duration,
     ) -> io::Result<u64> {
-        let lock = File::create(self.mailbox.path.join("watcher.lock"))?;
+        let lock = self.mailbox.create("watcher.lock")?;
         lock.lock()?;
         self.mailbox.take_json::<Clues>("clues");
         self.mailbox.put("survey", survey.as_bytes())?;

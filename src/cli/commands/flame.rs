@@ -9,7 +9,7 @@ use crate::analysis::profile::focus::Focus;
 use crate::analysis::top::Measure;
 use crate::cli::arguments::{
     FOR_DUMPS, FOR_PROFILES, FilterFlags, FocusFlags, MeasureFlag, PROFILE_FILTER,
-    focus_of_profile, format_by_extension, refuse_flags,
+    focus_of_profile, chosen_format, refuse_flags,
 };
 use crate::cli::messages;
 use crate::cli::output::Output;
@@ -30,17 +30,21 @@ use crate::util::error::{Error, Result};
 Examples:
   heapscope flame dump.json -o heap.svg
   heapscope flame dump.json --retained -o holders.svg
-  heapscope flame dump.json --gen 18.. --by objects -o late.svg
+  heapscope flame dump.json --gen 18.. --sort objects -o late.svg
   heapscope flame profile.dump --gem app -o cpu.svg")]
 pub struct Arguments {
     #[arg(help = INPUTS_HELP, value_name = "INPUT")]
     inputs: Vec<PathBuf>,
 
-    /// What the width of a heap's frame measures [default: bytes]
-    #[arg(long, visible_alias = "sort", value_enum, value_name = "MEASURE")]
-    by: Option<MeasureFlag>,
+    /// What to group a heap by [default: site]
+    #[arg(long, value_enum, value_name = "KEY")]
+    by: Option<KeyFlag>,
 
-    /// Draw what holds the heap, instead of where it was allocated
+    /// What the width of a heap's frame measures [default: bytes]
+    #[arg(long, visible_alias = "width", value_enum, value_name = "MEASURE")]
+    sort: Option<MeasureFlag>,
+
+    /// The same as --by holder
     #[arg(long)]
     retained: bool,
 
@@ -80,6 +84,20 @@ pub struct Arguments {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum KeyFlag {
+    /// Where objects were allocated: gem, file, line and class
+    #[value(alias = "line")]
+    Site,
+    /// What keeps them alive
+    Holder,
+    // Scripts may have these in place of `--sort`.
+    #[value(hide = true)]
+    Bytes,
+    #[value(hide = true, alias = "count")]
+    Objects,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 enum FormatFlag {
     Svg,
     /// Stacks for other flame graph tools
@@ -92,7 +110,7 @@ enum FormatFlag {
 
 impl Arguments {
     pub fn run(self, session: Session) -> Result<()> {
-        let format = self.format.or_else(|| format_by_extension(self.output.as_deref()));
+        let format = chosen_format(self.format, self.output.as_deref(), "SVG");
         if format.is_none() && self.output.is_none() && std::io::stdout().is_terminal() {
             return Err(Error::usage(
                 "a flame graph is a picture; add `-o heap.svg`, or `--format text` for an outline",
@@ -109,7 +127,7 @@ impl Arguments {
             Opened::Profiles(profiles) => {
                 refuse_flags(
                     FOR_DUMPS,
-                    &[(self.retained, "--retained"), (self.by.is_some(), "--by")],
+                    &[(self.retained, "--retained"), (self.by.is_some(), "--by"), (self.sort.is_some(), "--sort")],
                 )?;
                 let layout = if self.timeline {
                     Layout::Timeline
@@ -147,14 +165,13 @@ impl Arguments {
                     ]
                     .concat(),
                 )?;
-                let draw = |input: Input| {
-                    of_heap(
-                        input,
-                        &filter,
-                        self.by.map_or(Measure::Bytes, Into::into),
-                        self.retained,
-                    )
+                let retained = self.retained || self.by == Some(KeyFlag::Holder);
+                let measure = match (self.sort, self.by) {
+                    (Some(flag), _) => flag.into(),
+                    (None, Some(KeyFlag::Objects)) => Measure::Objects,
+                    (None, _) => Measure::Bytes,
                 };
+                let draw = |input: Input| of_heap(input, &filter, measure, retained);
                 let base = base
                     .first()
                     .map(|base| draw(session.open(Some(base), &output)?))
@@ -164,7 +181,7 @@ impl Arguments {
                     flame.compare_with(
                         base,
                         1.0,
-                        if self.retained { by_holder::lasting_name } else { str::to_owned },
+                        if retained { by_holder::lasting_name } else { str::to_owned },
                     );
                 }
                 (flame, base.map(|(_, it)| it).into_iter().chain([reading]).collect())

@@ -43,6 +43,8 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn run(self, session: Session) -> Result<()> {
+        let advice = "`summary` and `leaks` have other formats";
+        crate::cli::arguments::warn_of_extension(self.output.as_deref(), "HTML", advice);
         let (output, focus) =
             (Output::new(self.output, Format::Text, None), Focus::from(self.focus));
         if output.path.is_none() && std::io::stdout().is_terminal() {

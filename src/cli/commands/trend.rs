@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::path::{Path, PathBuf};
 
 use crate::analysis::trend::Trend;
-use crate::cli::arguments::format_by_extension;
+use crate::cli::arguments::chosen_format;
 use crate::cli::logs::{LogFlags, trend_of};
 use crate::cli::output::Output;
 use crate::cli::session::Session;
@@ -53,7 +53,7 @@ enum FormatFlag {
 
 impl Arguments {
     pub fn run(self, session: Session) -> Result<()> {
-        let flag = self.format.or_else(|| format_by_extension(self.output.as_deref()));
+        let flag = chosen_format(self.format, self.output.as_deref(), "text");
         let format = match flag {
             Some(FormatFlag::Json) => Format::Json,
             Some(FormatFlag::Markdown) => Format::Markdown,

@@ -33,8 +33,8 @@ pub struct Arguments {
     duration: Duration,
 
     /// For `record --watch`: only start a watch, from the dumps that there are
-    #[arg(long, hide = true, num_args = 2, value_names = ["MAILBOX", "DIR"])]
-    unattended: Vec<PathBuf>,
+    #[arg(long, hide = true, value_name = "DIR")]
+    unattended: Option<PathBuf>,
 
     #[command(flatten)]
     verdict: VerdictFlags,
@@ -50,8 +50,8 @@ impl Arguments {
         let mut load = |path: &Path, _| {
             session.open(Some(path), &output)?.unnamed().graph(LoadOptions::default())
         };
-        if let [mailbox, directory] = &self.unattended[..] {
-            let watcher = Watcher::unattended(mailbox, directory);
+        if let Some(directory) = &self.unattended {
+            let watcher = Watcher::unattended(directory);
             let watcher =
                 watcher.ok_or_else(|| Error::usage("--unattended is for the recorder"))?;
             return watcher.start(self.duration, true, &mut load).map(drop);

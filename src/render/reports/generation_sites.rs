@@ -4,9 +4,13 @@ use super::paths::one_line_with_site;
 use crate::analysis::generations::sites::{GenerationSites, SiteRow};
 use crate::heap::Tally;
 use crate::render::page::{Page, first_few, objects_and_bytes, prefixed};
-use crate::render::report::{SCREENFUL, View};
+use crate::render::report::{Format, SCREENFUL, View};
 use crate::render::table::{Cell, Table};
+use crate::render::write::terminal::natural_width;
 use crate::util::units;
+
+/// A pipe has no width, but its text mostly ends up in a pager or a CI log.
+const PIPE_WIDTH: usize = 120;
 
 pub fn page(all: &GenerationSites, view: &View) -> Page {
     let mut page = Page::default();
@@ -18,7 +22,9 @@ pub fn page(all: &GenerationSites, view: &View) -> Page {
     let among = prefixed("; garbage among them: ", garbage.map(objects_and_bytes));
     page.heading(format!("{subject} {}{among}", objects_and_bytes(all.total)));
     page.gap();
-    page.table(sites_table(all, view));
+    let table = sites_table(all, view);
+    let is_piped = view.format == Format::Text && view.width.is_none();
+    page.table(if is_piped && natural_width(&table) > PIPE_WIDTH { in_two_lines(table) } else { table });
     if !all.holders.is_empty() {
         page.heading("Held by");
     }
@@ -46,6 +52,21 @@ fn sites_table(all: &GenerationSites, view: &View) -> Table {
         table.footer.push(sums(left_out, Cell::more(left_out.len(), "site")));
     }
     table.footer.push(sums(&all.sites, Cell::total()));
+    table
+}
+
+/// Moves what follows each site under it, so that nothing has to be cut.
+fn in_two_lines(mut table: Table) -> Table {
+    let columns = table.headings.len() - 3;
+    table.headings.truncate(columns);
+    for mut row in std::mem::take(&mut table.rows) {
+        let details = row.split_off(columns);
+        let details = ["", "in ", "held by "].iter().zip(details.iter().map(Cell::text));
+        let details = details.filter(|it| !it.1.is_empty()).map(|(label, it)| format!("{label}{it}"));
+        let mut second = Vec::from_iter((1..columns).map(|_| Cell::Empty));
+        second.push(Cell::Text(format!("  {}", Vec::from_iter(details).join("; "))));
+        table.rows.extend([row, second]);
+    }
     table
 }
 

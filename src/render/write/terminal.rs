@@ -103,6 +103,11 @@ fn write_table(table: &Table, view: &View, out: &mut String) {
     }
 }
 
+pub fn natural_width(table: &Table) -> usize {
+    let widths = column_widths(table, None);
+    widths.iter().sum::<usize>() + GUTTER.len() * widths.len().saturating_sub(1)
+}
+
 /// Narrows the widest column that can still be narrowed, until the table fits or none is left.
 fn column_widths(table: &Table, available: Option<usize>) -> Vec<usize> {
     let mut widths: Vec<usize> = table.headings.iter().map(|heading| heading.width()).collect();

@@ -27,7 +27,7 @@ use crate::select::holder::Holder;
 use crate::select::naming::Described;
 use crate::select::place::Place;
 use case::Case;
-use naming::{fingerprint, name_holder};
+use naming::{fingerprints, name_holder};
 use payload::{Payload, SiteShare};
 use quarry::Quarry;
 use stored::Stored;
@@ -37,8 +37,8 @@ const SURVIVOR_BARS: usize = 16;
 #[derive(Clone, Debug)]
 pub struct Suspect {
     pub fingerprint: String,
-    /// The one that it has by its usual path, if it is named by another. Both are accepted.
-    pub other_fingerprint: Option<String>,
+    /// Those that are accepted for it too.
+    pub other_fingerprints: Vec<String>,
     pub finding: Finding,
     /// Such as `Hash in Phrases` or `chain of Revision in Document`.
     pub title: String,
@@ -186,10 +186,10 @@ fn describe(scene: &Scene<'_>, case: &Case<'_>) -> Suspect {
     let by_members = (case.members.len() as u64).div_ceil(1 + u64::from(is_paired));
     let gained = case.facts.series.as_ref().map_or(0, |series| series.gain());
     let covered_entries = if case.members.is_empty() { 0 } else { by_members.max(gained) };
-    let by = |holder: &Holder| fingerprint(scene, case, (holder_object, holder), sites.first());
-    let (fingerprint, usual) = (by(&holder), by(&Holder::of(scene.namer, holder_object)));
+    let (fingerprint, other_fingerprints) =
+        fingerprints(scene, case, (holder_object, &holder), sites.first());
     Suspect {
-        other_fingerprint: (usual != fingerprint).then_some(usual),
+        other_fingerprints,
         fingerprint,
         finding: case.finding,
         title,

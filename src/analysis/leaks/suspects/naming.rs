@@ -91,13 +91,32 @@ fn commonest_class<'a>(scene: &Scene<'a>, members: &[ObjectId]) -> Option<&'a st
     steadiest(&ranked(sample.map(|&member| (scene.namer.class(member), 1))))
 }
 
-/// Stored in users' configuration, so its ingredients and their spelling must not change. The
-/// owner is not among them, because of two equal paths either may be the one that names it.
-pub fn fingerprint(
+/// The one to show, and the others that a configuration may have for the same leak: by the holder's
+/// usual path, and by each method that Ruby 4.0 or an earlier one may name.
+pub fn fingerprints(
     scene: &Scene<'_>,
     case: &Case<'_>,
     (object, holder): (ObjectId, &Holder),
     first: Option<&SiteShare>,
+) -> (String, Vec<String>) {
+    let mut methods = vec![first.and_then(|first| first.steady_method.as_deref())];
+    if let Some(first) = first.filter(|_| scene.heap.ruby.at_least() >= (4, 0)) {
+        methods.extend([first.method.as_deref(), Some("new")]);
+    }
+    let (site, mut all) = (first.map(|first| &first.site), Vec::new());
+    for holder in [holder, &Holder::of(scene.namer, object)] {
+        all.extend(methods.iter().map(|&it| fingerprint(scene, case, (object, holder), (site, it))));
+    }
+    (all.remove(0), all)
+}
+
+/// Stored in users' configuration, so its ingredients and their spelling must not change. The
+/// owner is not among them, because of two equal paths either may be the one that names it.
+fn fingerprint(
+    scene: &Scene<'_>,
+    case: &Case<'_>,
+    (object, holder): (ObjectId, &Holder),
+    (first, method): (Option<&Site>, Option<&str>),
 ) -> String {
     let file = |site: &Site| site.file.without_version();
     let member_class = commonest_class(scene, &case.members);
@@ -109,10 +128,8 @@ pub fn fingerprint(
         Some(holder.place.clone()),
         Some(holder.object.class.clone()),
         holder.object.site.as_ref().map(file),
-        first.map(|first| file(&first.site)),
-        first
-            .and_then(|first| first.method.as_deref())
-            .map(|it| it.replace(|c: char| c.is_ascii_digit(), "")),
+        first.map(file),
+        method.map(|it| it.replace(|c: char| c.is_ascii_digit(), "")),
         member_class.map(str::to_owned),
     ];
     stable_hash::hex(parts.map(Option::unwrap_or_default).join("\n").as_bytes())

@@ -10,7 +10,7 @@ use super::case::Case;
 use crate::analysis::leaks::facts::Structure;
 use crate::analysis::leaks::measure::families::FamilyId;
 use crate::analysis::leaks::measure::scene::Scene;
-use crate::dump::Address;
+use crate::dump::{Address, RecordType};
 use crate::graph::Subtree;
 use crate::heap::{KindId, ObjectId, OriginId, Site, Tally, read_ahead};
 use crate::ruby::Package;
@@ -22,7 +22,12 @@ pub struct SiteShare {
     pub tally: Tally,
     /// The one that was running for most of the objects.
     pub method: Option<String>,
+    /// The same, as Ruby before 4.0 has it: there `new` was running for an instance, and not its caller.
+    pub steady_method: Option<String>,
 }
+
+/// Make instances without `new`.
+const OTHER_MAKERS: [&str; 6] = ["allocate", "clone", "dup", "exception", "load", "raise"];
 
 pub struct Payload {
     /// The one to fix first leads; the others follow by bytes.
@@ -34,6 +39,8 @@ pub struct Payload {
 #[derive(Clone, Copy)]
 struct Share {
     tally: Tally,
+    /// Those of the objects that are of a class written in Ruby.
+    instances: u64,
     /// The fewest steps from a member.
     depth: u32,
 }
@@ -58,7 +65,8 @@ impl Contents {
             while above.pop_if(|(end, _)| *end <= place).is_some() {}
             let depth = if is_link { 0 } else { above.last().map_or(depth, |step| step.1 + 1) };
             above.extend((retained > 1).then_some((place + retained, depth)));
-            contents.share(entry.origin, Share { tally: entry.tally, depth });
+            let instances = u64::from(scene.heap.record_type(object) == RecordType::Object);
+            contents.share(entry.origin, Share { tally: entry.tally, instances, depth });
             *contents.kinds.entry(entry.kind).or_default() += entry.tally;
         }
         contents
@@ -66,7 +74,9 @@ impl Contents {
 
     #[inline]
     fn share(&mut self, origin: OriginId, more: Share) {
-        let share = self.origins.entry(origin).or_insert(Share { tally: Tally::default(), ..more });
+        let none = Share { tally: Tally::default(), instances: 0, ..more };
+        let share = self.origins.entry(origin).or_insert(none);
+        share.instances += more.instances;
         share.tally += more.tally;
         share.depth = share.depth.min(more.depth);
     }
@@ -139,7 +149,7 @@ fn rank_sites(
     holder: Option<Site>,
     members: u64,
 ) -> Vec<SiteShare> {
-    let catalog = &scene.heap.catalog;
+    let (catalog, inlines_new) = (&scene.heap.catalog, scene.heap.ruby.at_least() >= (4, 0));
     let mut by_site: FxHashMap<Site, Vec<(Share, Option<&str>)>> = FxHashMap::default();
     for (&id, share) in origins {
         let origin = &catalog.origins[id];
@@ -151,7 +161,8 @@ fn rank_sites(
         let methods = ranked(shares.iter().map(|(share, method)| (*method, share.tally.objects)));
         let method = steadiest(&methods).flatten().map(str::to_owned);
         let tally = shares.iter().map(|(share, _)| share.tally).sum();
-        (SiteShare { site, tally, method }, shares.iter().map(|(share, _)| share.depth).min())
+        let steady_method = if inlines_new { method_before_4(&shares) } else { method.clone() };
+        (SiteShare { site, tally, method, steady_method }, shares.iter().map(|(share, _)| share.depth).min())
     };
     let mut sites: Vec<_> = by_site.into_iter().map(merge).collect();
     sites.sort_by(|(a, _), (b, _)| {
@@ -166,6 +177,15 @@ fn rank_sites(
         sites[..=first].rotate_right(1);
     }
     sites.into_iter().map(|(share, _)| share).collect()
+}
+
+fn method_before_4(shares: &[(Share, Option<&str>)]) -> Option<String> {
+    let counts = shares.iter().flat_map(|&(share, method)| {
+        let is_by_new = method.is_none_or(|method| !OTHER_MAKERS.contains(&method));
+        let by_new = if is_by_new { share.instances } else { 0 };
+        [(Some("new"), by_new), (method, share.tally.objects - by_new)]
+    });
+    steadiest(&ranked(counts)).flatten().map(str::to_owned)
 }
 
 /// Of the common names in a ranking, the first in the alphabet, which chance does not change.

@@ -8,7 +8,7 @@ use std::process::ExitCode;
 use crate::analysis::leaks::Verdicts;
 use crate::analysis::profile::comparison::{Run, check_alike};
 use crate::analysis::profile::focus::Focus;
-use crate::cli::arguments::format_by_extension;
+use crate::cli::arguments::chosen_format;
 use crate::cli::messages;
 use crate::cli::output::Output;
 use crate::cli::profiles::{Opened, Profiles};
@@ -83,7 +83,7 @@ type Judged = (Check, Vec<Reading>, Option<Baseline>);
 impl Arguments {
     pub fn run(mut self, session: Session) -> Result<ExitCode> {
         let session = session.always_strict();
-        let flag = self.format.or_else(|| format_by_extension(self.output.as_deref()));
+        let flag = chosen_format(self.format, self.output.as_deref(), "text");
         let format = match flag {
             Some(FormatFlag::Json) => Format::Json,
             Some(FormatFlag::Markdown) => Format::Markdown,

@@ -9,7 +9,7 @@ use super::top::KeyFlag;
 use crate::analysis::profile::focus::Focus;
 use crate::cli::arguments::{
     FOR_DUMPS, FOR_PROFILES, FilterFlags, FocusFlags, MeasureFlag, PROFILE_FILTER,
-    focus_of_profile, format_by_extension, refuse_flags,
+    focus_of_profile, chosen_format, refuse_flags,
 };
 use crate::cli::output::Output;
 use crate::cli::profiles::Opened;
@@ -79,7 +79,7 @@ enum FormatFlag {
 
 impl Arguments {
     pub fn run(self, session: Session) -> Result<()> {
-        let flag = self.format.or_else(|| format_by_extension(self.output.as_deref()));
+        let flag = chosen_format(self.format, self.output.as_deref(), "text");
         let format = match flag {
             None | Some(FormatFlag::Text | FormatFlag::Dump) => Format::Text,
             Some(FormatFlag::Json) => Format::Json,
