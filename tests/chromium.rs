@@ -94,13 +94,16 @@ impl Chromium {
     }
 
     pub fn resize(&mut self, width: u32, height: u32) {
-        let size = json!({"width": width, "height": height, "deviceScaleFactor": 1, "mobile": false});
+        let size =
+            json!({"width": width, "height": height, "deviceScaleFactor": 1, "mobile": false});
         self.call("Emulation.setDeviceMetricsOverride", size);
     }
 
     /// Types into the search box under `selector`.
     pub fn search(&mut self, selector: &str, text: &str) {
-        self.evaluate(&format!("document.querySelector('{selector} input').focus(); document.activeElement.select()"));
+        self.evaluate(&format!(
+            "document.querySelector('{selector} input').focus(); document.activeElement.select()"
+        ));
         self.call("Input.insertText", json!({"text": text}));
     }
 

@@ -16,16 +16,23 @@ fn open(scratch: &Scratch, arguments: &[&str], name: &str) -> Option<Chromium> {
 /// 20,000 samples under 80 frames of middleware. `Array#[]` has half: 4,000 in one frame, and the rest
 /// in frames too small to draw. `Own#act` has no self time.
 fn deep_and_wide() -> Scratch {
-    let trunk = Vec::from_iter((0..80).map(|it| format!("step{it} - /gems/rack-3.0.0/a.rb:1"))).join(";");
+    let trunk =
+        Vec::from_iter((0..80).map(|it| format!("step{it} - /gems/rack-3.0.0/a.rb:1"))).join(";");
     let trunk = format!("{trunk};Own#act - /srv/app/own.rb:3");
-    let thin = (0..6_000).map(|it| format!("{trunk};thin{it} - /gems/ar-7.0.0/a.rb:1;Array#[] 1\n"));
+    let thin =
+        (0..6_000).map(|it| format!("{trunk};thin{it} - /gems/ar-7.0.0/a.rb:1;Array#[] 1\n"));
     let scratch = Scratch::new();
-    scratch.write("stacks", format!("{trunk};Array#[] 4000\n{trunk};rest 10000\n{}", String::from_iter(thin)));
+    scratch.write(
+        "stacks",
+        format!("{trunk};Array#[] 4000\n{trunk};rest 10000\n{}", String::from_iter(thin)),
+    );
     scratch
 }
 
 fn is_in_view(browser: &mut Chromium, element: &str) -> bool {
-    let test = format!("{{ const box = {element}.getBoundingClientRect(); box.top >= 0 && box.bottom <= innerHeight && box.right <= innerWidth }}");
+    let test = format!(
+        "{{ const box = {element}.getBoundingClientRect(); box.top >= 0 && box.bottom <= innerHeight && box.right <= innerWidth }}"
+    );
     browser.evaluate(&test) == true
 }
 
@@ -35,7 +42,10 @@ fn a_profiles_search_finds_the_applications_method_and_says_what_it_lacks() {
     let Some(mut browser) = open(&scratch, &["report", "stacks"], "report.html") else { return };
     browser.search("#by-method", "own#act");
     assert_has(&browser.text("#by-method tbody"), "Own#act");
-    assert_has(&browser.text("#by-method output"), "1 of 1500 rows. Not on this page: 4,583 more methods");
+    assert_has(
+        &browser.text("#by-method output"),
+        "1 of 1500 rows. Not on this page: 4,583 more methods",
+    );
     assert!(browser.problems.is_empty(), "{:?}", browser.problems);
 }
 
@@ -43,10 +53,12 @@ fn a_profiles_search_finds_the_applications_method_and_says_what_it_lacks() {
 fn an_svgs_search_is_literal_a_lower_bound_and_the_same_after_a_zoom() {
     let scratch = deep_and_wide();
     let Some(mut browser) = open(&scratch, &["flame", "stacks"], "flame.svg") else { return };
-    let frame = "[...document.querySelectorAll('#frames g')].find(it => it.textContent.startsWith('rest'))";
+    let frame =
+        "[...document.querySelectorAll('#frames g')].find(it => it.textContent.startsWith('rest'))";
     assert!(is_in_view(&mut browser, frame));
     let matched = |browser: &mut Chromium, text: &str| {
-        browser.evaluate(&format!("search({text:?}); document.getElementById('matched').textContent"))
+        browser
+            .evaluate(&format!("search({text:?}); document.getElementById('matched').textContent"))
     };
     let bounded = "Matched at least 20.0% of all; up to 50.0% with frames too small to draw";
     assert_eq!(matched(&mut browser, "Array#[]"), bounded);
@@ -55,7 +67,9 @@ fn an_svgs_search_is_literal_a_lower_bound_and_the_same_after_a_zoom() {
     assert_eq!(matched(&mut browser, "^step7.$"), "Matched 100.0% of all");
     browser.evaluate("scrollTo(0, 500)");
     wait_until(|| {
-        ["search", "matched"].iter().all(|id| is_in_view(&mut browser, &format!("document.getElementById('{id}')")))
+        ["search", "matched"]
+            .iter()
+            .all(|id| is_in_view(&mut browser, &format!("document.getElementById('{id}')")))
     });
     assert!(browser.problems.is_empty(), "{:?}", browser.problems);
 }
@@ -85,12 +99,16 @@ fn booted_dump() -> String {
         10..=19 => 0,
         _ => 2,
     };
-    let births = (1..=30).flat_map(|generation| std::iter::repeat_n(generation, objects(generation)));
-    let addresses = Vec::from_iter((1..=births.clone().count()).map(|it| format!("\"{:#x}\"", 40 * it)));
+    let births =
+        (1..=30).flat_map(|generation| std::iter::repeat_n(generation, objects(generation)));
+    let addresses =
+        Vec::from_iter((1..=births.clone().count()).map(|it| format!("\"{:#x}\"", 40 * it)));
     let records = addresses.iter().zip(births).map(|(address, generation)| {
         format!(r#"{{"address":{address}, "type":"OBJECT", "file":"a.rb", "line":{generation}, "generation":{generation}, "memsize":40}}"#) + "\n"
     });
-    format!(r#"{{"type":"ROOT", "root":"vm", "references":[{}]}}"#, addresses.join(", ")) + "\n" + &String::from_iter(records)
+    format!(r#"{{"type":"ROOT", "root":"vm", "references":[{}]}}"#, addresses.join(", "))
+        + "\n"
+        + &String::from_iter(records)
 }
 
 #[test]
@@ -106,7 +124,9 @@ fn boot_is_marked_and_empty_generations_have_their_place() {
     let Some(mut browser) = open(&scratch, &["report", "dump.json"], "report.html") else { return };
     assert_eq!(browser.evaluate("document.querySelectorAll('#generations .bars a').length"), 30);
     assert_has(&browser.text("#generations .axis"), "grey is boot");
-    let is_boot = |at: u32| format!("document.querySelectorAll('#generations .bars a')[{at}].matches('.boot')");
+    let is_boot = |at: u32| {
+        format!("document.querySelectorAll('#generations .bars a')[{at}].matches('.boot')")
+    };
     assert_eq!([0, 5, 29].map(|at| browser.evaluate(&is_boot(at))), [true, true, false]);
 }
 

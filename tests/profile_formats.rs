@@ -47,7 +47,10 @@ fn vernier_offers_threads_states_and_allocations() {
     let (expected, threads) = (expected(), other("vernier-threads.json.gz"));
     let of_threads = &expected["vernier-threads.json.gz"];
     assert_reads_as(&[&threads, "--state", "running"], &of_threads["running"]);
-    assert_eq!(json(&["top", &threads, "--state", "idle"])["samples"], of_threads["states"]["Idle"]);
+    assert_eq!(
+        json(&["top", &threads, "--state", "idle"])["samples"],
+        of_threads["states"]["Idle"]
+    );
     assert_eq!(json(&["top", &threads, "--thread", "idle *"])["samples"], 3 * 172);
     run(&["top", &threads, "--thread", "cook"]).assert_refused("worker");
     run(&["top", &threads, "--allocations"]).assert_refused("allocation_interval");
@@ -77,9 +80,11 @@ fn exports_read_back_to_the_same_totals() {
 }
 
 fn evented(events: &[(&str, u32, u32)]) -> String {
-    let events = events.iter().map(|(kind, frame, at)| json!({"type": kind, "frame": frame, "at": at}));
+    let events =
+        events.iter().map(|(kind, frame, at)| json!({"type": kind, "frame": frame, "at": at}));
     let profile = json!({"type": "evented", "unit": "milliseconds", "endValue": 20, "events": Vec::from_iter(events)});
-    json!({"shared": {"frames": [{"name": "outer"}, {"name": "inner"}]}, "profiles": [profile]}).to_string()
+    json!({"shared": {"frames": [{"name": "outer"}, {"name": "inner"}]}, "profiles": [profile]})
+        .to_string()
 }
 
 #[test]
@@ -108,7 +113,8 @@ fn a_stack_with_a_frame_that_the_file_lacks_is_warned_of() {
 fn what_is_cut_or_loops_is_refused() {
     let pipe = |input: &[u8]| Scratch::new().pipe(&["top", "-"], input);
     let node = |id: u32, child: u32| json!({"id": id, "callFrame": {"functionName": "a"}, "children": [child]});
-    pipe(json!({"nodes": [node(1, 2), node(2, 1)]}).to_string().as_bytes()).assert_refused("not a tree");
+    pipe(json!({"nodes": [node(1, 2), node(2, 1)]}).to_string().as_bytes())
+        .assert_refused("not a tree");
     for name in ["rbspy.speedscope.json", "vernier.cpuprofile", "rbspy.pprof.gz"] {
         let bytes = std::fs::read(other(name)).unwrap();
         pipe(&bytes[..bytes.len() * 2 / 3]).assert_refused("whole?");
@@ -120,7 +126,8 @@ fn what_is_cut_or_loops_is_refused() {
 
 #[test]
 fn a_block_keeps_its_method_in_rbspys_folded_stacks() {
-    let folded = "<main> - a.rb:1;block in - - my - dir/a.rb:4 3\n<main> - a.rb:1;block in go - a.rb:9 2\n";
+    let folded =
+        "<main> - a.rb:1;block in - - my - dir/a.rb:4 3\n<main> - a.rb:1;block in go - a.rb:9 2\n";
     let top = Scratch::new().pipe(&["top", "-", "--format", "json"], folded).json();
     assert_eq!(row(&top, "block in -")["file"], "my - dir/a.rb");
     assert_eq!(row(&top, "block in go")["self"], 2);
@@ -132,9 +139,13 @@ fn library_time_goes_to_the_nearest_line_of_the_application() {
         call - /g/gems/rack-3.0.0/rack.rb:1;index - /srv/app/c.rb:4;each - /g/gems/ar-7.0.0/ar.rb:2;tax - /srv/app/m.rb:8;exec - /g/gems/ar-7.0.0/ar.rb:9 7\n\
         call - /g/gems/rack-3.0.0/rack.rb:1;index - /srv/app/c.rb:4;each - /g/gems/ar-7.0.0/ar.rb:2 2\n\
         call - /g/gems/rack-3.0.0/rack.rb:1 1\n";
-    let top = |flags: &[&str]| Scratch::new().pipe(&[&["top", "-", "--by", "line"], flags].concat(), folded);
+    let top = |flags: &[&str]| {
+        Scratch::new().pipe(&[&["top", "-", "--by", "line"], flags].concat(), folded)
+    };
     let app = top(&["--gem", "app", "--format", "json"]).json();
-    let figures = rows(&app, "rows").iter().map(|it| ["line", "self", "total"].map(|key| it[key].as_u64().unwrap()));
+    let figures = rows(&app, "rows")
+        .iter()
+        .map(|it| ["line", "self", "total"].map(|key| it[key].as_u64().unwrap()));
     assert_eq!(Vec::from_iter(figures), [[8, 7, 7], [4, 2, 9]]);
     assert_has(&top(&["--gem", "app"]).text(), "(left out by --gem app)");
 }
@@ -157,7 +168,9 @@ fn without_raw_lines_the_estimate_is_near_the_exact_lines() {
 
 #[test]
 fn time_is_shown_only_where_it_is_known() {
-    let top = |name: &str| json(&["top", &fixture(&format!("profiles/{name}"))])["ms_per_sample"].as_f64();
+    let top = |name: &str| {
+        json(&["top", &fixture(&format!("profiles/{name}"))])["ms_per_sample"].as_f64()
+    };
     assert_eq!(top("v0.2.28-wall.json"), Some(1.0));
     // Asked for every millisecond, on a kernel that ticks every four.
     assert_eq!(top("v0.2.28-cpu-raw.dump").map(f64::round), Some(4.0));

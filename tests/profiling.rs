@@ -42,7 +42,9 @@ fn a_command_is_profiled_and_summary_leads_with_its_slowest_line() {
 fn object_mode_counts_what_ruby_allocated() {
     let Some(scratch) = with_ruby(&["stackprof"]) else { return };
     let code = "def make; 50_000.times { Object.new }; end; make";
-    scratch.run(&["profile", "--mode", "object", "--interval", "100", "--", "ruby", "-e", code]).text();
+    scratch
+        .run(&["profile", "--mode", "object", "--interval", "100", "--", "ruby", "-e", code])
+        .text();
     let total = row(&scratch.json(&["top"]), "Object#make")["total"].as_u64().unwrap();
     assert!((499..=502).contains(&total), "{total}");
 }
@@ -79,7 +81,8 @@ fn forks_exec_and_the_programs_own_handler_are_unharmed() {
         exec "sh", "-c", "sleep 0.2; exit 7""#;
     assert_eq!(scratch.run(&["profile", "--", "ruby", "-e", code]).code, 7);
     let top = scratch.json(&["top"]);
-    let [parent, child] = ["Object#parent", "Object#child"].map(|it| row(&top, it)["total"].clone());
+    let [parent, child] =
+        ["Object#parent", "Object#child"].map(|it| row(&top, it)["total"].clone());
     assert!(parent.as_u64() > Some(0) && child.as_u64() > Some(0));
 
     let code = "calls = 0; trap('ALRM') { calls += 1 }; sleep 0.3; print calls";

@@ -78,7 +78,11 @@ pub fn format_by_extension<F: ValueEnum>(output: Option<&Path>) -> Option<F> {
 
 /// The format that `--format` or else the extension of `-o` names. Scripts may use any extension, so
 /// one that is no format only gets a warning that the file will have `usual`.
-pub fn chosen_format<F: ValueEnum>(flag: Option<F>, output: Option<&Path>, usual: &str) -> Option<F> {
+pub fn chosen_format<F: ValueEnum>(
+    flag: Option<F>,
+    output: Option<&Path>,
+    usual: &str,
+) -> Option<F> {
     let chosen = flag.or_else(|| format_by_extension(output));
     if chosen.is_none() {
         let values = F::value_variants().iter().filter_map(F::to_possible_value);
@@ -90,7 +94,8 @@ pub fn chosen_format<F: ValueEnum>(flag: Option<F>, output: Option<&Path>, usual
 
 /// Unless the extension of `output` is usual for `content`.
 pub fn warn_of_extension(output: Option<&Path>, content: &str, advice: &str) {
-    let Some((path, extension)) = output.and_then(|it| Some((it, it.extension()?.to_str()?))) else {
+    let Some((path, extension)) = output.and_then(|it| Some((it, it.extension()?.to_str()?)))
+    else {
         return;
     };
     let fitting: &[&str] = if content == "text" { &["txt", "log", "out"] } else { &[] };

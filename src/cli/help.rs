@@ -6,41 +6,60 @@ use clap::Command;
 
 /// Each command is in one group, with a line that is shorter than its own help's.
 const GROUPS: &[(&str, &[(&str, &str)])] = &[
-    ("Why is this process big?", &[
-        ("diagnose", "Leak, bloat, fragmentation, C memory or healthy, from a log or a recording"),
-        ("record", "Run a Ruby program, and take its dumps and its memory over time"),
-        ("snapshot", "Take a dump of a running process now"),
-        ("trend", "Memory and the collector's work over time"),
-    ]),
-    ("Does it leak, and which line do I edit?", &[
-        ("leaks", "The verdict, what holds the objects, and the line that stores them"),
-        ("watch", "See which lines store into what grows, in a process that is being recorded"),
-        ("generations", "When the survivors were born"),
-        ("why", "What keeps an object alive"),
-    ]),
-    ("Where does the time go?", &[
-        ("profile", "Profile a command, or a process that is being recorded"),
-    ]),
-    ("What is in this dump or profile?", &[
-        ("summary", "One screen: totals and the biggest holders, or your slowest lines"),
-        ("top", "What is biggest or busiest"),
-        ("inspect", "One object or method"),
-        ("flame", "A flame graph"),
-        ("report", "One HTML file"),
-        ("serve", "Click through a heap in a browser"),
-        ("query", "Any other question, in SQL"),
-    ]),
-    ("Did it get worse?", &[
-        ("diff", "What changed between dumps, or between profiles"),
-        ("check", "Fail a build on a leak, or over a budget or a baseline"),
-    ]),
-    ("For other people and tools:", &[
-        ("export", "Parquet, pprof, speedscope and more"),
-        ("redact", "A copy of a dump without the contents of its strings"),
-        ("completions", "The script that completes commands in a shell"),
-        ("man", "The man page"),
-        ("help", "The help of a command"),
-    ]),
+    (
+        "Why is this process big?",
+        &[
+            (
+                "diagnose",
+                "Leak, bloat, fragmentation, C memory or healthy, from a log or a recording",
+            ),
+            ("record", "Run a Ruby program, and take its dumps and its memory over time"),
+            ("snapshot", "Take a dump of a running process now"),
+            ("trend", "Memory and the collector's work over time"),
+        ],
+    ),
+    (
+        "Does it leak, and which line do I edit?",
+        &[
+            ("leaks", "The verdict, what holds the objects, and the line that stores them"),
+            ("watch", "See which lines store into what grows, in a process that is being recorded"),
+            ("generations", "When the survivors were born"),
+            ("why", "What keeps an object alive"),
+        ],
+    ),
+    (
+        "Where does the time go?",
+        &[("profile", "Profile a command, or a process that is being recorded")],
+    ),
+    (
+        "What is in this dump or profile?",
+        &[
+            ("summary", "One screen: totals and the biggest holders, or your slowest lines"),
+            ("top", "What is biggest or busiest"),
+            ("inspect", "One object or method"),
+            ("flame", "A flame graph"),
+            ("report", "One HTML file"),
+            ("serve", "Click through a heap in a browser"),
+            ("query", "Any other question, in SQL"),
+        ],
+    ),
+    (
+        "Did it get worse?",
+        &[
+            ("diff", "What changed between dumps, or between profiles"),
+            ("check", "Fail a build on a leak, or over a budget or a baseline"),
+        ],
+    ),
+    (
+        "For other people and tools:",
+        &[
+            ("export", "Parquet, pprof, speedscope and more"),
+            ("redact", "A copy of a dump without the contents of its strings"),
+            ("completions", "The script that completes commands in a shell"),
+            ("man", "The man page"),
+            ("help", "The help of a command"),
+        ],
+    ),
 ];
 
 pub fn with_groups(command: Command) -> Command {

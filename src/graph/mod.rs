@@ -4,6 +4,7 @@
 //! a command pays only for what it uses. `roles` says what part an object plays, `reach` finds the
 //! paths, `dominators` and `retention` the retained sizes, and `trie` merges paths that read alike.
 
+mod columns;
 mod dominators;
 mod finalizers;
 mod object_set;
@@ -50,6 +51,14 @@ impl Graph {
              take a whole dump, or use `generations`, `top` and `inspect`, which need none"
         );
         self.rooted().ok_or_else(|| Error::input(&self.heap.reading.path, problem))
+    }
+
+    /// Works out now what nearly every question needs, for a caller that has other work for other threads.
+    pub fn find_paths(&self) {
+        rayon::join(
+            || self.reach(),
+            || self.singletons.get_or_init(|| roles::singletons(&self.heap)),
+        );
     }
 
     /// Ask once before asking from several threads, or each of them works it out.

@@ -1,5 +1,10 @@
 //! A set of objects as one bit each, which stays in the cache where a column would not.
 
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use rayon::prelude::*;
+
 use crate::heap::{Id, ObjectId};
 
 #[derive(Clone)]
@@ -26,16 +31,47 @@ impl ObjectSet {
 
     /// In the order of the file.
     pub fn iter(&self) -> impl Iterator<Item = ObjectId> + '_ {
-        let (mut next_word, mut rest) = (0, 0u64);
-        std::iter::from_fn(move || {
-            while rest == 0 {
-                rest = *self.words.get(next_word)?;
-                next_word += 1;
-            }
-            let index = 64 * (next_word - 1) + rest.trailing_zeros() as usize;
-            rest &= rest - 1;
-            Some(ObjectId::from_index(index))
-        })
+        members(&self.words, 0)
+    }
+
+    /// The members in stretches of the file, for threads to share.
+    pub fn parts(&self) -> impl IndexedParallelIterator<Item = impl Iterator<Item = ObjectId>> {
+        const WORDS: usize = 1 << 10;
+        self.words.par_chunks(WORDS).enumerate().map(|(part, words)| members(words, part * WORDS))
+    }
+}
+
+fn members(words: &[u64], words_before: usize) -> impl Iterator<Item = ObjectId> + '_ {
+    let (mut next_word, mut rest) = (0, 0u64);
+    std::iter::from_fn(move || {
+        while rest == 0 {
+            rest = *words.get(next_word)?;
+            next_word += 1;
+        }
+        let index = 64 * (words_before + next_word - 1) + rest.trailing_zeros() as usize;
+        rest &= rest - 1;
+        Some(ObjectId::from_index(index))
+    })
+}
+
+/// A set that all threads add to.
+pub struct SharedSet(Vec<AtomicU64>);
+
+impl SharedSet {
+    pub fn with_room(objects: usize) -> Self {
+        Self((0..objects.div_ceil(64)).map(|_| AtomicU64::new(0)).collect())
+    }
+
+    /// Says whether it is new.
+    #[inline(always)]
+    pub fn insert(&self, object: ObjectId) -> bool {
+        let word = &self.0[object.index() / 64];
+        word.load(Relaxed) & bit(object) == 0
+            && word.fetch_or(bit(object), Relaxed) & bit(object) == 0
+    }
+
+    pub fn finish(self) -> ObjectSet {
+        ObjectSet { words: self.0.into_iter().map(AtomicU64::into_inner).collect() }
     }
 }
 

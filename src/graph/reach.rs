@@ -89,19 +89,18 @@ impl Graph {
         self.reach().live.iter()
     }
 
-    /// Visits each live object with its parent, after that parent and otherwise in file order.
-    #[inline(always)]
-    pub fn parents_first(&self, visit: impl FnMut(ObjectId, Option<ObjectId>)) {
-        self.top_down(|object| self.parent(object), visit);
+    /// The live objects in stretches of the file, for threads to share.
+    pub fn live_parts(
+        &self,
+    ) -> impl IndexedParallelIterator<Item = impl Iterator<Item = ObjectId>> {
+        self.reach().live.parts()
     }
 
-    /// As [`Self::parents_first`], in any tree of the live objects.
+    /// Visits each live object with its parent, after that parent and otherwise in file order.
     #[inline(always)]
-    pub(super) fn top_down(
-        &self,
-        parent_of: impl Fn(ObjectId) -> Option<ObjectId>,
-        mut visit: impl FnMut(ObjectId, Option<ObjectId>),
-    ) {
+    pub fn parents_first(&self, mut visit: impl FnMut(ObjectId, Option<ObjectId>)) {
+        let parents = &*self.reach().parents;
+        let parent_of = |object: ObjectId| parents[object].some();
         let (mut seen, mut below) = (ObjectSet::with_room(self.heap.len()), Vec::new());
         for mut object in self.live_objects() {
             if !seen.insert(object) {

@@ -3,13 +3,14 @@
 //! The dominator tree is laid out in preorder, so what an object retains is one run of places.
 
 use std::ops::Range;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use rayon::prelude::*;
 
-use super::Graph;
 use super::dominators::Dominators;
-use crate::heap::Tally;
-use crate::heap::{ObjectId, PerId};
+use super::{Graph, columns};
+use crate::heap::{Id, ObjectId, PerId, Tally};
 
 /// Place 0 stands for all the roots together; garbage has no place.
 pub struct Retention {
@@ -22,7 +23,8 @@ pub struct Retention {
     carries: Vec<(usize, u64)>,
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
+#[repr(align(8))]
 struct Step {
     /// Of the run that begins here.
     end: u32,
@@ -37,22 +39,20 @@ pub struct Subtree(u32);
 impl Retention {
     pub(super) fn new(graph: &Graph) -> Self {
         let (heap, dominators) = (&graph.heap, Dominators::new(graph));
-        let (mut places, counts, end) = measure(graph, &dominators);
-        graph.top_down(
-            |object| dominators.of(object),
-            |object, dominator| places[object] += dominator.map_or(0, |above| places[above]),
-        );
-        let mut steps = vec![Step::default(); end as usize + 1];
-        fill_places(&mut steps, graph, &places, |object| Step {
-            end: places[object] + counts[object],
-            // Its own bytes for now, or the most that fit.
-            bytes_before: heap.bytes(object).try_into().unwrap_or(u32::MAX),
-        });
-        drop(counts);
-        steps[0].end = end;
+        let (offsets, counts, end) = measure(graph, &dominators);
+        let places: PerId<ObjectId, u32> = columns::inherited(
+            heap.len(),
+            |row| dominators.of(ObjectId::from_index(row)).map(Id::index),
+            |row, above| offsets[ObjectId::from_index(row)] + above.unwrap_or(0),
+        )
+        .into();
+        drop(offsets);
+        let mut steps = steps_with_own_bytes(graph, &places, counts, end);
 
-        let mut objects = vec![ObjectId::NONE; end as usize];
-        fill_places(&mut objects, graph, &places, |object| object);
+        let objects = columns::shared(end as usize, ObjectId::NONE.0);
+        let place = |object: ObjectId| objects[places[object] as usize].store(object.0, Relaxed);
+        graph.live_parts().for_each(|part| part.for_each(place));
+        let objects = Vec::from_iter(columns::finished(objects).into_iter().map(ObjectId));
         let (mut sum, mut carries) = (0u64, Vec::new());
         for (place, step) in steps.iter_mut().enumerate() {
             let bytes = match std::mem::replace(&mut step.bytes_before, sum as u32) {
@@ -139,12 +139,37 @@ impl Retention {
     pub fn by_group(
         &self,
         groups: usize,
-        group_of: impl Fn(ObjectId) -> Option<usize>,
+        group_of: impl Fn(ObjectId) -> Option<usize> + Sync,
+    ) -> Vec<Tally> {
+        // Each part has sums for all groups, which must not cost more than its objects do.
+        let places = self.objects.len();
+        let parts = rayon::current_num_threads().min(places / (4 * groups + 1)).max(1);
+        let bound = |part: usize| 1 + (places - 1) * part / parts;
+        let sums = (0..parts)
+            .into_par_iter()
+            .map(|part| self.by_group_within(bound(part)..bound(part + 1), groups, &group_of));
+        let add = |mut sums: Vec<Tally>, more: Vec<Tally>| {
+            sums.iter_mut().zip(more).for_each(|(sum, more)| *sum += more);
+            sums
+        };
+        sums.reduce_with(add).unwrap_or_default()
+    }
+
+    fn by_group_within(
+        &self,
+        places: Range<usize>,
+        groups: usize,
+        group_of: &impl Fn(ObjectId) -> Option<usize>,
     ) -> Vec<Tally> {
         let mut sums = vec![(Tally::default(), 0); groups];
-        let objects =
-            crate::heap::read_ahead(self.live_objects().iter(), |&it| group_of(it).unwrap_or(0));
-        for (place, &object) in (1..).zip(objects) {
+        // What an earlier part counts can reach into this one.
+        let first = self.objects.get(places.start).and_then(|&first| self.dominator(first));
+        for above in std::iter::successors(first, |&object| self.dominator(object)) {
+            group_of(above).into_iter().for_each(|group| sums[group].1 = self.run(above).end);
+        }
+        let objects = self.objects[places.clone()].iter();
+        let objects = crate::heap::read_ahead(objects, |&it| group_of(it).unwrap_or(0));
+        for (place, &object) in places.zip(objects) {
             if let Some((sum, covered_until)) = group_of(object).map(|group| &mut sums[group])
                 && place >= *covered_until
             {
@@ -180,23 +205,24 @@ impl Retention {
     }
 }
 
-/// Writes a value at each live object's place. The writes are what takes time, so each thread goes
-/// through all objects and fills its own part.
-fn fill_places<T: Send>(
-    column: &mut [T],
+/// In place of the bytes before it, each step has its own, or the most that fit.
+fn steps_with_own_bytes(
     graph: &Graph,
     places: &PerId<ObjectId, u32>,
-    value: impl Fn(ObjectId) -> T + Sync,
-) {
-    let length = column.len().div_ceil(rayon::current_num_threads());
-    column.par_chunks_mut(length).enumerate().for_each(|(index, part)| {
-        for object in graph.live_objects() {
-            let within = (places[object] as usize).wrapping_sub(index * length);
-            if let Some(slot) = part.get_mut(within) {
-                *slot = value(object);
-            }
+    counts: PerId<ObjectId, u32>,
+    end: u32,
+) -> Vec<Step> {
+    let steps: Vec<AtomicU64> =
+        (0..end + 1).into_par_iter().map(|_| u64::from(end).into()).collect();
+    graph.live_parts().for_each(|part| {
+        for object in part {
+            let bytes = graph.heap.bytes(object).min(u32::MAX.into());
+            let step = bytes << 32 | u64::from(places[object] + counts[object]);
+            steps[places[object] as usize].store(step, Relaxed);
         }
     });
+    let unpack = |step: u64| Step { end: step as u32, bytes_before: (step >> 32) as u32 };
+    steps.into_iter().map(|step| unpack(step.into_inner())).collect()
 }
 
 /// Each live object's place counted from its dominator's, how many objects it retains, and the

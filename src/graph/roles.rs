@@ -56,7 +56,7 @@ pub fn by_kind(heap: &Heap) -> PerId<KindId, Role> {
     heap.catalog.kinds.map(|kind| role(kind, heap.catalog.classes.own_name(kind.class)))
 }
 
-fn singletons(heap: &Heap) -> Singletons {
+pub fn singletons(heap: &Heap) -> Singletons {
     let is_class = heap.catalog.kinds.map(|kind| kind.record_type == RecordType::Class);
     let classes = heap.objects().filter(|&object| is_class[heap.kind_id(object)]);
     classes.filter_map(|class| Some((class, attached_object(heap, class)?))).collect()

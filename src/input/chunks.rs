@@ -91,7 +91,8 @@ fn share_frames<W: Send>(
     let lock = || shared.lock().unwrap_or_else(PoisonError::into_inner);
     let take_next = |frame: &mut Frame| -> io::Result<Option<usize>> {
         let (stream, numbers) = &mut *lock();
-        let is_read = frame.read_next(stream, cut).inspect_err(|_| *stream = Box::new(io::empty()))?;
+        let is_read =
+            frame.read_next(stream, cut).inspect_err(|_| *stream = Box::new(io::empty()))?;
         Ok(numbers.next().filter(|_| is_read))
     };
     let workers = on_every_thread(|| {

@@ -8,10 +8,10 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::{attachment, frames};
 use super::decode::{self, CutFlag, UTF8_BOM};
 use super::lines::Line;
 use super::sniff::{self, Content};
+use super::{attachment, frames};
 use crate::util::error::{Error, Result};
 
 /// Enough to see past a screenful of log lines to the first records.

@@ -23,7 +23,7 @@ pub fn made_repeatable(sql: &str) -> Option<String> {
 }
 
 /// Parses one statement with the settings that polars uses.
-pub(super) fn parse(sql: &str) -> Option<Statement> {
+fn parse(sql: &str) -> Option<Statement> {
     let options = ParserOptions::new().with_trailing_commas(true);
     let parser = Parser::new(&GenericDialect).with_options(options);
     let [statement] = parser.try_with_sql(sql).ok()?.parse_statements().ok()?.try_into().ok()?;

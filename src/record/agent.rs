@@ -32,7 +32,8 @@ pub fn install() -> io::Result<PathBuf> {
     // RUBYOPT is split at spaces, and has no quoting.
     let cache =
         cache.filter(|path| path.to_str().is_some_and(|path| !path.contains(char::is_whitespace)));
-    let mut places = users::shared_directory().into_iter().chain(cache.map(|it| it.join("heapscope")));
+    let mut places =
+        users::shared_directory().into_iter().chain(cache.map(|it| it.join("heapscope")));
     let installed = places.find_map(|place| install_in(&place).ok());
     installed.map_or_else(|| install_in(&registry::directory()?), Ok)
 }

@@ -75,7 +75,8 @@ pub fn as_owner_of<T: Send>(
         return work();
     }
     std::thread::scope(|scope| {
-        let as_owner = || become_in_this_thread(metadata.uid(), metadata.gid()).and_then(|()| work());
+        let as_owner =
+            || become_in_this_thread(metadata.uid(), metadata.gid()).and_then(|()| work());
         let thread = std::thread::Builder::new().spawn_scoped(scope, as_owner)?;
         thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     })

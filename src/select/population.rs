@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::filter::{Filter, Generations};
@@ -31,10 +32,22 @@ impl<'a> Population<'a> {
 
     /// Generations are not told apart in the result.
     pub fn of_objects(heap: &'a Heap, chosen: &Chosen) -> Self {
-        let mut tallies: FxHashMap<_, Tally> = FxHashMap::default();
-        for entry in chosen.objects.iter().map(|&object| heap.entry(object)) {
-            *tallies.entry((entry.origin, entry.kind)).or_default() += entry.tally;
-        }
+        let share = chosen.objects.len().div_ceil(rayon::current_num_threads()).max(1);
+        let parts = chosen.objects.par_chunks(share).map(|objects| {
+            let mut tallies: FxHashMap<_, Tally> = FxHashMap::default();
+            for entry in objects.iter().map(|&object| heap.entry(object)) {
+                *tallies.entry((entry.origin, entry.kind)).or_default() += entry.tally;
+            }
+            tallies
+        });
+        let mut tallies = parts
+            .reduce_with(|mut all, part| {
+                part.into_iter().for_each(|(key, tally)| *all.entry(key).or_default() += tally);
+                all
+            })
+            .map(Vec::from_iter)
+            .unwrap_or_default();
+        tallies.sort_unstable_by_key(|&(key, _)| key);
         let entries = tallies.into_iter().map(|((origin, kind), tally)| Entry {
             origin,
             kind,

@@ -61,13 +61,15 @@ impl Leaks {
         if graph.rooted().is_none() {
             return Self { dumps, notes, ..Self::without_roots() };
         }
-        let namer = Namer::new(graph);
+        let (namer, ()) = rayon::join(|| Namer::new(graph), || graph.find_paths());
         let by_site = !series.lost_tracing && earlier.iter().all(|it| it.by_site.is_some());
         let (retention, (families, timeline, past, holdings)) = rayon::join(
             || graph.retention(),
             || {
-                let families = Families::of(&namer, by_site);
-                let timeline = (!series.lost_tracing).then(|| Timeline::of(&namer)).flatten();
+                let (families, timeline) = rayon::join(
+                    || Families::of(&namer, by_site),
+                    || (!series.lost_tracing).then(|| Timeline::of(&namer)).flatten(),
+                );
                 let generation = timeline.as_ref().map(|it| it.newest);
                 let newest = DumpFacts { generation, ..snapshot::totals(&namer, &families) };
                 let past = Past::of(graph, &families, earlier, by_site, newest);

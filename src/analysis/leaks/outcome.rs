@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 
+use rayon::prelude::*;
 use rustc_hash::FxHashSet;
 
 use super::explanation::Explanation;
@@ -103,7 +104,7 @@ impl Leaks {
         judgement: &Judgement,
     ) -> Self {
         let is_loading = |finding| finding == Finding::Bounded(Bound::CodeLoading);
-        let all = measured.iter().zip(&facts.holders).zip(&judgement.holders);
+        let all = measured.par_iter().zip(&facts.holders).zip(&judgement.holders);
         let shown = all.filter(|(_, it)| match it.standing {
             Standing::TooSmall => it.finding.is_some_and(is_loading),
             standing => standing == Standing::Counts,
@@ -125,9 +126,8 @@ impl Leaks {
         // In one dump, all that came after boot may be what RSS grew by.
         let boot = scene.timeline.map_or(0, |timeline| timeline.boot.bytes);
         let after_boot = facts.dumps.last().map_or(0, |it| it.live_bytes.saturating_sub(boot));
-        let live = judgement
-            .books
-            .map_or(after_boot + scene.heap.tracer_bytes(), |books| books.live.max(0) as u64);
+        let tracer = scene.heap.tracer_bytes();
+        let live = judgement.books.map_or(after_boot + tracer, |books| books.live.max(0) as u64);
         let rss = facts.log.as_ref().and_then(|log| log.rising_rss);
         let mut outcome = Self {
             verdict: judgement.verdict,
@@ -145,7 +145,7 @@ impl Leaks {
             left_out: LeftOut {
                 boot,
                 code_loading: scene.retention.retained_together(loaded.copied()).bytes,
-                tracer: scene.heap.tracer_bytes(),
+                tracer,
                 garbage: scene.graph.garbage().bytes,
             },
             source_files: source_files(scene.heap),

@@ -7,6 +7,8 @@
 //! 4. `none` covers only what was seen, so missing generations or missing work give `unknown`.
 //! 5. A recording's verdict is that of its worst process, which `processes.rs` picks.
 
+use rayon::prelude::*;
+
 use super::facts::{CohortFacts, Facts, HolderFacts, Weight};
 use super::rules::books::{self, Books};
 use super::rules::clock::{self, Clock};
@@ -106,8 +108,9 @@ impl Judgement {
         let clocks = facts.history.as_ref().map(|history| Clock::for_ages(facts, history));
         let court = Court { facts, clocks, has_series: coverage::has_series(facts), min_bytes };
         let mut holders: Vec<HolderJudgement> = Vec::new();
-        for holder in &facts.holders {
-            holders.push(court.judge(holder, &holders));
+        let by_ages: Vec<_> = facts.holders.par_iter().map(|it| court.by_ages(it)).collect();
+        for (holder, by_ages) in facts.holders.iter().zip(by_ages) {
+            holders.push(court.judge(holder, by_ages, &holders));
         }
         let counted = holders.iter().filter(|it| it.standing == Standing::Counts);
         let worst = counted.filter_map(|it| Some(it.finding?.outlook())).max();
@@ -144,7 +147,12 @@ impl HolderJudgement {
 
 impl Court<'_> {
     /// `before` has the judgements of the holders that it can be within.
-    fn judge(&self, holder: &HolderFacts, before: &[HolderJudgement]) -> HolderJudgement {
+    fn judge(
+        &self,
+        holder: &HolderFacts,
+        by_ages: Option<(Finding, Vec<usize>)>,
+        before: &[HolderJudgement],
+    ) -> HolderJudgement {
         let covering =
             holder.within.iter().filter(|&&(above, cohort)| before[above].covers(cohort));
         let cover = covering
@@ -153,7 +161,7 @@ impl Court<'_> {
         // Holders that are themselves replaced take their growth with them.
         let is_replaced = matches!(cover, Some((_, Finding::Bounded(Bound::Churning))))
             && !holder.series.as_ref().is_some_and(|series| series.is_same);
-        let by_ages = self.by_ages(holder).filter(|(it, _)| {
+        let by_ages = by_ages.filter(|(it, _)| {
             !is_replaced
                 || it.outlook() != Outlook::Undecided
                 || *it == Finding::CannotTell(Gap::ClocksDisagree)

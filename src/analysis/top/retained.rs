@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 
+use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::owners::Owners;
@@ -97,7 +98,7 @@ pub fn top(graph: &Graph, chosen: &Chosen, options: &TopOptions) -> Top {
                 retention.reachable()
             },
             reachable: retention.reachable(),
-            garbage: listed()
+            garbage: (chosen.objects.par_iter().copied().filter(is_listed))
                 .filter(|&object| !graph.is_live(object))
                 .map(|object| Tally::one(heap.bytes(object)))
                 .sum(),
@@ -130,8 +131,10 @@ fn with_retained(
 ) -> Top {
     let Some(retention) = retention else { return rows() };
     let members = chosen.objects.iter().map(|&object| (object, group_of(object)));
-    let (mut top, retained) =
-        rayon::join(rows, || retained_by_row(heap, retention, groups.len(), members));
+    let (mut top, retained) = rayon::join(rows, || match chosen.objects.len() == heap.len() {
+        true => retention.by_group(groups.len(), |object| Some(group_of(object))),
+        false => retained_by_row(heap, retention, groups.len(), members),
+    });
     let retained: FxHashMap<&Group, Tally> = groups.iter().zip(retained).collect();
     top.rows
         .iter_mut()

@@ -8,8 +8,8 @@ use crate::analysis::profile::flame::{self as profile_flame, FlameOptions, Layou
 use crate::analysis::profile::focus::Focus;
 use crate::analysis::top::Measure;
 use crate::cli::arguments::{
-    FOR_DUMPS, FOR_PROFILES, FilterFlags, FocusFlags, MeasureFlag, PROFILE_FILTER,
-    focus_of_profile, chosen_format, refuse_flags,
+    FOR_DUMPS, FOR_PROFILES, FilterFlags, FocusFlags, MeasureFlag, PROFILE_FILTER, chosen_format,
+    focus_of_profile, refuse_flags,
 };
 use crate::cli::messages;
 use crate::cli::output::Output;
@@ -127,7 +127,11 @@ impl Arguments {
             Opened::Profiles(profiles) => {
                 refuse_flags(
                     FOR_DUMPS,
-                    &[(self.retained, "--retained"), (self.by.is_some(), "--by"), (self.sort.is_some(), "--sort")],
+                    &[
+                        (self.retained, "--retained"),
+                        (self.by.is_some(), "--by"),
+                        (self.sort.is_some(), "--sort"),
+                    ],
                 )?;
                 let layout = if self.timeline {
                     Layout::Timeline

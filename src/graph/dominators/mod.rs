@@ -7,11 +7,12 @@ mod semi_nca;
 mod skeleton;
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::Graph;
+use rayon::prelude::*;
+
 use super::object_set::NumberedSet;
+use super::{Graph, columns};
 use crate::heap::{ObjectId, PerId};
 use semi_nca::{ROOT, Tree};
 use skeleton::Skeleton;
@@ -28,16 +29,17 @@ pub struct Dominators {
 
 impl Dominators {
     pub fn new(graph: &Graph) -> Self {
-        let mut skeleton = Skeleton::of(graph);
+        let skeleton = Skeleton::of(graph);
         let tree = Tree::of(skeleton.edges(), skeleton.len());
 
         // By node, the dominator's number. An end's is what all its holders have above them.
-        let above: Vec<AtomicU32> = (0..skeleton.len()).map(|_| NO_HOLDER.into()).collect();
+        let above = columns::shared(skeleton.len(), NO_HOLDER);
         skeleton.for_each_edge_to_an_end(|source, end| {
-            let source = tree.number(source);
             _ = above[end as usize].fetch_update(Relaxed, Relaxed, |known| match known {
-                NO_HOLDER => Some(source),
-                _ => Some(tree.common_dominator(source, known)).filter(|&it| it != known),
+                NO_HOLDER => Some(tree.number(source)),
+                ROOT => None,
+                _ => Some(tree.common_dominator(tree.number(source), known))
+                    .filter(|&it| it != known),
             });
         });
 
@@ -47,10 +49,11 @@ impl Dominators {
             objects[tree.number(node) as usize] = object;
         }
         objects[ROOT as usize] = ObjectId::NONE;
-        let of_nodes = (1..).zip(&above[1..]).map(|(node, above)| match above.load(Relaxed) {
-            NO_HOLDER => objects[tree.dominator(tree.number(node)) as usize],
-            number => objects[number as usize],
-        });
+        let of_nodes =
+            above.par_iter().enumerate().skip(1).map(|(node, above)| match above.load(Relaxed) {
+                NO_HOLDER => objects[tree.dominator(tree.number(node as u32)) as usize],
+                number => objects[number as usize],
+            });
         Self { of_nodes: of_nodes.collect(), nodes, parents: Arc::clone(&graph.reach().parents) }
     }
 

@@ -14,11 +14,16 @@ pub struct Tree {
 }
 
 impl Tree {
-    pub fn of(edges: Vec<(u32, u32)>, nodes: usize) -> Self {
+    pub fn of(edges: Vec<Vec<(u32, u32)>>, nodes: usize) -> Self {
         let DepthFirst { numbers, parents, mut semi, backward } =
             DepthFirst::search(&Lists::new(edges, nodes));
         let (mut ancestors, mut least) = (parents.clone(), vec![ROOT; parents.len()]);
-        semidominators(&mut semi, &Lists::new(backward, parents.len()), &mut ancestors, &mut least);
+        semidominators(
+            &mut semi,
+            &Lists::new(vec![backward], parents.len()),
+            &mut ancestors,
+            &mut least,
+        );
 
         // The dominator is the parent's nearest dominator at or below the semidominator.
         let (mut tree, mut depths) =
@@ -76,11 +81,12 @@ struct Lists {
 }
 
 impl Lists {
-    fn new(pairs: Vec<(u32, u32)>, keys: usize) -> Self {
-        let (mut starts, mut values) = (vec![0; keys + 1], vec![0; pairs.len()]);
-        pairs.iter().for_each(|&(key, _)| starts[key as usize] += 1);
+    fn new(parts: Vec<Vec<(u32, u32)>>, keys: usize) -> Self {
+        let mut starts = vec![0; keys + 1];
+        let mut values = vec![0; parts.iter().map(Vec::len).sum()];
+        parts.iter().flatten().for_each(|&(key, _)| starts[key as usize] += 1);
         (1..=keys).for_each(|key| starts[key] += starts[key - 1]);
-        for &(key, value) in pairs.iter().rev() {
+        for &(key, value) in parts.iter().flatten().rev() {
             starts[key as usize] -= 1;
             values[starts[key as usize] as usize] = value;
         }

@@ -7,16 +7,20 @@
 //! - A node that paths from two roots lead to has no dominator, whatever else holds it.
 //! - An *end*, such as a shared string, holds only its class. Its holders can hold that in its place.
 
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
+
 use rayon::prelude::*;
 
 use super::semi_nca::ROOT;
-use crate::graph::Graph;
-use crate::graph::object_set::{NumberedSet, ObjectSet};
-use crate::heap::{KindId, ObjectId, PerId};
+use crate::graph::object_set::{NumberedSet, ObjectSet, SharedSet};
+use crate::graph::{Graph, columns};
+use crate::heap::{Id, KindId, ObjectId, PerId};
 
 pub struct Skeleton<'a> {
     graph: &'a Graph,
     members: NumberedSet,
+    ends: ObjectSet,
     /// The nearest node at or above each live object.
     heads: PerId<ObjectId, u32>,
     nodes: Vec<Node>,
@@ -24,63 +28,55 @@ pub struct Skeleton<'a> {
     classes: PerId<KindId, u32>,
 }
 
-#[derive(Clone, Copy, Default)]
 struct Node {
     /// The first node of its path.
     top: u32,
     /// Where an edge to it leads instead: to itself, an end's class, or [`ROOT`] if it is not needed.
-    stand_in: u32,
-    is_end: bool,
+    stand_in: AtomicU32,
 }
 
 impl<'a> Skeleton<'a> {
     pub fn of(graph: &'a Graph) -> Self {
         let heap = &graph.heap;
-        let mut classes = ObjectSet::with_room(heap.len());
+        let mut class_objects = ObjectSet::with_room(heap.len());
         for class in heap.class_objects.values().filter_map(|class| class.some()) {
-            classes.insert(class);
+            class_objects.insert(class);
         }
-        let mut members = ObjectSet::with_room(heap.len());
-        let roots = graph.root_edges().map(|(_, object)| object);
-        let live_classes = classes.iter().filter(|&class| graph.is_live(class));
-        for object in graph.reach().met_again.iter().chain(live_classes).chain(roots.clone()) {
-            _ = graph.path_upwards(object).all(|step| members.insert(step));
-        }
-        let members = NumberedSet::new(members);
+        let members = NumberedSet::new(members(graph, &class_objects));
         let node_of = |object: ObjectId| node_of(&members, object);
-        let mut skeleton = Self {
-            graph,
-            heads: vec![ROOT; heap.len()].into(),
-            nodes: vec![Node::default(); members.set.iter().count() + 1],
-            classes: heap.class_objects.map(|class| class.some().and_then(node_of).unwrap_or(ROOT)),
-            members,
-        };
-        skeleton.describe_nodes(&classes);
-        for object in roots {
-            let node = &mut skeleton.nodes[skeleton.heads[object] as usize];
-            (node.stand_in, node.is_end) = (ROOT, false);
-        }
-        skeleton
-    }
+        let classes =
+            heap.class_objects.map(|class| class.some().and_then(node_of).unwrap_or(ROOT));
+        let heads = columns::inherited(
+            heap.len(),
+            |row| {
+                let object = Some(ObjectId::from_index(row));
+                Some(graph.parent(object.filter(|&it| !members.set.contains(it))?)?.index())
+            },
+            |row, above| above.or_else(|| node_of(ObjectId::from_index(row))).unwrap_or(ROOT),
+        );
 
-    fn describe_nodes(&mut self, classes: &ObjectSet) {
-        let (graph, heap) = (self.graph, &self.graph.heap);
-        graph.parents_first(|object, parent| {
-            let above = parent.map(|parent| self.heads[parent]);
-            let Some(node) = node_of(&self.members, object) else {
-                return self.heads[object] = above.unwrap_or(ROOT);
+        let objects = Vec::from_iter([ObjectId::NONE].into_iter().chain(members.set.iter()));
+        let tops = columns::inherited(
+            objects.len(),
+            |node| Some(node_of(graph.parent(objects[node].some()?)?)? as usize),
+            |node, above| above.unwrap_or(node as u32),
+        );
+        let mut held_by_roots = ObjectSet::with_room(heap.len());
+        graph.root_edges().for_each(|(_, object)| _ = held_by_roots.insert(object));
+        let ends = SharedSet::with_room(heap.len());
+        let describe = |(node, (&object, top)): (usize, (&ObjectId, u32))| {
+            let stand_in = match object.some().filter(|&it| !held_by_roots.contains(it)) {
+                None => ROOT,
+                Some(_) if class_objects.contains(object) || !is_end(graph, object) => node as u32,
+                Some(_) => {
+                    ends.insert(object);
+                    classes[heap.kind_id(object)]
+                }
             };
-            let is_end = heap.reference_slots(object).is_empty()
-                && !classes.contains(object)
-                && !graph.holds_weakly(object)
-                && heap.class_of(object).is_none_or(|class| graph.parent(class) != Some(object));
-            self.heads[object] = node;
-            self.nodes[node as usize] = Node {
-                top: above.map_or(node, |above| self.nodes[above as usize].top),
-                stand_in: if is_end { self.classes[heap.kind_id(object)] } else { node },
-                is_end,
-            };
-        });
+            Node { top, stand_in: stand_in.into() }
+        };
+        let nodes = objects.par_iter().zip(tops).enumerate().map(describe).collect();
+        Self { graph, ends: ends.finish(), heads: heads.into(), nodes, classes, members }
     }
 
     /// With [`ROOT`].
@@ -92,37 +88,43 @@ impl<'a> Skeleton<'a> {
         self.members
     }
 
-    /// Sources and targets, without the ends.
-    pub fn edges(&mut self) -> Vec<(u32, u32)> {
-        let (mut edges, mut nodes) = (Vec::new(), std::mem::take(&mut self.nodes));
-        let mut add = |source: u32, target: u32| {
-            // Twice, since an end's class may not be needed either.
-            let target = nodes[nodes[target as usize].stand_in as usize].stand_in;
-            if target == ROOT || target == source {
-                return;
-            }
-            if nodes[source as usize].top != nodes[target as usize].top {
-                nodes[target as usize].stand_in = ROOT;
-            } else if edges.last() != Some(&(source, target)) {
-                edges.push((source, target));
-            }
-        };
-        self.graph.live_objects().for_each(|holder| self.for_each_edge(holder, &mut add));
-        let free = (0..).zip(&nodes).skip(1).filter(|(_, it)| it.stand_in == ROOT && !it.is_end);
-        edges.extend(free.map(|(node, _)| (ROOT, node)));
-        self.nodes = nodes;
-        edges
+    /// Sources and targets, without the ends. Which edges are found to be needless depends on the
+    /// threads' timing, but the dominators do not.
+    pub fn edges(&self) -> Vec<Vec<(u32, u32)>> {
+        let stand_in = |node: u32| self.nodes[node as usize].stand_in.load(Relaxed);
+        let parts = self.graph.live_parts().map(|holders| {
+            let mut edges = Vec::new();
+            let mut add = |source: u32, target: u32| {
+                // Twice, since an end's class may not be needed either.
+                let target = stand_in(stand_in(target));
+                if target == ROOT || target == source {
+                    return;
+                }
+                if self.nodes[source as usize].top != self.nodes[target as usize].top {
+                    self.nodes[target as usize].stand_in.store(ROOT, Relaxed);
+                } else if edges.last() != Some(&(source, target)) {
+                    edges.push((source, target));
+                }
+            };
+            holders.for_each(|holder| self.for_each_edge(holder, &mut add));
+            edges.shrink_to_fit();
+            edges
+        });
+        let mut parts: Vec<_> = parts.collect();
+        let inner = (1..).zip(self.members.set.iter()).filter(|it| !self.ends.contains(it.1));
+        parts.push(inner.filter(|it| stand_in(it.0) == ROOT).map(|it| (ROOT, it.0)).collect());
+        parts
     }
 
     /// From all threads.
+    #[inline(always)]
     pub fn for_each_edge_to_an_end(&self, visit: impl Fn(u32, u32) + Sync) {
-        let holders = self.graph.heap.par_objects().filter(|&holder| self.graph.is_live(holder));
-        holders.for_each(|holder| {
-            self.for_each_edge(holder, |source, target| {
-                if self.nodes[target as usize].is_end {
-                    visit(source, target);
-                }
-            });
+        let graph = self.graph;
+        graph.live_parts().flatten_iter().for_each(|holder| {
+            let ends = graph.heap.references(holder).filter(|&it| self.ends.contains(it));
+            for end in ends.filter(|&end| graph.counts(holder, end)) {
+                visit(self.heads[holder], node_of(&self.members, end).unwrap_or(ROOT));
+            }
         });
     }
 
@@ -140,6 +142,22 @@ impl<'a> Skeleton<'a> {
         }
         visit(source, self.classes[heap.kind_id(holder)]);
     }
+}
+
+/// What has several holders, is a class or is held by a root, with the steps of its path.
+fn members(graph: &Graph, classes: &ObjectSet) -> ObjectSet {
+    let members = SharedSet::with_room(graph.heap.len());
+    let add_path = |object| _ = graph.path_upwards(object).all(|step| members.insert(step));
+    graph.root_edges().for_each(|(_, object)| add_path(object));
+    classes.iter().filter(|&class| graph.is_live(class)).for_each(add_path);
+    graph.reach().met_again.parts().flatten_iter().for_each(add_path);
+    members.finish()
+}
+
+fn is_end(graph: &Graph, object: ObjectId) -> bool {
+    graph.heap.reference_slots(object).is_empty()
+        && !graph.holds_weakly(object)
+        && graph.heap.class_of(object).is_none_or(|class| graph.parent(class) != Some(object))
 }
 
 /// One more than a member's number, since 0 is [`ROOT`].

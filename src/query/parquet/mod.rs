@@ -122,11 +122,13 @@ impl Store<'_> {
 fn write_table(tables: &impl Tables, table: &TableSchema, parent: &Path) -> std::io::Result<()> {
     let (directory, units) = (parent.join(table.name), tables.units(table.name));
     fs::create_dir(&directory)?;
-    (0..units.div_ceil(UNITS_PER_FILE).max(1)).into_par_iter().with_max_len(1).try_for_each(|part| {
-        let units = part * UNITS_PER_FILE..units.min((part + 1) * UNITS_PER_FILE);
-        let path = directory.join(format!("part-{part:04}.parquet"));
-        Ok(write::file(&path, table, |name| tables.column(table.name, name, units.clone()))?)
-    })
+    (0..units.div_ceil(UNITS_PER_FILE).max(1)).into_par_iter().with_max_len(1).try_for_each(
+        |part| {
+            let units = part * UNITS_PER_FILE..units.min((part + 1) * UNITS_PER_FILE);
+            let path = directory.join(format!("part-{part:04}.parquet"));
+            Ok(write::file(&path, table, |name| tables.column(table.name, name, units.clone()))?)
+        },
+    )
 }
 
 fn files_in(directory: &Path) -> Vec<PathBuf> {

@@ -46,7 +46,9 @@ impl AnonymousScan for Part {
     fn scan(&self, arguments: AnonymousScanArgs) -> PolarsResult<DataFrame> {
         let refuse = |error: ParquetError| {
             let path = self.path.display();
-            PolarsError::ComputeError(format!("{path} is damaged ({error}); export it again").into())
+            PolarsError::ComputeError(
+                format!("{path} is damaged ({error}); export it again").into(),
+            )
         };
         let file = SerializedFileReader::new(File::open(&self.path)?).map_err(refuse)?;
         let mut whole = DataFrame::empty_with_schema(&arguments.schema);

@@ -24,7 +24,11 @@ pub fn page(all: &GenerationSites, view: &View) -> Page {
     page.gap();
     let table = sites_table(all, view);
     let is_piped = view.format == Format::Text && view.width.is_none();
-    page.table(if is_piped && natural_width(&table) > PIPE_WIDTH { in_two_lines(table) } else { table });
+    page.table(if is_piped && natural_width(&table) > PIPE_WIDTH {
+        in_two_lines(table)
+    } else {
+        table
+    });
     if !all.holders.is_empty() {
         page.heading("Held by");
     }
@@ -62,7 +66,8 @@ fn in_two_lines(mut table: Table) -> Table {
     for mut row in std::mem::take(&mut table.rows) {
         let details = row.split_off(columns);
         let details = ["", "in ", "held by "].iter().zip(details.iter().map(Cell::text));
-        let details = details.filter(|it| !it.1.is_empty()).map(|(label, it)| format!("{label}{it}"));
+        let details =
+            details.filter(|it| !it.1.is_empty()).map(|(label, it)| format!("{label}{it}"));
         let mut second = Vec::from_iter((1..columns).map(|_| Cell::Empty));
         second.push(Cell::Text(format!("  {}", Vec::from_iter(details).join("; "))));
         table.rows.extend([row, second]);

@@ -91,9 +91,7 @@ impl<'a> Families<'a> {
     /// Without `by_site`, the families are those that an untraced dump would have.
     pub fn of(namer: &Namer<'a>, by_site: bool) -> Self {
         let graph = namer.graph;
-        let hashes = |groups: &[Group]| -> Vec<u64> {
-            groups.iter().map(steady_hash).collect()
-        };
+        let hashes = |groups: &[Group]| -> Vec<u64> { groups.iter().map(steady_hash).collect() };
         let mut sorter = Sorter {
             graph,
             namer,

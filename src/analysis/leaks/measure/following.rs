@@ -3,6 +3,7 @@
 //! A family is found by its path, which survives compaction. A holder that is now reached by
 //! another path is found by its address, and its earlier size is moved to the family of today.
 
+use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::families::{Extent, Families, Family, slots};
@@ -47,7 +48,8 @@ impl Past {
             .iter()
             .map(|it| it.by_site.as_ref().filter(|_| by_site).unwrap_or(&it.plain))
             .collect();
-        let dumps: Vec<Then> = sizes.iter().map(|sizes| Then::of(graph, families, sizes)).collect();
+        let dumps: Vec<Then> =
+            sizes.par_iter().map(|sizes| Then::of(graph, families, sizes)).collect();
         let mut totals: Vec<DumpFacts> =
             earlier.iter().map(|it| it.totals.clone()).chain([newest]).collect();
         let now =

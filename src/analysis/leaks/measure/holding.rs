@@ -1,5 +1,9 @@
 //! What is judged: the objects of one family, and the members that they hold between them.
 
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::families::{Families, FamilyId, MAX_CHAIN_PERIOD, array_storage, slots};
@@ -33,18 +37,20 @@ impl Holding {
     /// One for each family that `is_wanted`.
     pub fn gather(graph: &Graph, families: &Families<'_>, is_wanted: &[bool]) -> Vec<Self> {
         let heap = &graph.heap;
+        let parts = graph.live_parts().map(|part| {
+            let mut found = Vec::new();
+            for (object, id) in part.filter_map(|it| Some((it, families.of_object(it)?))) {
+                found.extend(is_wanted[id].then_some((id, object)));
+                if graph.parent(object).is_none() && graph.role(object) != Role::Cache {
+                    let root = families.all[id].parent.filter(|&root| is_wanted[root]);
+                    found.extend(root.map(|root| (root, object)));
+                }
+            }
+            found
+        });
         let mut objects: FxHashMap<FamilyId, Vec<ObjectId>> = FxHashMap::default();
-        for object in heap.objects() {
-            let Some(id) = families.of_object(object) else { continue };
-            if is_wanted[id] {
-                objects.entry(id).or_default().push(object);
-            }
-            if graph.parent(object).is_none()
-                && graph.role(object) != Role::Cache
-                && let Some(root) = families.all[id].parent.filter(|&root| is_wanted[root])
-            {
-                objects.entry(root).or_default().push(object);
-            }
+        for (id, object) in parts.collect::<Vec<_>>().into_iter().flatten() {
+            objects.entry(id).or_default().push(object);
         }
         let holding = |(id, objects): (FamilyId, Vec<ObjectId>)| {
             let structure = match (families.all[id].root, heap.record_type(objects[0])) {
@@ -172,29 +178,38 @@ pub fn contents<'a>(
     graph.heap.references_in_place(array_storage(graph, object).unwrap_or(object))
 }
 
-/// For each family, how many references lead to objects born after boot and at another time than
+/// For each family, whether enough references lead to objects born after boot and at another time than
 /// their holder. What is born with its holder was built, not collected.
-pub fn arrivals(graph: &Graph, families: &Families<'_>, boot_end: u32) -> Vec<u64> {
+pub fn has_arrivals(graph: &Graph, families: &Families<'_>, boot_end: u32) -> Vec<bool> {
     let heap = &graph.heap;
-    let mut arrivals = vec![0; families.all.len()];
-    let is_apart = |holder: Option<ObjectId>, held: ObjectId| {
+    let arrivals = Vec::from_iter(families.all.iter().map(|_| AtomicU64::new(0)));
+    let is_enough = |id: FamilyId| arrivals[id].load(Relaxed) >= MIN_MEMBERS;
+    let count = |id: FamilyId, holder: Option<ObjectId>, held: ObjectId| {
         let holders_birth = holder.and_then(|holder| heap.generation(holder));
-        heap.generation(held).is_some_and(|born| {
+        let is_apart = heap.generation(held).is_some_and(|born| {
             born > boot_end && holders_birth.is_none_or(|other| born.abs_diff(other) > 1)
-        })
+        });
+        if is_apart && !is_enough(id) {
+            arrivals[id].fetch_add(1, Relaxed);
+        }
     };
-    for object in heap.objects() {
-        let Some(id) = families.of_object(object) else { continue };
-        let (family, parent) = (&families.all[id], graph.parent(object));
-        if let (None, Some(root)) = (parent, family.parent) {
-            arrivals[root] += u64::from(is_apart(None, object));
+    // Most objects are in no such family, and this is small enough for the cache.
+    let can_hold = families.all.iter().map(|it| it.is_chain() || it.longest >= MIN_MEMBERS);
+    let can_hold = Vec::from_iter(can_hold);
+    graph.live_parts().flatten_iter().for_each(|object| {
+        let Some(id) = families.of_object(object) else { return };
+        if graph.parent(object).is_none() {
+            families.all[id].parent.into_iter().for_each(|root| count(root, None, object));
         }
-        if family.is_chain() {
-            arrivals[id] += u64::from(is_apart(None, object));
-        } else if family.longest >= MIN_MEMBERS && heap.record_type(object) != RecordType::String {
-            let held = contents(graph, object).flatten();
-            arrivals[id] += held.filter(|&held| is_apart(Some(object), held)).count() as u64;
+        if !can_hold[id] || is_enough(id) {
+            return;
         }
-    }
-    arrivals
+        if families.all[id].is_chain() {
+            count(id, None, object);
+        } else if heap.record_type(object) != RecordType::String {
+            let held = contents(graph, object).flatten().take_while(|_| !is_enough(id));
+            held.for_each(|held| count(id, Some(object), held));
+        }
+    });
+    (0..arrivals.len()).map(is_enough).collect()
 }

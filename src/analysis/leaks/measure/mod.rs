@@ -23,7 +23,7 @@ use crate::heap::ObjectId;
 use cohort::Cohort;
 use families::{Families, FamilyId};
 pub use following::Past;
-use holding::{Holding, MIN_MEMBERS, Member};
+use holding::{Holding, Member};
 use scene::Scene;
 
 /// A holder lies within few others that matter, and without a limit the lists could be quadratic.
@@ -48,9 +48,9 @@ pub fn candidates(
     boot_end: Option<u32>,
     past: &Past,
 ) -> Vec<Holding> {
-    let arrivals = boot_end.map(|boot_end| holding::arrivals(graph, families, boot_end));
+    let arrivals = boot_end.map(|boot_end| holding::has_arrivals(graph, families, boot_end));
     let is_wanted = families.all.iter().enumerate().map(|(id, family)| {
-        arrivals.as_ref().is_some_and(|arrivals| arrivals[id] >= MIN_MEMBERS)
+        arrivals.as_ref().is_some_and(|arrivals| arrivals[id])
             || past.has_grown(family)
             || (boot_end.is_some() && marks::may_grow_in_place(family))
     });
@@ -64,8 +64,11 @@ pub fn holders(
     holdings: Vec<Holding>,
     past: &Past,
 ) -> (Vec<HolderFacts>, Vec<Measured>) {
-    let (mut facts, measured): (Vec<_>, Vec<_>) =
-        holdings.into_par_iter().map(|holding| holder(scene, holding, past)).unzip();
+    let (mut facts, measured): (Vec<_>, Vec<_>) = holdings
+        .into_par_iter()
+        .with_max_len(1)
+        .map(|holding| holder(scene, holding, past))
+        .unzip();
     let owners = owners(scene, &measured, past);
     for (index, (facts, measured)) in facts.iter_mut().zip(&measured).enumerate() {
         let above = scene.families.upwards(measured.holding.family);

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use crate::analysis::leaks::facts::{Births, History, Weight};
 use crate::dump::RecordType;
 use crate::graph::{Graph, Role};
-use crate::heap::{ObjectId, PerId, Tally};
+use crate::heap::{Heap, Id, ObjectId, Tally};
 use crate::select::naming::Namer;
 
 /// Collections forced just before a dump, in which the program did nothing.
@@ -30,32 +30,16 @@ impl Timeline {
     /// `None` if no live object is traced.
     pub fn of(namer: &Namer<'_>) -> Option<Self> {
         let (heap, graph) = (namer.heap, namer.graph);
-        let mut last_births: PerId<_, u32> = heap.catalog.origins.map(|_| 0);
-        // The oldest piece of code that each origin made: data may be younger than its file's first run.
-        let mut first_runs: PerId<_, u32> = heap.catalog.origins.map(|_| u32::MAX);
-        let mut first_compiled = u32::MAX;
-        let mut survivors: FxHashMap<Option<u32>, Tally> = FxHashMap::default();
-        let mut first_calls: FxHashMap<usize, u32> = FxHashMap::default();
-        for object in
-            graph.live_objects().filter(|&object| !heap.kind(object).is_allocation_tracer())
-        {
-            let generation = heap.generation(object);
-            *survivors.entry(generation).or_default() += Tally::one(heap.bytes(object));
-            let Some(generation) = generation else { continue };
-            let origin = heap.origin_id(object);
-            last_births[origin] = generation.max(last_births[origin]);
-            if !matches!(graph.role(object), Role::Code | Role::Cache | Role::Module) {
-                continue;
-            }
-            first_runs[origin] = generation.min(first_runs[origin]);
-            if &*heap.kind(object).subtype == "iseq" {
-                first_compiled = first_compiled.min(generation);
-            }
-            if let Some(site) = call_site(graph, namer, object) {
-                let oldest = first_calls.entry(site).or_insert(generation);
-                *oldest = generation.min(*oldest);
-            }
-        }
+        let share = graph.live_parts().len().div_ceil(rayon::current_num_threads()).max(1);
+        let parts = graph.live_parts().with_min_len(share).fold(
+            || Ages::new(heap),
+            |mut ages, part| {
+                part.for_each(|object| ages.add(namer, object));
+                ages
+            },
+        );
+        let Ages { origins, first_compiled, survivors, first_calls } =
+            parts.reduce_with(Ages::merge)?;
         let survivors: BTreeMap<_, _> = survivors.into_iter().collect();
         let mut generations = survivors.keys().flatten().copied();
         let (first, newest) = (generations.clone().next()?, generations.next_back()?);
@@ -65,7 +49,7 @@ impl Timeline {
             .unwrap_or(newest.saturating_sub(1).max(first));
 
         let mut file_births = BTreeMap::new();
-        for (origin, &born) in heap.catalog.origins.values().zip(first_runs.values()) {
+        for (origin, &Span { first_run: born, .. }) in heap.catalog.origins.values().zip(&origins) {
             if let Some(file) = origin.file.filter(|_| born <= end) {
                 let oldest = file_births.entry(file).or_insert(born);
                 *oldest = born.min(*oldest);
@@ -73,9 +57,8 @@ impl Timeline {
         }
         let new_files = Births::count(file_births.into_values());
         let finished_by = first + (FINISHED_BY * f64::from(end - first)) as u32;
-        let finished = graph
-            .live_objects()
-            .filter(|&object| last_births[heap.origin_id(object)] <= finished_by);
+        let is_finished = Vec::from_iter(origins.iter().map(|it| it.last_birth <= finished_by));
+        let finished = graph.live_objects().filter(|&it| is_finished[heap.origin_id(it).index()]);
         let one_off = Births::count(finished.filter_map(|object| heap.generation(object)));
         let boot_end = knee(&new_files, first, end);
         let history = History {
@@ -96,6 +79,72 @@ impl Timeline {
     /// A generation in which the line is known to have run, perhaps for the first time.
     pub fn first_call(&self, site_group: usize) -> Option<u32> {
         self.first_calls.get(&site_group).copied()
+    }
+}
+
+/// What the generations of some live objects come to.
+struct Ages {
+    origins: Vec<Span>,
+    first_compiled: u32,
+    survivors: FxHashMap<Option<u32>, Tally>,
+    first_calls: FxHashMap<usize, u32>,
+}
+
+#[derive(Clone, Copy)]
+struct Span {
+    /// Of the oldest code that the origin made: data may be younger than its file's first run.
+    first_run: u32,
+    last_birth: u32,
+}
+
+impl Ages {
+    fn new(heap: &Heap) -> Self {
+        let unseen = Span { first_run: u32::MAX, last_birth: 0 };
+        let (survivors, first_calls) = Default::default();
+        let origins = vec![unseen; heap.catalog.origins.values().len()];
+        Self { origins, first_compiled: u32::MAX, survivors, first_calls }
+    }
+
+    #[inline(always)]
+    fn add(&mut self, namer: &Namer<'_>, object: ObjectId) {
+        let (heap, role) = (namer.heap, namer.graph.role(object));
+        if role == Role::Vm && heap.kind(object).is_allocation_tracer() {
+            return;
+        }
+        let generation = heap.generation(object);
+        *self.survivors.entry(generation).or_default() += Tally::one(heap.bytes(object));
+        let Some(generation) = generation else { return };
+        let span = &mut self.origins[heap.origin_id(object).index()];
+        span.last_birth = generation.max(span.last_birth);
+        if !matches!(role, Role::Code | Role::Cache | Role::Module) {
+            return;
+        }
+        span.first_run = generation.min(span.first_run);
+        if &*heap.kind(object).subtype == "iseq" {
+            self.first_compiled = self.first_compiled.min(generation);
+        }
+        if let Some(site) = call_site(namer.graph, namer, object) {
+            self.note_call(site, generation);
+        }
+    }
+
+    fn note_call(&mut self, site: usize, generation: u32) {
+        let oldest = self.first_calls.entry(site).or_insert(generation);
+        *oldest = generation.min(*oldest);
+    }
+
+    fn merge(mut self, other: Self) -> Self {
+        for (own, other) in self.origins.iter_mut().zip(other.origins) {
+            own.first_run = own.first_run.min(other.first_run);
+            own.last_birth = own.last_birth.max(other.last_birth);
+        }
+        self.first_compiled = self.first_compiled.min(other.first_compiled);
+        other
+            .survivors
+            .into_iter()
+            .for_each(|(born, it)| *self.survivors.entry(born).or_default() += it);
+        other.first_calls.into_iter().for_each(|(site, born)| self.note_call(site, born));
+        self
     }
 }
 
@@ -124,8 +173,11 @@ fn undated_late(graph: &Graph, boot_end: u32) -> Weight {
             _ => Tally::default(),
         }
     };
-    let Tally { objects, bytes } =
-        heap.par_objects().filter(|&it| graph.is_live(it)).map(in_holder).sum();
+    let undated = graph.live_parts().flatten_iter().filter(|&it| is_undated_data(it));
+    let mut holders: Vec<ObjectId> = undated.filter_map(|it| graph.parent(it)).collect();
+    holders.par_sort_unstable();
+    holders.dedup();
+    let Tally { objects, bytes } = holders.into_par_iter().map(in_holder).sum();
     Weight { objects, bytes }
 }
 

@@ -105,7 +105,7 @@ pub struct Survivors {
 /// Worst first.
 pub fn from_cases(scene: &Scene<'_>, cases: &[&Case<'_>]) -> Vec<Suspect> {
     let mut described: Vec<(Suspect, &Case<'_>)> =
-        cases.par_iter().map(|&case| (describe(scene, case), case)).collect();
+        cases.par_iter().with_max_len(1).map(|&case| (describe(scene, case), case)).collect();
     // Of two holders with one cause, the application's is the one to fix.
     described.sort_by_cached_key(|(suspect, case)| {
         let is_app =

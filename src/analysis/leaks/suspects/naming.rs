@@ -105,7 +105,9 @@ pub fn fingerprints(
     }
     let (site, mut all) = (first.map(|first| &first.site), Vec::new());
     for holder in [holder, &Holder::of(scene.namer, object)] {
-        all.extend(methods.iter().map(|&it| fingerprint(scene, case, (object, holder), (site, it))));
+        all.extend(
+            methods.iter().map(|&it| fingerprint(scene, case, (object, holder), (site, it))),
+        );
     }
     (all.remove(0), all)
 }

@@ -55,7 +55,7 @@ struct Contents {
 impl Contents {
     /// Of `subtrees`, whose tops are `depth` steps from a member.
     fn of(scene: &Scene<'_>, subtrees: &[Subtree], depth: u32, chain: Option<FamilyId>) -> Self {
-        let (mut contents, mut above) = (Self::default(), Vec::<(usize, u32)>::new());
+        let (mut shares, mut above) = (FxHashMap::default(), Vec::<(usize, u32)>::new());
         let objects = subtrees.iter().flat_map(|&subtree| scene.retention.walk(subtree));
         for (place, (object, retained)) in
             read_ahead(objects, |it| scene.heap.touch(it.0)).enumerate()
@@ -65,9 +65,17 @@ impl Contents {
             while above.pop_if(|(end, _)| *end <= place).is_some() {}
             let depth = if is_link { 0 } else { above.last().map_or(depth, |step| step.1 + 1) };
             above.extend((retained > 1).then_some((place + retained, depth)));
-            let instances = u64::from(scene.heap.record_type(object) == RecordType::Object);
-            contents.share(entry.origin, Share { tally: entry.tally, instances, depth });
-            *contents.kinds.entry(entry.kind).or_default() += entry.tally;
+            let (tally, least) =
+                shares.entry((entry.origin, entry.kind)).or_insert((Tally::default(), depth));
+            *tally += entry.tally;
+            *least = depth.min(*least);
+        }
+        let mut contents = Self::default();
+        for ((origin, kind), (tally, depth)) in shares {
+            let is_instance = scene.heap.catalog.kinds[kind].record_type == RecordType::Object;
+            let instances = if is_instance { tally.objects } else { 0 };
+            contents.share(origin, Share { tally, instances, depth });
+            *contents.kinds.entry(kind).or_default() += tally;
         }
         contents
     }
@@ -162,7 +170,10 @@ fn rank_sites(
         let method = steadiest(&methods).flatten().map(str::to_owned);
         let tally = shares.iter().map(|(share, _)| share.tally).sum();
         let steady_method = if inlines_new { method_before_4(&shares) } else { method.clone() };
-        (SiteShare { site, tally, method, steady_method }, shares.iter().map(|(share, _)| share.depth).min())
+        (
+            SiteShare { site, tally, method, steady_method },
+            shares.iter().map(|(share, _)| share.depth).min(),
+        )
     };
     let mut sites: Vec<_> = by_site.into_iter().map(merge).collect();
     sites.sort_by(|(a, _), (b, _)| {

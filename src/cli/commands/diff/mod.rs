@@ -8,8 +8,8 @@ use std::path::PathBuf;
 use super::top::KeyFlag;
 use crate::analysis::profile::focus::Focus;
 use crate::cli::arguments::{
-    FOR_DUMPS, FOR_PROFILES, FilterFlags, FocusFlags, MeasureFlag, PROFILE_FILTER,
-    focus_of_profile, chosen_format, refuse_flags,
+    FOR_DUMPS, FOR_PROFILES, FilterFlags, FocusFlags, MeasureFlag, PROFILE_FILTER, chosen_format,
+    focus_of_profile, refuse_flags,
 };
 use crate::cli::output::Output;
 use crate::cli::profiles::Opened;
