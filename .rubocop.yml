@@ -10,6 +10,8 @@ AllCops:
     - "fixtures/holders/program.rb"
     # Committed profiles name their line numbers.
     - "fixtures/profiles/source/*"
+    # A frozen recording quotes it.
+    - "fixtures/frozen/source/*"
 
 Style/StringLiterals:
   EnforcedStyle: double_quotes

@@ -7,7 +7,7 @@ require "json"
 
 # Also those of C code that a crate carries, such as zstd.
 LICENCE_FILES = "{.,*,*/*,*/*/*}/{LICEN[CS]E,COPYING,COPYRIGHT,NOTICE,UNLICENSE}*"
-MUSL_LICENCE = "/usr/share/doc/musl/copyright"
+GLIBC_LICENCES = %w[/usr/share/doc/libc6/copyright /usr/share/common-licenses/LGPL-2.1].freeze
 
 def output_of(*command)
   text = IO.popen(command, encoding: "UTF-8", &:read)
@@ -30,9 +30,10 @@ target, *flags = ARGV
 crates = linked_crates(target, flags)
 files = crates.to_h { |crate| [crate["name"], licence_files(crate)] }
 files["Rust's standard library"] = ["#{output_of('rustc', '--print', 'sysroot').chomp}/share/doc/rust/licenses/MIT.txt"]
-files["musl"] = [MUSL_LICENCE] if target.end_with?("-musl")
+files["glibc"] = GLIBC_LICENCES if target.include?("linux")
 
-puts "heapscope contains these crates, unchanged. The source of each is at https://crates.io/crates/NAME/VERSION.", ""
+puts "heapscope contains these crates, unchanged. The source of each is at https://crates.io/crates/NAME/VERSION."
+puts "On Linux it also contains glibc. To link it with another, run packaging/build in heapscope's source.", ""
 crates.each { |crate| puts [crate["name"], crate["version"], crate["license"], crate["authors"].join(", ")].join("  ").rstrip }
 texts = files.flat_map { |name, paths| paths.map { |path| [File.read(path, encoding: "UTF-8").scrub.strip, name] } }
 texts.group_by(&:first).each { |text, users| puts "", "=" * 80, "For #{users.map(&:last).uniq.join(', ')}:", "", text }

@@ -59,6 +59,17 @@ fn a_recorded_process_is_profiled_and_gets_its_signal_back() {
 }
 
 #[test]
+fn work_on_a_servers_threads_is_seen_and_not_its_waiting_main_thread() {
+    let Some(scratch) = with_ruby(&["stackprof", "active_job"]) else { return };
+    let (mut running, process) = serve(&scratch, &["serve", "jobs", "threads"]);
+    scratch.run(&["profile", &process, "--for", "2s"]).text();
+    let top = scratch.json(&["top"]);
+    let checkout = row(&top, "Shop.checkout")["total"].as_u64().unwrap();
+    assert!(10 * checkout > top["samples"].as_u64().unwrap(), "{top}");
+    assert_eq!(running.code(), Some(0));
+}
+
+#[test]
 fn only_one_job_is_profiled_and_a_wrong_name_gets_the_right_ones() {
     let Some(scratch) = with_ruby(&["stackprof", "active_job"]) else { return };
     let (mut running, process) = serve(&scratch, &["serve", "jobs"]);

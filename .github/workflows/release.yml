@@ -22,11 +22,6 @@ jobs:
         with:
           ruby-version: "3.4"
       - run: rustup update stable && rustup default stable
-      - if: runner.os == 'Linux'
-        run: |
-          sudo apt-get update
-          sudo apt-get install -y musl-tools
-          rustup target add "$(uname -m)-unknown-linux-musl"
       - run: packaging/build
       - run: packaging/build --no-sql
       - run: packaging/try

@@ -9,8 +9,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use rayon::prelude::*;
 
 use super::dominators::Dominators;
+use super::object_set::ObjectSet;
 use super::{Graph, columns};
-use crate::heap::{Id, ObjectId, PerId, Tally};
+use crate::heap::{Id, ObjectId, PerId, Tally, read_ahead};
 
 /// Place 0 stands for all the roots together; garbage has no place.
 pub struct Retention {
@@ -98,6 +99,15 @@ impl Retention {
         self.tally(self.run(object))
     }
 
+    /// The sum of what each of `objects` retains.
+    pub fn retained_apart(&self, objects: impl Iterator<Item = ObjectId>) -> Tally {
+        // In two short loops, whose loads overlap.
+        let places = Vec::from_iter(objects.map(|object| self.places[object] as usize));
+        let live = places.into_iter().filter(|&place| place > 0);
+        let live = read_ahead(live, |place| self.steps[place].end as usize);
+        live.map(|place| self.tally(self.run_at(place))).sum()
+    }
+
     /// The object and all it retains, each after its dominator.
     pub fn retained_objects(&self, object: ObjectId) -> &[ObjectId] {
         &self.objects[self.run(object)]
@@ -168,7 +178,7 @@ impl Retention {
             group_of(above).into_iter().for_each(|group| sums[group].1 = self.run(above).end);
         }
         let objects = self.objects[places.clone()].iter();
-        let objects = crate::heap::read_ahead(objects, |&it| group_of(it).unwrap_or(0));
+        let objects = read_ahead(objects, |&it| group_of(it).unwrap_or(0));
         for (place, &object) in places.zip(objects) {
             if let Some((sum, covered_until)) = group_of(object).map(|group| &mut sums[group])
                 && place >= *covered_until
@@ -188,7 +198,7 @@ impl Retention {
     /// Those of the live `members` that no other member retains, each once.
     pub fn outermost(&self, members: impl Iterator<Item = ObjectId>) -> Vec<Subtree> {
         let mut places: Vec<u32> = members.map(|object| self.places[object]).collect();
-        places.par_sort_unstable();
+        sort_places(&mut places, self.objects.len());
         let mut covered_until = 1;
         places.retain(|&place| {
             let is_outermost = place >= covered_until;
@@ -203,6 +213,16 @@ impl Retention {
     pub fn size(&self, subtree: Subtree) -> Tally {
         self.tally(self.run_at(subtree.0 as usize))
     }
+}
+
+/// Many are quicker to mark and list than to compare. Repeats may go.
+fn sort_places(places: &mut Vec<u32>, all: usize) {
+    if places.len() < all / 256 {
+        return places.sort_unstable();
+    }
+    let mut set = ObjectSet::with_room(all);
+    places.drain(..).for_each(|place| _ = set.insert(ObjectId(place)));
+    places.extend(set.iter().map(|place| place.0));
 }
 
 /// In place of the bytes before it, each step has its own, or the most that fit.

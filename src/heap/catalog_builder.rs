@@ -17,6 +17,8 @@ pub struct CatalogBuilder {
     /// Without classes, memory stays constant even where each object has a singleton class.
     skip_classes: bool,
     files: Interner<Vec<u8>>,
+    /// Objects that were made together lie together, so most have the file of the one before.
+    last_file: (Vec<u8>, Option<u32>),
     names: Interner<Vec<u8>>,
     origins: Interner<OriginKey>,
     kinds: Interner<KindKey>,
@@ -76,7 +78,10 @@ impl CatalogBuilder {
             RecordType::Shape => self.shapes.add(record),
             _ => {}
         }
-        record.record_type.is_object().then(|| (self.origin(record), self.kind(record)))
+        if !record.record_type.is_object() {
+            return None;
+        }
+        Some((self.origin(record), self.kind(record)))
     }
 
     /// The table is too big for the cache, so this is best called for many keys in a row.
@@ -88,12 +93,22 @@ impl CatalogBuilder {
     #[inline(always)]
     fn origin(&mut self, record: &Record<'_>) -> OriginKey {
         if record.generation.is_some() || record.file.is_some() {
-            let file = record.file.map_or(ABSENT, |file| self.files.intern(file));
+            let file = record.file.map_or(ABSENT, |file| self.file_number(file));
             let method = record.method.map_or(ABSENT, |method| self.names.intern(&*method.bytes()));
             OriginKey(if file == ABSENT { 0 } else { record.line }, pack(file, method))
         } else {
             UNTRACED
         }
+    }
+
+    #[inline(always)]
+    fn file_number(&mut self, file: &[u8]) -> u32 {
+        let (last, number) = &mut self.last_file;
+        if last != file {
+            file.clone_into(last);
+            *number = None;
+        }
+        *number.get_or_insert_with(|| self.files.intern(file))
     }
 
     #[inline(always)]

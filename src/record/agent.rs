@@ -16,9 +16,9 @@ macro_rules! files {
 }
 
 const FILES: &[(&str, &str)] = files!(
-    "account" "boot" "capture" "children" "code" "core" "deadlock" "detached" "dump" "dumper" "edges" "ending"
+    "account" "boot" "borrowed_signal" "capture" "children" "code" "core" "deadlock" "detached" "dump" "dumper" "edges" "ending"
     "forked_dump" "frameworks" "gauge" "hooks" "lifecycle" "mailbox" "memory" "names" "original"
-    "profilers" "profiling" "rbtrace" "recorder" "routes" "sampler" "stacks" "surges" "survey" "thread_lines" "tracker" "trail"
+    "profile_order" "profilers" "profiling" "rbtrace" "recorder" "routes" "sampler" "stacks" "surges" "survey" "thread_lines" "tracker" "trail"
     "watch" "watcher" "work"
 );
 

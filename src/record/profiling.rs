@@ -1,7 +1,7 @@
 //! Has the agent run a profiler, and gathers what it wrote.
 //!
 //! The order is a file in a temporary directory, and the profiler runs until its time is up or the
-//! file is gone. Each process that takes it (`agent/capture.rb`) makes a directory beside it, with:
+//! file is gone. Each process that takes it (`agent/profile_order.rb`) makes a directory beside it, with:
 //! - `N.part`, profiles as stackprof or vernier writes them;
 //! - `N.shared`, the same for a unit of work during which others were sampled too;
 //! - `outcome`, last of all.
@@ -38,6 +38,8 @@ pub struct Order {
 pub struct Outcome {
     /// `None` if the program could load none.
     pub profiler: Option<String>,
+    /// Not that of the order, if the profiler could not do that.
+    pub mode: String,
     /// Why it ended early.
     pub problem: Option<String>,
     /// How many were profiled, if it went by units of work.
@@ -121,21 +123,27 @@ impl Captured {
         Ok(captured)
     }
 
-    fn processes(&self) -> impl Iterator<Item = PathBuf> {
-        mailboxes(self.directory.path()).into_iter().map(|mailbox| mailbox.path)
+    /// Where some served requests or jobs, only those: their master does nothing but wait.
+    fn processes(&self) -> Vec<(PathBuf, Option<Outcome>)> {
+        let read = |path: &Path| serde_json::from_slice(&fs::read(path.join("outcome")).ok()?).ok();
+        let paths = mailboxes(self.directory.path()).into_iter().map(|mailbox| mailbox.path);
+        let mut all = Vec::from_iter(paths.map(|path| (path.clone(), read(&path))));
+        let has_served = |it: &Option<Outcome>| it.as_ref().is_some_and(|it| !it.names.is_empty());
+        if all.iter().any(|it| has_served(&it.1)) {
+            all.retain(|it| has_served(&it.1));
+        }
+        all
     }
 
     pub fn outcomes(&self) -> Vec<Outcome> {
-        let read =
-            |path: PathBuf| serde_json::from_slice(&fs::read(path.join("outcome")).ok()?).ok();
-        self.processes().filter_map(read).collect()
+        self.processes().into_iter().filter_map(|it| it.1).collect()
     }
 
     /// The profiles, oldest first, and whether other work is mixed into them.
     pub fn parts(&self) -> (Vec<PathBuf>, bool) {
         let number = |path: &Path| path.file_stem()?.to_str()?.parse::<u64>().ok();
         let mut all = Vec::new();
-        for process in self.processes() {
+        for (process, _) in self.processes() {
             let entries = process.read_dir().into_iter().flatten().flatten();
             let mut parts = Vec::from_iter(entries.map(|entry| entry.path()));
             parts.retain(|path| path.extension().is_some() && number(path).is_some());

@@ -26,17 +26,22 @@ const INNER_DIRECTORIES: [&str; 6] = ["lib", "bin", "config", "spec", "test", "s
 pub struct AppRoots {
     /// Each ends in a slash. Sorted, so an outer root comes before an engine inside it.
     roots: BTreeSet<String>,
+    /// Those of `roots` that are no guess.
+    by_landmark: BTreeSet<String>,
 }
 
 impl AppRoots {
     /// `paths` are all known files, each with whether it is the application's own.
     pub fn infer<'a>(paths: impl Iterator<Item = (&'a str, bool)> + Clone) -> Self {
         let roots = paths.clone().filter_map(|(path, is_app)| landmark_root(path, is_app));
-        let mut known = Self { roots: roots.map(str::to_owned).collect() };
+        let by_landmark: BTreeSet<String> = roots.map(str::to_owned).collect();
+        let mut known = Self { roots: by_landmark.clone(), by_landmark };
 
         // For the other files, the root is the directory shared by all under one top directory.
         let mut shared: BTreeMap<&str, &str> = BTreeMap::new();
-        for (path, _) in paths.filter(|&(path, is_app)| is_app && known.root_of(path).is_none()) {
+        for (path, _) in
+            paths.filter(|&(path, is_app)| is_app && root_of(&known.roots, path).is_none())
+        {
             let is_absolute = path.starts_with('/') || path.get(1..3) == Some(":/");
             if let (true, Some(top), Some(end)) =
                 (is_absolute, path.split('/').nth(1), path.rfind('/'))
@@ -52,16 +57,24 @@ impl AppRoots {
         known
     }
 
+    /// Fingerprints and baselines have this, so it must not change.
     pub fn shorten<'a>(&self, path: &'a str) -> &'a str {
-        let inside = &path[self.root_of(path).map_or(0, str::len)..];
-        inside.strip_prefix("./").unwrap_or(inside)
+        inside(root_of(&self.roots, path), path)
     }
 
-    fn root_of<'a>(&self, path: &'a str) -> Option<&'a str> {
-        path.match_indices('/')
-            .map(|(slash, _)| &path[..=slash])
-            .find(|prefix| self.roots.contains(*prefix))
+    /// The same, unless a guess such as `/usr/` lies around the real root.
+    pub fn shorten_to_show<'a>(&self, path: &'a str) -> &'a str {
+        inside(root_of(&self.by_landmark, path).or(root_of(&self.roots, path)), path)
     }
+}
+
+fn inside<'a>(root: Option<&str>, path: &'a str) -> &'a str {
+    let inside = &path[root.map_or(0, str::len)..];
+    inside.strip_prefix("./").unwrap_or(inside)
+}
+
+fn root_of<'a>(roots: &BTreeSet<String>, path: &'a str) -> Option<&'a str> {
+    path.match_indices('/').map(|(slash, _)| &path[..=slash]).find(|it| roots.contains(*it))
 }
 
 /// The root that a release directory or one of the [`LANDMARKS`] in `path` shows. A library's path

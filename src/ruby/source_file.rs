@@ -82,18 +82,21 @@ impl SourceFile {
         let mut files: Vec<Self> = (paths.into_iter().zip(&plain).zip(libraries))
             .map(|((path, plain), library)| {
                 let (prefix, _, suffix) = unwrap(&path);
-                let owner = if prefix == "<internal:" { Package::Ruby } else { Package::App };
+                let is_rubys = prefix == "<internal:" || is_installed_command(plain);
+                let owner = if is_rubys { Package::Ruby } else { Package::App };
+                let shown =
+                    library.as_ref().map_or_else(|| roots.shorten_to_show(plain), |it| &it.1);
+                let shown = format!("{prefix}{shown}{suffix}");
                 let (package, short) =
                     library.unwrap_or_else(|| (owner, roots.shorten(plain).to_owned()));
-                let short = format!("{prefix}{short}{suffix}");
-                Self { shown: short.clone(), path, package, short }
+                Self { short: format!("{prefix}{short}{suffix}"), shown, path, package }
             })
             .collect();
         let mut uses: FxHashMap<String, usize> = FxHashMap::default();
         for file in &files {
-            *uses.entry(file.short.clone()).or_default() += 1;
+            *uses.entry(file.shown.clone()).or_default() += 1;
         }
-        for file in files.iter_mut().filter(|file| full_paths || uses[&file.short] > 1) {
+        for file in files.iter_mut().filter(|file| full_paths || uses[&file.shown] > 1) {
             file.shown.clone_from(&file.path);
         }
         files
@@ -110,6 +113,12 @@ fn unwrap(path: &str) -> (&str, &str, &str) {
         }
     }
     ("", path, "")
+}
+
+/// RubyGems' stub for a gem's command, such as `/usr/bin/puma`. It is on every stack of a server.
+fn is_installed_command(path: &str) -> bool {
+    let mut directories = ["/usr/bin/", "/usr/local/bin/", "/usr/local/bundle/bin/"].iter();
+    directories.any(|it| path.strip_prefix(it).is_some_and(|name| !name.contains(['/', '.'])))
 }
 
 fn with_slashes(path: &str) -> String {
@@ -174,6 +183,13 @@ fn is_ruby_version(directory: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_installed_command_neither_is_the_application_nor_moves_its_root() {
+        let paths = ["/usr/bin/puma", "/usr/share/shop/app/models/cart.rb"].map(str::to_owned);
+        let files = SourceFile::describe_all(paths.into(), false);
+        assert_eq!((&files[0].package, &*files[1].shown), (&Package::Ruby, "app/models/cart.rb"));
+    }
 
     fn describe(paths: &[&str]) -> Vec<SourceFile> {
         SourceFile::describe_all(paths.iter().map(|&path| path.to_owned()).collect(), false)

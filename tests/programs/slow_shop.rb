@@ -22,6 +22,7 @@ if ARGV.include?("jobs")
   BrowseJob = Class.new(ActiveJob::Base) { define_method(:perform) { Shop.browse } }
 end
 work = ARGV.include?("jobs") ? -> { [CheckoutJob, BrowseJob].each(&:perform_now) } : -> { Shop.checkout }
+work = work.then { |plain| -> { Thread.new { plain.call }.join } } if ARGV.include?("threads")
 
 if ARGV.include?("serve")
   $stdout.puts Process.pid

@@ -83,7 +83,7 @@ impl Arguments {
         if duration.as_millis() == 0 || duration > LONGEST_TIME {
             return Err(Error::usage("--for is a time of up to an hour, such as 30s"));
         }
-        let (order, output) =
+        let (mut order, output) =
             (self.order(duration), Output::new(Some(self.output.clone()), Format::Text, None));
         output.check_writable()?;
         let (captured, code) = match self.pid {
@@ -91,6 +91,12 @@ impl Arguments {
             Some(pid) => (of_process(pid, &order, duration)?, 0),
         };
         let outcomes = captured.outcomes();
+        if order.mode == "wall" && outcomes.iter().any(|it| it.mode == "cpu") {
+            order.mode = "cpu";
+            messages::note(
+                "this is CPU time, without waits: stackprof before 0.2.22 cannot follow a server's threads in wall mode",
+            );
+        }
         let profile = read_parts(&captured, self.mode, &order)?;
         let Some(profile) = profile.filter(|it| it.samples > 0) else {
             return Err(Error::usage(why_empty(&outcomes, &order, code)));

@@ -1,48 +1,30 @@
 # frozen_string_literal: true
 
 module HeapscopeAgent
-  # Runs a profiler for one order of `heapscope profile`; `record/profiling.rs` describes the files.
+  # Runs a profiler for one `ProfileOrder`.
   #
   # A server mostly waits, so in wall mode it is profiled unit by unit: a request or job that begins while the
   # profiler is free has it until it ends. Any other program is profiled throughout.
   class Capture
-    # Results that wait for the recorder's thread to write them. Beyond these, units go unprofiled.
-    MOST_UNWRITTEN = 20
-    MOST_NAMES = 20
-    UNHANDLED = ["DEFAULT", "SYSTEM_DEFAULT", "IGNORE", nil].freeze
+    attr_reader :signal
 
-    def initialize(order)
-      @order = order
-      @mode, interval, milliseconds, @only = File.binread(order).force_encoding("UTF-8").split("\t", 4)
-      @interval = Integer(interval)
-      @deadline = (now + (Integer(milliseconds) / 1000.0) unless milliseconds == "0")
-      @only = nil if @only.empty?
-      @mailbox = Mailbox.new(File.dirname(order))
+    def initialize(path)
+      @order = ProfileOrder.new(path)
+      @signal = BorrowedSignal.new
       @lock = Mutex.new
-      @unwritten = []
-      @written = 0
-      @names = {}
-      @units = 0
     end
 
     # Does nothing if it has started, or if there is no profiler yet.
     def start
-      exclusively do
-        next if @profiler || @is_over || !(@profiler = Profilers.load(@mode, @interval))
-        raise "it has Ractors, which profilers can crash" if defined?(Ractor) && Ractor.count > 1
-
-        take_signal
-        @is_by_unit = @only || (@mode == "wall" && Work.seen?)
-        Work.observer = self
-        start_throughout unless @is_by_unit
-      end
+      exclusively { load_profiler unless @profiler || @is_over }
     end
 
     # From the recorder's thread. False once it is over.
     def poll
       start unless @profiler
-      @is_over = true if !File.exist?(@order) || (@deadline && (!@profiler || now > @deadline))
-      @is_over ? finish : write
+      @is_over = true if @order.over?(@profiler)
+      @signal.deliver unless @is_over
+      @is_over ? finish : @order.write
       !@is_over
     end
 
@@ -51,12 +33,12 @@ module HeapscopeAgent
       exclusively do
         @problem ||= problem
         @is_over = true
-        stop
+        Work.observer = @owner = nil
+        @profiler&.stop
         collect if @profiler
       end
-      give_signal_back
-      write
-      @mailbox.put("outcome", profiler: @profiler&.name, problem: @problem, units: (@units if @is_by_unit), names: @names.keys)
+      @signal.give_back
+      @order.close(profiler: @profiler&.name, problem: @problem, units: (@units if @is_by_unit))
     end
 
     # In a forked child, where stackprof has stopped by itself but still has the parent's samples.
@@ -64,11 +46,7 @@ module HeapscopeAgent
       @is_over = true
       Work.observer = nil
       @profiler.take if @profiler&.adds_up?
-      give_signal_back
-    end
-
-    def uses?(signal)
-      @signal && [@signal, Signal.list[@signal].to_s].include?(signal.to_s.delete_prefix("SIG"))
+      @signal.give_back
     end
 
     # When a unit begins, and again when it gets a better name.
@@ -76,10 +54,10 @@ module HeapscopeAgent
       exclusively do
         next if @is_over || unit.equal?(@owner)
 
-        turn_to_units if !@is_by_unit && @mode == "wall" && Thread.current != Thread.main
+        turn_to_threads if @order.mode == "wall" && Thread.current != Thread.main
         @is_shared = true
-        @names[unit.name] = true if @names.size < MOST_NAMES
-        follow(unit) if @is_by_unit && !@owner && @unwritten.size < MOST_UNWRITTEN && wanted?(unit)
+        @order.note(unit)
+        follow(unit) if @is_by_unit && !@owner && @order.wants?(unit)
       end
     end
 
@@ -91,7 +69,7 @@ module HeapscopeAgent
 
         @profiler.stop
         @owner = nil
-        collect if @only || !@profiler.adds_up?
+        collect if @order.only || !@profiler.adds_up?
       end
     end
 
@@ -112,40 +90,34 @@ module HeapscopeAgent
       end
     end
 
-    def take_signal
-      signal = @profiler.signal or return
-      @handler = Original::TRAP.call(signal, "IGNORE")
-      return @signal = signal if UNHANDLED.include?(@handler)
+    def load_profiler
+      @profiler = Profilers.load(@order.mode, @order.interval) or return
+      raise "it has Ractors, which profilers can crash" if defined?(Ractor) && Ractor.count > 1
 
-      Original::TRAP.call(signal, @handler)
-      raise "it handles SIG#{signal} itself, which #{@profiler.name} needs in #{@mode} mode; try another --mode"
+      @signal.take(@profiler)
+      @units = 0
+      @is_by_unit = @order.only || (@order.mode == "wall" && Work.seen?)
+      Work.observer = self
+      start_throughout unless @is_by_unit
     end
 
-    # stackprof leaves the signal ignored, and children would inherit that. One may still be on its way.
-    def give_signal_back
-      signal = @signal or return
-      @signal = nil
-      sleep 0.01
-      Original::TRAP.call(signal, @handler)
-    end
-
-    # Only a signal's handler can be made to run on the main thread.
     def start_throughout
       return @profiler.start(nil) if Thread.current == Thread.main || !(@profiler.follows_thread? && @profiler.adds_up?)
 
-      Original::TRAP.call(@signal) { exclusively { @profiler.start(nil) unless @is_over || @is_by_unit } }
-      @is_signal_due = true
+      @signal.run_on_main_thread { exclusively { @profiler.start(nil) unless @is_over || @is_by_unit } }
     end
 
-    # What went before is a server's boot and wait.
-    def turn_to_units
-      @profiler.stop
-      @profiler.take
-      @is_by_unit = true
-    end
+    # What went before is a server's boot and wait. An old stackprof would go on to sample only the main thread.
+    def turn_to_threads
+      return if @is_by_unit && @profiler.follows_thread?
 
-    def wanted?(unit)
-      !@only || File.fnmatch?(@only, unit.name, File::FNM_NOESCAPE | File::FNM_DOTMATCH)
+      @profiler.tap(&:stop).take
+      return @is_by_unit = true if @profiler.follows_thread?
+
+      @signal.give_back
+      @owner = nil
+      @order.mode = "cpu"
+      load_profiler
     end
 
     def follow(unit)
@@ -155,29 +127,8 @@ module HeapscopeAgent
       @profiler.start(Thread.current)
     end
 
-    def stop
-      Work.observer = nil
-      @profiler&.stop
-      @owner = nil
-    end
-
     def collect
-      writer = @profiler.take or return
-      @unwritten << [writer, @only && @is_shared && !@profiler.follows_thread? ? "shared" : "part"]
-    end
-
-    def write
-      Process.kill(@signal, Process.pid) if @is_signal_due && @signal
-      @is_signal_due = false
-      while (writer, kind = @unwritten.shift)
-        name = (@written += 1).to_s
-        writer.call(@mailbox.path(name))
-        File.rename(@mailbox.path(name), @mailbox.path("#{name}.#{kind}"))
-      end
-    end
-
-    def now
-      Process.clock_gettime(Process::CLOCK_MONOTONIC)
+      @order.add(@profiler.take, is_shared: @is_shared && !@profiler.follows_thread?)
     end
   end
 end

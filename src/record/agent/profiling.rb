@@ -35,7 +35,7 @@ module HeapscopeAgent
       end
 
       def before_trap(signal)
-        finish("it began to handle signal #{signal} itself, which the profiler needs; try another --mode") if @capture&.uses?(signal)
+        finish("it began to handle signal #{signal} itself, which the profiler needs; try another --mode") if @capture&.signal&.is?(signal)
       rescue StandardError
         nil
       end

@@ -16,6 +16,7 @@ use crate::select::naming::Namer;
 pub const MAX_CHAIN_PERIOD: usize = 8;
 /// Deeper than this, an object joins the family of its holder.
 const MAX_DEPTH: u32 = 64;
+const COUNTED_TOGETHER: usize = 256;
 const NO_SITE: u32 = u32::MAX;
 
 /// An index into [`Families::all`]. A family comes after its parent.
@@ -68,6 +69,7 @@ impl std::ops::AddAssign for Extent {
 }
 
 impl Extent {
+    #[inline]
     pub fn of(graph: &Graph, object: ObjectId) -> Self {
         Self { objects: 1, slots: slots(graph, object), bytes: graph.heap.bytes(object) }
     }
@@ -102,8 +104,10 @@ impl<'a> Families<'a> {
             trie: Trie::new(),
             variables: Interner::default(),
             roots: FxHashMap::default(),
+            uncounted: Vec::new(),
         };
         graph.parents_first(|object, parent| sorter.sort(object, parent));
+        sorter.count_sorted();
         sorter.families
     }
 
@@ -147,6 +151,8 @@ struct Sorter<'a, 'b> {
     /// Has a node for each family, under the same number.
     trie: Trie<Key>,
     roots: FxHashMap<&'a str, FamilyId>,
+    /// Sorted objects, each with whether it is a link. Counted in one go, their families' loads overlap.
+    uncounted: Vec<(FamilyId, Extent, bool)>,
 }
 
 impl Sorter<'_, '_> {
@@ -158,12 +164,19 @@ impl Sorter<'_, '_> {
             None => self.follow(object, parent),
         };
         self.families.numbers[object] = id as u32 + 1;
-        let (family, slots) = (&mut self.families.all[id], slots(self.graph, object));
-        family.extent.objects += 1;
-        family.extent.slots += slots;
-        family.extent.bytes += self.graph.heap.bytes(object);
-        family.links += u64::from(is_link);
-        family.longest = family.longest.max(slots);
+        self.uncounted.push((id, Extent::of(self.graph, object), is_link));
+        if self.uncounted.len() == COUNTED_TOGETHER {
+            self.count_sorted();
+        }
+    }
+
+    fn count_sorted(&mut self) {
+        for (id, extent, is_link) in self.uncounted.drain(..) {
+            let family = &mut self.families.all[id];
+            family.extent += extent;
+            family.links += u64::from(is_link);
+            family.longest = family.longest.max(extent.slots);
+        }
     }
 
     #[inline]

@@ -158,7 +158,7 @@ impl Scale {
         let sample = members.iter().step_by(members.len().div_ceil(SAMPLE).max(1));
         let times =
             if self.is_chain { 0.0 } else { ratio(members.len() as u64, sample.len() as u64) };
-        let sampled: Tally = sample.map(|&member| scene.retention.retained(member)).sum();
+        let sampled = scene.retention.retained_apart(sample.copied());
         let share = ratio(members.len() as u64, self.members as u64);
         let estimate = |sampled: u64, own: u64, whole: u64| {
             (times * sampled as f64 + share * own as f64).max(share * whole as f64) as u64

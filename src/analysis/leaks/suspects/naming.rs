@@ -1,5 +1,7 @@
 //! What to call a holder, so that a programmer recognises it and a configuration can accept it.
 
+use rustc_hash::FxHashMap;
+
 use super::case::Case;
 use super::payload::{SiteShare, steadiest};
 use crate::analysis::leaks::facts::Structure;
@@ -7,7 +9,7 @@ use crate::analysis::leaks::measure::scene::Scene;
 use crate::analysis::leaks::rules::finding::Finding;
 use crate::dump::RecordType;
 use crate::graph::Role;
-use crate::heap::{ObjectId, Site};
+use crate::heap::{ObjectId, Site, read_ahead};
 use crate::select::grouping::ranked;
 use crate::select::holder::Holder;
 use crate::select::naming::root_label;
@@ -88,7 +90,14 @@ fn owner_beside_stack(scene: &Scene<'_>, case: &Case<'_>, object: ObjectId) -> O
 
 fn commonest_class<'a>(scene: &Scene<'a>, members: &[ObjectId]) -> Option<&'a str> {
     let sample = members.iter().step_by(members.len().div_ceil(10_000).max(1));
-    steadiest(&ranked(sample.map(|&member| (scene.namer.class(member), 1))))
+    let mut counts: FxHashMap<usize, u64> = FxHashMap::default();
+    for &member in read_ahead(sample, |&it| scene.heap.touch(it)) {
+        *counts.entry(scene.namer.class_group(member)).or_default() += 1;
+    }
+    let groups = &scene.namer.classes.groups;
+    steadiest(&ranked(
+        counts.into_iter().map(|(group, count)| (groups[group].name.as_str(), count)),
+    ))
 }
 
 /// The one to show, and the others that a configuration may have for the same leak: by the holder's
@@ -104,9 +113,12 @@ pub fn fingerprints(
         methods.extend([first.method.as_deref(), Some("new")]);
     }
     let (site, mut all) = (first.map(|first| &first.site), Vec::new());
+    let member_class = commonest_class(scene, &case.members);
     for holder in [holder, &Holder::of(scene.namer, object)] {
         all.extend(
-            methods.iter().map(|&it| fingerprint(scene, case, (object, holder), (site, it))),
+            methods
+                .iter()
+                .map(|&it| fingerprint(scene, member_class, (object, holder), (site, it))),
         );
     }
     (all.remove(0), all)
@@ -116,12 +128,11 @@ pub fn fingerprints(
 /// owner is not among them, because of two equal paths either may be the one that names it.
 fn fingerprint(
     scene: &Scene<'_>,
-    case: &Case<'_>,
+    member_class: Option<&str>,
     (object, holder): (ObjectId, &Holder),
     (first, method): (Option<&Site>, Option<&str>),
 ) -> String {
     let file = |site: &Site| site.file.without_version();
-    let member_class = commonest_class(scene, &case.members);
     let module = std::iter::successors(Some(object), |&step| scene.retention.dominator(step))
         .find_map(|step| scene.graph.constant_name(step));
     let parts = [
