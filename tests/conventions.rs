@@ -165,16 +165,9 @@ fn text_from_the_input_stays_text_in_every_format() {
 fn every_command_has_an_example_a_completion_and_a_place_in_the_man_page() {
     let (help, completions, man) =
         (run(&["--help"]).text(), run(&["completions", "bash"]).text(), run(&["man"]).text());
-    let listed = help
-        .lines()
-        .skip_while(|line| *line != "Commands:")
-        .skip(1)
-        .take_while(|line| !line.is_empty());
-    let commands: Vec<&str> = listed
-        .filter(|line| !line.starts_with("   "))
-        .filter_map(|line| line.split_whitespace().next())
-        .filter(|&name| name != "help")
-        .collect();
+    let listed = help.lines().take_while(|line| *line != "Options:");
+    let names = listed.filter_map(|line| line.strip_prefix("  ")?.split(' ').next());
+    let commands = Vec::from_iter(names.filter(|&name| name != "help"));
     assert!(commands.len() > 15);
     for command in commands {
         assert_has(&run(&[command, "--help"]).text(), &format!("\n  heapscope {command} "));
@@ -220,4 +213,37 @@ fn without_polars_its_commands_say_how_to_get_them() {
     run(&["query", &shop(), "select 1"]).assert_refused("--features sql");
     run(&["export", &shop(), "--format", "parquet", "-o", "fleet"])
         .assert_refused("--features sql");
+}
+
+#[test]
+fn an_extension_that_is_no_format_gets_a_warning_and_the_usual_content() {
+    let scratch = Scratch::new();
+    let said = |command, name| scratch.run(&[command, &shop(), "-o", name]).stderr;
+    assert_has(&said("flame", "heap.png"), "heap.png will have SVG");
+    assert_has(&scratch.read("heap.png"), "<svg");
+    assert_has(&said("top", "top.html"), "--format chooses among text, json, csv, markdown");
+    assert_eq!([said("top", "top.txt"), said("top", "top"), said("report", "r.HTML")], [""; 3]);
+}
+
+#[test]
+fn by_groups_and_sort_measures_in_flame_as_in_top_and_the_old_spellings_work() {
+    let flame =
+        |flags: &[&str]| run(&[&["flame", &shop(), "--format", "folded"], flags].concat()).text();
+    assert_eq!(flame(&["--by", "holder"]), flame(&["--retained"]));
+    assert_eq!(flame(&["--by", "site", "--sort", "objects"]), flame(&["--by", "objects"]));
+    assert_ne!(flame(&["--by", "objects"]), flame(&["--by", "bytes"]));
+}
+
+#[test]
+fn a_wide_table_of_sites_takes_two_lines_in_a_pipe_and_loses_nothing() {
+    let (scratch, long) = (Scratch::new(), "deep/".repeat(12));
+    scratch.write(
+        "dump.json",
+        unzstd(&shop()).replace("/app/services/", &format!("/app/services/{long}")),
+    );
+    let text = scratch.run(&["leaks", "dump.json", "--gen", "18"]).text();
+    let table = text.split("Held by").next().unwrap();
+    assert!(table.lines().all(|line| line.chars().count() <= 120), "{text}");
+    assert_has(table, &format!("{long}pricing.rb:10\n"));
+    assert_has(table, "String; in join; held by Hash in Pricing");
 }

@@ -190,3 +190,21 @@ fn explain_shows_the_facts_and_each_rule_for_the_holder_that_is_named() {
     }
     assert!(!explanation.contains("Reservoir"));
 }
+
+#[test]
+fn a_fingerprint_is_the_same_on_ruby_4_and_the_one_that_was_released_for_it_still_matches() {
+    let scratch = Scratch::new();
+    // Ruby 4.0 has no frame for `new`, and so names its caller.
+    let renamed = unzstd(&shop()).replace("\"method\":\"new\"", "\"method\":\"quote\"");
+    let renamed = renamed.replace("\"type\":\"STRUCT\"", "\"type\":\"OBJECT\"");
+    let fingerprint = |dump: &str| {
+        scratch.write("dump.json", dump);
+        suspect(&scratch.json(&["leaks", "dump.json"]), "Pricing")["fingerprint"].clone()
+    };
+    let released = fingerprint(&renamed);
+    assert_ne!(released, "c1b5290926604017");
+    assert_eq!(fingerprint(&renamed.replace("ruby 3.4.8 (", "ruby 4.0.0 (")), "c1b5290926604017");
+    let config = format!("version = 1\n[[accept]]\nfingerprint = {released}\nreason = \"known\"\n");
+    scratch.write("heapscope.toml", config);
+    assert_eq!(scratch.run(&["check", "dump.json", "--no-leaks"]).code, 0);
+}

@@ -7,6 +7,7 @@ mod support;
 
 mod check;
 mod conventions;
+mod deployment;
 mod diagnose;
 mod diff;
 mod flame;
@@ -30,6 +31,7 @@ mod recorded_verdicts;
 mod redact;
 mod released;
 mod saved_forms;
+mod stored_dumps;
 mod summary;
 mod top;
 mod trend;

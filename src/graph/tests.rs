@@ -173,3 +173,40 @@ fn a_long_chain_whose_links_hold_shared_objects_is_no_trouble() {
     assert_eq!(retention.retained(head.id(heap)).bytes, 40 * (LINKS + 1));
     assert_eq!(retention.children(top.id(heap)).count() as u64, LINKS + 2);
 }
+
+/// Big enough for each thread to get parts of every pass. Each object hangs on an earlier one, and
+/// some on two, so its dominator is the nearest that those have in common.
+#[test]
+fn threads_that_share_a_big_heap_find_the_same_dominators_as_a_plain_walk() {
+    const OBJECTS: usize = 150_000;
+    let scattered = |number: usize, salt: usize| (number * salt) % 1_000_003 % number;
+    let place = |number: usize| Made(number * 7_919 % OBJECTS);
+    let mut dump = DumpBuilder::default();
+    (0..OBJECTS).for_each(|_| _ = dump.object(40, &[]));
+    dump.root("vm", place(0));
+    let mut dominators = vec![0];
+    for number in 1..OBJECTS {
+        let first = scattered(number, 48_271);
+        let second = if number % 5 == 0 { scattered(number, 16_807) } else { first };
+        [first, second].into_iter().for_each(|holder| dump.link(place(holder), place(number)));
+        let (mut one, mut other) = (first, second);
+        while one != other {
+            (one, other) = (one.min(other), dominators[one.max(other)]);
+        }
+        dominators.push(one);
+    }
+    let (mut retained, mut is_covered) = (vec![1; OBJECTS], vec![false; OBJECTS]);
+    (1..OBJECTS).rev().for_each(|number| retained[dominators[number]] += retained[number]);
+    (1..OBJECTS).for_each(|it| is_covered[it] = place(it).0 % 3 == 1 || is_covered[dominators[it]]);
+
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(7).build().unwrap();
+    let graph = Graph::new(dump.load());
+    let (heap, retention) = (&graph.heap, pool.install(|| graph.retention()));
+    for number in 1..OBJECTS {
+        let object = place(number).id(heap);
+        assert_eq!(retention.dominator(object), Some(place(dominators[number]).id(heap)));
+        assert_eq!(retention.retained(object).objects, retained[number]);
+    }
+    let group = pool.install(|| retention.by_group(1, |object| (object.0 % 3 == 1).then_some(0)));
+    assert_eq!(group[0].objects, is_covered.iter().filter(|&&it| it).count() as u64);
+}
