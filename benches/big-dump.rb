@@ -1,6 +1,7 @@
 # Writes a real ObjectSpace.dump_all of a large, application-shaped heap.
 #
 #   ruby big-dump.rb MILLIONS_OF_OBJECTS OUT.json
+#   ruby big-dump.rb MILLIONS_OF_OBJECTS --snapshots HEAPSCOPE COUNT    # under `heapscope record`
 #
 # The standard size, 5, makes about 2 GB of dump, in two minutes and 1 GB of RAM.
 # The heap has thousands of allocation sites under long gem paths, hundreds of
@@ -63,5 +64,12 @@ records.times do |id|
 end
 
 GC.start
-File.open(out, "w") { |io| ObjectSpace.dump_all(output: io) }
+if out == "--snapshots"
+  Integer(ARGV[3]).times do
+    5_000.times { |id| MODELS[0]::ROWS << MODELS[0].build(rng, id) }
+    system(ARGV[2], "snapshot", Process.pid.to_s, out: File::NULL, exception: true)
+  end
+else
+  File.open(out, "w") { |io| ObjectSpace.dump_all(output: io) }
+end
 exit!(0)

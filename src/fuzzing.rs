@@ -24,7 +24,7 @@ use crate::render::{Format, Report, View};
 /// `None` if the input was refused before the last report.
 pub type Parser = fn(&[u8]) -> Option<()>;
 
-pub const PARSERS: [(&str, Parser); 9] = [
+pub const PARSERS: [(&str, Parser); 10] = [
     ("dump", dump),
     ("marshal", |bytes| profile(bytes, &[ProfileFormat::Marshal])),
     ("profile-json", |bytes| {
@@ -36,6 +36,7 @@ pub const PARSERS: [(&str, Parser); 9] = [
     ("speedscope", |bytes| profile(bytes, &[ProfileFormat::Speedscope])),
     ("rbspy", |bytes| profile(bytes, &[ProfileFormat::Rbspy])),
     ("cpuprofile", |bytes| profile(bytes, &[ProfileFormat::Chrome])),
+    ("frames", frames),
 ];
 
 fn open(bytes: &[u8]) -> Option<Source> {
@@ -73,6 +74,11 @@ fn dump(bytes: &[u8]) -> Option<()> {
     let overview = Overview::of(&graph, leaks, true);
     heap_report(&overview, None, Links::None);
     Some(())
+}
+
+/// A recorded dump, as it is stored.
+fn frames(bytes: &[u8]) -> Option<()> {
+    Heap::load(open(bytes)?, LoadOptions::default()).ok().map(drop)
 }
 
 fn profile(bytes: &[u8], formats: &[ProfileFormat]) -> Option<()> {
@@ -122,6 +128,7 @@ fn whole_inputs_reach_the_last_report() {
         fixture_bytes("profiles/others/rbspy.speedscope.json"),
         fixture_bytes("profiles/others/rbspy.raw.gz"),
         fixture_bytes("profiles/others/vernier.cpuprofile"),
+        std::fs::read(concat!(env!("CARGO_MANIFEST_DIR"), "/fuzz/seeds/frames-small")).unwrap(),
     ];
     for ((name, parser), input) in PARSERS.into_iter().zip(inputs) {
         assert_eq!(parser(&input), Some(()), "{name}");

@@ -30,8 +30,8 @@ function matchedShare(frames, found) {
   return least === most ? `Matched ${least}% of all` : `Matched at least ${least}% of all; up to ${most}% with frames too small to draw`;
 }
 
-// How many rows from the root the first is in which no frame has nearly everything.
+// How many rows from the root the widest trunk branches. Garbage collection is a trunk of its own.
 function firstBranching(frames) {
-  const whole = widthCovered(frames);
+  const whole = frames.reduce((widest, frame) => (frame.row === 1 ? Math.max(widest, frame.width) : widest), 0);
   return 1 + frames.reduce((deepest, frame) => (frame.width > 0.8 * whole ? Math.max(deepest, frame.row) : deepest), 0);
 }

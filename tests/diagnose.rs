@@ -46,7 +46,7 @@ fn c_memory_is_told_from_fragments() {
 fn what_recording_costs_is_not_blamed_on_the_program() {
     for flags in [&[][..], &["--no-trace", "--watch"]] {
         let Some(scratch) = with_ruby(&[]) else { return };
-        let report = diagnosed(&scratch, flags, "TABLE = Array.new(100_000, &:to_s); busy(4)");
+        let report = diagnosed(&scratch, flags, "TABLE = Array.new(100_000, &:to_s); busy(8)");
         assert_eq!(report["diagnosis"], "healthy", "{report:#}");
     }
 }

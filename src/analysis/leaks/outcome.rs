@@ -197,5 +197,6 @@ fn bounded(scene: &Scene<'_>, cases: &[Case<'_>]) -> Vec<BoundedHolder> {
         let (_, holder, title) = naming::name_holder(scene, case);
         BoundedHolder { title, holder, retained: case.size, bound }
     };
-    bounded.into_iter().take(MOST_BOUNDED).map(describe).collect()
+    let shown = bounded.into_iter().take(MOST_BOUNDED).map(describe);
+    shown.filter(|it| !it.holder.owner.starts_with("HeapscopeAgent")).collect()
 }

@@ -9,11 +9,11 @@
 
 use rayon::prelude::*;
 
-use super::facts::{CohortFacts, Facts, HolderFacts, Weight};
+use super::facts::{CohortFacts, Facts, HolderFacts, SeriesFacts, Weight};
 use super::rules::books::{self, Books};
 use super::rules::clock::{self, Clock};
 use super::rules::finding::{Bound, Doubt, Finding, Gap, Growth, Outlook};
-use super::rules::thresholds::{ENOUGH_ENTRIES, FEW_AGES, WEAK_EVIDENCE};
+use super::rules::thresholds::{ENOUGH_ENTRIES, FEW_AGES, MOSTLY_KEPT, WEAK_EVIDENCE};
 use super::rules::{ages, coverage, in_place, limit, loading, sizes};
 
 /// From best to worst.
@@ -158,9 +158,9 @@ impl Court<'_> {
         let cover = covering
             .filter_map(|&(above, _)| Some((above, before[above].finding?)))
             .max_by_key(|(_, it)| it.outlook());
-        // Holders that are themselves replaced take their growth with them.
+        // Holders that are themselves replaced take their growth with them, and their members.
         let is_replaced = matches!(cover, Some((_, Finding::Bounded(Bound::Churning))))
-            && !holder.series.as_ref().is_some_and(|series| series.is_same);
+            && !holder.series.as_ref().is_some_and(|it| it.is_same || keeps_its_members(it));
         let by_ages = by_ages.filter(|(it, _)| {
             !is_replaced
                 || it.outlook() != Outlook::Undecided
@@ -304,6 +304,12 @@ impl Court<'_> {
             _ => (finding, weighs(if are_few { WEAK_EVIDENCE } else { 1 })),
         }
     }
+}
+
+/// Those of two earlier dumps or more.
+fn keeps_its_members(series: &SeriesFacts) -> bool {
+    let mut known = series.kept.iter().flatten();
+    known.clone().count() >= 2 && known.all(|&share| share >= MOSTLY_KEPT)
 }
 
 /// One that is copied for each addition is too, but earlier dumps have that.

@@ -159,6 +159,10 @@ fn read_parts(captured: &Captured, mode: Mode, order: &Order) -> Result<Option<P
         let mut part =
             profile::read(source, ReadOptions { lines: true, timeline: false }, &choice)?.remove(0);
         (part.mode, part.interval) = (Some(order.mode.to_owned()), Some(order.interval));
+        if allocations {
+            // As stackprof counts those that it did not sample.
+            part.missed_samples = part.samples.saturating_mul(order.interval - 1);
+        }
         Ok(part)
     };
     (!parts.is_empty()).then(|| Profile::merged(parts.iter().map(read), false, true)).transpose()

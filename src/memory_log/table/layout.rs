@@ -38,10 +38,8 @@ pub fn for_each_row(
         let (_, _, length, ended) = parser.read_record(line.text, &mut text, &mut ends);
         let (.., last) = parser.read_record(&[], &mut text[length..], &mut ends[ended..]);
         let starts = [0].into_iter().chain(ends.iter().copied());
-        let cells = starts
-            .zip(&ends[..ended + last])
-            .map(|(start, &end)| String::from_utf8_lossy(&text[start..end]));
-        let cells = Vec::from_iter(cells);
+        let cells = starts.zip(&ends[..ended + last]).map(|(start, &end)| &text[start..end]);
+        let cells = Vec::from_iter(cells.map(String::from_utf8_lossy));
         visit(&Vec::from_iter(cells.iter().map(|it| it.trim())), line.number);
     })
 }
@@ -131,8 +129,10 @@ impl Layout {
     pub fn quantity(&self, cell: &str) -> Option<Quantity> {
         let whole =
             |text: &str| Quantity::at_start(text).filter(|it| it.1.is_empty()).map(|it| it.0);
-        if cell.bytes().all(|it| it.is_ascii_digit()) {
-            return whole(cell);
+        if cell.bytes().all(|it| it.is_ascii_digit() || (it == b'.' && !self.has_decimal_comma))
+            && let Some(number) = cell.parse().ok().filter(|it: &f64| it.is_finite())
+        {
+            return Some(Quantity { number, unit_bytes: None });
         } else if cell.contains(':') {
             return None;
         }

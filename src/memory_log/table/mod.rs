@@ -43,11 +43,7 @@ impl Rows<'_> {
         let cell = |at: usize| cells.get(at).copied().unwrap_or_default();
         let mut sample = Sample { seconds: self.seconds(cells), ..Sample::default() };
         if sample.seconds.is_none() && !self.columns.times.is_empty() {
-            return !self
-                .columns
-                .times
-                .iter()
-                .any(|it| cell(it.0).contains(|it: char| it.is_ascii_digit()));
+            return !self.columns.times.iter().any(|it| cell(it.0).contains(char::is_numeric));
         }
         let mut labels = [""; 3];
         for (at, field) in self.columns.fields.iter().enumerate() {
@@ -72,8 +68,7 @@ impl Rows<'_> {
         let mut is_sound = true;
         for memory in &self.columns.memory {
             let quantity = self.layout.quantity(cell(memory.place));
-            is_sound &=
-                quantity.is_some() || !cell(memory.place).contains(|it: char| it.is_ascii_digit());
+            is_sound &= quantity.is_some() || !cell(memory.place).contains(char::is_numeric);
             fields::process_name(labels, &mut self.name);
             if self.columns.memory.len() > 1 {
                 self.name.extend([if self.name.is_empty() { "" } else { " " }, &memory.name]);

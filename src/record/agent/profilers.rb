@@ -130,7 +130,8 @@ module HeapscopeAgent
       def take
         result = @result or return
         @result = nil
-        result.threads.select! { |id, thread| @thread_id ? id == @thread_id : thread[:name] != "heapscope" }
+        own = Original::THREADS.call.grep(OwnThread).map(&:object_id)
+        result.threads.select! { |id, _| @thread_id ? id == @thread_id : !own.include?(id) }
         ->(path) { result.write(out: path) } if result.threads.any?
       end
     end

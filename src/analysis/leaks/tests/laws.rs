@@ -5,10 +5,11 @@ use proptest::sample::Index;
 use proptest::test_runner::RngSeed;
 
 use super::corpus::{RUNS, verdict};
-use crate::analysis::leaks::facts::{Births, DumpFacts, Facts};
+use crate::analysis::leaks::facts::{Births, DumpFacts, Facts, HolderFacts};
 use crate::analysis::leaks::processes::{Judged, Subject, put_worst_first};
+use crate::analysis::leaks::rules::finding::{Bound, Finding};
 use crate::analysis::leaks::rules::thresholds::LEAST_CHANGE;
-use crate::analysis::leaks::verdict::{Judgement, Verdict};
+use crate::analysis::leaks::verdict::{Judgement, Standing, Verdict};
 use crate::analysis::leaks::{DEFAULT_MIN_BYTES, Leaks};
 use crate::recording::{Description, RecordedProcess};
 
@@ -129,4 +130,30 @@ fn a_long_wait_for_the_first_request_clears_no_leak() {
         verdict(&with_idle_collections(run.alone.clone(), at, 300)) == Verdict::None
     });
     assert_eq!(Vec::from_iter(cleared.map(|run| (&run.name, &run.condition))), []);
+}
+
+/// As a thread-local is, whose thread has other things on its stack each time.
+#[test]
+fn a_holder_that_keeps_its_members_is_not_cleared_by_one_that_churns_around_it() {
+    let counted = |facts: &Facts, is_wanted: &dyn Fn(Finding) -> bool| {
+        let all = Judgement::of(facts, DEFAULT_MIN_BYTES).holders.into_iter().zip(&facts.holders);
+        let mut all = all.filter(|(it, _)| it.standing == Standing::Counts);
+        Some(all.find(|(it, _)| it.finding.is_some_and(is_wanted))?.1.clone())
+    };
+    let is_churning = |finding| finding == Finding::Bounded(Bound::Churning);
+    let mut tried = 0;
+    for run in RUNS.iter().filter(|run| run.leaks && run.series.history.is_none()) {
+        let grows = counted(&run.series, &|finding| matches!(finding, Finding::Grows(_)));
+        let Some(mut inner) = grows.filter(|it| it.series.is_some()) else { continue };
+        let mut outer = HolderFacts { within: Vec::new(), ..inner.clone() };
+        let (around, series) = (outer.series.as_mut().unwrap(), inner.series.as_mut().unwrap());
+        (around.sizes, around.kept) = (vec![900, 1_000, 950], vec![Some(0.0); 2]);
+        (series.is_same, series.kept, inner.within) = (false, vec![Some(1.0); 2], vec![(0, None)]);
+        let facts = Facts { holders: vec![outer, inner], ..run.series.clone() };
+        if counted(&facts, &is_churning).is_some() {
+            tried += 1;
+            assert_eq!(verdict(&facts), Verdict::Leak, "{}", run.name);
+        }
+    }
+    assert!(tried > 0);
 }
