@@ -1,7 +1,9 @@
 //! Whether growth comes from code that is loaded late, which ends when all of it is loaded.
 
 use super::finding::{Bound, Finding, Gap};
-use super::thresholds::{ENTRIES_PER_CLASS, ENTRIES_PER_FILE, GENERATED_CLASSES, MIN_GENERATIONS};
+use super::thresholds::{
+    ENOUGH_ENTRIES, ENTRIES_PER_CLASS, ENTRIES_PER_FILE, GENERATED_CLASSES, MIN_GENERATIONS,
+};
 use crate::analysis::leaks::facts::{Births, Facts, History, HolderFacts, Structure};
 use crate::util::units::ratio;
 
@@ -18,11 +20,22 @@ pub fn judge(facts: &Facts, holder: &HolderFacts) -> Option<Finding> {
     let is_generated = classes >= GENERATED_CLASSES && own >= 0.8 * classes as f64;
     let is_alike = holder.structure != Structure::Text
         && !is_generated
+        && !outlasts_loading(facts, &series.sizes)
         && series.gain() <= ENTRIES_PER_CLASS * classes;
     is_alike.then_some(match facts.history {
         Some(_) => Finding::Bounded(Bound::CodeLoading),
         None => Finding::CannotTell(Gap::LikeCodeLoading),
     })
+}
+
+/// Whether the holder went on growing, in each of the last two intervals, after the classes had come.
+fn outlasts_loading(facts: &Facts, sizes: &[u64]) -> bool {
+    let intervals = facts.dumps.windows(2).zip(sizes.windows(2)).rev().take(2);
+    let beyond = intervals.filter(|(dumps, sizes)| {
+        let classes = dumps[1].modules.saturating_sub(dumps[0].modules);
+        sizes[1].saturating_sub(sizes[0]) > ENTRIES_PER_CLASS * classes + ENOUGH_ENTRIES as u64
+    });
+    beyond.count() == 2
 }
 
 /// Whether the births keep to the generations in which new source files ran.
@@ -42,4 +55,15 @@ pub fn explains(history: &History, births: &Births) -> bool {
     let occupied_quiet = births.between(first, history.end).len() - occupied;
     4.0 * (births.total() - born) as f64 / (busy.max(1) as f64) < per_loading(born as f64)
         && 2.0 * occupied_quiet as f64 / quiet < per_loading(occupied as f64)
+}
+
+#[test]
+fn classes_that_came_early_do_not_explain_what_grows_later() {
+    use crate::analysis::leaks::facts::DumpFacts;
+    let with_classes = |modules: [u64; 4]| {
+        let dumps = modules.map(|modules| DumpFacts { modules, ..DumpFacts::default() });
+        outlasts_loading(&Facts { dumps: dumps.into(), ..Facts::default() }, &[0, 19, 74, 169])
+    };
+    assert!(with_classes([4_929, 5_168, 5_168, 5_169]));
+    assert!(!with_classes([4_929, 5_000, 5_050, 5_169]));
 }
