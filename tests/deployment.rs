@@ -9,7 +9,12 @@ const NOBODY: u32 = 65_534;
 
 /// Only root can change its user.
 fn as_root() -> Option<Scratch> {
-    with_ruby(&[]).filter(|scratch| scratch.shell("setpriv --reuid=65534 true").code == 0)
+    let scratch = with_ruby(&[])?;
+    if scratch.shell("setpriv --reuid=65534 true").code != 0 {
+        skip("setpriv, with the rights of root,");
+        return None;
+    }
+    Some(scratch)
 }
 
 fn assert_dumps_as_nobody(scratch: &Scratch, mut running: Running) {
@@ -48,10 +53,13 @@ fn the_servers_user_cannot_have_root_write_through_a_link() {
     let Some(scratch) = as_root() else { return };
     scratch.write("roots", "kept");
     let code = format!(
-        r#"Process::Sys.setuid({NOBODY}); sleep 0.5
+        r#"Process::Sys.setuid({NOBODY})
         mailbox = ENV["HEAPSCOPE_SPOOL"] + "/" + File.basename(HeapscopeAgent.instance_variable_get(:@recorder).instance_variable_get(:@mailbox).path(""))
-        ["wanted", "profiler.lock", "../answer-x"].each {{ |name| File.symlink("{}", File.join(mailbox, name)) }}
-        File.write(File.join(mailbox, "ask-x"), "")
+        sleep 0.01 until File.owned?(mailbox)
+        ["has-orders", "profiler.lock", "../answer-1"].each {{ |name| File.unlink(File.join(mailbox, name)) rescue 0; File.symlink("{}", File.join(mailbox, name)) }}
+        File.write(File.join(mailbox, "ask"), '{{"event":"dump_asked","asker":1,"keeps_strings":false}}')
+        File.rename(File.join(mailbox, "ask"), File.join(mailbox, "0-1.event"))
+        sleep 0.01 while File.symlink?(File.join(mailbox, "../answer-1"))
         {SERVE}"#,
         scratch.path("roots").display()
     );

@@ -29,6 +29,11 @@ fn c_memory_is_told_from_fragments() {
     let code =
         "require 'fiddle'; busy(4) { Fiddle::Pointer.malloc(250_000)[0, 250_000] = 'n' * 250_000 }";
     let process = &diagnosed(&scratch, &["--no-trace"], code)["processes"][0];
+    if process["allocator"] != "glibc" {
+        // No other allocator is asked, so the answer must not pretend to know.
+        assert_eq!(process["diagnosis"], "growth", "{process:#}");
+        return assert_has(&process["evidence"].to_string(), "(jemalloc) could not be asked");
+    }
     assert_eq!(process["diagnosis"], "native", "{process:#}");
     assert!(part(process, "native").abs_diff(400 * 250_000) < 15_000_000, "{process:#}");
     assert_has(process["advice"][0].as_str().unwrap(), "fiddle.so");
@@ -40,6 +45,20 @@ fn c_memory_is_told_from_fragments() {
     assert_eq!(process["diagnosis"], "fragmentation", "{process:#}");
     assert!(part(process, "malloc_free") > 100_000_000, "{process:#}");
     assert_has(process["advice"][0].as_str().unwrap(), "MALLOC_ARENA_MAX=2");
+}
+
+/// The program does not load Fiddle itself, so the agent must.
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+#[test]
+fn glibcs_malloc_is_asked_on_every_ruby() {
+    let Some(scratch) = with_ruby(&[]) else { return };
+    let code = "KEPT = Array.new(50_000) { 'x' * 2000 }";
+    let mut command =
+        scratch.command(&["record", "-o", "out", "--no-trace", "--", "ruby", "-e", code]);
+    Outcome::from(command.env_remove("LD_PRELOAD").output().unwrap()).text();
+    let account = std::fs::read(processes(&scratch)[0].join("account.json")).unwrap();
+    let account: Value = serde_json::from_slice(&account).unwrap();
+    assert!(account["malloc_bytes"].as_u64() > Some(100_000_000), "{account}");
 }
 
 #[test]
@@ -54,16 +73,18 @@ fn what_recording_costs_is_not_blamed_on_the_program() {
 #[cfg(target_os = "linux")]
 #[test]
 fn bloat_is_charged_to_its_request_and_line() {
-    let Some(scratch) = with_ruby(&["puma/configuration"]) else { return };
-    let code = "require 'puma'; require 'puma/configuration'
+    let Some(scratch) = with_ruby(&[]) else { return };
+    // However fast the machine is, the export goes on in its line until the agent has looked.
+    let code = format!(
+        "{WAITS}; {PUMA}
         def export
-          rows = Array.new(400_000) { |id| id.to_s * 60 }
+          rows = Array.new(400_000) {{ |id| id.to_s * 60 }}; Thread.new {{ sampled 3; $seen = true }}; nil until $seen
           $last = rows.last
         end
-        APP = Puma::Configuration::ConfigMiddleware.new(nil, ->(env) { env['PATH_INFO'] == '/export' && export })
-        def get(path); APP.call({ 'REQUEST_METHOD' => 'GET', 'PATH_INFO' => path }); end
-        busy(2) { get '/' }; get '/export'; busy(2) { get '/' }";
-    let process = &diagnosed(&scratch, &["--no-trace"], code)["processes"][0];
+        def get(path); serve(->(_) {{ export if path == '/export' }}, path); end
+        busy(4) {{ get '/' }}; get '/export'; busy(4) {{ get '/' }}"
+    );
+    let process = &diagnosed(&scratch, &["--no-trace"], &code)["processes"][0];
     assert_eq!(process["diagnosis"], "bloat", "{process:#}");
     assert_eq!(process["work"][0]["name"], "GET /export");
     let step = &process["steps"][0];
@@ -76,7 +97,7 @@ fn a_process_is_dumped_while_it_is_large_before_it_is_killed() {
     let Some(scratch) = with_ruby(&[]) else { return };
     let code = format!(
         "busy(3)\n$rows = Array.new(30) {{ sleep 0.01; 'k' * 5_000_000 }}
-        {DUMPED}; sleep 0.02 while stored.zero?; Process.kill(:KILL, $$)"
+        {WAITS}; sleep 0.02 while stored.zero?; Process.kill(:KILL, $$)"
     );
     let report = diagnosed(&scratch, &["--no-trace", "--dump-at-rss", "120MB"], &code);
     assert_eq!(report["diagnosis"], "bloat", "{report:#}");

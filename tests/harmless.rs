@@ -9,7 +9,7 @@ use crate::support::*;
 const EACH_SECOND: [&str; 2] = ["--every", "1s"];
 
 fn output(scratch: &Scratch, flags: &[&str], code: &str) -> String {
-    recorded(scratch, flags, &format!("{DUMPED}\n{code}")).text()
+    recorded(scratch, flags, &format!("{WAITS}\n{code}")).text()
 }
 
 #[test]
@@ -57,7 +57,7 @@ fn what_only_other_threads_hold_is_in_a_forked_dump_as_in_a_plain_one() {
 }
 
 #[test]
-fn without_a_watch_no_event_hook_is_enabled() {
+fn without_a_watch_no_running_code_is_hooked() {
     for flags in [&["--no-trace"][..], &["--no-trace", "--no-fork"]] {
         let Some(scratch) = with_ruby(&[]) else { return };
         let code = "TracePoint.prepend(Module.new { def enable(*); abort 'traced'; end })
@@ -78,14 +78,58 @@ fn a_finalizer_that_takes_a_lock_holds_up_no_dump() {
 }
 
 #[test]
-fn where_it_cannot_fork_it_dumps_in_the_process_and_says_so() {
+fn the_first_exception_in_the_agent_is_shown_and_the_program_goes_on() {
     let Some(scratch) = with_ruby(&[]) else { return };
-    // A fork flushes stdout first.
-    let code = "$stdout = Class.new { def write(*); end; def flush; raise 'no flush'; end }.new; dumped 1; p GC.disable, $stdout = STDOUT; puts GC.enable";
-    let outcome = recorded(&scratch, &EACH_SECOND, &format!("{DUMPED}\n{code}"));
-    assert_has(&outcome.stderr, "it cannot fork (no flush), so it stands still");
-    assert_has(&outcome.text(), "false\n");
-    assert_eq!(rows(&description(&processes(&scratch)[0]), "remarks").len(), 1);
+    let code = "Thread.abort_on_exception = true; raised = 0
+        HeapscopeAgent::Work.define_singleton_method(:post) { |_| raise %(number #{raised += 1}) }
+        sleep 0.01 until raised > 2; exit 3";
+    let outcome = scratch.run(&["record", "-o", "faulty", "--", "ruby", "-W0", "-e", code]);
+    assert_eq!(outcome.code, 3);
+    assert_has(&outcome.stderr, "its agent met an error at recorder.rb");
+    assert_has(&outcome.stderr, "number 1");
+    assert!(!outcome.stderr.contains("number 2"), "{}", outcome.stderr);
+}
+
+#[test]
+fn a_program_that_has_turned_full_collections_off_gets_none_but_is_dumped() {
+    let Some(scratch) = with_ruby(&[]) else { return };
+    let mut settings = vec!["GC.disable"];
+    settings.extend(
+        (ruby_version(&scratch) >= (3, 4)).then_some("GC.config(rgengc_allow_full_mark: false)"),
+    );
+    for (setting, flags) in settings.iter().flat_map(|it| [(it, &[][..]), (it, &["--no-fork"])]) {
+        let code = format!(
+            "{setting}; before = GC.stat(:major_gc_count)
+            2.times {{ Array.new(2_000) {{ +'x' }}; dumped 1; sampled 5 }}; p GC.stat(:major_gc_count) - before"
+        );
+        let flags = [&["--no-trace", "--every", "2s"], flags].concat();
+        assert_eq!(output(&Scratch::new(), &flags, &code), "0\n", "{setting}");
+    }
+}
+
+#[test]
+fn wait_without_hanging_never_finds_a_child() {
+    let Some(scratch) = with_ruby(&[]) else { return };
+    let code = "dumps = Thread.new { dumped 3 }; seen = 0
+        while dumps.alive?
+          begin; Process.wait(-1, Process::WNOHANG); seen += 1; rescue Errno::ECHILD; Thread.pass; end
+        end
+        p seen";
+    assert_eq!(output(&scratch, &EACH_SECOND, code), "0\n");
+}
+
+#[test]
+fn signals_keep_their_order_and_their_number() {
+    let Some(scratch) = with_ruby(&[]) else { return };
+    // The next is sent as soon as heapscope has taken the last, and long before it passes that on.
+    // Ruby too takes waiting signals by their number, so the program stays in its handler for none.
+    let code = "got = []; %w[USR2 USR1 HUP TTOU TTIN].each { |name| trap(name) { got << name } }
+        asleep = -> { Dir[%(/proc/#{Process.ppid}/task/*/status)].all? { |it| File.read(it) =~ /State:\\tS.*ShdPnd:\\t0+\\n/m } }
+        sampled 1
+        sent = %w[USR2 USR1 HUP TTOU TTIN USR1 USR1 USR1]
+        sent.each { |name| Process.kill(name, Process.ppid); sleep 0.002; sleep 0.001 until asleep.call && asleep.call }
+        sampled 10; p got == sent || got";
+    assert_eq!(output(&scratch, &["--no-trace"], code), "true\n");
 }
 
 #[test]
@@ -192,16 +236,6 @@ fn a_program_whose_name_is_not_ascii_is_recorded() {
     scratch.shell("chmod +x gr*; LC_ALL=C heapscope record -o out -- ./gr*").text();
     assert_eq!(dumps(&processes(&scratch)[0]).len(), 1);
     assert_has(description(&processes(&scratch)[0])["title"].as_str().unwrap(), "größe");
-}
-
-#[test]
-fn a_second_recorder_that_is_refused_changes_nothing() {
-    let Some(scratch) = with_ruby(&[]) else { return };
-    let mut first = record(&scratch, &[], "puts :ready; gets");
-    first.line();
-    recorded(&scratch, &[], "0").assert_refused("another `heapscope record`");
-    assert_eq!(first.code(), Some(0));
-    scratch.run(&["check", "out", "--max-bytes", "1GB"]).text();
 }
 
 #[test]

@@ -11,7 +11,7 @@ fn check(scratch: &Scratch, flags: &[&str]) -> Outcome {
 fn budgets_and_baselines_hold_for_every_process() {
     let Some(scratch) = with_ruby(&[]) else { return };
     let program = |orders: u32| {
-        format!("Order = Class.new; worker = fork {{ $orders = Array.new({orders}) {{ Order.new }}; sleep 1.5 }}
+        format!("{WAITS}; Order = Class.new; worker = fork {{ $orders = Array.new({orders}) {{ Order.new }}; sampled 1 }}
             $blobs = Array.new(40) {{ 255.chr * 1_000_000 }}; Process.wait(worker)")
     };
     recorded(&scratch, &["--no-trace"], &program(10)).text();
@@ -29,13 +29,14 @@ fn budgets_and_baselines_hold_for_every_process() {
 
 #[test]
 fn a_process_that_was_not_seen_to_its_end_passes_nothing() {
-    let swell = "$blobs = Array.new(60) { 255.chr * 1_000_000 }; sleep 0.6";
+    let swell = "$blobs = Array.new(60) { 255.chr * 1_000_000 }; sampled 3";
+    let snapshot = format!("system({:?}, 'snapshot', $$.to_s)", env!("CARGO_BIN_EXE_heapscope"));
     for (every, code, cause) in [
         ("2s", "dumped 1; Process.kill(:KILL, $$)".to_owned(), "was killed"),
-        ("3s", format!("dumped 1; {swell}; exit!(0)"), "swelled from"),
+        ("0", format!("{snapshot}; {swell}; exit!(0)"), "swelled from"),
         (
             "0",
-            "Process.wait(fork { sleep 1.5; exit!(0) })".to_owned(),
+            "Process.wait(fork { sampled 1; exit!(0) })".to_owned(),
             "ended by `exit!` with no dump",
         ),
         ("0", "require 'no/such/gem'".to_owned(), "crashed with LoadError"),
@@ -48,7 +49,7 @@ fn a_process_that_was_not_seen_to_its_end_passes_nothing() {
         ),
     ] {
         let Some(scratch) = with_ruby(&[]) else { return };
-        recorded(&scratch, &["--every", every], &format!("{DUMPED}\n{code}"));
+        recorded(&scratch, &["--every", every], &format!("{WAITS}\n{code}"));
         check(&scratch, &["--max-bytes", "1GB"]).assert_refused(cause);
         check(&scratch, &["--save-baseline", "base.json"]).assert_refused(cause);
         assert!(!scratch.path("base.json").exists());
@@ -63,11 +64,16 @@ fn a_process_that_was_not_seen_to_its_end_passes_nothing() {
 fn ordinary_ends_are_complete() {
     for code in [
         "Process.kill(:TERM, $$); sleep",
-        "dumped 1; exit!(0)",
-        "Process.wait(fork { sleep 1.2; exec 'sleep', '0.5' })",
+        "system(HEAPSCOPE, 'snapshot', $$.to_s); exit!(0)",
+        "Process.wait(fork { sampled 1; exec 'sleep', '0.5' })",
     ] {
         let Some(scratch) = with_ruby(&[]) else { return };
-        recorded(&scratch, &["--every", "2s"], &format!("{DUMPED}\n{code}"));
+        let heapscope = env!("CARGO_BIN_EXE_heapscope");
+        recorded(
+            &scratch,
+            &["--every", "0"],
+            &format!("{WAITS}; HEAPSCOPE = {heapscope:?}\n{code}"),
+        );
         check(&scratch, &["--max-bytes", "1GB"]).text();
     }
 }
@@ -76,7 +82,7 @@ fn ordinary_ends_are_complete() {
 fn a_lost_exit_dump_passes_nothing() {
     let Some(scratch) = with_ruby(&[]) else { return };
     let code = format!(
-        "{DUMPED}\ndumped 1; $noise = Array.new(300) {{ Random.bytes(10_000).unpack1('H*') }}"
+        "{WAITS}\ndumped 1; $noise = Array.new(300) {{ Random.bytes(10_000).unpack1('H*') }}"
     );
     scratch.write("app.rb", code);
     scratch.shell("ulimit -f 3000; heapscope record -o out --every 1s -- ruby app.rb").text();
@@ -107,7 +113,7 @@ fn a_leak_in_the_first_of_two_recordings_fails() {
 fn a_thread_more_or_less_fails_no_baseline_and_many_do() {
     let Some(scratch) = with_ruby(&[]) else { return };
     let with_threads = |count: u32| {
-        recorded(&scratch, &[], &format!("{count}.times {{ Thread.new {{ sleep }} }}; sleep 0.2"))
+        recorded(&scratch, &[], &format!("{count}.times {{ thread = Thread.new {{ sleep }}; Thread.pass until thread.stop? }}"))
             .text();
     };
     with_threads(0);

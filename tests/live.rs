@@ -88,7 +88,7 @@ fn dumps_of_an_idle_process_do_not_clear_its_leak() {
 fn a_leak_in_a_smaller_process_is_found() {
     let Some(scratch) = with_ruby(&[]) else { return };
     let code = format!(
-        "{LEAKING}; Process.wait(fork {{ work.call; sleep 1.5 }}); BIG = Array.new(50_000) {{ rand.to_s }}"
+        "{WAITS}; {LEAKING}; Process.wait(fork {{ work.call; sampled 1 }}); BIG = Array.new(50_000) {{ rand.to_s }}"
     );
     record(&scratch, &[], &code).code();
     let outcome = scratch.run(&["leaks", "out"]);
@@ -134,7 +134,7 @@ fn helpers_leave_nothing_and_names_trigger_no_autoload() {
 #[test]
 fn a_disk_that_takes_no_dump_does_not_harm_the_program() {
     let Some(scratch) = with_ruby(&[]) else { return };
-    let outcome = scratch.shell("ulimit -f 100; heapscope record -o out --every 1s -- ruby -e 'sleep 2; puts :done; exit 3'");
+    let outcome = scratch.shell("ulimit -f 100; heapscope record -o out --every 1s -- ruby -e 'sleep 0.02 until Dir[%(out/*/process.json)].any? { |it| File.read(it) =~ /problem/ }; puts :done; exit 3'");
     assert_eq!((outcome.code, outcome.stdout.as_str()), (3, "done\n"));
     assert_has(&outcome.stderr, "cannot save a dump");
     assert_eq!(dumps(&processes(&scratch)[0]).len(), 0);
@@ -154,10 +154,12 @@ fn killing_either_side_in_mid_dump_leaves_only_whole_dumps() {
         // A dump may have begun before all the objects were there.
         let early = processes(&scratch).first().map_or(0, |it| dumps(it).len()) + 1;
         let is_dumping = || {
-            let spools = ["out/.spool", "out/.spool/shared"].map(|it| listing(&scratch.path(it)));
-            (spools.iter().flatten())
-                .any(|mailbox| mailbox.join(format!("{}.json", early + 2)).exists())
+            let spools = listing(&scratch.path("out/.spool"));
+            let files = spools.iter().flat_map(|it| listing(it)).flat_map(|it| listing(&it));
+            let mut pipes = files.filter(|it| it.extension().is_some_and(|it| it == "json"));
+            dumps(&processes(&scratch)[0]).len() > early && pipes.next().is_some()
         };
+        wait_until(|| !processes(&scratch).is_empty());
         wait_until(is_dumping);
         kill("KILL", &if kills_recorder { running.0.id().to_string() } else { child });
         running.code();
@@ -201,7 +203,10 @@ fn each_puma_worker_is_recorded_and_answers_a_snapshot() {
     connection.write_all(b"GET /needle HTTP/1.0\r\n\r\n").unwrap();
     connection.read_to_string(&mut response).unwrap();
     let worker = response.lines().last().unwrap();
-    assert_eq!(scratch.run(&["snapshot", worker, "-o", "now.json"]).text(), "now.json\n");
+    assert_eq!(
+        scratch.run(&["snapshot", worker, "--strings", "-o", "now.json"]).text(),
+        "now.json\n"
+    );
     assert_has(&scratch.read("now.json"), "\"value\":\"/needle\"");
     wait_until(|| processes(&scratch).len() == 3);
     kill("TERM", &puma.0.id().to_string());
@@ -218,7 +223,8 @@ fn snapshot_uses_rbtrace_or_leaves_the_process_alone() {
         let mut ruby = Command::new("ruby");
         ruby.args(has_rbtrace.then_some("-rrbtrace")).args(["-e", "KEPT = ['needle']; puts $$; $stdout.flush; sleep 0.05 until IO.select([$stdin], nil, nil, 0)"]);
         let mut running = Running::start(ruby);
-        let outcome = scratch.run(&["snapshot", &running.line(), "-o", "now.json.zst"]);
+        let outcome =
+            scratch.run(&["snapshot", &running.line(), "--strings", "-o", "now.json.zst"]);
         if has_rbtrace {
             assert_has(&outcome.stderr, "ends a `sleep`");
             outcome.text();

@@ -109,3 +109,58 @@ fn without_a_profiler_it_says_what_to_add() {
     bare.assert_refused("gem \"stackprof\"");
     scratch.run(&["profile", &std::process::id().to_string()]).assert_refused("heapscope record");
 }
+
+#[test]
+fn every_test_of_a_short_suite_is_profiled() {
+    let Some(scratch) = with_ruby(&["stackprof", "minitest"]) else { return };
+    let code = "require 'minitest/autorun'
+        class T < Minitest::Test; 3.times { |n| define_method(%(test_#{n})) { assert Array.new(10_000) { Object.new } } }; end";
+    let profile = [
+        "profile",
+        "--mode",
+        "object",
+        "--interval",
+        "1",
+        "--only",
+        "T#*",
+        "--",
+        "ruby",
+        "-e",
+        code,
+    ];
+    assert_has(&scratch.run(&profile).stderr, "of 3 requests or jobs");
+    assert!(scratch.json(&["top"])["samples"].as_u64() > Some(30_000));
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_signal_that_c_code_handles_is_left_to_it() {
+    let Some(scratch) = with_ruby(&["stackprof", "fiddle"]) else { return };
+    let code = "require 'fiddle'; libc = Fiddle::Handle::DEFAULT
+        signal = Fiddle::Function.new(libc['signal'], [Fiddle::TYPE_INT, Fiddle::TYPE_VOIDP], Fiddle::TYPE_VOIDP)
+        numbers = Signal.list.values_at('PROF', 'ALRM').each { |number| signal.call(number, libc['getpid']) }
+        puts $$; gets; p numbers.map { |number| signal.call(number, 0).to_i == libc['getpid'] }";
+    let mut running = record(&scratch, &["--no-trace"], code);
+    let process = running.line();
+    for (mode, signal) in [("cpu", "SIGPROF"), ("wall", "SIGALRM")] {
+        scratch.run(&["profile", &process, "--mode", mode, "--for", "1s"]).assert_refused(signal);
+    }
+    drop(running.0.stdin.take());
+    assert_eq!(running.line(), "[true, true]");
+}
+
+#[test]
+fn a_profile_ends_when_its_command_is_killed() {
+    let Some(scratch) = with_ruby(&["stackprof"]) else { return };
+    let code = "puts $$; is_on = -> { !!(defined?(StackProf.running?) && StackProf.running?) }
+        [true, false].each { |wanted| sleep 0.01 until is_on.call == wanted; puts wanted }
+        20_000.times { |n| n * n } until IO.select([$stdin], nil, nil, 0)";
+    let mut running = record(&scratch, &["--no-trace"], code);
+    let process = running.line();
+    let first = Running::start(scratch.command(&["profile", &process, "--for", "1h"]));
+    assert_eq!(running.line(), "true");
+    drop(first);
+    assert_eq!(running.line(), "false");
+    scratch.run(&["profile", &process, "--for", "1s"]).text();
+    assert_eq!(running.code(), Some(0));
+}

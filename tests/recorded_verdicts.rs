@@ -11,7 +11,7 @@ const SERVE: &str = "def serve(count); count.times { yield $id = $id.to_i + 1; A
 fn leaks(code: &str) -> Option<Value> {
     let scratch = with_ruby(&[])?;
     let binary = env!("CARGO_BIN_EXE_heapscope");
-    recorded(&scratch, &[], &format!("$heapscope = {binary:?}; {SERVE}\n{code}")).text();
+    recorded(&scratch, &[], &format!("$heapscope = {binary:?}; {WAITS}; {SERVE}\n{code}")).text();
     Some(scratch.json(&["leaks", "out"]))
 }
 
@@ -57,7 +57,7 @@ fn a_table_a_job_and_a_request_in_flight_are_no_leaks() {
         "TABLE = Array.new(400_000) { |n| n.to_s }; 60.times { Array.new(1500) { |n| n.to_s } }",
         "TABLE = {}; 300_000.times { |n| TABLE[n] = n.to_s }",
         "2.times { serve(20) {} }; $sample = Array.new(150_000) { 'x' * 1000 }.each_slice(300).map(&:first); serve(10) {}",
-        "3.times { serve(150) {} }; Thread.new { rows = Array.new(5000) { 'x' * 200 }; sleep; rows }; sleep 0.3",
+        "3.times { serve(150) {} }; thread = Thread.new { rows = Array.new(5000) { 'x' * 200 }; sleep; rows }; Thread.pass until thread.stop?",
     ] {
         let Some(report) = leaks(code) else { return };
         assert_ne!(report["verdict"], "leak", "{code}");
@@ -84,7 +84,7 @@ fn a_cache_that_states_its_limit_is_bounded_and_gets_a_line() {
 
 #[test]
 fn what_comes_after_the_last_dump_is_not_cleared() {
-    let code = "3.times { serve(100) {} }; $blobs = Array.new(60) { 255.chr * 1_000_000 }; sleep 0.6; exit!(0)";
+    let code = "3.times { serve(100) {} }; $blobs = Array.new(60) { 255.chr * 1_000_000 }; sampled 3; exit!(0)";
     let Some(report) = leaks(code) else { return };
     assert_eq!(report["verdict"], "unknown");
     assert_has(report["summary"].as_str().unwrap(), "after the last dump");

@@ -107,7 +107,57 @@ pub fn description(process: &Path) -> serde_json::Value {
     serde_json::from_slice(&std::fs::read(process.join("process.json")).unwrap()).unwrap()
 }
 
-/// Ruby code that defines `dumped(count)`, which returns once that many more dumps are stored.
-pub const DUMPED: &str =
-    "def stored; Dir[\"out/#{$$}/*.zst\"].map { |it| it[/(\\d+).json/, 1].to_i }.max.to_i; end
-    def dumped(count); goal = stored + count; sleep 0.02 until stored >= goal; end";
+/// One line of Ruby, by which a program that is recorded into `out` waits for the recorder:
+/// `dumped(count)` until that many more dumps are stored, and `sampled(count)` until its log has
+/// that many more lines.
+pub const WAITS: &str = "def stored; Dir[\"out/#{$$}/*.zst\"].map { |it| it[/(\\d+).json/, 1].to_i }.max.to_i; end; \
+    def dumped(count); goal = stored + count; sleep 0.02 until stored >= goal; end; \
+    def logged; Dir[\"out/#{$$}/gc.jsonl\"].sum { |it| File.read(it).count(10.chr) }; end; \
+    def sampled(count); sleep 0.02 while logged.zero?; goal = logged + count; sleep 0.02 until logged >= goal; end";
+
+/// One line of Ruby that stands in for Puma, whose C part is built only for the system's Ruby.
+/// `serve(app, path)` runs one request, once the agent has seen the class.
+pub const PUMA: &str = "module Puma; class Configuration; class ConfigMiddleware; def call(env); env['app'].call(env); end; end; end; end; \
+    def serve(app, path, more = {}); Puma::Configuration::ConfigMiddleware.new.call({ 'app' => app, 'REQUEST_METHOD' => 'GET', 'PATH_INFO' => path }.merge(more)); end; \
+    sleep 0.01 while Puma::Configuration::ConfigMiddleware.instance_method(:call).source_location[0] == __FILE__";
+
+/// The major and minor version of the Ruby on the path.
+pub fn ruby_version(scratch: &Scratch) -> (u32, u32) {
+    let text = scratch.tool(&["ruby", "-e", "print RUBY_VERSION"]).unwrap();
+    let numbers = Vec::from_iter(text.split('.').map(|it| it.parse().unwrap()));
+    (numbers[0], numbers[1])
+}
+
+/// A scratch directory, if Ruby is there and a script can have mounts of its own.
+pub fn with_own_mounts() -> Option<Scratch> {
+    let scratch = with_ruby(&[])?;
+    if scratch.shell("unshare -rm mount -t tmpfs none /var/cache").code != 0 {
+        skip("unshare, with the right to mount,");
+        return None;
+    }
+    Some(scratch)
+}
+
+/// Runs a script whose mounts nobody else sees. It has caches of its own, and so an agent of its own.
+pub fn in_own_mounts(scratch: &Scratch, script: &str) -> Outcome {
+    scratch.write("script.sh", format!("mount -t tmpfs none /var/cache\n{script}"));
+    scratch.shell("unshare -rm sh -e script.sh")
+}
+
+/// The totals of one kind of request, job or test in the first process's `work.json`.
+pub fn unit_of_work(scratch: &Scratch, name: &str) -> serde_json::Value {
+    let text = std::fs::read(processes(scratch)[0].join("work.json")).unwrap();
+    let work: serde_json::Value = serde_json::from_slice(&text).unwrap();
+    let unit = rows(&work, "units").iter().find(|it| it["name"] == name);
+    unit.unwrap_or_else(|| panic!("no `{name}` in {work:#}")).clone()
+}
+
+/// No test passes whose agent swallowed an exception in a recording called `out`.
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        for process in processes(self).iter().filter(|_| !std::thread::panicking()) {
+            let text = std::fs::read_to_string(process.join("process.json")).unwrap_or_default();
+            assert!(!text.contains("its agent"), "{text}");
+        }
+    }
+}

@@ -107,49 +107,25 @@ fn a_process_that_is_not_recorded_is_left_alone() {
     run(&["watch", &process]).assert_refused("not under `heapscope record`");
 }
 
-/// Each name with how often it ran.
-fn work_of(scratch: &Scratch, code: &str) -> Vec<(String, u64)> {
-    recorded(scratch, &["--no-trace"], code).text();
-    let report = scratch.json(&["diagnose", "out"]);
-    let units = rows(&report["processes"][0], "work").iter();
-    let mut units = Vec::from_iter(
-        units.map(|it| (it["name"].as_str().unwrap().to_owned(), it["count"].as_u64().unwrap())),
-    );
-    units.sort();
-    units
-}
-
 #[test]
-fn requests_are_named_without_their_ids_or_parameters() {
-    let Some(scratch) = with_ruby(&["puma/configuration"]) else { return };
-    let code = "require 'puma'; require 'puma/configuration'; sleep 0.5
-        app = Puma::Configuration::ConfigMiddleware.new(nil, ->(_) { [200, {}, []] })
-        %w[/orders/17 /orders/18 /orders/3f2504e0-4f89-11d3-9a0c-0305e82c3301 /about].each do |path|
-          app.call({ 'REQUEST_METHOD' => 'GET', 'PATH_INFO' => path, 'QUERY_STRING' => 'token=hush' })
-        end";
-    let expected = [("GET /about".to_owned(), 1), ("GET /orders/:id".to_owned(), 3)];
-    assert_eq!(work_of(&scratch, code), expected);
-    let saved = std::fs::read_to_string(processes(&scratch)[0].join("work.json")).unwrap();
-    assert!(!saved.contains("hush"));
-}
-
-#[test]
-fn jobs_and_tests_are_named() {
-    let jobs = "require 'active_job'; require 'sidekiq'; require 'sidekiq/processor'
-        ActiveJob::Base.logger = nil
-        class MailJob < ActiveJob::Base; def perform; end; end
-        class SyncJob; include Sidekiq::Worker; def perform(id); end; end
-        sleep 0.5; 2.times { MailJob.perform_now }
-        3.times { Sidekiq::Processor.allocate.send(:execute_job, SyncJob.new, [1]) }";
-    if let Some(scratch) = with_ruby(&["active_job", "sidekiq"]) {
-        assert_eq!(work_of(&scratch, jobs), [("MailJob".to_owned(), 2), ("SyncJob".to_owned(), 3)]);
-    }
-    let tests = "require 'minitest/autorun'; class CartTest < Minitest::Test; def test_total; assert true; end; end; sleep 0.5";
-    if let Some(scratch) = with_ruby(&["minitest"]) {
-        assert_eq!(work_of(&scratch, tests), [("CartTest#test_total".to_owned(), 1)]);
-    }
-    let examples = "require 'rspec/autorun'; RSpec.describe('Cart') { it('adds') { } }; sleep 0.5";
-    if let Some(scratch) = with_ruby(&["rspec/core"]) {
-        assert_eq!(work_of(&scratch, examples), [("-e:1".to_owned(), 1)]);
-    }
+fn a_watch_keeps_nothing_alive() {
+    let Some(scratch) = with_ruby(&[]) else { return };
+    // Like a query cache, the holder is under a key that cannot be looked up again, and is then dropped.
+    let code = "require 'io/wait'; $stdout.sync = true; Row = Struct.new(:text); CACHES = { 'sql' => [] }; puts $$
+        def keep
+          CACHES['sql'] << Row.new('x' * 500)
+        end
+        def is_watched; ObjectSpace.each_object(TracePoint).count(&:enabled?) > 1; end
+        Thread.new do
+          (keep; Array.new(300) { 'garbage' * 3 }; sleep 0.005) until is_watched
+          CACHES.clear
+        end.join
+        rows = Array.new(20) { sleep 0.02; GC.start; ObjectSpace.each_object(Row).count }
+        puts [is_watched, rows.min].inspect";
+    scratch.write("cache.rb", code);
+    let arguments = ["record", "-o", "out", "--no-trace", "--", "ruby", "cache.rb"];
+    let mut running = Running::start(scratch.command(&arguments));
+    scratch.run(&["watch", &running.line(), "--for", "10s"]);
+    assert_eq!(running.line(), "[true, 0]");
+    assert_eq!(running.code(), Some(0));
 }

@@ -113,6 +113,10 @@ pub fn run(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> 
 fn execute(cli: Cli) -> Result<ExitCode> {
     /// Each thread has buffers of its own, and no disk feeds more than this.
     const MAX_THREADS: usize = 64;
+    // The recorder lives for weeks inside its program's limits, so it has no threads that it can do without.
+    if let Command::Record(arguments) = cli.command {
+        return arguments.run(cli.strict);
+    }
     let threads = cli
         .threads
         .or_else(|| std::thread::available_parallelism().ok())
@@ -137,7 +141,7 @@ fn dispatch(command: Command, session: Session) -> Result<ExitCode> {
         Command::Flame(arguments) => arguments.run(session),
         Command::Diff(arguments) => arguments.run(session),
         Command::Check(arguments) => return arguments.run(session),
-        Command::Record(arguments) => return arguments.run(),
+        Command::Record(_) => unreachable!("`execute` runs it without a pool"),
         Command::Snapshot(arguments) => arguments.run(),
         Command::Watch(arguments) => arguments.run(session),
         Command::Profile(arguments) => return arguments.run(),

@@ -4,6 +4,7 @@
 mod cursor;
 mod framing;
 mod hex;
+mod hide_strings;
 mod json;
 mod parser;
 mod reader;
@@ -17,6 +18,7 @@ mod text;
 mod tests;
 
 pub use framing::Layout;
+pub use hide_strings::{HIDDEN_PREFIX, StringHider, StringKey};
 pub use reader::{Visitor, read};
 pub use record::{Address, Detail, Record, RecordType, TRACER_STRUCT};
 pub use redact::Redactor;

@@ -1,6 +1,7 @@
 //! Copies a record without the contents of its string or symbol.
 
 use std::ops::Range;
+use std::sync::LazyLock;
 
 use regex_lite::Regex;
 use rustc_hash::FxHashMap;
@@ -25,7 +26,6 @@ const KEPT_VALUES: [RecordType; 5] = [
 
 pub struct Redactor {
     hasher: SipHasher,
-    ruby_description: Option<Regex>,
     /// What to write for each path, if paths are to be hidden.
     paths: Option<FxHashMap<String, String>>,
 }
@@ -33,11 +33,7 @@ pub struct Redactor {
 impl Redactor {
     /// Whoever knows `key` can test guesses, so it must be random and then forgotten.
     pub fn new(key: &[u8; 16], paths: Option<FxHashMap<String, String>>) -> Self {
-        Self {
-            hasher: SipHasher::new_with_key(key),
-            ruby_description: Regex::new(RUBY_DESCRIPTION).ok(),
-            paths,
-        }
+        Self { hasher: SipHasher::new_with_key(key), paths }
     }
 
     /// Appends nothing for a record that is not understood throughout.
@@ -96,11 +92,16 @@ impl Redactor {
 
     /// The hash that replaces `value`, or `None` if it is kept: it is empty, or names Ruby's version.
     fn stand_in(&self, value: &[u8]) -> Option<String> {
-        let description = self.ruby_description.as_ref().filter(|_| value.starts_with(b"ruby "));
-        let is_kept = value.is_empty()
-            || description.is_some_and(|it| it.is_match(&String::from_utf8_lossy(value)));
+        let is_kept = value.is_empty() || is_ruby_description(value);
         (!is_kept).then(|| format!("{:032x}", self.hasher.hash(value).as_u128()))
     }
+}
+
+/// That string is kept, since readers tell the version of Ruby by it.
+pub(super) fn is_ruby_description(value: &[u8]) -> bool {
+    static PATTERN: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(RUBY_DESCRIPTION).ok());
+    value.starts_with(b"ruby ")
+        && PATTERN.as_ref().is_some_and(|it| it.is_match(&String::from_utf8_lossy(value)))
 }
 
 /// A record that breaks off inside raw text, such as its path, runs on into the next one written.

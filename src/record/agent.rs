@@ -1,6 +1,5 @@
 //! The Ruby files that run inside the application, and where they are put for it.
 
-use std::ffi::OsString;
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -16,10 +15,13 @@ macro_rules! files {
 }
 
 const FILES: &[(&str, &str)] = files!(
-    "account" "boot" "borrowed_signal" "capture" "children" "code" "core" "deadlock" "detached" "dump" "dumper" "edges" "ending"
-    "forked_dump" "frameworks" "gauge" "hooks" "lifecycle" "mailbox" "memory" "names" "original"
-    "profile_order" "profilers" "profiling" "rbtrace" "recorder" "routes" "sampler" "stacks" "surges" "survey" "thread_lines" "tracker" "trail"
-    "watch" "watcher" "work"
+    "account" "borrowed_signal" "capture" "children" "code" "collector" "core" "cpu_meter" "deadlock"
+    "detached" "dump" "dumper" "edges" "ending" "faults" "forked_dump" "frameworks" "gauge"
+    "guest_lock" "hidden_fork" "hooks" "json" "lifecycle" "mailbox" "names" "orders" "profile_order" "profilers" "profiling"
+    "rbtrace" "recorder" "resident" "route_words" "routes" "sampler" "stacks" "surges" "survey"
+    "thread_lines" "threads" "tracker" "trail" "turn_meter" "watch" "watcher" "weak" "work"
+    // Last, since Ruby loads the others as soon as it finds this one.
+    "boot/objspace"
 );
 
 /// Returns the directory of the files. They stay there, because a daemon can start another Ruby
@@ -29,39 +31,50 @@ pub fn install() -> io::Result<PathBuf> {
         std::env::var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute())
     };
     let cache = absolute("XDG_CACHE_HOME").or_else(|| Some(absolute("HOME")?.join(".cache")));
-    // RUBYOPT is split at spaces, and has no quoting.
-    let cache =
-        cache.filter(|path| path.to_str().is_some_and(|path| !path.contains(char::is_whitespace)));
     let mut places =
         users::shared_directory().into_iter().chain(cache.map(|it| it.join("heapscope")));
     let installed = places.find_map(|place| install_in(&place).ok());
     installed.map_or_else(|| install_in(&registry::directory()?), Ok)
 }
 
-/// A value for `RUBYOPT` that loads `file` before whatever the user has there.
-pub fn ruby_options(file: &Path) -> OsString {
-    let mut options = OsString::from(format!("-r{} ", file.display()));
-    options.push(std::env::var_os("RUBYOPT").unwrap_or_default());
-    options
+/// Puts the files back if a cleaner of caches has deleted some, so that a restart is recorded too.
+pub fn restore(directory: &Path) {
+    if !FILES.iter().all(|(name, _)| directory.join(name).exists()) {
+        _ = install();
+    }
+}
+
+/// The words for `RUBYOPT` that load the agent. `agent/boot/objspace.rb` explains them.
+pub fn ruby_options(directory: &Path) -> String {
+    format!("-I{} -robjspace", directory.join("boot").display())
 }
 
 /// Laid out as a gem, so that reports do not take it for the application.
 fn install_in(parent: &Path) -> io::Result<PathBuf> {
     let contents = stable_hash::hex(String::from_iter(FILES.iter().map(|it| it.1)).as_bytes());
+    std::fs::create_dir_all(parent)?;
+    // Ruby resolves the links in its load path, and the agent finds its entry there by name.
+    let parent = parent.canonicalize()?;
+    // RUBYOPT is split at spaces, and its directories at colons. It has no quoting.
+    let is_separator = |letter: char| letter.is_whitespace() || letter == ':';
+    if parent.to_str().is_none_or(|path| path.contains(is_separator)) {
+        return Err(io::ErrorKind::InvalidFilename.into());
+    }
     let directory =
         parent.join(contents).join(concat!("gems/heapscope-", env!("CARGO_PKG_VERSION"), "/lib"));
-    std::fs::create_dir_all(&directory)?;
+    std::fs::create_dir_all(directory.join("boot"))?;
     for (name, text) in FILES {
         let path = directory.join(name);
         if !std::fs::read(&path).is_ok_and(|present| present == text.as_bytes()) {
             write_file(&path, Access::Usual, |out| out.write_all(text.as_bytes()))?;
         }
     }
-    // For a server that changes its user. Without the agent, its Ruby would not even start.
+    // For a server that changes its user.
     let is_closed = |path: &PathBuf| path.metadata().is_ok_and(|it| it.mode() & 0o004 == 0);
     let files = FILES.iter().map(|(name, _)| directory.join(name));
     files.filter(is_closed).try_for_each(|file| users::set_mode(&file, 0o644))?;
-    let directories = directory.ancestors().take_while(|&it| it != parent).map(Path::to_owned);
+    let innermost = directory.join("boot");
+    let directories = innermost.ancestors().take_while(|&it| it != parent).map(Path::to_owned);
     directories.filter(is_closed).try_for_each(|it| users::set_mode(&it, 0o755))?;
     Ok(directory)
 }

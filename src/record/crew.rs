@@ -1,40 +1,60 @@
 //! Looks after all the Ruby processes of one run: finds them, and has them dump in turn.
 
 use std::path::PathBuf;
+use std::thread::JoinHandle;
 use std::time::Duration;
 
+use signal_hook::consts::SIGKILL;
+
+use super::escort::{Escorted, escort};
 use super::process::{Process, STARTED_TRIAL};
-use super::recorder::RecordOptions;
-use super::spool::{self, Spool};
-use super::{system, watcher};
+use super::recorder::Run;
+use super::{room, spool, system, watcher};
 use crate::recording::{self, Ending};
 
 /// One dump at a time, since each takes memory and a core. One that does not come holds up the
 /// others this long.
 const TURN: Duration = Duration::from_secs(30);
+/// How long the recorder sleeps unless it is woken: while something may be about to happen, and otherwise.
+pub const QUICK_TICK: Duration = Duration::from_millis(50);
+const SLOW_TICK: Duration = Duration::from_secs(1);
+const NO_ROOM_TO_PLAN: &str = "memory is too short to compare its dumps, so nothing is watched";
 
 pub struct Crew<'a> {
-    spool: &'a Spool,
-    options: &'a RecordOptions,
-    run_ms: u64,
+    run: &'a Run<'a>,
     running: Vec<Process<'a>>,
     /// The directories of those that were not forked, with how long each ran.
     ended: Vec<(PathBuf, Duration)>,
-    /// The process that is planning a watch.
-    planner: Option<u32>,
+    planner: Option<Planner>,
+}
+
+/// A process that is planning a watch.
+struct Planner {
+    process: u32,
+    /// The mailbox of the process that is to be watched.
+    mailbox: PathBuf,
+    escort: JoinHandle<Escorted>,
 }
 
 impl<'a> Crew<'a> {
-    pub fn new(spool: &'a Spool, options: &'a RecordOptions, run_ms: u64) -> Self {
-        Self { spool, options, run_ms, running: Vec::new(), ended: Vec::new(), planner: None }
+    pub fn new(run: &'a Run<'a>) -> Self {
+        Self { run, running: Vec::new(), ended: Vec::new(), planner: None }
+    }
+
+    /// Does all that is due, and says how long nothing more will be.
+    pub fn attend(&mut self) -> Duration {
+        self.collect();
+        self.prompt();
+        self.plan_watch();
+        if self.running.iter().any(Process::needs_attention) { QUICK_TICK } else { SLOW_TICK }
     }
 
     /// Takes in what the agents have sent. Says whether no dump is under way.
     pub fn collect(&mut self) -> bool {
-        let mailboxes = spool::mailboxes(&self.spool.path);
+        let mailboxes = spool::mailboxes(&self.run.spool.path);
         for mailbox in &mailboxes {
             if !self.running.iter().any(|it| it.mailbox.path == mailbox.path) {
-                self.running.push(Process::new(mailbox.clone(), self.options, self.run_ms));
+                self.running.push(Process::new(mailbox.clone(), self.run));
             }
         }
         let mut is_done = true;
@@ -43,49 +63,80 @@ impl<'a> Crew<'a> {
             // After `exec` the same process has a newer mailbox.
             let is_replaced =
                 mailboxes.iter().any(|it| it.process == own.process && it.opened > own.opened);
-            let has_ended = is_replaced || !system::is_running(own.process);
-            let is_idle = process.catch_up();
-            is_done &= is_idle;
-            if has_ended && is_idle {
-                process.end(if is_replaced { Ending::Exec } else { Ending::Killed });
-                process.mailbox.remove();
-                let directory = process.directory.filter(|_| !process.description.is_forked);
-                self.ended.extend(directory.map(|it| (it, process.began.elapsed())));
+            let ending = if is_replaced {
+                Some(Ending::Exec)
+            } else if !system::is_running(own.process) {
+                Some(Ending::Killed)
             } else {
-                self.running.push(process);
+                // Someone has deleted the spool, and the agent has given up.
+                (!own.path.exists()).then_some(Ending::Outlived)
+            };
+            let is_idle = process.catch_up(ending.is_some());
+            is_done &= is_idle;
+            match ending.filter(|_| is_idle) {
+                Some(ending) => self.see_off(process, ending),
+                None => self.running.push(process),
             }
         }
         is_done
     }
 
-    /// Whoever has waited longest for a dump is asked first.
-    pub fn prompt(&mut self) {
-        self.running.sort_by_key(|process| process.schedule.last_dump);
-        for index in 0..self.running.len() {
-            let mut requests = self.running.iter().filter_map(|it| it.requested);
-            let is_turn = requests.all(|since| since.elapsed() >= TURN);
-            self.running[index].prompt(is_turn);
+    fn see_off(&mut self, mut process: Process<'a>, ending: Ending) {
+        if ending == Ending::Outlived {
+            process.remark("its spool was deleted, so it is no longer recorded".to_owned());
         }
-        self.plan_watch();
+        process.end(ending);
+        process.mailbox.remove();
+        let age = process.age();
+        let directory = process.directory.filter(|_| !process.description.is_forked);
+        self.ended.extend(directory.map(|it| (it, age)));
     }
 
-    /// One at a time, and in a process of its own: if that runs out of memory, the recorder lives on.
+    /// Whoever has waited longest for a dump is asked first.
+    fn prompt(&mut self) {
+        let forked = self.running.iter().filter(|it| it.description.is_forked);
+        let parents = Vec::from_iter(forked.map(|it| it.description.parent));
+        self.running.sort_by_key(Process::last_dump);
+        for index in 0..self.running.len() {
+            let mut under_way = self.running.iter().filter_map(Process::dumping_since);
+            let is_turn = under_way.all(|since| since.elapsed() >= TURN);
+            let process = &mut self.running[index];
+            if parents.contains(&process.mailbox.process) {
+                process.schedule.note_forked_child();
+            }
+            process.prompt(is_turn);
+        }
+    }
+
+    /// One at a time, and in a process of its own, which can be killed if memory gets short.
     fn plan_watch(&mut self) {
-        self.planner = self.planner.filter(|&it| system::is_running(it));
+        if let Some(planner) = self.planner.take_if(|it| it.escort.is_finished()) {
+            let escorted = planner.escort.join().unwrap_or_default();
+            if let Some(process) =
+                self.running.iter_mut().find(|it| it.mailbox.path == planner.mailbox)
+            {
+                process.schedule.note_watch_cost(escorted.cpu);
+                if escorted.was_killed {
+                    process.remark(NO_ROOM_TO_PLAN.to_owned());
+                }
+            }
+        }
         let next = self.running.iter_mut().find(|it| it.wants_watch && self.planner.is_none());
         let Some(process) = next else { return };
         process.wants_watch = false;
-        let Some(directory) = &process.directory else { return };
-        match watcher::start_planner(&process.mailbox, directory) {
+        if room::around(process.mailbox.process) < process.needs().planner() {
+            return process.remark(NO_ROOM_TO_PLAN.to_owned());
+        }
+        match Planner::start(process) {
             Ok(planner) => self.planner = Some(planner),
-            Err(error) => (self.options.warn)(&format!("cannot plan a watch: {error}")),
+            Err(error) => process.remark(format!("cannot plan a watch: {error}")),
         }
     }
 
     /// A script's one-liners cannot be told from its main program until they have all run.
-    pub fn close(mut self) {
-        if let Some(planner) = self.planner.filter(|&it| system::is_running(it)) {
-            system::send_signal(planner, signal_hook::consts::SIGKILL);
+    pub fn close(&mut self) {
+        if let Some(planner) = self.planner.take().filter(|it| !it.escort.is_finished()) {
+            system::send_signal(planner.process, SIGKILL);
         }
         let longest = self.ended.iter().map(|it| it.1).max().unwrap_or_default();
         for (directory, life) in &self.ended {
@@ -98,10 +149,23 @@ impl<'a> Crew<'a> {
         }
         for process in self.running.iter_mut().filter(|process| process.directory.is_some()) {
             process.end(Ending::Outlived);
-            (self.options.warn)(&format!(
+            (self.run.options.warn)(&format!(
                 "process {} outlives the command, and is no longer recorded; keep servers in the foreground",
                 process.mailbox.process
             ));
         }
+    }
+}
+
+impl Planner {
+    fn start(watched: &Process<'_>) -> std::io::Result<Self> {
+        let directory = watched.directory.as_ref().ok_or(std::io::ErrorKind::NotFound)?;
+        let process = watcher::start_planner(&watched.mailbox, directory)?;
+        let (reserve, kill) =
+            (watched.needs().reserve(), move || system::send_signal(process, SIGKILL));
+        let escort = std::thread::Builder::new()
+            .spawn(move || escort(process, reserve, || false, kill))
+            .inspect_err(|_| kill())?;
+        Ok(Self { process, mailbox: watched.mailbox.path.clone(), escort })
     }
 }

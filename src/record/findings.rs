@@ -4,13 +4,13 @@ use std::io;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use serde_json::Value;
-
 use super::spool::Mailbox;
-use crate::recording::{self, Watch, WorkLog, WorkTotals};
+use crate::recording::{self, Surge, Watch, WorkLog, WorkTotals};
 
 const MOST_WATCHES: usize = 40;
-const SAVING_GAP: Duration = Duration::from_secs(2);
+/// The totals of work are saved again after this share of the process's age, within these bounds.
+const SAVING_GAP_SHARE_OF_AGE: f64 = 0.05;
+const SAVING_GAPS: [Duration; 2] = [Duration::from_secs(2), Duration::from_secs(30)];
 
 #[derive(Default)]
 pub struct Findings {
@@ -23,14 +23,13 @@ pub struct Findings {
 }
 
 impl Findings {
-    pub fn add_work(&mut self, units: Value) {
-        let units: Vec<WorkTotals> = serde_json::from_value(units).unwrap_or_default();
+    pub fn add_work(&mut self, units: Vec<WorkTotals>) {
         units.into_iter().for_each(|unit| self.work.add(unit));
         self.has_new_work = true;
     }
 
-    pub fn add_surges(&mut self, surges: Value) {
-        self.work.add_surges(serde_json::from_value(surges).unwrap_or_default());
+    pub fn add_surges(&mut self, surges: Vec<Surge>) {
+        self.work.add_surges(surges);
         self.has_new_work = true;
     }
 
@@ -42,10 +41,9 @@ impl Findings {
     }
 
     /// Each report of a watch has all that it has seen so far, but only the planner knows of what.
-    pub fn add_watch(&mut self, report: Value, mailbox: &Mailbox) {
-        let Ok(mut watch) = serde_json::from_value::<Watch>(report) else { return };
+    pub fn add_watch(&mut self, mut watch: Watch, mailbox: &Mailbox) {
         let earlier = self.watches.pop_if(|it| it.id == watch.id);
-        let Some(planned) = earlier.or_else(|| mailbox.take_json(&format!("watch-{}", watch.id)))
+        let Some(planned) = earlier.or_else(|| mailbox.take(&format!("watch-{}", watch.id))?.ok())
         else {
             return;
         };
@@ -57,11 +55,12 @@ impl Findings {
         self.has_new_watch = true;
     }
 
-    pub fn save(&mut self, process: &Path, is_last: bool) -> io::Result<()> {
+    pub fn save(&mut self, process: &Path, age: Duration, is_last: bool) -> io::Result<()> {
         if std::mem::take(&mut self.has_new_watch) {
             recording::save_watches(process, &self.watches)?;
         }
-        let is_due = is_last || self.work_saved.is_none_or(|it| it.elapsed() >= SAVING_GAP);
+        let gap = age.mul_f64(SAVING_GAP_SHARE_OF_AGE).clamp(SAVING_GAPS[0], SAVING_GAPS[1]);
+        let is_due = is_last || self.work_saved.is_none_or(|it| it.elapsed() >= gap);
         if is_due && std::mem::take(&mut self.has_new_work) {
             self.work_saved = Some(Instant::now());
             recording::save_work(process, &self.work)?;

@@ -1,28 +1,39 @@
 //! Runs a Ruby program with an agent in it, and takes its dumps and its log.
-//! The only code that differs between operating systems is in `system`.
+//!
+//! The agent in `agent/` does only what must be done inside Ruby. Everything else is decided and
+//! measured here, and `protocol` has all that the two say to each other. `docs/architecture.md`
+//! has the laws that both obey.
 
 mod agent;
+mod bell;
 mod crew;
+mod dumps;
+mod escort;
 mod findings;
-mod orders;
+mod launch;
+mod log;
 mod process;
 mod profiling;
+mod protocol;
 mod recorder;
 mod registry;
+mod room;
 mod schedule;
-mod sharing;
 mod signals;
 mod snapshot;
 mod spool;
 mod system;
 mod transfer;
+mod usage;
 mod users;
+mod watch_plan;
 mod watcher;
 
-pub use profiling::{Captured, Order, Outcome};
+pub use profiling::{Captured, ProfileSettings};
+pub use protocol::ProfileOutcome;
 pub use recorder::{RecordOptions, record};
-pub use schedule::Pace;
-pub use snapshot::{Taken, snapshot};
+pub use schedule::{Pace, USUAL_GAP};
+pub use snapshot::{SnapshotOptions, Taken, snapshot};
 pub use watcher::Watcher;
 
 /// Tells the user of something that does not stop the work.

@@ -1,125 +1,164 @@
-//! The recorder's side of one Ruby process: its messages, its log and its dumps.
+//! The recorder's side of one Ruby process: it takes the agent's events, and gives it its orders.
 
-use std::io;
 use std::path::PathBuf;
-use std::sync::{Arc, OnceLock};
-use std::thread::JoinHandle;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
-use serde_json::{Map, Value};
-
+use super::dumps::{Dumps, Finished, Wish};
 use super::findings::Findings;
-use super::recorder::RecordOptions;
-use super::schedule::Schedule;
-use super::sharing::Sharing;
+use super::log::{DumpNote, Log};
+use super::protocol::{Answer, Counters, Event, Occasion, Order};
+use super::recorder::Run;
+use super::room::{self, Needs};
+use super::schedule::{Moment, Schedule};
 use super::spool::{self, Mailbox};
-use super::transfer::Transfer;
+use super::usage::Usage;
 use super::{system, users};
-use crate::recording::{self, Description, Ending, MissedDumps};
+use crate::recording::{self, Description, Ending};
 
 /// A process that ends sooner is a helper, and leaves nothing. Workers are forked; helpers seldom are.
 const FORKED_TRIAL: Duration = Duration::from_secs(1);
 pub const STARTED_TRIAL: Duration = Duration::from_secs(3);
+/// So long a process is looked at often. It may change its user, or be a short program.
+const CLOSELY_FOLLOWED: Duration = Duration::from_secs(10);
+/// After a dump for its size, the next is when a process is this many times as large.
+const NEXT_DUMP_AT_RSS: f64 = 1.5;
 
 pub struct Process<'a> {
-    options: &'a RecordOptions,
+    run: &'a Run<'a>,
     pub mailbox: Mailbox,
     pub description: Description,
-    pub began: Instant,
+    began: Instant,
     /// Made once the process is worth recording.
     pub directory: Option<PathBuf>,
-    unlogged: String,
-    messages: u64,
     pub schedule: Schedule,
+    log: Log,
     findings: Findings,
-    sharing: Sharing,
-    /// Whether memory would allow its dumps to be compared.
-    has_room: bool,
-    /// Whether it has a new dump that no watch was planned from.
+    dumps: Dumps,
+    dump_at_rss: Option<u64>,
+    /// The `snapshot` commands that wait for the next dump, and whether each wants the strings.
+    askers: Vec<(u32, bool)>,
+    is_collecting: bool,
+    is_exiting: bool,
+    /// How the agent has said that the process is about to end.
+    announced_ending: Option<Ending>,
+    /// Whether it has a new dump from which a watch is to be planned.
     pub wants_watch: bool,
-    /// When a dump was asked for that is not stored yet.
-    pub requested: Option<Instant>,
-    /// Oldest first.
-    incoming: Vec<Incoming>,
-    /// The number of the newest dump that the agent has announced.
-    announced: u64,
-    /// Where `snapshot` waits for the next dump.
-    asks: Vec<PathBuf>,
     last_problem: String,
 }
 
-struct Incoming {
-    number: u64,
-    cancelled: Arc<OnceLock<String>>,
-    stored: JoinHandle<io::Result<PathBuf>>,
-}
-
 impl<'a> Process<'a> {
-    pub fn new(mailbox: Mailbox, options: &'a RecordOptions, run_ms: u64) -> Self {
+    pub fn new(mailbox: Mailbox, run: &'a Run<'a>) -> Self {
+        let pid = mailbox.process;
         Self {
-            options,
-            description: Description { pid: mailbox.process, run_ms, ..Description::default() },
+            run,
             mailbox,
+            description: Description { pid, run_ms: run.began_ms, ..Description::default() },
             began: Instant::now(),
             directory: None,
-            unlogged: String::new(),
-            messages: 0,
-            schedule: Schedule::new(options.pace),
+            schedule: Schedule::new(run.options.pace),
+            log: Log::new(pid),
             findings: Findings::default(),
-            sharing: Sharing::default(),
-            has_room: true,
+            dumps: Dumps::default(),
+            dump_at_rss: run.options.dump_at_rss,
+            askers: Vec::new(),
+            is_collecting: false,
+            is_exiting: false,
+            announced_ending: None,
             wants_watch: false,
-            requested: None,
-            incoming: Vec::new(),
-            announced: 0,
-            asks: Vec::new(),
             last_problem: String::new(),
         }
     }
 
+    pub fn age(&self) -> Duration {
+        self.began.elapsed()
+    }
+
+    pub fn last_dump(&self) -> Instant {
+        self.began + self.schedule.last_dump_age()
+    }
+
+    pub fn dumping_since(&self) -> Option<Instant> {
+        self.dumps.under_way_since()
+    }
+
+    /// Whether something may happen that rings no bell.
+    pub fn needs_attention(&self) -> bool {
+        self.age() < CLOSELY_FOLLOWED
+            || self.dumping_since().is_some()
+            || self.dump_at_rss.is_some()
+    }
+
+    pub fn needs(&self) -> Needs {
+        let own_bytes = self.log.latest_usage().own_bytes();
+        Needs { own_bytes, live_objects: self.schedule.now().live_objects }
+    }
+
     /// Handles what has come. Says whether no dump is under way.
-    pub fn catch_up(&mut self) -> bool {
-        users::hand_over(&self.mailbox.path, self.mailbox.process);
-        while let Some(message) = self.mailbox.take(self.messages + 1) {
-            self.messages += 1;
-            self.handle(message);
+    pub fn catch_up(&mut self, has_ended: bool) -> bool {
+        // In this order, a received dump has all its fork's events, and each event a later reading.
+        let received = self.dumps.count_received();
+        let events = self.mailbox.take_events();
+        if !has_ended {
+            self.measure();
         }
-        if let Err(error) = self.write_log() {
+        for event in events {
+            match event {
+                Ok(event) => self.handle(event),
+                Err(error) => self.remark(format!("an event of its agent is unreadable: {error}")),
+            }
+        }
+        let is_agent_gone = has_ended || self.announced_ending == Some(Ending::Exec);
+        if is_agent_gone {
+            self.dumps.note_agent_gone();
+        }
+        if let Err(error) = self.log.write(self.directory.as_deref()) {
             self.complain(format!("cannot write its log: {error}"));
         }
         self.save_findings(false);
-        while self.incoming.first().is_some_and(|it| it.stored.is_finished()) {
-            let Incoming { number, stored, .. } = self.incoming.remove(0);
-            let stored = stored.join().unwrap_or_else(|_| Err(io::ErrorKind::Other.into()));
-            self.finish_dump(number, stored.map_err(|error| error.to_string()));
+        for finished in self.dumps.take_finished(received, !is_agent_gone) {
+            self.finish_dump(finished);
         }
-        self.incoming.is_empty()
+        self.dumping_since().is_none()
     }
 
-    /// Asks for a dump if `snapshot` wants one, or if one is due and `is_turn`.
+    fn measure(&mut self) {
+        let status = system::read_proc(self.mailbox.process, "status");
+        users::hand_over(&self.mailbox.path, &status);
+        Usage::from_status(&status).into_iter().for_each(|usage| self.log.note_usage(usage));
+    }
+
+    /// Orders what is due. A dump that nobody has asked for waits until `is_turn`.
     pub fn prompt(&mut self, is_turn: bool) {
-        self.asks.extend(self.mailbox.take_asks());
         // After `exec` another program has the process, and no agent answers.
-        if self.mailbox.ending() == Some(Ending::Exec) {
-            self.requested = None;
-            return;
+        if self.announced_ending.is_some() {
+            let askers = self.askers.drain(..).map(|it| it.0).collect();
+            return self
+                .answer(askers, &Err("the process has ended or runs another program".into()));
         }
+        let age = self.age();
         let trial = if self.description.is_forked { FORKED_TRIAL } else { STARTED_TRIAL };
-        let is_due = self.began.elapsed() >= FORKED_TRIAL && self.schedule.is_due();
-        let is_asked = !self.asks.is_empty();
-        if is_asked || is_due || self.began.elapsed() >= trial {
+        if age >= trial {
             self.adopt();
         }
-        let is_free = self.directory.is_some() && self.requested.is_none();
-        if is_free && (is_asked || (is_due && is_turn)) {
-            self.mailbox.set("request");
-            self.requested = Some(Instant::now());
+        if self.dumping_since().is_some() {
+            return;
+        }
+        let rss = self.log.latest_usage().rss_bytes;
+        if self.dump_at_rss.is_some_and(|size| rss >= size) {
+            self.dump_at_rss = Some((rss as f64 * NEXT_DUMP_AT_RSS) as u64);
+            self.order_dump(Occasion::Rss);
+        } else if !self.askers.is_empty()
+            || (is_turn && age >= FORKED_TRIAL && self.schedule.is_dump_due(age))
+        {
+            self.order_dump(Occasion::Request);
+        } else if !self.is_collecting && self.schedule.is_collection_due() {
+            self.order_collection();
         }
     }
 
     /// Notes how it ended, which is `unannounced` unless the agent has said.
     pub fn end(&mut self, unannounced: Ending) {
-        let ending = self.mailbox.ending().unwrap_or(unannounced);
+        let ending = self.announced_ending.take().unwrap_or(unannounced);
         // A worker that crashes at once is no helper.
         if self.description.is_forked && matches!(ending, Ending::Exception(_)) {
             self.adopt();
@@ -129,21 +168,176 @@ impl<'a> Process<'a> {
         self.save_findings(true);
     }
 
-    fn save_findings(&mut self, is_last: bool) {
-        let saved = self.directory.as_ref().map(|it| self.findings.save(it, is_last));
-        if let Some(Err(error)) = saved {
-            self.complain(format!("cannot write its work and watches: {error}"));
+    fn handle(&mut self, event: Event) {
+        match event {
+            Event::Started { ruby, parent, is_forked, title } => {
+                let description = &mut self.description;
+                (description.ruby, description.parent) = (ruby, parent);
+                (description.is_forked, description.title) = (is_forked, title);
+            }
+            Event::Sample { counters } => self.note_counters(&counters, None),
+            Event::Collected { pause_ms, counters } => {
+                self.is_collecting = false;
+                self.note_counters(&counters, None);
+                self.schedule.note_collection(Duration::from_millis(pause_ms));
+            }
+            Event::Dumped { dump, pause_ms, is_buffered, counters } => {
+                self.log.knows_peak &= !is_buffered;
+                self.note_dumped(dump, pause_ms, &counters);
+            }
+            Event::DumpFailed { dump, problem } => {
+                if self.dumps.note_failed(dump, problem) == Some(Occasion::Exit) {
+                    self.send(&Order::Leave);
+                }
+            }
+            Event::Account { account } => {
+                // The dump is of use without it.
+                _ = self.directory.as_ref().map(|it| recording::save_account(it, &account));
+            }
+            Event::DumpAsked { asker, keeps_strings } => self.askers.push((asker, keeps_strings)),
+            Event::Work { units } => {
+                self.schedule.note_served();
+                self.findings.add_work(units);
+            }
+            Event::Surges { surges } => self.findings.add_surges(surges),
+            Event::Searched { milliseconds } => {
+                self.schedule.note_watch_cost(Duration::from_millis(milliseconds));
+            }
+            Event::Watched { watch } => self.findings.add_watch(watch, &self.mailbox),
+            Event::Remark { text } => self.remark(text),
+            Event::Fault { problem, place } => {
+                let place = place.map(|it| format!(" at {it}")).unwrap_or_default();
+                self.remark(format!(
+                    "its agent met an error{place}, so the recording may lack something: {problem}"
+                ));
+            }
+            Event::Ending { ending } => self.announced_ending = ending,
+            Event::Exiting { counters } => {
+                self.is_exiting = true;
+                self.note_counters(&counters, None);
+                self.order_dump(Occasion::Exit);
+            }
+        }
+    }
+
+    fn moment(&self, counters: &Counters) -> Moment {
+        Moment {
+            age: self.age(),
+            cpu: system::own_cpu_time(self.mailbox.process),
+            own_bytes: self.log.latest_usage().own_bytes(),
+            work: counters.work,
+            loaded_files: counters.loaded_files,
+            live_objects: counters.stat("heap_live_slots").unwrap_or(0),
+            major_collections: counters.stat("major_gc_count").unwrap_or(0),
+            marked_objects: counters.stat("heap_marked_slots"),
+        }
+    }
+
+    fn note_counters(&mut self, counters: &Counters, dump: Option<DumpNote>) {
+        self.log.add(counters, dump, self.dumping_since().is_some());
+        self.schedule.note(self.moment(counters));
+        let only_supervises = self.schedule.only_supervises();
+        let description = &mut self.description;
+        if (&description.title, description.only_supervises) != (&counters.title, only_supervises) {
+            description.title.clone_from(&counters.title);
+            description.only_supervises = only_supervises;
+            self.describe();
+        }
+    }
+
+    fn note_dumped(&mut self, dump: u64, pause_ms: u64, counters: &Counters) {
+        let pause = Duration::from_millis(pause_ms);
+        let Some(occasion) = self.dumps.note_dumped(dump, self.moment(counters), pause) else {
+            return;
+        };
+        self.note_counters(counters, Some(DumpNote { occasion, dump, pause_ms }));
+        self.findings.note_dump(dump, self.run.options.keep.map_or(usize::MAX, usize::from));
+        if occasion == Occasion::Exit {
+            self.send(&Order::Leave);
+        }
+    }
+
+    fn send(&mut self, order: &Order) -> bool {
+        let sent = self.mailbox.send(order);
+        sent.map_err(|error| self.complain(format!("cannot reach its agent: {error}"))).is_ok()
+    }
+
+    fn order_collection(&mut self) {
+        self.is_collecting = room::around(self.mailbox.process) >= self.needs().collection()
+            && self.send(&Order::Collect);
+        if !self.is_collecting {
+            self.schedule.note_collection(Duration::ZERO);
+        }
+    }
+
+    fn order_dump(&mut self, occasion: Occasion) {
+        self.adopt();
+        let (options, askers) = (self.run.options, std::mem::take(&mut self.askers));
+        let keeps_strings = options.keeps_strings || askers.iter().any(|it| it.1);
+        let wish = Wish {
+            occasion,
+            forks: options.fork,
+            string_key: Some(self.run.string_key).filter(|_| !keeps_strings),
+            askers: askers.into_iter().map(|it| it.0).collect(),
+        };
+        let needs = self.needs();
+        if let Some(skipped) =
+            self.dumps.order(wish, &self.mailbox, self.directory.as_deref(), needs)
+        {
+            self.finish_dump(skipped);
+            if occasion == Occasion::Exit {
+                self.send(&Order::Leave);
+            }
+        }
+    }
+
+    fn finish_dump(&mut self, finished: Finished) {
+        let Finished { number, askers, outcome, was_expected, taken } = finished;
+        let has_grown = self.schedule.has_grown();
+        let moment = Moment { age: self.age(), ..taken.map_or(self.schedule.now(), |it| it.0) };
+        self.schedule.note_dump(moment, taken.map(|it| it.1));
+        match (&outcome, &self.directory) {
+            (Ok(_), Some(directory)) => {
+                let options = self.run.options;
+                options
+                    .keep
+                    .iter()
+                    .for_each(|it| recording::keep_newest_dumps(directory, it.get()));
+                // Whoever asked for the dump may be about to watch.
+                self.wants_watch = options.watch
+                    && askers.is_empty()
+                    && !self.is_exiting
+                    && (options.trace || number > 1)
+                    && (has_grown || self.schedule.can_afford_watch());
+            }
+            (Err(problem), _) if was_expected => {
+                self.complain(format!("cannot save a dump: {problem}"));
+                self.description.note_missed_dump(number, problem);
+                self.describe();
+            }
+            _ => {}
+        }
+        self.answer(askers, &outcome.map(PathBuf::into_os_string));
+    }
+
+    fn answer(&self, askers: Vec<u32>, answer: &Answer) {
+        for asker in askers {
+            _ = spool::put_json(&spool::answer_path(self.mailbox.spool(), asker), answer);
         }
     }
 
     fn adopt(&mut self) {
-        if self.directory.is_none() {
-            match recording::add_process(&self.options.directory, &self.description) {
-                Ok(directory) => {
-                    self.directory = Some(directory);
-                    self.mailbox.set("wanted");
-                }
-                Err(error) => self.finish_dump(0, Err(error.to_string())),
+        if self.directory.is_some() {
+            return;
+        }
+        match recording::add_process(&self.run.options.directory, &self.description) {
+            Ok(directory) => {
+                self.directory = Some(directory);
+                self.send(&Order::Adopt);
+            }
+            Err(error) => {
+                self.log.drop_unwritten();
+                self.complain(format!("cannot make its directory: {error}"));
             }
         }
     }
@@ -155,137 +349,27 @@ impl<'a> Process<'a> {
         }
     }
 
-    fn handle(&mut self, mut message: Map<String, Value>) {
-        let number = message.get("dump").and_then(Value::as_u64).unwrap_or(0);
-        let mut text =
-            |key: &str| message.shift_remove(key).and_then(|it| it.as_str().map(str::to_owned));
-        let (event, title) = (text("event").unwrap_or_default(), text("title"));
-        if let Some(title) = title.filter(|title| *title != self.description.title) {
-            self.description.title = title;
-            self.describe();
-        }
-        match event.as_str() {
-            "start" => {
-                self.description.ruby = text("ruby").unwrap_or_default();
-                self.description.parent =
-                    message.get("parent").and_then(Value::as_u64).unwrap_or(0) as u32;
-                self.description.is_forked = message.get("forked") == Some(&Value::Bool(true));
-            }
-            "sample" => self.log(message),
-            "work" => self.findings.add_work(message.remove("units").unwrap_or_default()),
-            "surge" => self.findings.add_surges(message.remove("surges").unwrap_or_default()),
-            "watch" => {
-                self.findings.add_watch(message.remove("watch").unwrap_or_default(), &self.mailbox)
-            }
-            "remark" => self.remark(text("text").unwrap_or_default()),
-            "dumping" => self.receive(number),
-            "failure" => self.give_up(number, text("problem").unwrap_or_default()),
-            _ => {}
+    fn save_findings(&mut self, is_last: bool) {
+        let age = self.age();
+        let saved = self.directory.as_ref().map(|it| self.findings.save(it, age, is_last));
+        if let Some(Err(error)) = saved {
+            self.complain(format!("cannot write its work and watches: {error}"));
         }
     }
 
-    fn remark(&mut self, text: String) {
+    /// Tells the user once, and keeps it in the recording.
+    pub fn remark(&mut self, text: String) {
         if !self.description.remarks.contains(&text) {
-            (self.options.warn)(&format!("process {}: {text}", self.mailbox.process));
+            (self.run.options.warn)(&format!("process {}: {text}", self.mailbox.process));
             self.description.remarks.push(text);
             self.describe();
         }
     }
 
-    fn receive(&mut self, number: u64) {
-        self.announced = number;
-        self.findings.note_dump(number, self.options.keep.map_or(usize::MAX, usize::from));
-        self.adopt();
-        let cancelled = Arc::new(OnceLock::new());
-        let (stem, process) = (self.mailbox.path.join(number.to_string()), self.mailbox.process);
-        let transfer = Transfer { stem, process, cancelled: Arc::clone(&cancelled) };
-        let target = self.directory.as_ref().map(|it| recording::dump_path(it, number));
-        let stored = std::thread::Builder::new().spawn(move || {
-            let target = target.ok_or_else(|| io::Error::other("it has no directory"))?;
-            transfer.receive(&target).and_then(|()| target.canonicalize())
-        });
-        match stored {
-            Ok(stored) => self.incoming.push(Incoming { number, cancelled, stored }),
-            Err(error) => self.finish_dump(number, Err(error.to_string())),
-        }
-    }
-
-    /// Of a dump that was announced, the transfer reports the end.
-    fn give_up(&mut self, number: u64, problem: String) {
-        if let Some(incoming) = self.incoming.iter().find(|it| it.number == number) {
-            let _ = incoming.cancelled.set(problem);
-        } else if number > self.announced {
-            self.adopt();
-            self.finish_dump(number, Err(problem));
-        }
-    }
-
-    fn log(&mut self, mut sample: Map<String, Value>) {
-        if let Some(files) = sample.get("loaded_files").and_then(Value::as_u64) {
-            self.schedule.note_files(files);
-        }
-        if let Some(has_room) = sample.shift_remove("has_room") {
-            self.has_room = has_room == true;
-        }
-        if sample.get("rss_bytes").is_none_or(Value::is_null) {
-            let resident = system::resident_bytes(self.mailbox.process);
-            sample.insert("rss_bytes".to_owned(), resident.into());
-        }
-        // The fork that dumps shares every page for as long as it lives.
-        if self.requested.is_none() && self.incoming.is_empty() {
-            sample.extend(self.sharing.measure(self.mailbox.process));
-        }
-        self.unlogged += &format!("{}\n", Value::Object(sample));
-    }
-
-    fn write_log(&mut self) -> io::Result<()> {
-        let Some(directory) = self.directory.as_ref().filter(|_| !self.unlogged.is_empty()) else {
-            return Ok(());
-        };
-        recording::append_to_log(directory, &std::mem::take(&mut self.unlogged))
-    }
-
-    fn finish_dump(&mut self, number: u64, outcome: Result<PathBuf, String>) {
-        self.schedule.note_dump(self.requested.take().map_or(Duration::ZERO, |it| it.elapsed()));
-        // Whoever asked for the dump may be about to watch.
-        let is_unwatched = self.options.watch && outcome.is_ok() && self.asks.is_empty();
-        self.wants_watch = is_unwatched && self.has_room;
-        if is_unwatched && !self.has_room {
-            self.remark(
-                "memory is too short to compare its dumps, so nothing is watched".to_owned(),
-            );
-        }
-        let answer = match outcome {
-            Ok(path) => {
-                if let Some((process, keep)) = path.parent().zip(self.options.keep) {
-                    recording::keep_newest_dumps(process, keep.get());
-                }
-                format!("ok {}", path.display())
-            }
-            Err(problem) => {
-                self.complain(format!("cannot save a dump: {problem}"));
-                self.note_missed(number, &problem);
-                format!("no {problem}")
-            }
-        };
-        for path in self.asks.drain(..) {
-            let _ = spool::put_file(&path, answer.as_bytes());
-        }
-    }
-
-    fn note_missed(&mut self, number: u64, problem: &str) {
-        let missed = &mut self.description.missed_dumps;
-        let time_ms = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |it| it.as_millis() as u64);
-        let same = missed.pop_if(|it| it.problem == problem && it.last + 1 >= number);
-        let first = same.map_or(number, |it| it.first);
-        missed.push(MissedDumps { first, last: number, time_ms, problem: problem.to_owned() });
-        self.describe();
-    }
-
     /// Not twice running, since a full disk stays full.
     fn complain(&mut self, problem: String) {
         if problem != self.last_problem {
-            (self.options.warn)(&format!("process {}: {problem}", self.mailbox.process));
+            (self.run.options.warn)(&format!("process {}: {problem}", self.mailbox.process));
             self.last_problem = problem;
         }
     }

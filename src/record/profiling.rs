@@ -1,23 +1,25 @@
 //! Has the agent run a profiler, and gathers what it wrote.
 //!
-//! The order is a file in a temporary directory, and the profiler runs until its time is up or the
-//! file is gone. Each process that takes it (`agent/profile_order.rb`) makes a directory beside it, with:
+//! The order names a directory, whose `lock` this process holds. The profiler runs until its time is
+//! up, or until the lock is free, however this process ended. Each process that takes the order
+//! (`agent/profile_order.rb`) makes a directory in that one, with:
 //! - `N.part`, profiles as stackprof or vernier writes them;
 //! - `N.shared`, the same for a unit of work during which others were sampled too;
 //! - `outcome`, last of all.
 
 use std::ffi::OsString;
+use std::fs::{self, File};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
-use std::{fs, io};
 
-use serde::Deserialize;
 use tempfile::TempDir;
 
+use super::protocol::{Order, ProfileOrder, ProfileOutcome};
 use super::recorder::{RecordOptions, record};
 use super::schedule::Pace;
-use super::spool::mailboxes;
+use super::spool::{self, mailboxes};
 use super::{Announce, registry, system, users};
 use crate::util::error::{Error, Result};
 
@@ -27,63 +29,57 @@ const PATIENCE: Duration = Duration::from_secs(60);
 /// With fewer than one in this many units sampled alone, those would be no fair sample.
 const ALONE_ONE_IN: usize = 5;
 
-pub struct Order {
+pub struct ProfileSettings {
     pub mode: &'static str,
     pub interval: u64,
     /// The name of the units of work to profile, with `*` as a wildcard.
     pub only: Option<String>,
 }
 
-#[derive(Default, Deserialize)]
-pub struct Outcome {
-    /// `None` if the program could load none.
-    pub profiler: Option<String>,
-    /// Not that of the order, if the profiler could not do that.
-    pub mode: String,
-    /// Why it ended early.
-    pub problem: Option<String>,
-    /// How many were profiled, if it went by units of work.
-    pub units: Option<u64>,
-    /// Of some units that ran meanwhile.
-    pub names: Vec<String>,
-}
-
 pub struct Captured {
     /// Removed on drop.
     directory: TempDir,
+    _lock: File,
 }
 
 impl Captured {
-    fn new(order: &Order, duration: Duration) -> Result<Self> {
-        let Order { mode, interval, only } = order;
-        let only = only.as_deref().unwrap_or_default();
-        let text = format!("{mode}\t{interval}\t{}\t{only}", duration.as_millis());
+    fn new() -> Result<Self> {
         let private = || registry::directory().and_then(tempfile::tempdir_in);
         let made = users::letterbox().map_or_else(private, Ok).and_then(|directory| {
-            let path = directory.path().join("order");
-            fs::write(&path, text)?;
-            users::set_mode(&path, 0o644).map(|()| Self { directory })
+            spool::hold_lock(directory.path()).map(|lock| Self { directory, _lock: lock })
         });
         made.map_err(|source| Error::Write { path: "a temporary directory".to_owned(), source })
     }
 
-    fn order_path(&self) -> PathBuf {
-        self.directory.path().join("order")
+    fn order(&self, settings: &ProfileSettings, duration: Option<Duration>) -> ProfileOrder {
+        ProfileOrder {
+            directory: self.directory.path().to_owned(),
+            mode: settings.mode,
+            interval: settings.interval,
+            milliseconds: duration.map(|it| it.as_millis() as u64),
+            only: settings.only.clone(),
+        }
     }
 
     /// Also returns the command's exit code.
-    pub fn of_command(command: Vec<OsString>, order: &Order, warn: Announce) -> Result<(Self, u8)> {
-        let captured = Self::new(order, Duration::ZERO)?;
+    pub fn of_command(
+        command: Vec<OsString>,
+        settings: &ProfileSettings,
+        warn: Announce,
+    ) -> Result<(Self, u8)> {
+        let captured = Self::new()?;
         let code = record(&RecordOptions {
             directory: captured.directory.path().join("recording"),
             command,
             pace: Pace::OnRequest,
             keep: None,
             trace: false,
-            fork: false,
+            fork: true,
             watch: false,
+            keeps_strings: false,
+            is_strict: true,
             dump_at_rss: None,
-            profile_order: Some(captured.order_path()),
+            profile: Some(captured.order(settings, None)),
             warn,
         })?;
         Ok((captured, code))
@@ -92,7 +88,7 @@ impl Captured {
     /// Ends early once `is_stopped` is set.
     pub fn of_process(
         process: u32,
-        order: &Order,
+        settings: &ProfileSettings,
         duration: Duration,
         is_stopped: &AtomicBool,
     ) -> Result<Self> {
@@ -102,17 +98,17 @@ impl Captured {
             heapscope profile -- COMMAND";
         let found = registry::find(process).map_err(refuse)?;
         let (_, mailbox) = found.ok_or_else(|| refuse(advice.to_owned()))?;
-        let captured = Self::new(order, duration)?;
+        let captured = Self::new()?;
         let unsent = |error: io::Error| refuse(format!("cannot reach it: {error}"));
         let lock = mailbox.create("profiler.lock").map_err(unsent)?;
         lock.try_lock()
             .map_err(|_| refuse("it is being profiled already; wait for that".into()))?;
-        let order_path = captured.order_path();
-        mailbox.put("profile", order_path.as_os_str().as_encoded_bytes()).map_err(unsent)?;
+        mailbox.send(&Order::Profile(captured.order(settings, Some(duration)))).map_err(unsent)?;
         let mut until = Instant::now() + duration + PATIENCE;
         while captured.outcomes().is_empty() && system::is_running(process) {
-            if is_stopped.load(Ordering::Relaxed) && fs::remove_file(&order_path).is_ok() {
-                let is_untaken = fs::remove_file(mailbox.path.join("profile")).is_ok();
+            if is_stopped.swap(false, Ordering::Relaxed) {
+                let is_untaken = mailboxes(captured.directory.path()).is_empty();
+                mailbox.send(&Order::EndProfile).map_err(unsent)?;
                 until = Instant::now() + if is_untaken { Duration::ZERO } else { PATIENCE };
             }
             if Instant::now() > until {
@@ -124,18 +120,19 @@ impl Captured {
     }
 
     /// Where some served requests or jobs, only those: their master does nothing but wait.
-    fn processes(&self) -> Vec<(PathBuf, Option<Outcome>)> {
+    fn processes(&self) -> Vec<(PathBuf, Option<ProfileOutcome>)> {
         let read = |path: &Path| serde_json::from_slice(&fs::read(path.join("outcome")).ok()?).ok();
         let paths = mailboxes(self.directory.path()).into_iter().map(|mailbox| mailbox.path);
         let mut all = Vec::from_iter(paths.map(|path| (path.clone(), read(&path))));
-        let has_served = |it: &Option<Outcome>| it.as_ref().is_some_and(|it| !it.names.is_empty());
+        let has_served =
+            |it: &Option<ProfileOutcome>| it.as_ref().is_some_and(|it| !it.names.is_empty());
         if all.iter().any(|it| has_served(&it.1)) {
             all.retain(|it| has_served(&it.1));
         }
         all
     }
 
-    pub fn outcomes(&self) -> Vec<Outcome> {
+    pub fn outcomes(&self) -> Vec<ProfileOutcome> {
         self.processes().into_iter().filter_map(|it| it.1).collect()
     }
 

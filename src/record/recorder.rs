@@ -1,26 +1,32 @@
 //! Runs a command with the agent in it, and stands in for it until it ends.
+//!
+//! Trouble with the recording costs the recording, never the program: if anything here cannot be
+//! set up, the command runs without the agent.
 
 use std::ffi::OsString;
 use std::io;
 use std::num::NonZeroUsize;
+use std::os::unix::process::CommandExt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
-use std::process::Command;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
-use super::crew::Crew;
+use super::bell::Bell;
+use super::crew::{Crew, QUICK_TICK};
+use super::protocol::{Config, ProfileOrder};
 use super::registry::Registration;
 use super::schedule::Pace;
 use super::spool::Spool;
 use super::system::{self, ChildState};
-use super::{Announce, agent, signals};
+use super::{Announce, agent, launch, signals};
+use crate::dump::StringKey;
 use crate::recording;
 use crate::util::error::{Error, Result};
 
-const TICK: Duration = Duration::from_millis(50);
 /// A program that stops this soon after heapscope was asked to has stopped for that reason.
 const STOP_DELAY: Duration = Duration::from_secs(2);
-/// systemd sets these to the process that its sockets and its watchdog are meant for.
-const OWN_PID_VARIABLES: [&str; 2] = ["LISTEN_PID", "WATCHDOG_PID"];
+/// How often the recorder looks whether a cleaner has deleted its files.
+const UPKEEP_GAP: Duration = Duration::from_secs(1);
 
 pub struct RecordOptions {
     pub directory: PathBuf,
@@ -31,87 +37,141 @@ pub struct RecordOptions {
     pub trace: bool,
     pub fork: bool,
     pub watch: bool,
+    pub keeps_strings: bool,
+    /// Whether to refuse to run a command that cannot be recorded.
+    pub is_strict: bool,
     pub dump_at_rss: Option<u64>,
-    /// For `heapscope profile`, the file that tells each process how to profile itself.
-    pub profile_order: Option<PathBuf>,
+    /// For `heapscope profile -- COMMAND`.
+    pub profile: Option<ProfileOrder>,
     pub warn: Announce,
+}
+
+/// One run of a command, with all that must be in place before it starts.
+pub(super) struct Run<'a> {
+    pub options: &'a RecordOptions,
+    /// When it began, in Unix milliseconds.
+    pub began_ms: u64,
+    /// One for the whole run, so that equal strings are equal in all of its dumps.
+    pub string_key: StringKey,
+    pub spool: Spool,
+    agent_directory: PathBuf,
+    registration: Option<Registration>,
 }
 
 /// Returns the command's exit code, or 128 plus the signal that ended it.
 pub fn record(options: &RecordOptions) -> Result<u8> {
-    let unwritable =
-        |source| Error::Write { path: options.directory.display().to_string(), source };
-    let agent = agent::install().map_err(|error| {
-        Error::usage(format!(
-            "cannot put the agent anywhere: {error}; set XDG_CACHE_HOME to a writable directory"
-        ))
-    })?;
-    // First, so that a recorder that is refused changes nothing.
-    let spool = Spool::claim(&options.directory).map_err(unwritable)?;
-    let run_ms = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as u64);
-    recording::begin_run(&options.directory, run_ms)?;
-    let _registration = Registration::new(&spool.path)
-        .inspect_err(|error| (options.warn)(&format!("`snapshot` will not work: {error}")));
-
-    let mut command = in_place_of_this_process(&options.command);
-    command
-        .env("RUBYOPT", agent::ruby_options(&agent.join("boot.rb")))
-        .env_remove("HEAPSCOPE_OUTERMOST")
-        .env_remove("HEAPSCOPE_DUMP_AT_RSS")
-        .envs(options.dump_at_rss.map(|it| ("HEAPSCOPE_DUMP_AT_RSS", it.to_string())))
-        .env_remove("HEAPSCOPE_PROFILE")
-        .envs(options.profile_order.as_ref().map(|it| ("HEAPSCOPE_PROFILE", it)))
-        .env("HEAPSCOPE_SPOOL", &spool.path)
-        .env("HEAPSCOPE_TRACE", if options.trace { "1" } else { "0" })
-        .env("HEAPSCOPE_WATCH", if options.watch { "1" } else { "0" })
-        .env("HEAPSCOPE_FORK", if options.fork { "1" } else { "0" });
-    supervise(command, Crew::new(&spool, options, run_ms)).map_err(|error| {
-        Error::usage(format!(
-            "cannot run {}: {error}; check the command after `--`",
-            options.command[0].to_string_lossy()
-        ))
-    })
-}
-
-/// A child's id is known only once it runs, so a shell puts that into the variables that need it.
-fn in_place_of_this_process(words: &[OsString]) -> Command {
-    let own = std::process::id().to_string();
-    let meant =
-        OWN_PID_VARIABLES.iter().filter(|&name| std::env::var(name).is_ok_and(|it| it == own));
-    let settings = Vec::from_iter(meant.map(|name| format!("{name}=$$; ")));
-    let shell = ["/bin/sh", "-c", &format!("{}exec \"$@\"", settings.concat()), "sh"];
-    let shell = shell.map(OsString::from);
-    let words = if settings.is_empty() { words } else { &[&shell, words].concat() };
-    let mut command = Command::new(&words[0]);
-    command.args(&words[1..]);
-    command
-}
-
-fn supervise(mut command: Command, mut crew: Crew<'_>) -> io::Result<u8> {
-    // Started first, so that it inherits any signal that was being ignored, as under nohup.
-    let child = command.spawn()?.id();
-    let stops = signals::relay_to(child)?;
-    let (mut state, mut asked_to_stop) = (ChildState::Running, None::<Instant>);
-    let code = loop {
-        state = system::reap_all(child).unwrap_or(state);
-        asked_to_stop = stops.try_iter().last().or(asked_to_stop);
-        match state {
-            ChildState::Ended(code) => break code,
-            // A shell takes the terminal back only when its own child stops.
-            ChildState::Stopped
-                if asked_to_stop.take().is_some_and(|it| it.elapsed() < STOP_DELAY) =>
-            {
-                system::send_signal(std::process::id(), signal_hook::consts::SIGSTOP);
-            }
-            _ => {}
-        }
-        crew.collect();
-        crew.prompt();
-        std::thread::sleep(TICK);
+    let cannot_run = |error: io::Error| {
+        let program = options.command[0].to_string_lossy();
+        Error::usage(format!("cannot run {program}: {error}; check the command after `--`"))
     };
-    while !crew.collect() {
-        std::thread::sleep(TICK);
+    let (run, bell) = match Run::prepare(options) {
+        Ok(prepared) => prepared,
+        Err(error) if options.is_strict => return Err(error),
+        Err(error) => {
+            (options.warn)(&format!("{error}\n  so the command runs without being recorded"));
+            return Err(cannot_run(launch::plain(&options.command).exec()));
+        }
+    };
+    let mut command = launch::with_agent(&options.command, &run.agent_directory, &run.spool.path);
+    let child = command.spawn().map_err(cannot_run)?.id();
+    Ok(run.supervise(child, bell))
+}
+
+impl<'a> Run<'a> {
+    fn prepare(options: &'a RecordOptions) -> Result<(Self, Bell)> {
+        let (directory, began_ms) = (&options.directory, recording::unix_ms());
+        let unwritable = |source| Error::Write { path: directory.display().to_string(), source };
+        // Or `check` would pass on the run before.
+        let give_up = |_: &Error| recording::note_unrecorded_run(directory, began_ms);
+
+        let config =
+            Config { trace: options.trace, watch: options.watch, profile: options.profile.clone() };
+        let spool = Spool::claim(directory, &config).map_err(unwritable).inspect_err(give_up)?;
+        let mut troubles = Vec::new();
+        if spool.overlaps {
+            troubles.push("another `heapscope record` is still writing there");
+        }
+        if recording::has_lost_marker(directory) {
+            troubles.push("its recording.json is empty or cut short, as after a full disk");
+        }
+        for trouble in troubles {
+            if options.is_strict {
+                let problem = format!("{trouble}; without --strict, the run is recorded anyway");
+                return Err(Error::input(&directory.to_string_lossy(), problem));
+            }
+            (options.warn)(&format!(
+                "{}: {trouble}; this run is now its latest",
+                directory.display()
+            ));
+        }
+        recording::begin_run(directory, began_ms).inspect_err(give_up)?;
+
+        let agent_directory = agent::install().map_err(|error| {
+            Error::usage(format!(
+                "cannot put the agent anywhere: {error}; set XDG_CACHE_HOME to a writable directory"
+            ))
+        })?;
+        let bell = Bell::install(&spool.path).map_err(unwritable)?;
+        let string_key = StringKey::random().map_err(unwritable)?;
+        let registration = Registration::new(&spool.path)
+            .inspect_err(|error| (options.warn)(&format!("`snapshot` will not work: {error}")))
+            .ok();
+        Ok((Self { options, began_ms, string_key, spool, agent_directory, registration }, bell))
     }
-    crew.close();
-    Ok(code)
+
+    fn supervise(&self, child: u32, mut bell: Bell) -> u8 {
+        // After the child has started, so that it inherits any signal that was being ignored, as under nohup.
+        let stops = signals::relay_to(child)
+            .inspect_err(|error| (self.options.warn)(&format!("cannot pass signals on: {error}")));
+        let (mut state, mut asked_to_stop) = (ChildState::Running, None::<Instant>);
+        let (mut crew, mut last_upkeep) = (Some(Crew::new(self)), Instant::now());
+        let code = loop {
+            state = system::reap_all(child).unwrap_or(state);
+            asked_to_stop = stops.iter().flat_map(|it| it.try_iter()).last().or(asked_to_stop);
+            match state {
+                ChildState::Ended(code) => break code,
+                // A shell takes the terminal back only when its own child stops.
+                ChildState::Stopped
+                    if asked_to_stop.take().is_some_and(|it| it.elapsed() < STOP_DELAY) =>
+                {
+                    system::send_signal(std::process::id(), signal_hook::consts::SIGSTOP);
+                }
+                _ => {}
+            }
+            if last_upkeep.elapsed() >= UPKEEP_GAP {
+                last_upkeep = Instant::now();
+                self.keep_up();
+            }
+            let nap = self.with_crew(&mut crew, Crew::attend).unwrap_or(UPKEEP_GAP);
+            bell.wait(if matches!(state, ChildState::Stopped) { QUICK_TICK } else { nap });
+        };
+        while self.with_crew(&mut crew, Crew::collect) == Some(false) {
+            bell.wait(QUICK_TICK);
+        }
+        self.with_crew(&mut crew, Crew::close);
+        code
+    }
+
+    /// A fault in the recorder must not end it: as process 1 it would take the container with it.
+    fn with_crew<'b, T>(
+        &self,
+        crew: &mut Option<Crew<'b>>,
+        step: impl FnOnce(&mut Crew<'b>) -> T,
+    ) -> Option<T> {
+        let working = crew.as_mut()?;
+        let outcome = catch_unwind(AssertUnwindSafe(|| step(working))).ok();
+        if outcome.is_none() {
+            (self.options.warn)(
+                "the recorder has failed; the command goes on without being recorded",
+            );
+            *crew = None;
+            _ = std::fs::remove_dir_all(&self.spool.path);
+        }
+        outcome
+    }
+
+    fn keep_up(&self) {
+        agent::restore(&self.agent_directory);
+        self.registration.iter().for_each(|it| it.restore(&self.spool.path));
+    }
 }

@@ -41,6 +41,13 @@ impl Registration {
         let _ = fs::remove_file(&link);
         std::os::unix::fs::symlink(spool, &link).map(|()| Self(link))
     }
+
+    /// Makes the link again if a cleaner of /tmp has deleted it.
+    pub fn restore(&self, spool: &Path) {
+        if self.0.symlink_metadata().is_err() {
+            _ = directory().and_then(|_| std::os::unix::fs::symlink(spool, &self.0));
+        }
+    }
 }
 
 impl Drop for Registration {

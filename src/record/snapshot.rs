@@ -5,9 +5,13 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant, SystemTime};
 use std::{fs, io};
 
-use super::spool::Mailbox;
+use super::protocol::{Answer, Event};
+use super::room::{self, Needs};
+use super::spool::{self, Mailbox};
 use super::transfer::Transfer;
-use super::{Announce, agent, registry, system};
+use super::usage::Usage;
+use super::{Announce, agent, launch, registry, system};
+use crate::dump::StringKey;
 use crate::recording::archive;
 use crate::util::error::{Error, Result};
 
@@ -20,17 +24,19 @@ pub struct Taken {
     pub is_recorded: bool,
 }
 
+pub struct SnapshotOptions<'a> {
+    /// Where the dump is to be, if not in the recording.
+    pub target: Option<&'a Path>,
+    pub patience: Duration,
+    pub keeps_strings: bool,
+}
+
 /// Returns when the dump is whole.
-pub fn snapshot(
-    process: u32,
-    target: Option<&Path>,
-    patience: Duration,
-    warn: Announce,
-) -> Result<Taken> {
+pub fn snapshot(process: u32, options: &SnapshotOptions<'_>, warn: Announce) -> Result<Taken> {
     let refuse = |problem: String| Error::input(&format!("process {process}"), problem);
-    let wait = Wait { process, until: Instant::now() + patience };
+    let target = options.target;
     if let Some((recorder, mailbox)) = registry::find(process).map_err(refuse)? {
-        let packed = from_recorder(&mailbox, recorder, &wait).map_err(refuse)?;
+        let packed = from_recorder(&mailbox, recorder, options).map_err(refuse)?;
         return Ok(Taken {
             path: target.map_or(Ok(packed.clone()), |target| deliver(&packed, target))?,
             is_recorded: true,
@@ -64,7 +70,7 @@ pub fn snapshot(
     warn(
         "asking through rbtrace: the process stands still for the whole dump, and rbtrace's signal ends a `sleep` of its main thread early",
     );
-    from_rbtrace(stem, &packed, &wait).map_err(refuse)?;
+    from_rbtrace(process, stem, &packed, options).map_err(refuse)?;
     Ok(Taken { path: deliver(&packed, &target)?, is_recorded: false })
 }
 
@@ -73,44 +79,45 @@ fn deliver(packed: &Path, target: &Path) -> Result<PathBuf> {
     copied.map_err(|source| Error::Write { path: target.display().to_string(), source })
 }
 
-struct Wait {
-    process: u32,
-    until: Instant,
-}
-
-impl Wait {
-    /// For a file that says `ok TEXT` or `no REASON`, from the process `writer`.
-    fn for_answer(&self, path: &Path, writer: u32) -> std::result::Result<String, String> {
-        loop {
-            let has_ended = !system::is_running(writer);
-            if let Ok(answer) = fs::read_to_string(path) {
-                let _ = fs::remove_file(path);
-                let reason = || format!("the dump failed: {}", answer.trim_start_matches("no "));
-                return answer
-                    .strip_prefix("ok")
-                    .map(|text| text.trim_start().to_owned())
-                    .ok_or_else(reason);
-            } else if has_ended || !system::is_running(self.process) {
-                return Err("it ended before the dump was whole".to_owned());
-            } else if Instant::now() > self.until {
-                return Err(TOO_LATE.to_owned());
-            }
-            std::thread::sleep(POLL);
-        }
-    }
-}
-
 fn from_recorder(
     mailbox: &Mailbox,
     recorder: u32,
-    wait: &Wait,
+    options: &SnapshotOptions<'_>,
 ) -> std::result::Result<PathBuf, String> {
-    let id = std::process::id().to_string();
-    mailbox.set(&format!("ask-{id}"));
-    wait.for_answer(&mailbox.answer_path(&id), recorder).map(PathBuf::from)
+    let (asker, until) = (std::process::id(), Instant::now() + options.patience);
+    let answer_path = spool::answer_path(mailbox.spool(), asker);
+    _ = fs::remove_file(&answer_path);
+    let question = Event::DumpAsked { asker, keeps_strings: options.keeps_strings };
+    mailbox.post(&question).map_err(|error| format!("cannot reach it: {error}"))?;
+    loop {
+        let has_ended = !system::is_running(recorder) || !system::is_running(mailbox.process);
+        if let Some(answer) = spool::take_json::<Answer>(&answer_path) {
+            let answer = answer.unwrap_or_else(|error| Err(error.to_string()));
+            return answer.map(PathBuf::from).map_err(|why| format!("there is no dump: {why}"));
+        } else if has_ended {
+            return Err("it ended before the dump was whole".to_owned());
+        } else if Instant::now() > until {
+            return Err(TOO_LATE.to_owned());
+        }
+        std::thread::sleep(POLL);
+    }
 }
 
-fn from_rbtrace(stem: PathBuf, packed: &Path, wait: &Wait) -> std::result::Result<(), String> {
+fn from_rbtrace(
+    process: u32,
+    stem: PathBuf,
+    packed: &Path,
+    options: &SnapshotOptions<'_>,
+) -> std::result::Result<(), String> {
+    let until = Instant::now() + options.patience;
+    let usage = Usage::from_status(&system::read_proc(process, "status")).unwrap_or_default();
+    // How many objects it has cannot be seen from outside, but none is smaller than 40 bytes.
+    let needs = Needs { own_bytes: usage.own_bytes(), live_objects: usage.own_bytes() / 40 };
+    let room = room::around(process);
+    if room < needs.dump_in_process() {
+        return Err("memory is too near its limit for a dump, so it was left alone".to_owned());
+    }
+    let string_key = StringKey::random().map_err(|error| error.to_string())?;
     let agent = agent::install().map_err(|error| error.to_string())?;
     // rbtrace takes only short code, and runs it where locks are not allowed: so a thread loads a file.
     let script = tempfile::Builder::new()
@@ -121,25 +128,29 @@ fn from_rbtrace(stem: PathBuf, packed: &Path, wait: &Wait) -> std::result::Resul
         format!("'{}'", path.to_string_lossy().replace('\\', "\\\\").replace('\'', "\\'"))
     };
     let code = format!(
-        "%w[core memory names stacks dump].each {{ |name| require File.join({}, name) }}\nHeapscopeAgent::Dump.answer({})\n",
+        "%w[core threads json collector names stacks dump].each {{ |name| require File.join({}, name) }}\nHeapscopeAgent::Dump.answer({}, {})\n",
         literal(&agent),
-        literal(&stem)
+        literal(&stem),
+        room >= needs.buffered_dump()
     );
     fs::write(script.path(), code).map_err(|error| error.to_string())?;
     let code = format!("Thread.new{{load({}) rescue 0}};0", literal(script.path()));
     let mut command = Command::new("rbtrace");
-    command.args(["-p", &wait.process.to_string(), "--timeout", "60", "-e", &code]);
-    command.env("RUBYOPT", agent::ruby_options(&agent.join("rbtrace.rb"))).stdin(Stdio::null());
-    let transfer = Transfer { stem, process: wait.process, cancelled: Default::default() };
+    command.args(["-p", &process.to_string(), "--timeout", "60", "-e", &code]);
+    let patch = format!("-r{}", agent.join("rbtrace.rb").display());
+    launch::add_ruby_options(&mut command, &patch);
+    command.stdin(Stdio::null());
+    let string_key = Some(string_key).filter(|_| !options.keeps_strings);
+    let transfer = Transfer::new(stem, process, string_key, needs.reserve());
     // The process may begin to write before rbtrace has its answer.
     std::thread::scope(|scope| {
-        let received = scope.spawn(|| transfer.receive(packed));
+        let received = scope.spawn(|| transfer.receive(packed).outcome);
         if let Err(problem) = run_rbtrace(command) {
-            let _ = transfer.cancelled.set(problem);
+            transfer.cancel(problem);
         }
         while !received.is_finished() {
-            if Instant::now() > wait.until {
-                let _ = transfer.cancelled.set(TOO_LATE.to_owned());
+            if Instant::now() > until {
+                transfer.cancel(TOO_LATE.to_owned());
             }
             std::thread::sleep(POLL);
         }

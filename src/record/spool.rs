@@ -1,91 +1,139 @@
-//! The files through which agents, the recorder and `snapshot` talk. Files need no signal and no
-//! open descriptor in the application, and a writer never waits for a reader.
+//! The files through which agents, the recorder and other commands talk. Files need no signal and
+//! no open descriptor in the application, and a writer never waits for a reader. `protocol` has
+//! what is in them.
 //!
-//! The spool is in the recording. Root's is where other users can reach it (see `users.rs`), and the
-//! recording has a link to it. `lock` is held while the recorder runs. Each process has a mailbox `PID-MICROSECONDS/`:
+//! Each run has a spool of its own in the recording's `.spool`, so that a restart can overlap the run
+//! before. Root's is where other users can reach it (see `users`), and `.spool` has a link to it.
 //!
-//! | File | Written by | Meaning |
-//! |---|---|---|
-//! | `N.message` | agent | An event, as JSON |
-//! | `N.json`, `N.names` | agent | Named pipes for a dump; see `transfer.rs` |
-//! | `N.child` | agent | The process that writes to them, if it is a fork |
-//! | `N.stacks` | agent | The threads' stacks, which join the names |
-//! | `N.account` | agent | Where the memory is; see `recording/account.rs` |
-//! | `ending` | agent | How the process is about to end |
-//! | `request` | recorder | Dump now |
-//! | `wanted` | recorder | Dump at exit |
-//! | `ask-ID` | snapshot | Answered in the spool's `answer-ID` with `ok PATH` or `no REASON` |
-//! | `survey`, `plan` | watcher | Orders for a watch; see `orders.rs` |
-//! | `clues` | agent | The answer to a survey |
-//! | `watch-ID` | watcher | Which holders the plan is for |
-//! | `profile` | profiler | The path of an order; see `profiling.rs` |
-//! | `profiler.lock` | profiler | Held until that is done |
-//! | `watcher.lock` | watcher | Held from the survey to the plan |
+//! | In the spool | Meaning |
+//! |---|---|
+//! | `lock` | Is held while the recorder runs |
+//! | `config` | The `Config` |
+//! | `bell` | Wakes the recorder; see `bell` |
+//! | `answer-PID` | The `Answer` to the `snapshot` with that id |
+//! | `PID-MICROSECONDS/` | The mailbox of one Ruby process |
+//!
+//! | In a mailbox | Meaning |
+//! |---|---|
+//! | `N-PID.event` | An `Event`, from the process with that id |
+//! | `TIME-PID.order` | An `Order`. The file `has-orders` then tells the agent to look. |
+//! | `N.json`, `N.names` | Named pipes for a dump; see `transfer` |
+//! | `clues`, `watching` | The agent's answers to a watch's planner |
+//! | `watch-ID` | Tells the recorder which holders a watch is for |
+//! | `watcher.lock`, `profiler.lock` | Are held by whoever plans a watch, or profiles |
 
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::SystemTime;
 
+use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde_json::{Map, Value};
 use tempfile::{NamedTempFile, TempDir};
 
-use super::users;
-use crate::recording::Ending;
+use super::protocol::{Config, Event, Order};
+use super::{bell, users};
+use crate::recording::{self, SPOOLS};
 use crate::util::atomic_file::directory_of;
 
-pub const NAME: &str = ".spool";
-
-const LINK: &str = "shared";
+const RUN_PREFIX: &str = "run-";
 
 /// Is removed when dropped.
 pub struct Spool {
     pub path: PathBuf,
+    /// Whether another recorder is still writing to the same recording.
+    pub overlaps: bool,
+    /// The spool itself, or the link to it.
     in_recording: PathBuf,
-    _letterbox: Option<TempDir>,
-    _locks: Vec<File>,
+    _directory: TempDir,
+    _lock: File,
 }
 
 impl Spool {
-    /// Clears away what a recorder that was killed has left.
-    pub fn claim(recording: &Path) -> io::Result<Self> {
-        DirBuilder::new().recursive(true).mode(0o700).create(recording.join(NAME))?;
-        let in_recording = recording.canonicalize()?.join(NAME);
-        let mut locks = vec![lock(&in_recording)?];
-        mailboxes(&in_recording).into_iter().for_each(|mailbox| mailbox.remove());
-        let (link, letterbox) = (in_recording.join(LINK), users::letterbox());
-        let mut path = in_recording.clone();
-        if let Some(letterbox) = &letterbox {
-            path = letterbox.path().to_owned();
-            locks.push(lock(&path)?);
-            users::set_mode(&path.join("lock"), 0o644)?;
-            let is_left = |old: &PathBuf| old.parent() == path.parent() && lock(old).is_ok();
-            _ = fs::read_link(&link).ok().filter(is_left).map(fs::remove_dir_all);
-            _ = fs::remove_file(&link);
-            _ = std::os::unix::fs::symlink(&path, link);
-        }
-        Ok(Self { path, in_recording, _letterbox: letterbox, _locks: locks })
+    /// Also clears away what recorders that were killed have left.
+    pub fn claim(recording: &Path, config: &Config) -> io::Result<Self> {
+        DirBuilder::new().recursive(true).mode(0o700).create(recording)?;
+        let spools = recording.canonicalize()?.join(SPOOLS);
+        // Two recorders that start at once must not take each other's new spool for a dead one.
+        let turn = File::open(recording)?;
+        _ = turn.lock();
+        DirBuilder::new().recursive(true).mode(0o700).create(&spools)?;
+        let overlaps = clear_dead_spools(&spools)?;
+
+        let (directory, in_recording) = match users::letterbox() {
+            Some(letterbox) => {
+                let link = spools.join(format!("{RUN_PREFIX}{}", recording::unix_ms()));
+                _ = std::os::unix::fs::symlink(letterbox.path(), &link);
+                (letterbox, link)
+            }
+            None => {
+                let directory = tempfile::Builder::new().prefix(RUN_PREFIX).tempdir_in(&spools)?;
+                let path = directory.path().to_owned();
+                (directory, path)
+            }
+        };
+        let path = directory.path().to_owned();
+        let lock = hold_lock(&path)?;
+        let spool = Self { path, overlaps, in_recording, _directory: directory, _lock: lock };
+        put_json(&spool.path.join("config"), config)?;
+        users::set_mode(&spool.path.join("config"), 0o644).map(|()| spool)
     }
 }
 
-fn lock(spool: &Path) -> io::Result<File> {
-    let lock = File::create(spool.join("lock"))?;
-    lock.try_lock().map_err(|_| io::Error::other("another `heapscope record` is writing there"))?;
-    Ok(lock)
+/// Makes the file `lock` in `directory`, by which agents of any user see that this process runs.
+pub fn hold_lock(directory: &Path) -> io::Result<File> {
+    let path = directory.join("lock");
+    let lock = File::create_new(&path)?;
+    lock.lock()?;
+    users::set_mode(&path, 0o644).map(|()| lock)
+}
+
+/// Says whether any spool is left, whose recorder therefore still runs.
+fn clear_dead_spools(spools: &Path) -> io::Result<bool> {
+    let mut has_living = false;
+    for entry in fs::read_dir(spools)?.flatten() {
+        if !entry.file_name().to_string_lossy().starts_with(RUN_PREFIX) {
+            continue;
+        }
+        let lock = File::open(entry.path().join("lock"));
+        if lock.is_ok_and(|lock| lock.try_lock_shared().is_err()) {
+            has_living = true;
+            continue;
+        }
+        let target = fs::read_link(entry.path()).ok();
+        if let Some(letterbox) = target.filter(|it| users::is_letterbox(it)) {
+            _ = fs::remove_dir_all(letterbox);
+        }
+        _ = fs::remove_dir_all(entry.path());
+    }
+    Ok(has_living)
 }
 
 impl Drop for Spool {
     fn drop(&mut self) {
-        let _ = fs::remove_dir_all(&self.in_recording);
+        _ = fs::remove_dir_all(&self.in_recording);
+        _ = fs::remove_dir(directory_of(&self.in_recording));
     }
 }
 
 /// The file appears whole, and takes the place of a link that may be there.
-pub fn put_file(path: &Path, bytes: &[u8]) -> io::Result<()> {
+pub fn put_json(path: &Path, value: &impl Serialize) -> io::Result<()> {
     let mut draft = NamedTempFile::new_in(directory_of(path))?;
-    draft.write_all(bytes)?;
+    draft.write_all(&serde_json::to_vec(value)?)?;
     draft.persist(path).map(drop).map_err(Into::into)
+}
+
+/// Reads and removes the file, if it has come.
+pub fn take_json<T: DeserializeOwned>(path: &Path) -> Option<io::Result<T>> {
+    let bytes = path.symlink_metadata().ok().filter(|it| it.is_file()).map(|_| fs::read(path))?;
+    _ = fs::remove_file(path);
+    Some(bytes.and_then(|bytes| Ok(serde_json::from_slice(&bytes)?)))
+}
+
+pub fn answer_path(spool: &Path, asker: u32) -> PathBuf {
+    spool.join(format!("answer-{asker}"))
 }
 
 #[derive(Clone, Debug)]
@@ -109,49 +157,53 @@ impl Mailbox {
         Some(Self { process: process.parse().ok()?, opened: opened.parse().ok()?, path })
     }
 
-    /// Takes the file `name`, if it has come.
-    pub fn take_json<T: DeserializeOwned + Default>(&self, name: &str) -> Option<T> {
-        let path = self.path.join(name);
-        let bytes = fs::read(&path).ok()?;
-        let _ = fs::remove_file(path);
-        Some(serde_json::from_slice(&bytes).unwrap_or_default())
+    pub fn spool(&self) -> &Path {
+        directory_of(&self.path)
     }
 
-    pub fn put(&self, name: &str, bytes: &[u8]) -> io::Result<()> {
-        users::as_owner_of(&self.path, || put_file(&self.path.join(name), bytes))
+    pub fn take<T: DeserializeOwned>(&self, name: &str) -> Option<io::Result<T>> {
+        take_json(&self.path.join(name))
+    }
+
+    pub fn put(&self, name: &str, value: &(impl Serialize + Sync)) -> io::Result<()> {
+        users::as_owner_of(&self.path, || put_json(&self.path.join(name), value))
     }
 
     pub fn create(&self, name: &str) -> io::Result<File> {
         users::as_owner_of(&self.path, || File::create(self.path.join(name)))
     }
 
-    /// Takes message `number`, if it has come.
-    pub fn take(&self, number: u64) -> Option<Map<String, Value>> {
-        self.take_json(&format!("{number}.message"))
+    /// The agent obeys orders in the order of their names.
+    pub fn send(&self, order: &Order) -> io::Result<()> {
+        static LAST_STAMP: AtomicU64 = AtomicU64::new(0);
+        let now = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_micros() as u64);
+        // The clock can be set back.
+        let stamp = now.max(LAST_STAMP.load(Ordering::Relaxed) + 1);
+        LAST_STAMP.store(stamp, Ordering::Relaxed);
+        self.put(&format!("{stamp:020}-{}.order", std::process::id()), order)?;
+        self.put("has-orders", &())
     }
 
-    pub fn set(&self, flag: &str) {
-        let _ = self.put(flag, b"");
+    /// For a command other than the recorder.
+    pub fn post(&self, event: &Event) -> io::Result<()> {
+        self.put(&format!("0-{}.event", std::process::id()), event)?;
+        bell::ring(self.spool());
+        Ok(())
     }
 
-    pub fn ending(&self) -> Option<Ending> {
-        serde_json::from_slice(&fs::read(self.path.join("ending")).ok()?).ok()
-    }
-
-    /// Takes the questions that `snapshot` has left, as the paths for their answers.
-    pub fn take_asks(&self) -> Vec<PathBuf> {
-        let ask = |entry: fs::DirEntry| {
-            let id = entry.file_name().to_str()?.strip_prefix("ask-")?.to_owned();
-            fs::remove_file(entry.path()).ok().map(|()| self.answer_path(&id))
-        };
-        fs::read_dir(&self.path).into_iter().flatten().flatten().filter_map(ask).collect()
-    }
-
-    pub fn answer_path(&self, id: &str) -> PathBuf {
-        self.path.with_file_name(format!("answer-{id}"))
+    /// Those that have come, oldest first.
+    pub fn take_events(&self) -> Vec<io::Result<Event>> {
+        let entries = fs::read_dir(&self.path).into_iter().flatten().flatten();
+        let names = entries.filter_map(|entry| entry.file_name().into_string().ok());
+        let mut numbered = Vec::from_iter(names.filter_map(|name| {
+            let number: u64 = name.strip_suffix(".event")?.split_once('-')?.0.parse().ok()?;
+            Some((number, name))
+        }));
+        numbered.sort();
+        numbered.iter().filter_map(|(_, name)| self.take(name)).collect()
     }
 
     pub fn remove(&self) {
-        let _ = fs::remove_dir_all(&self.path);
+        _ = fs::remove_dir_all(&self.path);
     }
 }

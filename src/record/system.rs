@@ -1,7 +1,9 @@
 //! What only the operating system knows. Linux has /proc; macOS has `ps` and `lsof`.
 
+use std::io;
 use std::path::Path;
 use std::process::{Command, Stdio};
+use std::time::Duration;
 
 use rustix::io::Errno;
 use rustix::process::{Pid, Signal, WaitOptions};
@@ -23,11 +25,50 @@ fn output_of(program: &str, arguments: &[&str]) -> Option<String> {
     Some(String::from_utf8_lossy(&output.stdout).into_owned())
 }
 
+/// Nothing if the process has ended, or this is not Linux.
+pub fn read_proc(process: u32, file: &str) -> String {
+    let bytes = std::fs::read(format!("/proc/{process}/{file}")).unwrap_or_default();
+    String::from_utf8_lossy(&bytes).into_owned()
+}
+
+/// Adds up `count` of the times in the text of a `stat` file: the user's, the system's, and then
+/// the same two of the children that have been waited for.
+fn times_in(stat: &str, count: usize) -> Duration {
+    /// Linux counts these in hundredths of a second on every processor.
+    const TICK_MS: u64 = 10;
+    let fields = stat.rsplit_once(") ").map_or("", |(_, rest)| rest).split(' ');
+    let ticks: u64 = fields.skip(11).take(count).filter_map(|it| it.parse::<u64>().ok()).sum();
+    Duration::from_millis(TICK_MS * ticks)
+}
+
+/// With that of the children that it has waited for. Zero where it cannot be read.
+pub fn cpu_time(process: u32) -> Duration {
+    times_in(&read_proc(process, "stat"), 4)
+}
+
+pub fn own_cpu_time(process: u32) -> Duration {
+    times_in(&read_proc(process, "stat"), 2)
+}
+
+pub fn cpu_time_of_this_thread() -> Duration {
+    times_in(&std::fs::read_to_string("/proc/thread-self/stat").unwrap_or_default(), 2)
+}
+
+#[cfg(target_os = "linux")]
+pub fn make_named_pipe(path: &Path) -> io::Result<()> {
+    use rustix::fs::{CWD, Mode, mkfifoat};
+    Ok(mkfifoat(CWD, path, Mode::RUSR | Mode::WUSR)?)
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn make_named_pipe(_: &Path) -> io::Result<()> {
+    Err(io::ErrorKind::Unsupported.into())
+}
+
 pub fn is_running(process: u32) -> bool {
     let exists =
         pid(process).is_some_and(|pid| rustix::process::test_kill_process(pid) != Err(Errno::SRCH));
-    let status = std::fs::read(format!("/proc/{process}/stat")).unwrap_or_default();
-    let status = String::from_utf8_lossy(&status);
+    let status = read_proc(process, "stat");
     exists && !status.rsplit_once(") ").is_some_and(|(_, rest)| rest.starts_with('Z'))
 }
 
@@ -37,7 +78,7 @@ pub fn send_signal(process: u32, signal: i32) {
     }
 }
 
-/// For where the agent has no /proc to read it from.
+/// For where there is no /proc to read it from.
 pub fn resident_bytes(process: u32) -> Option<u64> {
     let kibibytes: u64 =
         output_of("ps", &["-o", "rss=", "-p", &process.to_string()])?.trim().parse().ok()?;
@@ -59,11 +100,14 @@ pub fn has_library(process: u32, name: &str) -> Option<bool> {
     )
 }
 
-/// The title makes sure that the id has not gone to another process.
-pub fn kill_if_titled(process: u32, title: &str) {
-    let command = std::fs::read(format!("/proc/{process}/cmdline"));
-    if command.is_ok_and(|command| command.starts_with(title.as_bytes())) {
-        send_signal(process, Signal::KILL.as_raw());
+/// Kills a process that has a session of its own, with its children. The title makes sure that the
+/// id has not gone to another process.
+pub fn kill_group_if_titled(process: u32, title: &str) {
+    use rustix::process::{getpgid, getsid, kill_process_group};
+    let Some(pid) = pid(process) else { return };
+    let is_apart = getsid(Some(pid)).is_ok_and(|session| Ok(session) != getsid(None));
+    if is_apart && read_proc(process, "cmdline").starts_with(title) {
+        _ = getpgid(Some(pid)).and_then(|group| kill_process_group(group, Signal::KILL));
     }
 }
 

@@ -1,17 +1,14 @@
 //! Receives one dump from an agent, and compresses it as it comes. `agent/dump.rb` is the other end.
 //!
-//! The pipe `STEM.json` brings what a fork would lose, and then the dump:
-//!
-//! 1. One line of addresses to add to the first root.
-//! 2. Lines that take the place of the dump's lines for the same objects, and an empty line.
-//!
-//! Then `STEM.names` brings the names and `end`. Closing a pipe stops the sender, so nothing is
-//! written that there is no room for.
+//! The pipe `STEM.json` brings a [`Preamble`] with what a fork would lose, and then the dump. Then
+//! `STEM.names` brings the names and `end`. Closing a pipe stops the sender, so nothing is written
+//! that there is no room for.
 
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, BufWriter, ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use rustc_hash::FxHashMap;
@@ -19,89 +16,162 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 
+use super::escort::{Escorted, escort};
+use super::protocol::Preamble;
 use super::system;
-use crate::recording::{self, Account, archive};
+use crate::dump::{StringHider, StringKey};
+use crate::recording::archive;
 
 const BUFFER_BYTES: usize = 1 << 17;
-const NAP: Duration = Duration::from_millis(5);
+const NAP: Duration = Duration::from_millis(10);
 /// A sender that takes this long for [`LEAST_PROGRESS`] bytes is stuck, or starved by a busy thread.
 /// One that is not sends them in a few hundredths of a second.
 const PATIENCE: Duration = Duration::from_secs(60);
 const LEAST_PROGRESS: usize = 10_000_000;
-/// What `agent/forked_dump.rb` calls its child.
-const CHILD_TITLE: &str = "heapscope: dump";
+/// What `agent/detached.rb` calls the fork that writes.
+const WRITER_TITLE: &str = "heapscope: dump";
 
 pub struct Transfer {
     /// The path of the pipes, without their endings.
-    pub stem: PathBuf,
+    stem: PathBuf,
     /// The process that is being dumped.
-    pub process: u32,
-    /// Set to the reason if the agent says that no dump will come.
-    pub cancelled: Arc<OnceLock<String>>,
+    process: u32,
+    /// `None` keeps the contents of strings.
+    string_key: Option<StringKey>,
+    /// The fork that writes is killed when less memory than this is left.
+    reserve: u64,
+    writer: OnceLock<u32>,
+    /// Why no dump will come.
+    cancelled: OnceLock<String>,
+    has_begun: AtomicBool,
+    is_agent_gone: AtomicBool,
+}
+
+pub struct Received {
+    pub outcome: io::Result<()>,
+    /// Of the fork and of the recorder together.
+    pub cpu: Duration,
 }
 
 impl Transfer {
-    /// `target` ends in `.zst`, and appears only when it is whole.
-    pub fn receive(&self, target: &Path) -> io::Result<()> {
-        let outcome = archive::pack(target, |out| {
-            copy_corrected(&mut BufReader::with_capacity(BUFFER_BYTES, self.open("json")?), out)?;
+    pub fn new(stem: PathBuf, process: u32, string_key: Option<StringKey>, reserve: u64) -> Self {
+        let (writer, cancelled) = (OnceLock::new(), OnceLock::new());
+        let (has_begun, is_agent_gone) = (AtomicBool::new(false), AtomicBool::new(false));
+        Self { stem, process, string_key, reserve, writer, cancelled, has_begun, is_agent_gone }
+    }
+
+    pub fn cancel(&self, reason: String) {
+        _ = self.cancelled.set(reason);
+    }
+
+    /// The process has become another program. A fork that is already writing goes on.
+    pub fn note_agent_gone(&self) {
+        self.is_agent_gone.store(true, Ordering::Relaxed);
+    }
+
+    /// Whether the agent got as far as sending anything.
+    pub fn has_begun(&self) -> bool {
+        self.has_begun.load(Ordering::Relaxed)
+    }
+
+    /// `target` ends in `.zst`, and appears only when it is whole. It takes a thread of its own.
+    pub fn receive(&self, target: &Path) -> Received {
+        let mut escorted = Escorted::default();
+        let mut outcome = self.receive_escorted(target, &mut escorted);
+        if outcome.is_err() {
+            self.kill_writer();
+            if escorted.was_killed {
+                let problem = "memory got short while it was written, so its fork was ended";
+                outcome = Err(io::Error::other(problem));
+            }
+        }
+        for ending in ["json", "names"] {
+            _ = fs::remove_file(self.stem.with_extension(ending));
+        }
+        Received { outcome, cpu: escorted.cpu + system::cpu_time_of_this_thread() }
+    }
+
+    fn receive_escorted(&self, target: &Path, escorted: &mut Escorted) -> io::Result<()> {
+        let mut pipe = BufReader::with_capacity(BUFFER_BYTES, self.open("json")?);
+        let mut line = String::new();
+        pipe.read_line(&mut line)?;
+        let preamble: Preamble = serde_json::from_str(&line).map_err(|_| broke_off())?;
+        self.has_begun.store(true, Ordering::Relaxed);
+        let Some(writer) = preamble.writer else { return self.store(pipe, &preamble, target) };
+        _ = self.writer.set(writer);
+        let is_over = AtomicBool::new(false);
+        std::thread::scope(|scope| {
+            let guard = std::thread::Builder::new().spawn_scoped(scope, || {
+                escort(
+                    writer,
+                    self.reserve,
+                    || is_over.load(Ordering::Relaxed),
+                    || self.kill_writer(),
+                )
+            })?;
+            let outcome = self.store(pipe, &preamble, target);
+            is_over.store(true, Ordering::Relaxed);
+            guard.thread().unpark();
+            *escorted = guard.join().unwrap_or_default();
+            outcome
+        })
+    }
+
+    fn store(&self, mut pipe: impl BufRead, preamble: &Preamble, target: &Path) -> io::Result<()> {
+        let (mut corrections, mut stacks) = (Vec::new(), Vec::new());
+        pipe.by_ref().take(preamble.correction_bytes).read_to_end(&mut corrections)?;
+        pipe.by_ref().take(preamble.stack_bytes).read_to_end(&mut stacks)?;
+        archive::pack(target, |out| {
+            match self.string_key {
+                Some(key) => {
+                    let mut hider = StringHider::new(out, key);
+                    copy_corrected(&mut pipe, &preamble.roots, &corrections, &mut hider)?;
+                    hider.finish()?;
+                }
+                None => copy_corrected(&mut pipe, &preamble.roots, &corrections, out)?,
+            }
             let mut names = Vec::new();
             self.open("names")?.read_to_end(&mut names)?;
             let names = names.strip_suffix(b"end\n").ok_or_else(broke_off)?;
-            let stacks =
-                fs::read(self.stem.with_extension("stacks")).ok().filter(|_| !names.is_empty());
-            Ok([names, &stacks.unwrap_or_default()].concat())
-        });
-        if outcome.is_ok() {
-            self.save_account(target);
-        } else {
-            self.child().into_iter().for_each(|child| system::kill_if_titled(child, CHILD_TITLE));
-        }
-        for ending in ["json", "names", "child", "stacks", "account"] {
-            let _ = fs::remove_file(self.stem.with_extension(ending));
-        }
-        outcome
+            // Without names objects have moved, and the stacks' addresses are wrong too.
+            Ok(if names.is_empty() { Vec::new() } else { [names, &stacks].concat() })
+        })
     }
 
-    /// The dump is of use without it.
-    fn save_account(&self, dump: &Path) -> Option<()> {
-        let text = fs::read(self.stem.with_extension("account")).ok()?;
-        let account =
-            Account::parse(recording::dump_number(dump)?, &String::from_utf8_lossy(&text))?;
-        recording::save_account(dump.parent()?, &account).ok()
+    fn kill_writer(&self) {
+        self.writer
+            .get()
+            .into_iter()
+            .for_each(|&it| system::kill_group_if_titled(it, WRITER_TITLE));
     }
 
     fn open(&self, ending: &str) -> io::Result<Pipe<'_>> {
-        let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
+        let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC | OFlags::NOFOLLOW;
         let path = self.stem.with_extension(ending);
-        // Through rbtrace, the pipe is made only once the process has been reached.
+        // The agent makes the pipes when it takes the order, which a stopped process may do much later.
         let file = loop {
+            let is_expected = self.stem.parent().is_some_and(Path::is_dir) && self.can_send();
             match (rustix::fs::open(&path, flags, Mode::empty()), self.cancelled.get()) {
                 (Err(_), Some(reason)) => return Err(io::Error::other(reason.clone())),
-                (Err(Errno::NOENT), None) if self.is_expected() => std::thread::sleep(NAP),
+                (Err(Errno::NOENT), None) if is_expected => std::thread::sleep(NAP),
+                (Err(Errno::NOENT), None) => return Err(broke_off()),
                 (opened, _) => break opened?.into(),
             }
         };
         Ok(Pipe { transfer: self, file, has_sender: false, waited: Duration::ZERO, received: 0 })
     }
 
-    fn is_expected(&self) -> bool {
-        self.stem.parent().is_some_and(Path::is_dir) && self.is_sender_running()
-    }
-
-    fn child(&self) -> Option<u32> {
-        fs::read_to_string(self.stem.with_extension("child")).ok()?.parse().ok()
-    }
-
-    /// The process is asked about first, since it does not end before its child is noted.
-    fn is_sender_running(&self) -> bool {
-        let is_running = system::is_running(self.process);
-        self.child().map_or(is_running, system::is_running)
+    /// The process does not end before its fork has opened the first pipe.
+    fn can_send(&self) -> bool {
+        match self.writer.get() {
+            Some(&writer) => system::is_running(writer),
+            None => !self.is_agent_gone.load(Ordering::Relaxed) && system::is_running(self.process),
+        }
     }
 }
 
 fn broke_off() -> io::Error {
-    io::Error::other("the process that wrote it ended first")
+    io::Error::other("the process that was to write it ended first")
 }
 
 /// Reads as a blocking pipe does, but never waits for ever.
@@ -118,7 +188,7 @@ struct Pipe<'a> {
 impl Read for Pipe<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         loop {
-            let can_come = self.has_sender || self.transfer.is_sender_running();
+            let can_come = self.has_sender || self.transfer.can_send();
             match self.file.read(buffer) {
                 Ok(0) if !can_come => return Err(broke_off()),
                 Ok(0) if !self.has_sender => {}
@@ -157,26 +227,42 @@ impl Pipe<'_> {
     }
 }
 
-fn copy_corrected(from: &mut impl BufRead, to: &mut dyn Write) -> io::Result<()> {
-    let (mut corrections, mut line) = (FxHashMap::default(), Vec::new());
-    let mut roots = Vec::new();
-    from.read_until(b'\n', &mut roots)?;
-    while from.read_until(b'\n', &mut line)? > 1 {
-        corrections.insert(address(&line).to_vec(), std::mem::take(&mut line));
-    }
-    let mut to = BufWriter::with_capacity(BUFFER_BYTES, to);
-    line.clear();
+/// Adds `roots` to the dump's first root, and puts each line of `corrections` in the place of the
+/// dump's line for the same object.
+fn copy_corrected(
+    from: &mut impl BufRead,
+    roots: &[String],
+    corrections: &[u8],
+    to: &mut dyn Write,
+) -> io::Result<()> {
+    let lines = corrections.split_inclusive(|&byte| byte == b'\n');
+    let mut corrections = FxHashMap::from_iter(lines.map(|line| (address(line), line)));
+    let (mut to, mut line) = (BufWriter::with_capacity(BUFFER_BYTES, to), Vec::new());
     from.read_until(b'\n', &mut line)?;
     match line.strip_suffix(b"]}\n") {
-        Some(open) => to.write_all(&[open, roots.trim_ascii_end(), b"]}\n"].concat())?,
+        Some(open) => {
+            let added = String::from_iter(roots.iter().map(|root| format!(", \"{root}\"")));
+            to.write_all(&[open, added.as_bytes(), b"]}\n"].concat())?;
+        }
         None => to.write_all(&line)?,
     }
-    while !corrections.is_empty() {
+    // A line can be as long as the longest string, so it is taken in pieces.
+    let (mut is_line_start, mut is_replaced) = (true, false);
+    while !corrections.is_empty() || is_replaced {
         line.clear();
-        if from.read_until(b'\n', &mut line)? == 0 {
+        if from.by_ref().take(BUFFER_BYTES as u64).read_until(b'\n', &mut line)? == 0 {
             break;
         }
-        to.write_all(corrections.remove(address(&line)).as_ref().unwrap_or(&line))?;
+        if let Some(correction) =
+            is_line_start.then(|| corrections.remove(address(&line))).flatten()
+        {
+            to.write_all(correction)?;
+            is_replaced = true;
+        } else if !is_replaced {
+            to.write_all(&line)?;
+        }
+        is_line_start = line.ends_with(b"\n");
+        is_replaced &= !is_line_start;
     }
     io::copy(from, &mut to)?;
     to.flush()

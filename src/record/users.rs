@@ -40,22 +40,24 @@ pub fn letterbox() -> Option<TempDir> {
     set_mode(directory.path(), LETTERBOX).ok().map(|()| directory)
 }
 
+pub fn is_letterbox(path: &Path) -> bool {
+    path.file_name().is_some() && shared_directory().as_deref() == path.parent()
+}
+
 /// Whatever the umask is.
 pub fn set_mode(path: &Path, mode: u32) -> io::Result<()> {
     fs::set_permissions(path, Permissions::from_mode(mode))
 }
 
-/// Gives root's `mailbox` to the user that `process` has become, if it has.
-pub fn hand_over(mailbox: &Path, process: u32) -> Option<()> {
-    let owner = mailbox.symlink_metadata().ok().filter(|it| it.is_dir())?.uid();
-    (owner == 0).then_some(())?;
-    let status = fs::read(format!("/proc/{process}/status")).ok()?;
-    let status = String::from_utf8_lossy(&status);
+/// Gives root's `mailbox` to the user that its process has become, if it has. `status` is the text
+/// of the process's file of that name in /proc.
+pub fn hand_over(mailbox: &Path, status: &str) -> Option<()> {
     // The last number is the one that counts for files.
     let id = |key: &str| -> Option<u32> {
         status.lines().find_map(|it| it.strip_prefix(key))?.rsplit('\t').next()?.parse().ok()
     };
     let (user, group) = (id("Uid:").filter(|&user| user != 0)?, id("Gid:"));
+    mailbox.symlink_metadata().ok().filter(|it| it.is_dir() && it.uid() == 0)?;
     // The directory last, so that the user cannot change what is in it meanwhile.
     for entry in fs::read_dir(mailbox).ok()?.flatten() {
         _ = lchown(entry.path(), Some(user), group);

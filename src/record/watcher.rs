@@ -5,11 +5,14 @@ use std::io;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
-use super::orders::{self, Clues};
+use serde::de::IgnoredAny;
+
+use super::protocol::{Clues, Order};
+use super::snapshot::SnapshotOptions;
 use super::spool::Mailbox;
-use super::{registry, system};
+use super::{registry, system, watch_plan};
 use crate::analysis::leaks::{Growth, Leaks, Options, Subject, Suspect};
 use crate::graph::Graph;
 use crate::recording::{self, RecordedProcess, Watch};
@@ -67,7 +70,9 @@ impl Watcher {
     }
 
     pub fn take_dump(&self) -> Result<PathBuf> {
-        super::snapshot(self.mailbox.process, None, 5 * PATIENCE, |_| {}).map(|taken| taken.path)
+        let options =
+            SnapshotOptions { target: None, patience: 5 * PATIENCE, keeps_strings: false };
+        super::snapshot(self.mailbox.process, &options, |_| {}).map(|taken| taken.path)
     }
 
     pub fn is_running(&self) -> bool {
@@ -96,7 +101,7 @@ impl Watcher {
         if suspects.is_empty() {
             return Ok(None);
         }
-        let survey = orders::survey(&suspects, &graph);
+        let survey = watch_plan::survey(&suspects, &graph);
         drop(graph);
         let id =
             self.order(&survey, &suspects, &leaks, duration).map_err(|it| self.failure(&it))?;
@@ -105,25 +110,26 @@ impl Watcher {
 
     fn order(
         &self,
-        survey: &str,
+        survey: &Order,
         suspects: &[&Suspect],
         leaks: &Leaks,
         duration: Duration,
     ) -> io::Result<u64> {
         let lock = self.mailbox.create("watcher.lock")?;
         lock.lock()?;
-        self.mailbox.take_json::<Clues>("clues");
-        self.mailbox.put("survey", survey.as_bytes())?;
-        let clues: Clues = self.wait(PATIENCE, || self.mailbox.take_json("clues"))?;
+        // A planner that was killed may have left its answers.
+        _ = ["clues", "watching"].map(|name| self.mailbox.take::<IgnoredAny>(name));
+        self.mailbox.send(survey)?;
+        let clues: Clues = self.wait(PATIENCE, || self.mailbox.take("clues"))??;
         let roots = SourceRoots::default();
         let paths = leaks.source_files.iter().cloned().chain(clues.paths()).collect();
-        let id = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as u64);
+        let id = recording::unix_ms();
         let (plan, holders) =
-            orders::plan((id, duration), suspects, &clues, &Sources::new(paths, &roots, false));
+            watch_plan::plan((id, duration), suspects, &clues, &Sources::new(paths, &roots, false));
         let planned = Watch { id, holders, ..Watch::default() };
-        self.mailbox.put(&format!("watch-{id}"), &serde_json::to_vec(&planned)?)?;
-        self.mailbox.put("plan", plan.as_bytes())?;
-        self.wait(PATIENCE, || (!self.mailbox.path.join("plan").exists()).then_some(id))
+        self.mailbox.put(&format!("watch-{id}"), &planned)?;
+        self.mailbox.send(&plan)?;
+        self.wait(PATIENCE, || self.mailbox.take::<IgnoredAny>("watching")).map(|_| id)
     }
 
     /// Until the watch is over, or the process has ended.

@@ -24,26 +24,3 @@ pub struct Account {
     /// The paths of the loaded C extensions.
     pub extensions: Vec<String>,
 }
-
-impl Account {
-    /// From the lines of `agent/account.rb`. `None` if it did not get as far as Ruby's own figures.
-    pub fn parse(dump: u64, text: &str) -> Option<Self> {
-        let mut account = Self { dump, ..Self::default() };
-        for (name, value) in text.lines().filter_map(|line| line.split_once(' ')) {
-            let number = value.parse().unwrap_or(0);
-            match name {
-                "page_bytes" => account.page_bytes = number,
-                "free_slot_bytes" => account.free_slot_bytes = number,
-                "object_bytes" => account.object_bytes = number,
-                "allocator" => value.clone_into(&mut account.allocator),
-                "arena_max" => account.arena_max = number,
-                "malloc_bytes" => account.malloc_bytes = number,
-                "arena_free_bytes" => account.arena_free_bytes.push(number),
-                "trimmed_bytes" => account.trimmed_bytes = Some(number),
-                "extension" => account.extensions.push(value.to_owned()),
-                _ => {}
-            }
-        }
-        (account.object_bytes > 0).then_some(account)
-    }
-}

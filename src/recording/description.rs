@@ -14,12 +14,28 @@ pub struct Description {
     pub run_ms: u64,
     /// Whether it is a fork of its parent. False in older recordings.
     pub is_forked: bool,
+    /// Whether it is a server's master, which since forking its workers has neither worked nor grown.
+    /// The recorder does not dump such a process unasked. False in older recordings.
+    pub only_supervises: bool,
     /// `None` while it runs, if the recorder was killed, and in older recordings.
     pub ending: Option<Ending>,
     /// Oldest first.
     pub missed_dumps: Vec<MissedDumps>,
     /// What the agent could not do as it was asked to.
     pub remarks: Vec<String>,
+}
+
+impl Description {
+    pub fn note_missed_dump(&mut self, number: u64, problem: &str) {
+        let same = self.missed_dumps.pop_if(|it| it.problem == problem && it.last + 1 >= number);
+        let (first, time_ms) = (same.map_or(number, |it| it.first), super::unix_ms());
+        self.missed_dumps.push(MissedDumps {
+            first,
+            last: number,
+            time_ms,
+            problem: problem.to_owned(),
+        });
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]

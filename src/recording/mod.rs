@@ -5,12 +5,14 @@ mod account;
 pub mod archive;
 mod description;
 mod facts;
+mod marker;
 mod watches;
 mod work;
 
 pub use account::Account;
-pub use description::{Description, Ending, MissedDumps};
+pub use description::{Description, Ending};
 pub use facts::FactsFile;
+pub use marker::{begin_run, has_lost_marker, note_unrecorded_run};
 pub use watches::{HolderIdentity, StoreSample, Watch, WatchedHolder};
 pub use work::{Surge, WorkLog, WorkTotals};
 
@@ -20,6 +22,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -31,6 +34,8 @@ use crate::util::error::{Error, Result};
 
 const VERSION: u64 = 1;
 const MARKER: &str = "recording.json";
+/// Has the work in progress of each recorder that writes to the recording.
+pub const SPOOLS: &str = ".spool";
 const PROCESS: &str = "process.json";
 const LOG: &str = "gc.jsonl";
 const ACCOUNT: &str = "account.json";
@@ -68,29 +73,23 @@ pub fn process_of(dump: &Path) -> Option<String> {
     Some(if directory.is_empty() { ".".to_owned() } else { directory })
 }
 
-/// Notes the run, so that one which records nothing is not mistaken for the one before.
-pub fn begin_run(directory: &Path, run_ms: u64) -> Result<()> {
-    let refuse = |source| Error::Write { path: directory.display().to_string(), source };
-    if directory.join(MARKER).exists() {
-        read_description(&directory.join(MARKER))?;
-    }
-    write_file(&directory.join(MARKER), Access::Private, |out| {
-        writeln!(out, "{{\"heapscope_recording\": {VERSION}, \"run_ms\": {run_ms}}}")
-    })
-    .map_err(refuse)
+pub fn unix_ms() -> u64 {
+    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as u64)
 }
 
 /// Makes the directory of a process, which a later one with the same id does not get again.
 pub fn add_process(recording: &Path, description: &Description) -> io::Result<PathBuf> {
-    let name = |turn: u32| {
-        if turn == 1 { description.pid.to_string() } else { format!("{}-{turn}", description.pid) }
-    };
-    let path = (1..)
-        .map(|turn| recording.join(name(turn)))
-        .find(|path| !path.exists())
-        .unwrap_or_default();
-    DirBuilder::new().mode(0o700).create(&path)?;
-    describe(&path, description).map(|()| path)
+    let (mut path, mut turn) = (recording.join(description.pid.to_string()), 1);
+    while let Err(error) = DirBuilder::new().mode(0o700).create(&path) {
+        if error.kind() != io::ErrorKind::AlreadyExists {
+            return Err(error);
+        }
+        turn += 1;
+        path = recording.join(format!("{}-{turn}", description.pid));
+    }
+    describe(&path, description).inspect_err(|_| _ = fs::remove_dir(&path))?;
+    marker::ignore_in_git(&path);
+    Ok(path)
 }
 
 pub fn describe(process: &Path, description: &Description) -> io::Result<()> {
@@ -181,7 +180,7 @@ pub fn processes(path: &Path) -> Result<Vec<RecordedProcess>> {
     if path.join(PROCESS).is_file() {
         return Ok(vec![RecordedProcess::read(path.to_owned())?]);
     }
-    let begun = read_description(&path.join(MARKER))?.run_ms;
+    let begun = marker::latest_run(path)?;
     let entries =
         fs::read_dir(path).map_err(|error| Error::read(&path.to_string_lossy(), error))?;
     let directories =
@@ -229,7 +228,10 @@ impl RecordedProcess {
     }
 
     pub fn last_dump(&self) -> Result<&PathBuf> {
-        let problem = "this recording has no dump yet; `heapscope snapshot PID` takes one, and `heapscope diagnose` needs none";
+        let problem = match self.description.missed_dumps.last() {
+            Some(missed) => format!("this recording has no dump: {}. `heapscope diagnose` needs none", missed.problem),
+            None => "this recording has no dump yet; `heapscope snapshot PID` takes one, and `heapscope diagnose` needs none".to_owned(),
+        };
         self.dumps.last().ok_or_else(|| Error::input(&self.path.to_string_lossy(), problem))
     }
 

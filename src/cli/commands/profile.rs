@@ -15,7 +15,7 @@ use crate::cli::output::Output;
 use crate::cli::{default_dump, messages};
 use crate::input::{Content, ProfileFormat, Source};
 use crate::profile::{self, Choice, Profile, ReadOptions, State};
-use crate::record::{Captured, Order, Outcome};
+use crate::record::{Captured, ProfileOutcome, ProfileSettings};
 use crate::render::Format;
 use crate::render::export::stackprof;
 use crate::util::error::{Error, Result};
@@ -121,7 +121,7 @@ impl Arguments {
         Ok(ExitCode::from(code))
     }
 
-    fn order(&self, duration: Duration) -> Order {
+    fn order(&self, duration: Duration) -> ProfileSettings {
         // Allocations come in cycles, with which a round interval would keep step.
         let (mode, usual) = match self.mode {
             Mode::Wall => ("wall", 1_000),
@@ -130,11 +130,11 @@ impl Arguments {
         };
         let stretch = duration.as_secs().div_ceil(USUAL_TIME.as_secs()).max(1);
         let interval = self.interval.map_or(usual * stretch, |it| it.get().into());
-        Order { mode, interval, only: self.only.clone() }
+        ProfileSettings { mode, interval, only: self.only.clone() }
     }
 }
 
-fn of_process(pid: u32, order: &Order, duration: Duration) -> Result<Captured> {
+fn of_process(pid: u32, order: &ProfileSettings, duration: Duration) -> Result<Captured> {
     let is_stopped = Arc::new(AtomicBool::new(false));
     let _ = signal_hook::flag::register(SIGINT, Arc::clone(&is_stopped));
     let time = units::duration(duration.as_secs_f64());
@@ -143,7 +143,7 @@ fn of_process(pid: u32, order: &Order, duration: Duration) -> Result<Captured> {
 }
 
 /// All as one, or `None` if there are none.
-fn read_parts(captured: &Captured, mode: Mode, order: &Order) -> Result<Option<Profile>> {
+fn read_parts(captured: &Captured, mode: Mode, order: &ProfileSettings) -> Result<Option<Profile>> {
     let (parts, is_shared) = captured.parts();
     if is_shared {
         messages::warning(
@@ -168,7 +168,7 @@ fn read_parts(captured: &Captured, mode: Mode, order: &Order) -> Result<Option<P
     (!parts.is_empty()).then(|| Profile::merged(parts.iter().map(read), false, true)).transpose()
 }
 
-fn why_empty(outcomes: &[Outcome], order: &Order, code: u8) -> String {
+fn why_empty(outcomes: &[ProfileOutcome], order: &ProfileSettings, code: u8) -> String {
     let names = Vec::from_iter(outcomes.iter().flat_map(|it| &it.names).map(String::as_str));
     let is_by_unit = outcomes.iter().any(|it| it.units == Some(0));
     match (outcomes.iter().find_map(|it| it.problem.as_ref()), &order.only) {

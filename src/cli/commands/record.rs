@@ -7,17 +7,17 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use crate::cli::messages;
-use crate::record::{self, Pace, RecordOptions};
+use crate::record::{self, Pace, RecordOptions, USUAL_GAP};
 use crate::recording;
 use crate::util::error::Result;
 use crate::util::shell;
 use crate::util::units::{counted, parse_bytes, parse_duration};
 
-const USUAL_GAP: Duration = Duration::from_secs(600);
-
 /// Run a Ruby program, and take its dumps and its memory over time
 #[derive(clap::Args)]
 #[command(after_help = "\
+A command that cannot be recorded still runs, with a warning. With --strict it is refused.
+
 Examples:
   heapscope record -o recording -- bundle exec rspec
   heapscope record -o recording --no-trace --watch -- bundle exec puma")]
@@ -26,7 +26,7 @@ pub struct Arguments {
     #[arg(short, long, value_name = "DIR", default_value = "heapscope-recording")]
     output: PathBuf,
 
-    /// Between dumps, such as 30s, 10m or 2h; 0 for only on request and at exit [default: 10m, and with --watch sooner at first]
+    /// Between dumps, such as 30s, 10m or 2h; 0 for only on request and at exit [default: as needed, from 10m on, and with --watch from boot]
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     every: Option<Duration>,
 
@@ -50,28 +50,34 @@ pub struct Arguments {
     #[arg(long)]
     no_fork: bool,
 
+    /// Keep the contents of strings in dumps, with whatever secrets they have
+    #[arg(long)]
+    strings: bool,
+
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true)]
     command: Vec<OsString>,
 }
 
 impl Arguments {
-    pub fn run(self) -> Result<ExitCode> {
+    pub fn run(self, is_strict: bool) -> Result<ExitCode> {
         let options = RecordOptions {
             directory: self.output,
             command: self.command,
             pace: match self.every {
                 Some(Duration::ZERO) => Pace::OnRequest,
                 Some(gap) => Pace::Every(gap),
-                None if self.watch => Pace::Doubling(USUAL_GAP),
-                None => Pace::Every(USUAL_GAP),
+                None if self.watch => Pace::AsNeeded(Duration::ZERO),
+                None => Pace::AsNeeded(USUAL_GAP),
             },
             watch: self.watch,
             dump_at_rss: self.dump_at_rss,
             keep: NonZeroUsize::new(self.keep),
             trace: !self.no_trace,
             fork: !self.no_fork,
-            profile_order: None,
+            keeps_strings: self.strings,
+            is_strict,
+            profile: None,
             warn: messages::warning,
         };
         let code = record::record(&options)?;

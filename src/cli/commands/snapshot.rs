@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::cli::messages;
 use crate::cli::output::Output;
-use crate::record::{self, Taken};
+use crate::record::{self, SnapshotOptions, Taken};
 use crate::render::Format;
 use crate::util::error::{Error, Result};
 use crate::util::units::parse_duration;
@@ -24,6 +24,10 @@ pub struct Arguments {
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
 
+    /// Keep the contents of strings in this dump, with whatever secrets they have
+    #[arg(long)]
+    strings: bool,
+
     /// How long to wait for the dump
     #[arg(long, value_name = "TIME", default_value = "10m", value_parser = parse_duration)]
     timeout: Duration,
@@ -35,8 +39,12 @@ impl Arguments {
             return Err(Error::usage("stdout is for the dump's path; name a file with -o"));
         }
         Output::new(self.output.clone(), Format::Text, None).check_writable()?;
-        let Taken { path, is_recorded } =
-            record::snapshot(self.pid, self.output.as_deref(), self.timeout, messages::note)?;
+        let options = SnapshotOptions {
+            target: self.output.as_deref(),
+            patience: self.timeout,
+            keeps_strings: self.strings,
+        };
+        let Taken { path, is_recorded } = record::snapshot(self.pid, &options, messages::note)?;
         if !is_recorded {
             messages::note(
                 "taken through rbtrace; it has allocation sites only if the process turned tracing on",

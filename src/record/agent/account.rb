@@ -8,48 +8,49 @@ module HeapscopeAgent
     WAIT_SECONDS = 0.01
     ALLOCATORS = %w[jemalloc tcmalloc mimalloc].freeze
     EXTENSION = /\.(?:so|bundle)\z/.freeze
+    # malloc reads it once, when the process starts.
+    ARENA_MAX = ENV["MALLOC_ARENA_MAX"].to_i
+    BUILD = (defined?(RbConfig) ? RbConfig::CONFIG.slice("MAINLIBS", "rubyarchdir", "rubylibprefix") : {}).freeze
 
     class << self
-      # Writes lines of a name and a value to `path`.
-      def write(path)
-        child = Original::FORK.call
+      def post(mailbox, dump_number)
+        child = FORK.call
         return wait_for(child) if child.to_i.positive?
 
         begin
-          File.open(path, "wb", 0o600) { |file| measure { |*line| file.syswrite("#{line.join(' ')}\n") } }
+          Faults.contain { measure { |account| mailbox.post("account", account: account.merge(dump: dump_number)) } }
         ensure
-          Original::EXIT.call(0)
+          Process.exit!(0)
         end
-      rescue SystemCallError
-        nil
       end
 
       private
 
       def wait_for(child)
-        WAITS.times { Original::WAIT.call(child, Process::WNOHANG) ? (return nil) : IO.select(nil, nil, nil, WAIT_SECONDS) }
+        WAITS.times { Process.wait(child, Process::WNOHANG) ? (return nil) : File.select(nil, nil, nil, WAIT_SECONDS) }
         Process.kill(:KILL, child)
+      rescue Errno::ECHILD
+        # This fork ignores SIGCHLD, so a child that has ended is simply gone.
+        nil
       end
 
-      def measure(&note)
-        note_heap(&note)
-        name = allocator
-        note.call("allocator", name)
-        note.call("arena_max", ENV.fetch("MALLOC_ARENA_MAX", "0").to_i)
-        $LOADED_FEATURES.grep(EXTENSION).each { |path| note.call("extension", path.b.tr("\r\n", " ")) }
-        ask_malloc(&note) if name == "glibc" && load_fiddle
+      # Yields before malloc is asked and again after, so that a crash in between loses only malloc's part.
+      def measure
+        account = of_heap.merge(allocator: allocator, arena_max: ARENA_MAX.abs, extensions: $LOADED_FEATURES.grep(EXTENSION))
+        yield account
+        yield account.merge(of_malloc) if account[:allocator] == "glibc" && load_fiddle
       end
 
-      def note_heap
+      def of_heap
         slots = GC.stat(:heap_live_slots) + GC.stat(:heap_free_slots)
         pages = GC.stat(:heap_allocated_pages) * GC::INTERNAL_CONSTANTS.fetch(:HEAP_PAGE_SIZE, 16_384)
-        yield "page_bytes", pages
-        yield "free_slot_bytes", pages * GC.stat(:heap_free_slots) / slots
-        yield "object_bytes", ObjectSpace.count_objects_size[:TOTAL]
+        { page_bytes: pages, free_slot_bytes: pages * GC.stat(:heap_free_slots) / slots,
+          object_bytes: ObjectSpace.count_objects_size[:TOTAL] }
       end
 
       def allocator
-        libraries = Memory.read("/proc/self/maps").scan(%r{/lib[\w.-]+$}).uniq.join(" ") + RbConfig::CONFIG["MAINLIBS"].to_s
+        maps = File.exist?("/proc/self/maps") ? File.binread("/proc/self/maps") : ""
+        libraries = maps.scan(%r{/lib[\w.-]+$}).uniq.join(" ") + BUILD["MAINLIBS"].to_s
         ALLOCATORS.find { |name| libraries.include?(name) } || (libraries.match?(%r{/libc(?:\.so\.6|-2)}) ? "glibc" : "system")
       end
 
@@ -57,19 +58,19 @@ module HeapscopeAgent
       def load_fiddle
         return true if $LOADED_FEATURES.any? { |path| path.end_with?("/fiddle.so") }
 
-        built_in, prefix = RbConfig::CONFIG.values_at("rubyarchdir", "rubylibprefix")
-        path = Dir.glob(["#{built_in}/fiddle.so", "#{prefix}/gems/*/extensions/*/*/fiddle-*/fiddle.so"]).first or return false
-        Original::REQUIRE.call(path)
+        patterns = ["#{BUILD['rubyarchdir']}/fiddle.so", "#{BUILD['rubylibprefix']}/gems/*/extensions/*/*/fiddle-*/fiddle.so"]
+        path = Dir.glob(patterns).first or return false
+        REQUIRE.call(path)
         Fiddle.define_singleton_method(:last_error=) { |_| nil }
       end
 
-      def ask_malloc
+      def of_malloc
         *arenas, total = malloc_report.split("</heap>")
-        yield "malloc_bytes", sizes(total, "system", "current") + sizes(total, "total", "mmap")
-        arenas.each { |arena| yield "arena_free_bytes", sizes(arena, "total", "fast") + sizes(arena, "total", "rest") }
-        before = Memory.anonymous
+        free = arenas.map { |arena| sizes(arena, "total", "fast") + sizes(arena, "total", "rest") }
+        before = Resident.anonymous_bytes
         call("malloc_trim", 0)
-        yield "trimmed_bytes", [before - Memory.anonymous, 0].max
+        { malloc_bytes: sizes(total, "system", "current") + sizes(total, "total", "mmap"), arena_free_bytes: free,
+          trimmed_bytes: [before - Resident.anonymous_bytes, 0].max }
       end
 
       def malloc_report
@@ -85,8 +86,13 @@ module HeapscopeAgent
       end
 
       def call(name, *arguments)
-        types = arguments.map { |argument| argument.is_a?(String) ? Fiddle::TYPE_VOIDP : Fiddle::TYPE_LONG }
-        Fiddle::Function.new(Fiddle::Handle::DEFAULT[name], types, Fiddle::TYPE_LONG).call(*arguments)
+        types = arguments.map { |argument| c_type(argument.is_a?(String) ? "VOIDP" : "LONG") }
+        Fiddle::Function.new(Fiddle::Handle::DEFAULT[name], types, c_type("LONG")).call(*arguments)
+      end
+
+      # From Ruby 3.2, the `TYPE_` constants are in the part of Fiddle that is not loaded.
+      def c_type(name)
+        defined?(Fiddle::Types) ? Fiddle::Types.const_get(name) : Fiddle.const_get("TYPE_#{name}")
       end
     end
   end

@@ -8,10 +8,11 @@ module HeapscopeAgent
   class Capture
     attr_reader :signal
 
-    def initialize(path)
-      @order = ProfileOrder.new(path)
-      @signal = BorrowedSignal.new
-      @lock = Mutex.new
+    def initialize(order, commanded:)
+      @order = ProfileOrder.new(order)
+      @signal = BorrowedSignal.new(commanded ? nil : @order.path("signal-is-free"))
+      @lock = GuestLock.new
+      @profiler = @problem = @owner = @is_over = @is_by_unit = @is_shared = nil
     end
 
     # Does nothing if it has started, or if there is no profiler yet.
@@ -49,6 +50,15 @@ module HeapscopeAgent
       @signal.give_back
     end
 
+    # Before and after a fork, for a profiler that a child cannot inherit.
+    def suspend
+      exclusively { @profiler&.suspend }
+    end
+
+    def resume
+      exclusively { @profiler&.resume }
+    end
+
     # When a unit begins, and again when it gets a better name.
     def entered(unit)
       exclusively do
@@ -75,18 +85,11 @@ module HeapscopeAgent
 
     private
 
-    # Not `synchronize`, which a signal's handler may not call. Interrupts wait, so the `rescue` cannot swallow a timeout.
-    def exclusively
-      return if @lock.owned?
-
-      Thread.handle_interrupt(Object => :never) do
-        Thread.pass until @lock.try_lock
-        yield
-      rescue StandardError, ScriptError => e
-        @problem ||= e.message[0, 200]
+    # What goes wrong in the block ends the profile.
+    def exclusively(&block)
+      @lock.hold(&block)&.then do |error|
+        @problem ||= Faults.describe(error)
         @is_over = true
-      ensure
-        @lock.unlock
       end
     end
 

@@ -1,39 +1,66 @@
 # frozen_string_literal: true
 
 module HeapscopeAgent
-  # Hides the child that a dump starts from the application's `wait` and from its SIGCHLD handler.
-  # That child only forks again and ends, so there is something to hide for a few milliseconds.
+  # Hides the agent's child process from the application's `wait` and from its SIGCHLD handler.
+  # That child ends at once, or forks again and ends, so there is something to hide for a few milliseconds.
   module Children
     SIGNAL_NAMES = ["CHLD", "CLD", Signal.list["CHLD"].to_s.freeze].freeze
+    WAIT_SECONDS = 0.001
 
     class << self
       attr_writer :filtering
 
-      def install
-        Process.singleton_class.prepend(Wait)
-        Process::Status.singleton_class.prepend(StatusWait) if Process::Status.respond_to?(:wait)
-      end
-
       def reset
-        @own = @signal_due = nil
+        @own = @disowned = @signal_due = @is_forking = nil
+        @forks = 0
       end
 
       # The block forks, and gives what `fork` does.
       def adopt
+        @forks += 1
+        @is_forking = true
         @signal_due = @filtering
         @own = pid = yield
       ensure
+        @is_forking = false
         @signal_due = false unless pid
       end
 
-      # Whether `pid`, which has been waited for, was ours. Another Ractor may not look.
-      def claim?(pid)
-        return false unless pid && pid == @own
-
+      # Whether the agent's child has ended, whoever has waited for it.
+      def reaped?
+        claim?(Process.wait(@own, Process::WNOHANG)) if @own
+        @own.nil?
+      rescue Errno::ECHILD
+        # The application has it, and is about to claim it; or it ignores SIGCHLD, and so there is nothing to wait for.
+        Kernel.sleep(WAIT_SECONDS)
+        @disowned = @own
         @own = nil
         true
-      rescue StandardError
-        false
+      end
+
+      # The block is one of the application's waits for `wanted`. It is repeated until the agent's child has no part in its result.
+      def unseen(wanted)
+        return yield if (wanted.is_a?(Integer) && wanted.positive?) || !Core.main_ractor?
+
+        while true # rubocop:disable Style/InfiniteLoop -- `loop` can be stubbed
+          forks_before = present? ? nil : @forks
+          result = yield
+          # Without the agent's child, "none has ended yet" might have been "there is none".
+          return result unless result ? claim?(id_in(result)) : @forks != forks_before
+
+          Kernel.sleep(WAIT_SECONDS) unless result
+        end
+      end
+
+      # Whether `pid`, which has been waited for, was the agent's child.
+      def claim?(pid)
+        return false unless pid && Core.main_ractor?
+
+        Thread.pass while @is_forking
+        return false unless [@own, @disowned].include?(pid)
+
+        @own = @disowned = nil
+        true
       end
 
       # Signals that arrive together count as one, so it is ours only if no other child has ended.
@@ -46,6 +73,18 @@ module HeapscopeAgent
 
       private
 
+      def present?
+        @is_forking || @own
+      end
+
+      def id_in(result)
+        case result
+        when Integer then result
+        when Array then result.first
+        else result.pid
+        end
+      end
+
       def other_ended?
         Dir.glob("/proc/[0-9]*/stat").any? do |path|
           stat = File.binread(path)
@@ -56,41 +95,6 @@ module HeapscopeAgent
       end
     end
 
-    # Each waits again if it got our child.
-    module Wait
-      def wait(*)
-        pid = super
-        Children.claim?(pid) ? super : pid
-      end
-
-      def waitpid(*)
-        pid = super
-        Children.claim?(pid) ? super : pid
-      end
-
-      def wait2(*)
-        ended = super
-        Children.claim?(ended&.first) ? super : ended
-      end
-
-      def waitpid2(*)
-        ended = super
-        Children.claim?(ended&.first) ? super : ended
-      end
-
-      def waitall
-        super.reject { |pid, _status| Children.claim?(pid) }
-      end
-    end
-
-    # From Ruby 3.0.
-    module StatusWait
-      def wait(*)
-        status = super
-        Children.claim?(status&.pid) ? super : status
-      end
-    end
-
     # Stands in for the application's SIGCHLD handler.
     Filter = Struct.new(:handler) do
       def call(number)
@@ -98,17 +102,7 @@ module HeapscopeAgent
       end
     end
 
-    # Puts a `Filter` around a SIGCHLD handler, and takes it off again. A profiler gives up its signal.
-    module Trap
-      def trap(signal, *command, &block)
-        Profiling.before_trap(signal)
-        return super unless SIGNAL_NAMES.include?(signal.to_s.delete_prefix("SIG"))
-
-        handler = command.fetch(0, block)
-        Children.filtering = handler.respond_to?(:call)
-        previous = handler.respond_to?(:call) ? super(signal, Filter.new(handler), &nil) : super
-        previous.is_a?(Filter) ? previous.handler : previous
-      end
-    end
+    @filtering = false
+    reset
   end
 end

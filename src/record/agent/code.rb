@@ -24,19 +24,21 @@ module HeapscopeAgent
 
     class << self
       # A loop at the top of a script belongs to no method, and Ruby shows its code only as it is compiled.
-      # This event changes no instruction.
-      def remember_scripts
-        TracePoint.new(:script_compiled) do |event|
-          @scripts[event.instruction_sequence] = true if !event.eval_script || event.instruction_sequence.path == "-e"
-        end.enable
+      def remember_script(compiled)
+        @scripts[compiled] = true
+      end
+
+      # The file and line of a block, a scope or a method.
+      def source_of(code)
+        Proc === code ? PROC[:source_location].bind_call(code) : code.source_location # rubocop:disable Style/CaseEquality
       end
 
       # The files in which methods can touch the variables of `owner`.
       def files_of(owner)
-        return Array(owner.source_location).first(1).map { |path| real(path) } if [Proc, Binding].include?(KERNEL[:class].bind_call(owner))
+        return source_of(owner).to_a.first(1).map { |path| real(path) } if Proc === owner || Binding === owner # rubocop:disable Style/CaseEquality
 
         types = Module === owner ? [Names.singleton_of(owner), owner].compact : [KERNEL[:class].bind_call(owner)] # rubocop:disable Style/CaseEquality
-        modules = types.flat_map { |type| MODULE[:ancestors].bind_call(type) }.reject { |it| Class <= it }
+        modules = types.flat_map { |type| MODULE[:ancestors].bind_call(type) }.reject { |it| MODULE[:<=].bind_call(Class, it) }
         modules.flat_map { |it| methods_of(it).filter_map { |method| method.source_location&.first } }.uniq.map { |path| real(path) }
       end
 
@@ -44,7 +46,7 @@ module HeapscopeAgent
       def pieces_in(paths)
         names = paths.to_h { |path| [File.basename(path), true] }
         wanted = Hash.new { |known, path| known[path] = path && names.key?(File.basename(path)) }
-        callables = (all_methods + ObjectSpace.each_object(Proc).to_a).select { |it| wanted[it.source_location&.first] }
+        callables = (all_methods + ObjectSpace.each_object(Proc).to_a).select { |it| wanted[source_of(it)&.first] }
         compiled = callables.filter_map { |it| COMPILED.of(it) } + @scripts.keys.select { |it| wanted[it.path] }
         compiled.uniq.map { |it| Piece.of(it) }.group_by(&:path)
       end
@@ -58,8 +60,14 @@ module HeapscopeAgent
         piece unless piece.nil? || BODY.match?(piece.compiled.label) || (SCRIPT.match?(piece.compiled.label) && !may_be_script)
       end
 
-      def places(locations)
-        all = locations.map { |it| { file: it.absolute_path || real(it.path.to_s), line: it.lineno, method: it.label } }
+      # A backtrace as plain values. Ruby's own locations would keep code and classes alive.
+      def frames(locations)
+        locations.map { |it| [it.absolute_path, it.path.to_s, it.lineno, it.label] }
+      end
+
+      # Those frames as heapscope reads them, without the agent's own.
+      def places(frames)
+        all = frames.map { |absolute_path, path, line, label| { file: absolute_path || real(path), line: line, method: label } }
         all.reject { |place| place[:file].start_with?(__dir__) }
       end
 
@@ -91,16 +99,9 @@ module HeapscopeAgent
         return [] unless owner
 
         names = MODULE[:instance_methods].bind_call(owner, false) + MODULE[:private_instance_methods].bind_call(owner, false)
-        names.map { |name| own_method(owner, name) }
+        names.map { |name| Core.own_method(owner, name) }
       rescue NameError
         []
-      end
-
-      # Not that of a module which is prepended to it.
-      def own_method(owner, name)
-        method = MODULE[:instance_method].bind_call(owner, name)
-        method = method.super_method while !method.owner.equal?(owner) && method.super_method
-        method
       end
     end
   end

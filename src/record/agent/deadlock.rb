@@ -10,7 +10,7 @@ module HeapscopeAgent
       # If it looks like a deadlock, stops this thread too, and so leaves the judgement to Ruby.
       # Should the program go on, its next collection wakes the thread.
       def give_way
-        return unless endless?(Thread.main) && Thread.list.all? { |thread| waits_for_another?(thread) }
+        return unless endless?(Thread.main) && Threads.of_application.all? { |thread| waits_for_another?(thread) }
         return if Thread.respond_to?(:ignore_deadlock) && Thread.ignore_deadlock
 
         alarm = waker(Thread.current)
@@ -25,14 +25,14 @@ module HeapscopeAgent
       end
 
       def endless?(thread)
-        thread.stop? && thread.to_s.b.end_with?(" sleep_forever>")
+        THREAD[:stop?].bind_call(thread) && THREAD[:to_s].bind_call(thread).b.end_with?(" sleep_forever>")
       end
 
       # A plain `sleep` is endless too, but no deadlock. A condition variable sleeps from its `wait`.
       def waits_for_another?(thread)
         return false unless endless?(thread)
 
-        inner, outer = thread.backtrace_locations(0, 2)&.map(&:base_label)
+        inner, outer = Threads.locations(thread, 2).map(&:base_label)
         inner != "sleep" || outer == "wait"
       end
     end

@@ -1,53 +1,57 @@
 # frozen_string_literal: true
 
 module HeapscopeAgent
-  # Takes the dumps of one process, from a fork if it can, and tells heapscope how each went.
+  # Takes the dumps that the recorder orders, and tells it how each went.
   class Dumper
     # More than a dump from a fork allocates in the process.
     FORKED_DUMP_OBJECTS = 5_000
-    # More than heapscope needs to compare dumps, which it does beside the application for `--watch`.
-    READING_BYTES_PER_OBJECT = 200
+    UNCOLLECTED = "it has turned full collections off, so the agent runs none before it ends, and its dumps include garbage"
 
-    def initialize(mailbox, sampler, watcher, may_fork:)
+    def initialize(mailbox, sampler, watcher)
       @mailbox = mailbox
       @sampler = sampler
       @watcher = watcher
-      @may_fork = may_fork
-      @dumps = 0
     end
 
-    def dump(occasion)
-      dump = Dump.new(@mailbox.path((@dumps += 1).to_s))
-      @sampler.off_the_clock(Float::INFINITY) { dump.note_stacks }
-      @sampler.off_the_clock { @mailbox.post(event: "dumping", dump: @dumps) }
-      counters = from_fork(dump) || from_here(dump)
-      @sampler.off_the_clock { post_counters(occasion, counters) }
+    def dump(order)
+      number = order.fetch(:dump)
+      dump = @sampler.off_the_clock(Float::INFINITY) { Dump.new(@mailbox.path(number.to_s)) }
+      outcome = order.fetch(:forks) ? from_fork(dump, order) : from_here(dump, order)
+      @sampler.off_the_clock { @mailbox.post_urgent("dumped", dump: number, is_buffered: dump.is_buffered, **outcome) }
     rescue StandardError, NoMemoryError => e
-      @mailbox.post(event: "failure", dump: @dumps, problem: e.message.sub(/ [@-] .*/m, ""))
+      @mailbox.post_urgent("dump_failed", dump: number, problem: Faults.describe(e))
     end
 
     private
 
-    def post_counters(occasion, counters)
-      has_room = Memory.spare?(READING_BYTES_PER_OBJECT * GC.stat(:heap_live_slots))
-      @mailbox.post({ event: "sample", occasion: occasion, dump: @dumps, title: Names.title, has_room: has_room }.merge(counters))
+    def from_fork(dump, order)
+      forked = ForkedDump.new(dump, @sampler, low_priority: order.fetch(:low_priority)) do
+        @watcher.forget
+        Account.post(@mailbox, order.fetch(:dump))
+      end
+      outcome = @sampler.off_the_clock(FORKED_DUMP_OBJECTS) { forked.start { collect(order) } }
+      remark_if_uncollected
+      outcome
     end
 
-    def from_fork(dump)
-      @sampler.off_the_clock(FORKED_DUMP_OBJECTS) { ForkedDump.new(dump, @sampler) { @watcher.forget }.start } if @may_fork
-    rescue ForkedDump::Impossible => e
-      @mailbox.post(event: "remark", text: "#{e.message}, so it stands still for the whole of a dump")
-      nil
-    end
-
-    def from_here(dump)
+    def from_here(dump, order)
       @watcher.finish
+      started = Core.now
       counters = nil
-      started = Process.clock_gettime(Process::CLOCK_MONOTONIC, :millisecond)
-      @sampler.off_the_clock(Float::INFINITY) { dump.send_from_here { (counters = @sampler.after_forced_gc)[:work] } }
-      counters.merge(pause_ms: Process.clock_gettime(Process::CLOCK_MONOTONIC, :millisecond) - started)
-    ensure
-      @sampler.forget_peak if dump.buffered
+      @sampler.off_the_clock(Float::INFINITY) do
+        dump.send_from_here(may_buffer: order.fetch(:may_buffer)) { collect(order).then { (counters = @sampler.counters)[:work] } }
+      end
+      remark_if_uncollected
+      { pause_ms: Core.milliseconds_since(started), counters: counters }
+    end
+
+    def collect(order)
+      @has_collected = order.fetch(:occasion) == "exit" ? Collector.collect_regardless : Collector.collect
+      @sampler.note_forced_collection if @has_collected
+    end
+
+    def remark_if_uncollected
+      @sampler.off_the_clock { @mailbox.post("remark", text: UNCOLLECTED) } unless @has_collected
     end
   end
 end

@@ -3,15 +3,18 @@
 module HeapscopeAgent
   # How a process ends, in the words of `Ending` in `recording/description.rs`.
   module Ending
+    STATUS = SystemExit.instance_method(:status)
+    SIGNAL_NUMBER = SignalException.instance_method(:signo)
+
     def self.by(error)
       # Spring's client has a server run the command, and loads no Rails itself.
-      return ["spring"] if defined?(::Spring::Client::Run) && !defined?(::Rails::Application)
+      return { how: "spring" } if defined?(::Spring::Client::Run) && !defined?(::Rails::Application)
 
       case error
-      when nil then ["exit", 0]
-      when SystemExit then ["exit", error.status]
-      when SignalException then ["signal", Signal.signame(error.signo)]
-      else ["exception", error.class.to_s]
+      when nil then { how: "exit", detail: 0 }
+      when SystemExit then { how: "exit", detail: STATUS.bind_call(error).to_i }
+      when SignalException then { how: "signal", detail: Signal.signame(SIGNAL_NUMBER.bind_call(error).to_i).to_s }
+      else { how: "exception", detail: Names.class_name(error) }
       end
     end
   end

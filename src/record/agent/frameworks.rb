@@ -2,83 +2,106 @@
 
 module HeapscopeAgent
   # Tells `Work` where the units of each framework begin and end, once the application has loaded that framework.
+  # Names are read from variables and with core methods, since the application can override or mock any other.
   module Frameworks
     # A class, its method that runs one unit, the kind of unit, and how to name it from the receiver and the first argument.
     WRAPPED = [
-      ["Puma::Configuration::ConfigMiddleware", :call, "request", ->(_, env) { Routes.name(env) }],
-      ["Sidekiq::Processor", :execute_job, "job", ->(_, job) { Names.class_name(job) }],
-      ["RSpec::Core::Example", :run, "test", ->(example, _) { example.location.to_s }],
-      ["Minitest::Test", :run, "test", ->(test, _) { "#{Names.class_name(test)}##{test.name}" }]
+      [%i[Puma Configuration ConfigMiddleware], :call, "request", ->(_, env) { Routes.name(env) }],
+      [%i[Sidekiq Processor], :execute_job, "job", ->(_, job) { Names.class_name(job) }],
+      [%i[RSpec Core Example], :run, "test", ->(example, _) { text(entry(variable(example, :@metadata), :location)) }],
+      [%i[Minitest Test], :run, "test", ->(test, _) { "#{Names.class_name(test)}##{text(variable(test, :@NAME))}" }]
     ].freeze
+    # An event of Active Support, the kind of unit, and how to name it from the payload.
+    SUBSCRIBED = [
+      ["process_action.action_controller", "request", ->(it) { "#{text(entry(it, :controller))}##{text(entry(it, :action))}" }],
+      ["perform.active_job", "job", ->(it) { Names.class_name(entry(it, :job)) }]
+    ].freeze
+    NOTIFICATIONS = %i[ActiveSupport Notifications].freeze
 
     # Hears an event of Active Support begin and end.
     class Subscriber
-      def initialize(kind, &naming)
+      def initialize(kind, naming)
         @kind = kind
         @naming = naming
         @open = {}
       end
 
       def start(_name, _id, payload)
-        (@open[Thread.current.__id__] ||= []) << Work.enter(@kind, @naming.call(payload))
+        @open.shift if @open.size >= Work::MOST_RUNNING
+        (@open[Threads.fiber_id] ||= []) << Work.enter(@kind, @naming.call(payload))
       end
 
       def finish(_name, _id, _payload)
-        units = @open[Thread.current.__id__] or return
+        units = @open[Threads.fiber_id] or return
         unit = units.pop
-        @open.delete(Thread.current.__id__) if units.empty?
+        @open.delete(Threads.fiber_id) if units.empty?
         Work.leave(unit) if unit
       end
     end
 
     @waiting = WRAPPED.dup
-    @subscribed = false
+    @has_subscribed = false
+    @lock = Mutex.new
 
+    # rubocop:disable Style/CaseEquality
     class << self
+      # Any thread may call this. One that finds another at it has nothing to do.
       def look
-        @waiting = @waiting.reject { |class_name, *hook| wrap(loaded(class_name), *hook) }
-        subscribe unless @subscribed
+        return unless @lock.try_lock
+
+        begin
+          @waiting.reject! { |path, name, kind, naming| wrap(loaded(path), name, kind, naming) }
+          subscribe unless @has_subscribed
+        ensure
+          @lock.unlock
+        end
+      end
+
+      # The value for a key, or nil, whatever `hash` is.
+      def entry(hash, key)
+        HASH[:fetch].bind_call(hash, key, nil) if Hash === hash
+      end
+
+      # A plain String, whatever `value` is.
+      def text(value)
+        String === value || Symbol === value ? "#{value}" : "" # rubocop:disable Style/RedundantInterpolation
       end
 
       private
 
-      # Never triggers an autoload.
-      def loaded(name)
-        name.split("::").inject(Object) do |owner, part|
-          return nil if !owner.is_a?(Module) || owner.autoload?(part, false) || !owner.const_defined?(part, false)
+      def variable(owner, name)
+        KERNEL[:instance_variable_get].bind_call(owner, name)
+      end
 
-          owner.const_get(part, false)
-        end
+      # Never triggers an autoload.
+      def loaded(path)
+        owner = Object
+        path.each { |name| owner = Module === owner ? Names.loaded_constant(owner, name) : nil }
+        owner if Module === owner
       end
 
       def wrap(owner, name, kind, naming)
-        return false unless owner && (owner.method_defined?(name, false) || owner.private_method_defined?(name, false))
+        return false unless owner && %i[method_defined? private_method_defined?].any? { |it| MODULE[it].bind_call(owner, name, false) }
 
-        hook = hook_for(owner.instance_method(name), kind, naming)
-        hook.send(:private, name) if owner.private_method_defined?(name)
-        owner.prepend(hook)
+        Core.replace(owner, name, hook_for(Core.own_method(owner, name), kind, naming))
+        true
       end
 
-      # A gem that later wraps the method with an alias gets ours, and `super` from there would go round for ever.
       def hook_for(original, kind, naming)
-        Module.new do
-          define_method(original.name) do |*arguments, &block|
-            next original.bind_call(self, *arguments, &block) unless __callee__ == original.name
-
-            Work.during(kind, naming.call(self, arguments.first), is_named: kind == "test") { super(*arguments, &block) }
-          end
-          ruby2_keywords(original.name)
+        hook = proc do |*arguments, &block|
+          Work.during(kind, naming.call(self, arguments.first), is_named: kind == "test") { original.bind_call(self, *arguments, &block) }
         end
+        hook.ruby2_keywords
       end
 
       def subscribe
-        notifications = loaded("ActiveSupport::Notifications")
-        return unless notifications.respond_to?(:notifier) && notifications.notifier
+        notifications = loaded(NOTIFICATIONS)
+        return unless notifications && variable(notifications, :@notifier)
 
-        @subscribed = true
-        notifications.subscribe("process_action.action_controller", Subscriber.new("request") { |it| "#{it[:controller]}##{it[:action]}" })
-        notifications.subscribe("perform.active_job", Subscriber.new("job") { |it| Names.class_name(it[:job]) })
+        @has_subscribed = true
+        SUBSCRIBED.each { |event, kind, naming| notifications.subscribe(event, Subscriber.new(kind, naming)) }
       end
     end
+    # rubocop:enable Style/CaseEquality
   end
 end

@@ -4,48 +4,50 @@ module HeapscopeAgent
   # Reads a number that rises when a holder takes something in. The application's threads call `read`, so it runs none of
   # their code, changes nothing and never raises.
   class Gauge
-    SIZES = [Array, Hash, Thread::Queue].to_h { |type| [type, type.instance_method(:size)] }
-                                        .merge(String => String.instance_method(:bytesize)).to_a.freeze
+    SIZES = { Array => :size, Hash => :size, ::Thread::Queue => :size, String => :bytesize }
+            .map { |type, name| [type, type.instance_method(name)] }.freeze
     # Classes that may not be loaded, and keep their contents out of sight of Ruby code.
     OPAQUE = %i[StringIO Set].freeze
     # Listing this many names takes about as long as one event of a watch.
     NAMES_PER_EVENT = 20
 
+    @sizes = SIZES
+
     class << self
       def size_of(object)
-        (@sizes || SIZES).each { |type, size| return size.bind_call(object) if type === object } # rubocop:disable Style/CaseEquality
+        @sizes.each { |type, size| return size.bind_call(object) if type === object } # rubocop:disable Style/CaseEquality
         0
       end
 
       def learn_types
-        types = OPAQUE.filter_map { |name| Object.const_get(name) if !Object.autoload?(name) && Object.const_defined?(name) }
-        sizes = types.map { |type| [type, type.instance_method(:size)] }
+        types = OPAQUE.map { |name| Names.loaded_constant(Object, name) }.grep(Class)
+        sizes = types.map { |type| [type, MODULE[:instance_method].bind_call(type, :size)] }
         @sizes = SIZES + sizes.reject { |_, size| size.source_location }
       end
 
-      def of_collections(routes)
-        new(routes.size) { routes.sum { |route| size_of(route.value) } }
+      def of_collections(leads)
+        new(leads.size) { leads.sum { |lead| size_of(lead.value) } }
       end
 
-      # Of modules, threads or instances that gain methods, constants or variables.
-      def of_tables(routes)
-        new(1 + routes.sum { |route| names_in(route.found) } / NAMES_PER_EVENT) { routes.sum { |route| names_in(route.found) } }
+      # Of modules, threads or instances that gain methods, constants or variables. `owners` are `Weak`.
+      def of_tables(owners)
+        new(1 + owners.sum { |owner| names_in(owner.value) } / NAMES_PER_EVENT) { owners.sum { |owner| names_in(owner.value) } }
       end
 
-      # A chain grows where a variable of its owner gets another link.
-      def of_links(routes)
-        links = routes.map(&:value)
+      # A chain grows where a variable of its owner gets another link. Links are told apart by address, to keep none alive.
+      def of_links(leads)
+        links = leads.map { |lead| Names.address(lead.value) }
         changes = 0
-        new(routes.size) do
-          routes.each_with_index do |route, index|
-            changes += 1 unless SAME.bind_call(links[index], (links[index] = route.value))
+        new(leads.size) do
+          leads.each_with_index do |lead, index|
+            changes += 1 unless links[index] == (links[index] = Names.address(lead.value))
           end
           changes
         end
       end
 
       def of_threads
-        new(1 + Thread.list.size / NAMES_PER_EVENT) { Original::THREADS.call.size }
+        new(1 + Thread.list.size / NAMES_PER_EVENT) { Thread.list.size }
       end
 
       private
@@ -53,7 +55,7 @@ module HeapscopeAgent
       def names_in(owner)
         own = case owner
               when Module then methods_in(owner) + methods_in(Names.singleton_of(owner)) + contents_of(owner)
-              when Thread then owner.keys.size + owner.thread_variables.size
+              when ::Thread then THREAD[:keys].bind_call(owner).size + THREAD[:thread_variables].bind_call(owner).size
               else 0
               end
         own + KERNEL[:instance_variables].bind_call(owner).size
@@ -69,8 +71,6 @@ module HeapscopeAgent
         MODULE[:constants].bind_call(owner, false).size + MODULE[:ancestors].bind_call(owner).size
       end
     end
-
-    SAME = BasicObject.instance_method(:equal?)
 
     # `cost` is that of one reading, in events.
     def initialize(cost, &reading)

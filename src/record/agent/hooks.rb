@@ -1,66 +1,80 @@
 # frozen_string_literal: true
 
 module HeapscopeAgent
-  # What the agent adds to Ruby's own methods. Each calls the original, and changes nothing that it returns to the application.
+  # What the agent puts in the place of some of Ruby's own methods. Each calls the original, which is kept as the private
+  # method `NAME_without_heapscope`, and changes nothing that it returns to the application.
   module Hooks
     class << self
       def install
-        Thread.singleton_class.prepend(HiddenThreads)
-        Module.prepend(PrivateConstants)
-        Process.singleton_class.prepend(Daemon)
-        Ractor.singleton_class.prepend(Ractors) if defined?(Ractor)
-        Process.respond_to?(:_fork) ? Process.singleton_class.prepend(Fork) : add_to_kernel(LegacyFork, Process)
-        add_to_kernel(AbruptEnd, Process)
-        add_to_kernel(Children::Trap, Signal)
-        Children.install
+        process = ::Process.singleton_class
+        kernel = [::Kernel, ::Kernel.singleton_class]
+        add(HiddenThreads, ::Thread.singleton_class)
+        add(PrivateConstants, Module)
+        add(Ractors, Ractor.singleton_class) if defined?(Ractor)
+        ::Process.respond_to?(:_fork) ? add(Fork, process) : add(LegacyFork, process, *kernel)
+        [Daemon, Wait].each { |hooks| add(hooks, process) }
+        add(StatusWait, ::Process::Status.singleton_class) if ::Process::Status.respond_to?(:wait)
+        add(AbruptEnd, process, *kernel)
+        add(Trap, ::Signal.singleton_class, *kernel)
+      end
+
+      # Whether the method that called a hook is written in C and named `start`, as a profiler's is.
+      # Such a method has the file and line of its own caller.
+      def called_by_profiler?
+        inner, outer = Kernel.caller_locations(2, 2)
+        inner&.base_label == "start" && !inner.label.include?(" in ") && inner.path == outer&.path && inner.lineno == outer&.lineno
       end
 
       private
 
-      # Such a function is also a method of Kernel itself, and of one other module.
-      def add_to_kernel(hooks, other)
-        [Kernel, other].each { |owner| owner.singleton_class.prepend(hooks) }
-        Object.include(hooks.dup.tap { |copy| copy.send(:private, *hooks.instance_methods(false)) })
+      def add(hooks, *owners)
+        owners.product(hooks.instance_methods(false)) do |owner, name|
+          kept = :"#{name.to_s.delete("!")}_without_heapscope"
+          owner.send(:private, owner.define_method(kept, Core.own_method(owner, name)))
+          Core.replace(owner, name, hooks.instance_method(name))
+        end
       end
     end
 
-    # `Thread.list.each(&:join)` would wait for the recorder for ever.
+    # `Thread.list.each(&:join)` would wait for the recorder for ever. A profiler must know every thread, and vernier aborts
+    # the process when it meets one that it was not told of.
     module HiddenThreads
       def list
-        super.grep_v(OwnThread)
+        all = list_without_heapscope
+        Hooks.called_by_profiler? ? all : all.grep_v(OwnThread)
       end
     end
 
     # Lets `Names` find private constants.
     module PrivateConstants
       def private_constant(*names)
-        super.tap { Names.note_private(self, names) }
+        result = private_constant_without_heapscope(*names)
+        Names.note_private(self, names) if Core.main_ractor?
+        result
       end
     end
 
     # Allocation tracing crashes Ruby once a second Ractor runs.
     module Ractors
-      MAIN = (Ractor.current if defined?(Ractor))
-
       def new(*arguments, **options, &block)
-        HeapscopeAgent.before_ractor if Ractor.current.equal?(MAIN)
-        super
+        HeapscopeAgent.before_ractor if Core.main_ractor?
+        new_without_heapscope(*arguments, **options, &block)
       end
     end
 
     # From Ruby 3.1 every fork passes through here.
     module Fork
       def _fork
-        super.tap { |pid| HeapscopeAgent.start if pid.zero? }
+        Profiling.across_fork { _fork_without_heapscope }.tap { |pid| HeapscopeAgent.start if pid.zero? }
       end
     end
 
     # Forks before Ruby 3.1.
     module LegacyFork
       def fork
-        return super.tap { |pid| HeapscopeAgent.start unless pid } unless block_given?
+        return fork_without_heapscope.tap { |pid| HeapscopeAgent.start unless pid } unless block_given?
 
-        super do
+        fork_without_heapscope do
           HeapscopeAgent.start
           yield
         end
@@ -69,19 +83,64 @@ module HeapscopeAgent
 
     # A fork that bypasses the others, and ends the parent.
     module Daemon
-      def daemon(*)
-        HeapscopeAgent.ending("exec") { super }.tap { HeapscopeAgent.start }
+      def daemon(*arguments)
+        HeapscopeAgent.ending("exec") { daemon_without_heapscope(*arguments) }.tap { HeapscopeAgent.start }
       end
     end
 
     # Ends that skip `at_exit`, and would otherwise look like a kill.
     module AbruptEnd
-      def exit!(*)
-        HeapscopeAgent.ending("exit!") { super }
+      def exit!(*arguments)
+        HeapscopeAgent.ending("exit!") { exit_without_heapscope(*arguments) }
       end
 
-      def exec(*)
-        HeapscopeAgent.ending("exec") { super }
+      def exec(*arguments)
+        HeapscopeAgent.ending("exec") { exec_without_heapscope(*arguments) }
+      end
+    end
+
+    # None of these sees the agent's child.
+    module Wait
+      def wait(*arguments)
+        Children.unseen(arguments.first) { wait_without_heapscope(*arguments) }
+      end
+
+      def waitpid(*arguments)
+        Children.unseen(arguments.first) { waitpid_without_heapscope(*arguments) }
+      end
+
+      def wait2(*arguments)
+        Children.unseen(arguments.first) { wait2_without_heapscope(*arguments) }
+      end
+
+      def waitpid2(*arguments)
+        Children.unseen(arguments.first) { waitpid2_without_heapscope(*arguments) }
+      end
+
+      def waitall
+        waitall_without_heapscope.reject { |pid, _status| Children.claim?(pid) }
+      end
+    end
+
+    # From Ruby 3.0.
+    module StatusWait
+      def wait(*arguments)
+        Children.unseen(arguments.first) { wait_without_heapscope(*arguments) }
+      end
+    end
+
+    # Puts a filter around a SIGCHLD handler, and takes it off again. A profiler gives up its signal.
+    module Trap
+      def trap(signal, *command, &block)
+        return trap_without_heapscope(signal, *command, &block) unless Core.main_ractor?
+
+        Profiling.before_trap(signal)
+        return trap_without_heapscope(signal, *command, &block) unless Children::SIGNAL_NAMES.include?(signal.to_s.delete_prefix("SIG"))
+
+        handler = command.fetch(0, block)
+        is_code = Children.filtering = handler.respond_to?(:call)
+        previous = is_code ? trap_without_heapscope(signal, Children::Filter.new(handler)) : trap_without_heapscope(signal, *command)
+        previous.is_a?(Children::Filter) ? previous.handler : previous
       end
     end
   end

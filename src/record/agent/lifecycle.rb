@@ -1,35 +1,25 @@
 # frozen_string_literal: true
 
-# The part of `heapscope record` that runs inside the application: it starts a recorder in each process.
+# Starts a recorder in each process, and is told by `Hooks` what happens to the process.
 module HeapscopeAgent
-  class << self
-    def boot(spool, trace:, may_fork:, watch:)
-      @spool = spool
-      @may_fork = may_fork
-      @tracing = false
-      @outermost_pid = Integer(ENV["HEAPSCOPE_OUTERMOST"] ||= Process.pid.to_s)
-      start(forked: false)
-      return unless @recorder
+  @recorder = nil
+  @is_tracing = false
 
-      # Registered first, so it runs last: after minitest's, which is where the tests run.
-      at_exit { @recorder&.finish($!) } # rubocop:disable Style/SpecialGlobalVars
-      Hooks.install
-      Code.remember_scripts if watch
-      ObjectSpace.trace_object_allocations_start if (@tracing = trace)
-    rescue StandardError
-      nil
+  class << self
+    def boot(spool)
+      @spool = spool
+      @config = Json.parse(File.binread("#{spool}/config"))
+      @outermost_pid = (ENV["HEAPSCOPE_OUTERMOST"] ||= Process.pid.to_s).to_i
+      start(forked: false)
+      Faults.contain_as_guest { hook_in } if @recorder
     end
 
     # Threads do not survive a fork, so each child starts anew.
     def start(forked: true)
-      @recorder&.drop_watch
-      @recorder = nil
-      Children.reset
-      Work.reset
-      @recorder = Recorder.new(@spool, forked: forked, may_fork: @may_fork) { stop } if @spool
-      Profiling.restart if @recorder
-    rescue StandardError
-      stop
+      return unless Core.main_ractor?
+
+      Faults.contain_as_guest { restart(forked) }
+      stop unless @recorder
     end
 
     # Whether no other Ruby process under `record` started this one.
@@ -39,39 +29,71 @@ module HeapscopeAgent
 
     # The block ends the process in this way, unless it fails.
     def ending(how)
-      recorder = current_recorder
-      recorder&.note_ending(how)
-      Profiling.finish
-      yield
-    ensure
-      recorder&.take_ending_back
+      recorder = @recorder if Core.main_ractor?
+      return yield unless recorder
+
+      begin
+        Faults.contain_as_guest { Profiling.finish }
+        Faults.contain_as_guest { recorder.note_ending({ how: how }) }
+        yield
+      ensure
+        Faults.contain_as_guest { recorder.note_ending(nil) }
+      end
     end
 
     def before_ractor
-      Profiling.finish("it started a Ractor, which profilers can crash")
-      return unless @tracing
+      Faults.contain_as_guest do
+        Profiling.finish("it started a Ractor, which profilers can crash")
+        next unless @is_tracing
 
-      stop_tracing
-      @recorder&.remark("allocation tracing was given up before the first Ractor, since Ruby would crash")
+        stop_tracing
+        @recorder&.remark("allocation tracing was given up before the first Ractor, since Ruby would crash")
+      end
     end
 
     private
 
-    # Another Ractor may not look.
-    def current_recorder
-      @recorder
-    rescue StandardError
-      nil
+    def restart(forked)
+      parents = @recorder
+      @recorder = nil
+      Children.reset
+      Work.reset
+      Profiling.drop
+      parents&.drop_watch
+      return unless @spool && Mailbox.locked?("#{@spool}/lock")
+
+      @recorder = Recorder.new(@spool, forked: forked) { stop }
+      Profiling.start(@config[:profile], commanded: true) if @config[:profile]
+    end
+
+    def hook_in
+      # Registered first, so it runs last: after minitest's, which is where the tests run.
+      Kernel.at_exit { @recorder&.finish($!) } # rubocop:disable Style/SpecialGlobalVars
+      Hooks.install
+      follow_loading
+      ObjectSpace.trace_object_allocations_start if (@is_tracing = @config.fetch(:trace))
+    end
+
+    # This event comes just before a file runs, and changes no instruction. Polling instead would miss the first tests of a suite.
+    def follow_loading
+      TracePoint.new(:script_compiled) do |event|
+        next if event.eval_script && event.instruction_sequence.path != "-e"
+
+        Faults.contain_as_guest do
+          Code.remember_script(event.instruction_sequence) if @config.fetch(:watch)
+          Frameworks.look
+        end
+      end.enable
     end
 
     def stop
       @spool = nil
-      stop_tracing if @tracing
+      stop_tracing if @is_tracing
     end
 
     # What stayed in the table would give later objects false sites.
     def stop_tracing
-      @tracing = false
+      @is_tracing = false
       ObjectSpace.trace_object_allocations_stop
       ObjectSpace.trace_object_allocations_clear
     end

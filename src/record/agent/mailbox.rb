@@ -1,57 +1,68 @@
 # frozen_string_literal: true
 
 module HeapscopeAgent
-  # One process's directory in the spool; `record/spool.rs` describes the files. No descriptor stays
-  # open between calls, so forks and daemons that close theirs are unaffected.
+  # One process's directory in the spool. `record/spool.rs` describes the files, and `record/protocol.rs` what is in them.
+  # No descriptor stays open between calls, so forks and daemons that close theirs are unaffected.
   class Mailbox
+    # Whether some process still holds the lock on this file.
+    def self.locked?(path)
+      lock = File.new(path)
+      !lock.flock(File::LOCK_SH | File::LOCK_NB)
+    rescue Errno::ENOENT, Errno::EACCES
+      false
+    ensure
+      lock&.close
+    end
+
     def initialize(spool)
       @spool = spool
-      @directory = File.join(spool, "#{Process.pid}-#{Process.clock_gettime(Process::CLOCK_REALTIME, :microsecond)}")
-      @request = path("request")
+      @directory = "#{spool}/#{Process.pid}-#{Process.clock_gettime(Process::CLOCK_REALTIME, :microsecond)}"
+      @has_orders = path("has-orders")
       @posted = 0
       Dir.mkdir(@directory, 0o700)
     end
 
     def path(name)
-      File.join(@directory, name)
+      "#{@directory}/#{name}"
     end
 
-    def post(fields)
-      put("#{@posted + 1}.message", fields)
-      @posted += 1
+    # Takes no lock, since a signal handler may call it. A dump's forks post too, so the name has the process's id.
+    def post(event, **fields)
+      put("#{@posted += 1}-#{Process.pid}.event", { event: event }.merge(fields))
     end
 
-    # Writes JSON that appears whole. Values are integers, true, false, nil, text, or Arrays and Hashes of those.
+    # For an event that should not wait until the recorder next looks.
+    def post_urgent(event, **fields)
+      post(event, **fields)
+      ring
+    end
+
+    # Writes JSON that appears whole.
     def put(name, fields)
-      json = to_json_value(fields)
-      File.open(path("#{name}.draft"), "wb", 0o600) { |file| file.write(json) }
+      File.binwrite(path("#{name}.draft"), Json.generate(fields), perm: 0o600)
       File.rename(path("#{name}.draft"), path(name))
     end
 
-    def take_request
-      File.exist?(@request) && File.unlink(@request)
-    end
+    # Oldest first. While there are none, it costs one system call and allocates nothing.
+    def take_orders
+      return unless File.exist?(@has_orders)
 
-    def order?(name)
-      File.exist?(path(name))
-    end
-
-    # Its lines, cut at tabs.
-    def take_order(name)
-      File.binread(path(name)).force_encoding("UTF-8").scrub.lines(chomp: true).map { |line| line.split("\t", -1) }
-    ensure
-      discard(name)
-    end
-
-    def wanted?
-      File.exist?(path("wanted"))
+      discard("has-orders")
+      Dir.glob("*.order", base: @directory).sort.map { |name| Json.parse(File.binread(path(name))).tap { discard(name) } }
     end
 
     def abandoned?
-      File.open(File.join(@spool, "lock")) { |lock| lock.flock(File::LOCK_SH | File::LOCK_NB) } || !File.directory?(@directory)
-    rescue Errno::ENOENT, Errno::EACCES
-      true
+      !Mailbox.locked?("#{@spool}/lock") || !File.directory?(@directory)
     end
+
+    def remove
+      discard(*Dir.glob("*", base: @directory))
+      Dir.rmdir(@directory)
+    rescue SystemCallError
+      nil
+    end
+
+    private
 
     def discard(*names)
       names.each do |name|
@@ -61,25 +72,15 @@ module HeapscopeAgent
       end
     end
 
-    def remove
-      discard(*Dir.children(@directory))
-      Dir.rmdir(@directory)
-    end
-
-    private
-
-    def to_json_value(value)
-      case value
-      when nil then "null"
-      when Integer, true, false then value.to_s
-      when Array then "[#{value.map { |it| to_json_value(it) }.join(',')}]"
-      when Hash then "{#{value.map { |key, it| "\"#{key}\":#{to_json_value(it)}" }.join(',')}}"
-      else "\"#{escaped(value.to_s)}\""
-      end
-    end
-
-    def escaped(text)
-      text.dup.force_encoding("UTF-8").scrub.gsub(/["\\\x00-\x1f]/) { |special| format("\\u%04x", special.ord) }
+    # The pipe is opened for reading too, so that a write can neither wait nor raise SIGPIPE.
+    def ring
+      bell = File.new("#{@spool}/bell", File::RDWR | File::NONBLOCK)
+      bell.write_nonblock("!", exception: false)
+    rescue SystemCallError
+      # The recorder looks again by itself.
+      nil
+    ensure
+      bell&.close
     end
   end
 end

@@ -12,22 +12,23 @@ module HeapscopeAgent
     # How caches state their limits; `ruby/caches.rs` reads them. No other number is saved, since one can be a secret.
     NUMBERS = %i[@max_size @maxsize @max_entries @max_items @capacity @statement_limit @cache_size].freeze
 
+    COPIES = [Dir, File, GC, Kernel, Marshal, Mutex, ObjectSpace, Process, Signal, Thread]
+             .to_h { |copy| [copy, true] }.compare_by_identity.freeze
+
     @private_constants = {}
 
     class << self
       # Ruby has no way to list private constants.
       def note_private(owner, names)
         key = MODULE[:name].bind_call(owner)
-        @private_constants[key] = @private_constants.fetch(key, []) | names.flatten.map(&:to_sym) if key
-      rescue StandardError
-        nil
+        @private_constants[key] = @private_constants.fetch(key, []) | names.flatten.map { |name| :"#{name}" } if key
       end
 
       def list(threads, work)
         out = HEADER.b << "work\t#{work}\n"
-        ObjectSpace.each_object(Module).to_a.each { |owner| quietly { list_module(out, owner) } }
-        threads.each { |thread| quietly { list_thread(out, thread) } }
-        list_globals(out)
+        without_deprecations { ObjectSpace.each_object(Module).to_a.each { |owner| list_module(out, owner) } }
+        threads.each { |thread| list_thread(out, thread) }
+        globals.each { |name, getter| quietly { add(out, "global", nil, name, getter.call) } }
         list_ivars(out, TOPLEVEL_BINDING.receiver)
         out
       end
@@ -54,6 +55,19 @@ module HeapscopeAgent
         without_deprecations { loaded.filter_map { |name| quietly { [name, MODULE[:const_get].bind_call(owner, name, false)] } } }
       end
 
+      # Its value, or nil if it is missing or still to be loaded.
+      def loaded_constant(owner, name)
+        is_loaded = MODULE[:const_defined?].bind_call(owner, name, false) && !MODULE[:autoload?].bind_call(owner, name, false)
+        MODULE[:const_get].bind_call(owner, name, false) if is_loaded
+      end
+
+      # Pairs of name and a block that reads the variable. With `eval`, a debugger would be told of each.
+      def globals
+        Kernel.global_variables.grep_v(SPECIAL_GLOBALS).filter_map do |name|
+          quietly { [name, RubyVM::InstructionSequence.compile("-> { #{name} if defined?(#{name}) }", __FILE__).eval] }
+        end
+      end
+
       # Not `object_id`, which would leave an entry in a table for every object asked.
       def address(object)
         KERNEL[:to_s].bind_call(object).b[/0x\h+(?=>\z)/]
@@ -61,6 +75,7 @@ module HeapscopeAgent
 
       private
 
+      # Another thread may remove what was just listed, and a getter written in C may raise.
       def quietly
         yield
       rescue StandardError, ScriptError
@@ -68,7 +83,10 @@ module HeapscopeAgent
       end
 
       def list_module(out, owner)
-        constants_of(owner).each { |name, value| quietly { add(out, "constant", owner, name, value) } }
+        # The agent's copies of core classes have the same constants as the real ones.
+        return if COPIES.key?(owner)
+
+        constants_of(owner).each { |name, value| add(out, "constant", owner, name, value) }
         KERNEL[:instance_variables].bind_call(owner).each do |name|
           add(out, "class_ivar", owner, name, KERNEL[:instance_variable_get].bind_call(owner, name))
         end
@@ -86,13 +104,9 @@ module HeapscopeAgent
       end
 
       def list_thread(out, thread)
-        thread.keys.each { |key| add(out, "fiber_local", thread, key, thread[key]) } # rubocop:disable Style/HashEachMethods
-        thread.thread_variables.each { |key| add(out, "thread_variable", thread, key, thread.thread_variable_get(key)) }
-      end
-
-      def list_globals(out)
-        global_variables.grep_v(SPECIAL_GLOBALS).each do |name|
-          quietly { add(out, "global", nil, name, eval("#{name} if defined?(#{name})")) } # rubocop:disable Security/Eval, Style
+        THREAD[:keys].bind_call(thread).each { |key| add(out, "fiber_local", thread, key, THREAD[:[]].bind_call(thread, key)) }
+        THREAD[:thread_variables].bind_call(thread).each do |key|
+          add(out, "thread_variable", thread, key, THREAD[:thread_variable_get].bind_call(thread, key))
         end
       end
 

@@ -10,13 +10,11 @@ module HeapscopeAgent
     attr_reader :interval, :only
     attr_accessor :mode
 
-    def initialize(path)
-      @path = path
-      @mode, interval, milliseconds, @only = File.binread(path).force_encoding("UTF-8").split("\t", 4)
-      @interval = Integer(interval)
-      @deadline = (now + (Integer(milliseconds) / 1000.0) unless milliseconds == "0")
-      @only = nil if @only.empty?
-      @mailbox = Mailbox.new(File.dirname(path))
+    def initialize(order)
+      directory, @mode, @interval, milliseconds, @only = order.fetch_values(:directory, :mode, :interval, :milliseconds, :only)
+      @deadline = milliseconds && (Core.now + (milliseconds / 1000.0))
+      @directory = directory
+      @mailbox = Mailbox.new(directory)
       @unwritten = []
       @written = 0
       @names = {}
@@ -24,7 +22,11 @@ module HeapscopeAgent
 
     # A command may yet load a profiler, but a running process will not.
     def over?(has_profiler)
-      !File.exist?(@path) || (@deadline && (!has_profiler || now > @deadline))
+      orphaned? || (@deadline && (!has_profiler || Core.now > @deadline))
+    end
+
+    def path(name)
+      @mailbox.path(name)
     end
 
     def note(unit)
@@ -35,8 +37,8 @@ module HeapscopeAgent
       @unwritten.size < MOST_UNWRITTEN && (!@only || File.fnmatch?(@only, unit.name, File::FNM_NOESCAPE | File::FNM_DOTMATCH))
     end
 
-    def add(writer, is_shared:)
-      @unwritten << [writer, @only && is_shared ? "shared" : "part"] if writer
+    def add(writers, is_shared:)
+      writers.each { |writer| @unwritten << [writer, @only && is_shared ? "shared" : "part"] }
     end
 
     def write
@@ -48,14 +50,26 @@ module HeapscopeAgent
     end
 
     def close(**outcome)
+      return clear_away if orphaned?
+
       write
       @mailbox.put("outcome", mode: @mode, names: @names.keys, **outcome)
     end
 
     private
 
-    def now
-      Process.clock_gettime(Process::CLOCK_MONOTONIC)
+    # Whether the `heapscope profile` that gave the order has ended, in whatever way.
+    def orphaned?
+      !Mailbox.locked?("#{@directory}/lock")
+    end
+
+    def clear_away
+      @mailbox.remove
+      File.unlink("#{@directory}/lock")
+      Dir.rmdir(@directory)
+    rescue SystemCallError
+      # It is gone already, or is another user's.
+      nil
     end
   end
 end

@@ -1,8 +1,8 @@
 # frozen_string_literal: true
 
 module HeapscopeAgent
-  # Loads stackprof or vernier, and gives both one shape: `start`, `stop`, and `take`, which returns
-  # a block that writes what was sampled to a path.
+  # Loads stackprof or vernier, and gives both one shape: `start` and `stop`; `suspend` and `resume`, around a fork; and
+  # `take`, which returns blocks that each write some of what was sampled to a path.
   module Profilers
     LIBRARIES = %w[stackprof vernier].freeze
 
@@ -18,7 +18,7 @@ module HeapscopeAgent
 
       def load_library(name)
         $LOAD_PATH.concat(installed_paths(name)) unless on_load_path?(name)
-        on_load_path?(name) && (Original::REQUIRE.call(name) || true)
+        on_load_path?(name) && (REQUIRE.call(name) || true)
       end
 
       def on_load_path?(name)
@@ -46,6 +46,7 @@ module HeapscopeAgent
         @mode = mode
         @interval = interval
         @cpu_nanos = 0
+        @cpu_at_start = nil
       end
 
       def name
@@ -77,14 +78,19 @@ module HeapscopeAgent
         @cpu_at_start = nil
       end
 
+      # stackprof looks after forks itself.
+      def suspend; end
+
+      def resume; end
+
       def take
         results = StackProf.results unless StackProf.running?
         spent = @cpu_nanos
         @cpu_nanos = 0
-        return unless results && results[:samples].positive?
+        return [] unless results && results[:samples].positive?
 
         results[:heapscope_sample_nanos] = spent / results[:samples] if @mode == "cpu"
-        ->(path) { File.open(path, "wb") { |file| Marshal.dump(results, file) } }
+        [->(path) { File.binwrite(path, Marshal.dump(results)) }]
       end
 
       private
@@ -98,6 +104,8 @@ module HeapscopeAgent
     class Vernier
       def initialize(mode, interval)
         @options = mode == "object" ? { interval: 10_000, allocation_interval: interval } : { interval: interval }
+        @results = []
+        @forks_under_way = 0
       end
 
       def name
@@ -118,21 +126,47 @@ module HeapscopeAgent
 
       # Without a `thread`, all of the application's are kept.
       def start(thread)
-        @thread_id = thread&.object_id
-        @collector = ::Vernier::Collector.new(:wall, @options).tap(&:start)
+        @thread_id = thread && Threads.id(thread)
+        @is_wanted = true
+        begin_collecting
       end
 
       def stop
-        @result = @collector.stop if @collector
-        @collector = nil
+        @is_wanted = false
+        end_collecting
+      end
+
+      # A child would have vernier's hooks without its thread, and perhaps a lock that nobody will release.
+      def suspend
+        @forks_under_way += 1
+        end_collecting
+      end
+
+      def resume
+        @forks_under_way = [@forks_under_way - 1, 0].max
+        begin_collecting
       end
 
       def take
-        result = @result or return
-        @result = nil
-        own = Original::THREADS.call.grep(OwnThread).map(&:object_id)
+        @results.shift(@results.size).map { |result| ->(path) { result.write(out: path) } }
+      end
+
+      private
+
+      def begin_collecting
+        return if @collector || !@is_wanted || @forks_under_way.positive?
+
+        collector = ::Vernier::Collector.new(:wall, @options)
+        collector.start
+        @collector = collector
+      end
+
+      def end_collecting
+        result = @collector&.stop or return
+        @collector = nil
+        own = Thread.list.grep(OwnThread).map { |thread| Threads.id(thread) }
         result.threads.select! { |id, _| @thread_id ? id == @thread_id : !own.include?(id) }
-        ->(path) { result.write(out: path) } if result.threads.any?
+        @results << result if result.threads.any?
       end
     end
   end

@@ -3,48 +3,59 @@
 module HeapscopeAgent
   # Has the process's one `Capture`, and ends it before anything that a running profiler would harm.
   module Profiling
+    @capture = nil
+    @is_commanded = false
+
     class << self
-      # In each new process. Under `heapscope profile -- COMMAND` all are profiled.
-      def restart
-        @capture&.drop
-        @capture = nil
-        take(ENV["HEAPSCOPE_PROFILE"]) if commanded?
-      rescue StandardError
+      # Under `heapscope profile -- COMMAND` every process is `commanded` to profile itself from its start.
+      def start(order, commanded: false)
+        finish
+        @is_commanded = commanded
+        @capture = Capture.new(order, commanded: commanded)
+        @capture.start
+      rescue Errno::ENOENT
+        # The command that gave the order has ended, and taken its directory with it.
         nil
       end
 
       def commanded?
-        ENV.key?("HEAPSCOPE_PROFILE")
+        @is_commanded
+      end
+
+      # In a forked child, which does not go on with its parent's profile.
+      def drop
+        @capture&.drop
+        @capture = nil
       end
 
       # From the recorder's thread.
-      def poll(mailbox)
+      def poll
         @capture = nil if @capture && !@capture.poll
-        take(mailbox.take_order("profile").dig(0, 0)) if !@capture && mailbox.order?("profile")
       rescue StandardError => e
-        finish(e.message[0, 200])
+        finish(Faults.describe(e))
       end
 
-      # A timer that outlived `exec` would kill the next program. Another Ractor may not look.
+      # A timer that outlived `exec` would kill the next program.
       def finish(problem = nil)
         capture = @capture
-        @capture = nil if capture
+        @capture = nil
         capture&.finish(problem)
-      rescue StandardError
-        nil
+      end
+
+      # The block forks.
+      def across_fork
+        forker = Process.pid
+        capture = @capture if Core.main_ractor?
+        capture&.suspend
+        yield
+      ensure
+        capture&.resume if Process.pid == forker
       end
 
       def before_trap(signal)
-        finish("it began to handle signal #{signal} itself, which the profiler needs; try another --mode") if @capture&.signal&.is?(signal)
-      rescue StandardError
-        nil
-      end
+        return unless @capture&.signal&.is?(signal)
 
-      private
-
-      def take(order)
-        @capture = Capture.new(order)
-        @capture.start
+        Faults.contain_as_guest { finish("it began to handle signal #{signal} itself, which the profiler needs; try another --mode") }
       end
     end
   end

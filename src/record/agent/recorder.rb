@@ -1,25 +1,27 @@
 # frozen_string_literal: true
 
 module HeapscopeAgent
-  # Records one process, from a thread of its own. Nothing that goes wrong here reaches the application.
+  # Records one process, from a thread of its own: it reports what only Ruby knows, and takes its `Orders`.
   class Recorder
     POLL_SECONDS = 0.1
     POLLS_PER_CHECKUP = 10
+    # At its exit, a process waits this long for each of heapscope's answers, which usually take a few milliseconds.
+    EXIT_POLL_SECONDS = 0.002
+    EXIT_POLLS = 5_000
 
     # `on_abandoned` is called if heapscope ends first.
-    def initialize(spool, forked:, may_fork:, &on_abandoned)
+    def initialize(spool, forked:, &on_abandoned)
       @pid = Process.pid
-      @mailbox = Mailbox.new(spool)
+      @mailbox = Mailbox.new(spool).tap { |mailbox| Faults.report_to(mailbox) }
       @sampler = Sampler.new
       @watcher = Watcher.new(@mailbox, @sampler)
-      @dumper = Dumper.new(@mailbox, @sampler, @watcher, may_fork: may_fork)
       @surges = Surges.new(@mailbox)
+      @orders = Orders.new(@mailbox, @sampler, @watcher, @surges)
       @lock = Mutex.new
-      @polls = 0
-      @finished = false
+      @is_finished = false
       @on_abandoned = on_abandoned
-      @mailbox.post(event: "start", ruby: RUBY_VERSION, parent: Process.ppid, forked: forked, title: Names.title)
-      start_thread
+      @mailbox.post_urgent("started", ruby: RUBY_VERSION, parent: Process.ppid, is_forked: forked, title: Names.title)
+      OwnThread.launch { run }
     end
 
     # `error` is what ends the process, if anything. A helper that is about to be forgotten does not pay for a dump.
@@ -28,92 +30,75 @@ module HeapscopeAgent
 
       shielded do
         Profiling.finish
-        next if @mailbox.abandoned?
+        next if @is_finished || @mailbox.abandoned?
 
-        note_ending(*Ending.by(error))
+        note_ending(Ending.by(error))
         @watcher.finish
-        post_work
-        dump("exit") if !Profiling.commanded? && (@mailbox.wanted? || HeapscopeAgent.outermost?)
+        Work.post(@mailbox)
+        offer_last_dump unless Profiling.commanded?
       end
     ensure
-      @finished = true
+      @is_finished = true
     end
 
-    # Takes no lock, since a signal handler may call it.
-    def note_ending(how, detail = nil)
-      @mailbox.put("ending", how: how, detail: detail) if @pid == Process.pid
-    rescue StandardError
-      nil
-    end
-
-    def take_ending_back
-      @mailbox.discard("ending") if @pid == Process.pid
+    # nil takes it back.
+    def note_ending(ending)
+      @mailbox.post_urgent("ending", ending: ending) if @pid == Process.pid
     end
 
     # In a forked child, which has the hooks of its parent's watch.
     def drop_watch
-      quietly { @watcher.drop }
+      @watcher.drop
     end
 
     def remark(text)
-      shielded { @mailbox.post(event: "remark", text: text) }
+      @mailbox.post("remark", text: text)
     end
 
     private
 
-    def start_thread
-      thread = OwnThread.start { Thread.handle_interrupt(Object => :immediate) { run } }
-      thread.name = "heapscope"
-      thread.report_on_exception = false
-      # Puma warns of threads started before it forks, unless they say this.
-      thread.thread_variable_set(:fork_safe, true)
-    end
-
     def run
-      until @finished
-        sleep POLL_SECONDS
-        shielded { poll unless @finished }
-        quietly { @sampler.off_the_clock { Deadlock.give_way } } if checkup?
+      (1..).each do |polls|
+        Kernel.sleep(POLL_SECONDS)
+        is_checkup = (polls % POLLS_PER_CHECKUP).zero?
+        shielded { abandon if !@is_finished && @sampler.off_the_clock { @mailbox.abandoned? } } if is_checkup
+        shielded { poll unless @is_finished }
+        break if @is_finished
+
+        Faults.contain { @sampler.off_the_clock { Deadlock.give_way } } if is_checkup
       end
     end
 
-    def checkup?
-      (@polls % POLLS_PER_CHECKUP).zero?
-    end
-
     def poll
-      @polls += 1
-      return abandon if checkup? && @sampler.off_the_clock { @mailbox.abandoned? }
-      return dump("rss") if @sampler.off_the_clock(Surges::OWN_OBJECTS) { @surges.poll }
-      return dump("request") if @mailbox.take_request
-
+      @sampler.off_the_clock(Surges::OWN_OBJECTS) { @surges.poll }
+      @orders.obey_all
       @sampler.off_the_clock { sample }
       @watcher.poll
-      @sampler.off_the_clock { Profiling.poll(@mailbox) }
+      @sampler.off_the_clock { Profiling.poll }
     end
 
     def sample
-      Frameworks.look
-      Work.poll
-      # Its collections would be in the profile.
       return if Profiling.commanded? || !@sampler.due?
 
-      post_work
-      @mailbox.post({ event: "sample", title: Names.title }.merge(@sampler.sample))
+      Frameworks.look
+      Work.post(@mailbox)
+      @mailbox.post_urgent("sample", counters: @sampler.counters)
     end
 
-    def post_work
-      units = Work.take
-      @mailbox.post(event: "work", units: units) if units.any?
-    end
+    # heapscope orders the dump if memory has room for it, and then lets the process leave.
+    def offer_last_dump
+      @orders.obey_all
+      return unless @orders.is_adopted || HeapscopeAgent.outermost?
 
-    def dump(occasion)
-      @sampler.off_the_clock { post_work }
-      @dumper.dump(occasion)
+      @mailbox.post_urgent("exiting", counters: @sampler.counters)
+      polls = 0
+      until @orders.may_leave || (polls += 1) > EXIT_POLLS || @sampler.off_the_clock { @mailbox.abandoned? }
+        @orders.obey_all ? polls = 0 : Kernel.sleep(EXIT_POLL_SECONDS)
+      end
     end
 
     def abandon
-      @finished = true
+      @is_finished = true
       Profiling.finish
       @watcher.drop
       @on_abandoned.call
@@ -121,14 +106,7 @@ module HeapscopeAgent
     end
 
     def shielded(&block)
-      quietly { @lock.synchronize(&block) }
-    end
-
-    # With `Thread.abort_on_exception` any exception would be raised in the main thread, and at exit it would change the exit code.
-    def quietly
-      yield
-    rescue Exception # rubocop:disable Lint/RescueException
-      nil
+      Faults.contain { @lock.synchronize(&block) }
     end
   end
 end

@@ -6,23 +6,23 @@ module HeapscopeAgent
     # Of more, an even sample is listed.
     MOST_STACKS = 100
     MOST_FRAMES = 100
-    THREAD_TO_S = Thread.instance_method(:to_s)
-    FIBER_TO_S = Fiber.instance_method(:to_s)
+    # A fiber has a backtrace from Ruby 3.0.
+    FIBER = Core.table(Fiber, :to_s, *(:backtrace_locations if Fiber.method_defined?(:backtrace_locations)))
 
     class << self
       def of_threads
-        sample(Thread.list).map do |thread|
-          unit = Work.current(thread) if defined?(Work)
+        sample(Threads.of_application).map do |thread|
+          unit = Work.on(thread) if defined?(Work)
           doing = unit ? line("doing", thread, 0, unit.name) : ""
-          doing + lines(thread, THREAD_TO_S.bind_call(thread).b.sub(/\A\S+?0x\h+(?:@\S*)?/, ""))
+          doing + lines(thread, THREAD, THREAD[:to_s].bind_call(thread).b.sub(/\A\S+?0x\h+(?:@\S*)?/, ""))
         end.join
       end
 
       # A thread's first fiber has no start of its own, and is listed as the thread.
       def of_fibers
         sample(ObjectSpace.each_object(Fiber).to_a).map do |fiber|
-          text = FIBER_TO_S.bind_call(fiber).b.sub(/\A\S+?0x\h+/, "")
-          text.match?(/:\d+ \(suspended\)/) ? lines(fiber, text) : ""
+          text = FIBER[:to_s].bind_call(fiber).b.sub(/\A\S+?0x\h+/, "")
+          text.match?(/:\d+ \(suspended\)/) ? lines(fiber, FIBER, text) : ""
         end.join
       end
 
@@ -32,9 +32,9 @@ module HeapscopeAgent
         all.each_slice(all.size / MOST_STACKS + 1).map(&:last)
       end
 
-      def lines(owner, description)
+      def lines(owner, methods, description)
         file, number = description.match(/\A[ @](.+):(\d+) \S+>\z/)&.captures
-        frames = (owner.backtrace_locations(0, MOST_FRAMES) if owner.respond_to?(:backtrace_locations)).to_a
+        frames = methods[:backtrace_locations]&.bind_call(owner, 0, MOST_FRAMES).to_a
         file = File.realpath(file) if file && File.file?(file)
         started = file ? line("started", owner, number, "", file) : ""
         started + frames.map { |it| line("frame", owner, it.lineno, it.label, it.absolute_path || it.path) }.join

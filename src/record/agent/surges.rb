@@ -1,47 +1,65 @@
 # frozen_string_literal: true
 
 module HeapscopeAgent
-  # Notes where the threads are when RSS jumps to a new height, and when it passes the size at which a dump is wanted.
+  # Notes where the threads are when RSS jumps to a new height, and when a dump is taken for the process's size.
   class Surges
     # Less than this between two polls is how any process grows.
     LEAST_BYTES = 3_000_000
+    # Touching that much memory takes longer than this, so an idle process does not pay for reading its RSS.
+    LEAST_CPU_SECONDS = 0.0005
     MOST_THREADS = 8
     MOST_FRAMES = 100
     # More than a poll allocates.
     OWN_OBJECTS = 20 * MOST_FRAMES * MOST_THREADS
-    # After a dump for its size, the next is when it is this many times as large.
-    NEXT_DUMP = 1.5
 
     def initialize(mailbox)
       @mailbox = mailbox
-      @dump_at = ENV["HEAPSCOPE_DUMP_AT_RSS"]&.to_i
       @highest = nil
+      @cpu_seconds = -1
     end
 
-    # Says whether a dump is due.
     def poll
-      rss = Memory.resident.first or return false
-      rise = rss - (@highest || rss)
-      @highest = [rss, @highest.to_i].max
-      is_large = @dump_at && rss >= @dump_at
-      @dump_at = rss * NEXT_DUMP if is_large
-      post([rise, 1].max, is_large) if rise >= LEAST_BYTES || is_large
-      is_large
+      return if cpu_seconds - @cpu_seconds < LEAST_CPU_SECONDS
+
+      rise = measure
+      post(rise, running_threads) if rise >= LEAST_BYTES
+    ensure
+      @cpu_seconds = cpu_seconds
+    end
+
+    # If no thread is running, any of them may be resting after its work.
+    def note_large
+      running = running_threads
+      post([measure, 1].max, running.empty? ? Threads.of_application : running)
     end
 
     private
 
-    # A thread that waits for its turn has just been running. Any other may be resting after its work.
-    def post(bytes, is_large)
-      others = Thread.list - [Thread.current]
-      running = others.select { |thread| thread.status == "run" }
-      threads = (running.empty? && is_large ? others : running).first(MOST_THREADS)
-      time_ms = Process.clock_gettime(Process::CLOCK_REALTIME, :millisecond)
+    def cpu_seconds
+      Process.clock_gettime(Process::CLOCK_PROCESS_CPUTIME_ID)
+    end
+
+    # By how much RSS is above its highest so far.
+    def measure
+      rss = Resident.bytes or return 0
+      Work.note_level(rss)
+      rise = rss - (@highest || rss)
+      @highest = [rss, @highest.to_i].max
+      rise
+    end
+
+    # A thread that waits for its turn has just been running.
+    def running_threads
+      Threads.of_application.select { |thread| THREAD[:status].bind_call(thread) == "run" }
+    end
+
+    def post(bytes, all_threads)
+      threads = all_threads.first(MOST_THREADS)
       surges = threads.map do |thread|
-        { time_ms: time_ms, bytes: bytes / threads.size, work: Work.current(thread)&.name,
-          backtrace: Code.places(thread.backtrace_locations(0, MOST_FRAMES).to_a) }
+        { time_ms: Core.unix_ms, bytes: bytes / threads.size, work: Work.on(thread)&.name,
+          backtrace: Code.places(Code.frames(Threads.locations(thread, MOST_FRAMES))) }
       end
-      @mailbox.post(event: "surge", surges: surges) if surges.any?
+      @mailbox.post("surges", surges: surges) if surges.any?
     end
   end
 end

@@ -2,23 +2,23 @@
 
 module HeapscopeAgent
   # The first half of a watch, for one holder: finds it, and gives the clues from which heapscope picks the lines to watch.
-  # `record/watcher.rs` writes the order and reads the clues.
+  # It holds the application's objects, so it lives only until it has given those clues and a gauge.
   class Survey
-    # One for each `holder` line and the lines after it.
-    def self.all(order)
+    MOST_FRAMES = 1_000
+
+    def self.all(holders)
       Gauge.learn_types
-      surveys = order.slice_before { |kind, *| kind == "holder" }.map { |(_, *holder), *trails| new(*holder, trails) }
+      surveys = holders.map { |holder| new(**holder) }
       search = Search.new(surveys.flat_map(&:steps))
       surveys.each { |survey| survey.find(search) }
     end
 
     # `link` is the class of a chain's links.
-    def initialize(kind, link, trails)
+    def initialize(kind:, link:, trails:)
       @kind = kind
       @link = link
-      @trails = trails.map do |_, member, *steps|
-        Trail.new(steps.each_slice(3).map { |address, length, name| Trail::Step.new(address, length.to_i, name) }, member)
-      end
+      @thread = nil
+      @trails = trails.map { |trail| Trail.new(trail.fetch(:steps).map { |step| Trail::Step.new(**step) }, trail.fetch(:member)) }
     end
 
     def steps
@@ -35,9 +35,9 @@ module HeapscopeAgent
     # nil where each run of a line is a store, and there is nothing to measure.
     def gauge
       case @kind
-      when "collection" then Gauge.of_collections(@routes)
-      when "table" then Gauge.of_tables(@routes)
-      when "chain" then Gauge.of_links(@routes)
+      when "collection" then Gauge.of_collections(@routes.map(&:lead))
+      when "table" then Gauge.of_tables(@routes.map { |route| Weak.new(route.found) })
+      when "chain" then Gauge.of_links(@routes.map(&:lead))
       when "threads" then Gauge.of_threads
       end
     end
@@ -48,7 +48,7 @@ module HeapscopeAgent
       { is_found: @kind == "threads" || @routes.any?,
         names: named.map { |edge, owner| { name: edge.name, owner: Names.class_name(owner), files: Code.files_of(owner) } },
         files: @routes.first(4).flat_map { |route| Code.files_of(route.found) }.uniq,
-        default_blocks: default_blocks, frames: Code.places(@thread&.backtrace_locations.to_a) }
+        default_blocks: default_blocks, frames: Code.places(Code.frames(@thread ? Threads.locations(@thread, MOST_FRAMES) : [])) }
     end
 
     private
@@ -56,7 +56,7 @@ module HeapscopeAgent
     # A Hash with a block stores into itself when it is read.
     def default_blocks
       hashes = @routes.flat_map { |route| route.owners + [route.found] }.grep(Hash)
-      places = hashes.filter_map { |hash| Edges::HASH[:default_proc].bind_call(hash)&.source_location }
+      places = hashes.filter_map { |hash| HASH[:default_proc].bind_call(hash) }.filter_map { |block| Code.source_of(block) }
       places.uniq.map { |file, line| { file: Code.real(file), line: line } }
     end
 

@@ -5,9 +5,10 @@ module HeapscopeAgent
   module ThreadLines
     class << self
       def of(threads)
-        own, others = threads.partition { |thread| thread.is_a?(OwnThread) }
+        own = threads.grep(OwnThread)
+        others = threads.grep_v(OwnThread)
         fibers = others.flat_map { |thread| ObjectSpace.reachable_objects_from(thread).grep(Fiber) }
-        lines = [*(Ractor.current if defined?(Ractor)), *others, *fibers].map { |object| line(object) }
+        lines = [*[MAIN_RACTOR].compact, *others, *fibers].map { |object| line(object) }
         # The agent's stacks are no part of the application.
         lines += own.map { |thread| line(thread).sub(/"references":\[.*?\], /, "").sub(/"memsize":\d+/, '"memsize":40') }
         lines.join("\n") << "\n"

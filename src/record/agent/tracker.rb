@@ -15,7 +15,7 @@ module HeapscopeAgent
 
     # `writes` gives for each line of a statement that writes to the holder the line on which it begins.
     Target = Struct.new(:path, :writes, :events_left, :trace)
-    Sample = Struct.new(:target, :line, :unit, :locations, :stores)
+    Sample = Struct.new(:target, :line, :unit, :frames, :stores)
 
     # Without a `gauge`, each run of a line that writes is a store.
     def initialize(gauge)
@@ -24,8 +24,8 @@ module HeapscopeAgent
       @events_left = EVENTS_PER_HOLDER
       @targets = []
       @samples = []
-      # For each thread, the target and the line of each watched frame, innermost last.
-      @frames = {}.compare_by_identity
+      # For each fiber's id, the target and the line of each watched frame, innermost last.
+      @frames = {}
       @missed = 0
     end
 
@@ -61,7 +61,7 @@ module HeapscopeAgent
     end
 
     def measure(target, trace)
-      frames = (@frames[Thread.current] ||= [])
+      frames = (@frames[Threads.fiber_id] ||= [])
       # The frames of a target that has run out of events are never ended.
       frames.pop(2) until frames.empty? || frames[-2].events_left.positive?
       is_call = trace.event == :call || trace.event == :b_call
@@ -80,12 +80,12 @@ module HeapscopeAgent
 
     # Many stores by one line in one unit of work are one sample.
     def sample(target, line, deeper)
-      unit = Work.current
+      unit = Work.on(Thread.current)
       last = @samples.last
       return last.stores += 1 if unit && last && unit.equal?(last.unit) && last.line == line && last.target.equal?(target)
 
-      locations = caller_locations(1, MOST_FRAMES).drop_while { |it| it.path == FILE }.drop(deeper)
-      @samples << Sample.new(target, line, unit, locations, 1)
+      locations = Kernel.caller_locations(1, MOST_FRAMES).drop_while { |it| it.path == FILE }.drop(deeper)
+      @samples << Sample.new(target, line, unit, Code.frames(locations), 1)
       stop if @samples.size >= MOST_SAMPLES
     end
   end

@@ -5,20 +5,27 @@ module HeapscopeAgent
   # the holder of today where the application has replaced it since.
   class Trail
     # An object of the dump. `length` is a collection's or a String's.
-    Step = Struct.new(:address, :length, :class_name) # rubocop:disable Lint/StructNewOverride
+    Step = Struct.new(:address, :length, :class_name, keyword_init: true) # rubocop:disable Lint/StructNewOverride
 
-    # A way to a holder that can be gone again. `owners` has the object that each edge was found in.
+    # What a watch keeps of a route: enough to go it again, and nothing that keeps an object alive.
+    Lead = Struct.new(:anchor, :edges) do
+      def value
+        edges.inject(anchor.value) { |owner, edge| edge.read(owner) }
+      end
+    end
+
+    # A way to a holder, while it is being searched for. `owners` has the object that each edge was found in.
     Route = Struct.new(:anchor, :edges, :owners, :found) do
       def self.at(object)
         new(object, [], [], object)
       end
 
       def through(edge)
-        Route.new(anchor, edges + [edge], owners + [found], edge.reader.call(found))
+        Route.new(anchor, edges + [edge], owners + [found], edge.read(found))
       end
 
-      def value
-        edges.inject(anchor) { |owner, edge| edge.reader.call(owner) }
+      def lead
+        Lead.new(Weak.new(anchor), edges.map(&:weakened))
       end
     end
 
@@ -60,7 +67,7 @@ module HeapscopeAgent
       length = @steps.last.length
       return false unless length.positive? && Gauge.size_of(object) >= length
 
-      @member.empty? || ObjectSpace.reachable_objects_from(object).any? { |held| Names.address(held) == @member }
+      @member.nil? || ObjectSpace.reachable_objects_from(object).any? { |held| Names.address(held) == @member }
     end
   end
 

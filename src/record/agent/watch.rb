@@ -2,30 +2,31 @@
 
 module HeapscopeAgent
   # Samples who writes to some holders, for a short while. `record/watcher.rs` gives the orders: a survey, then a plan.
-  # It changes no object, and its TracePoints each have one method or block as their target.
+  # It changes no object and keeps none alive, and its TracePoints each have one method or block as their target.
   class Watch
-    # A survey that no plan follows must not keep its objects alive.
+    # A survey that no plan follows is forgotten after this time.
     PLAN_SECONDS = 60
     REPORT_SECONDS = 2
     MOST_PIECES = 16
+    # More than a thread has above the first frame of a hook.
+    HOOK_FRAMES = 200
 
-    def initialize(order)
-      @surveys = Survey.all(order)
+    # There is a gauge, or nil, for each holder.
+    def initialize(gauges)
+      @gauges = gauges
       @trackers = []
-      @ends = now + PLAN_SECONDS
-    end
-
-    def clues
-      { holders: @surveys.map(&:clues) }
+      @id = @samples_reported = nil
+      @ends = Core.now + PLAN_SECONDS
     end
 
     def start(plan)
-      (_, @id, seconds), *rest = plan
-      pieces = Code.pieces_in(rest.select { |kind, *| kind == "line" }.map(&:last))
-      @trackers = rest.slice_before { |kind, *| kind == "holder" }.zip(@surveys).map { |(_, *lines), it| track(it, lines, pieces) }
-      @began = now
+      holders = plan.fetch(:holders).map { |lines| lines.map { |line| line.fetch_values(:path, :first, :last) } }
+      pieces = Code.pieces_in(holders.flatten(1).map(&:first))
+      holders.zip(@gauges) { |lines, gauge| track(gauge, lines, pieces) }
+      @began = Core.now
       @reported = @began - REPORT_SECONDS
-      @ends = @began + (seconds.to_i / 1000.0)
+      @ends = @began + (plan.fetch(:milliseconds) / 1000.0)
+      @id = plan.fetch(:id)
     end
 
     def started?
@@ -33,16 +34,16 @@ module HeapscopeAgent
     end
 
     def stop
-      @ends = now
+      @ends = Core.now
       @trackers.each(&:stop)
     end
 
     # Takes out the hooks that have had their time, and says whether the watch is over.
     def tidy
-      stop if now >= @ends
+      stop if Core.now >= @ends
       spent = @trackers.flat_map { |tracker| tracker.targets.select { |it| it.trace.enabled? && !tracker.live?(it) } }
       unhook(spent) if spent.any?
-      (started? || now >= @ends) && @trackers.flat_map(&:targets).none? { |it| it.trace.enabled? }
+      (started? || Core.now >= @ends) && @trackers.flat_map(&:targets).none? { |it| it.trace.enabled? }
     end
 
     # YJIT gives up its code when a hook is set, but frees none, and would keep leaving the methods that had one.
@@ -51,14 +52,14 @@ module HeapscopeAgent
     end
 
     def report_due?
-      started? && now - @reported >= REPORT_SECONDS && @trackers.sum { |it| it.samples.size } != @samples_reported
+      started? && Core.now - @reported >= REPORT_SECONDS && @trackers.sum { |it| it.samples.size } != @samples_reported
     end
 
     def report(has_ended)
-      @reported = now
+      @reported = Core.now
       @samples_reported = @trackers.sum { |it| it.samples.size }
       holders = @trackers.map { |it| { pieces: it.targets.size, missed: it.missed, samples: samples_of(it) } }
-      { id: @id.to_i, has_ended: has_ended, milliseconds: (1000 * (now - @began)).round, holders: holders }
+      { id: @id, has_ended: has_ended, milliseconds: Core.milliseconds_since(@began), holders: holders }
     end
 
     # In the fork that dumps, so that no path leads through the watch.
@@ -68,17 +69,13 @@ module HeapscopeAgent
 
     private
 
-    def now
-      Process.clock_gettime(Process::CLOCK_MONOTONIC)
-    end
-
     # `lines` are the likeliest first, each with the last line of its statement if that writes, and else 0.
-    def track(survey, lines, pieces)
-      lines = lines.map { |_, first, last, path| [path, first.to_i, last.to_i] }
+    def track(gauge, lines, pieces)
       wanted = lines.filter_map { |path, first, last| Code.piece_at(pieces.fetch(path, []), first, last.positive?) }
       wanted = wanted.uniq(&:compiled).first(MOST_PIECES)
       outermost = wanted.reject { |piece| wanted.any? { |other| other.covers?(piece) && !piece.covers?(other) } }
-      Tracker.new(survey.gauge).tap { |tracker| outermost.each { |piece| tracker.add(piece, writes_in(piece, lines)) } }
+      @trackers << Tracker.new(gauge)
+      outermost.each { |piece| @trackers.last.add(piece, writes_in(piece, lines)) }
     end
 
     def writes_in(piece, lines)
@@ -87,18 +84,19 @@ module HeapscopeAgent
 
     # Before 3.1.3, Ruby uses freed memory if a hook goes while a thread is in it. So this waits until none is.
     def unhook(targets)
-      Thread.current.priority = 3
-      is_inside = Thread.list.any? { |thread| thread.backtrace_locations&.any? { |it| it.path == Tracker::FILE } }
+      is_own_thread = OwnThread === Thread.current # rubocop:disable Style/CaseEquality
+      Thread.current.priority = 3 if is_own_thread
+      is_inside = Thread.list.any? { |thread| Threads.locations(thread, HOOK_FRAMES).any? { |it| it.path == Tracker::FILE } }
       targets.each { |target| target.trace.disable } unless is_inside
     ensure
-      Thread.current.priority = 0
+      Thread.current.priority = 0 if is_own_thread
     end
 
     def samples_of(tracker)
-      alike = tracker.samples.dup.group_by { |it| [it.target.path, it.line, it.unit&.name, it.locations.map(&:lineno)] }
+      alike = tracker.samples.dup.group_by { |it| [it.target.path, it.line, it.unit&.name, it.frames] }
       alike.map do |(path, line, work), samples|
         { stores: samples.sum(&:stores), samples: samples.size, work: work, is_direct: samples[0].target.writes.key?(line),
-          file: path, line: line, backtrace: Code.places(samples[0].locations) }
+          file: path, line: line, backtrace: Code.places(samples[0].frames) }
       end
     end
   end

@@ -1,19 +1,19 @@
 # frozen_string_literal: true
 
 module HeapscopeAgent
-  # Counts units of work: requests, jobs and tests. It keeps their names and totals, until the recorder takes them.
+  # Counts units of work: requests, jobs and tests. It keeps their names and totals, until the recorder posts them.
+  # A unit belongs to a fiber, since some servers run many requests on one thread.
   #
-  # The process's allocations and growth are charged to a unit by its share of the CPU time meanwhile, since a thread
-  # that waits causes neither. The application's threads run this, so it takes no lock and rescues nothing:
-  # a `rescue` here would swallow their timeouts.
+  # The application's threads run this, so it takes no lock and rescues nothing: a `rescue` here would swallow their timeouts.
   module Work
     MOST_NAMES = 200
+    # A fiber that is dropped while it waits never ends its unit.
+    MOST_RUNNING = 20_000
     OTHERS = "(other)"
-    # A shorter unit cannot have touched much memory, and is not worth a read of RSS.
-    NOTABLE_MICROSECONDS = 4_000
+    SHARES_NATIVE_THREADS = RUBY_DESCRIPTION.include?("+MN")
 
-    # `is_named` is false while a framework further in may know a better name. The rest are readings at its start.
-    Unit = Struct.new(:kind, :name, :is_named, :own_cpu, :all_cpu, :objects, :level)
+    # `is_named` is false while a framework further in may know a better name. `level` is that of RSS at its start.
+    Unit = Struct.new(:kind, :name, :is_named, :level, :meter)
     # `step` is the one unit under which memory rose most.
     Totals = Struct.new(:kind, :name, :runs, :objects, :grew_bytes, :step)
 
@@ -22,19 +22,20 @@ module HeapscopeAgent
       attr_writer :observer
 
       def reset
-        @observer = nil
-        # By id, so that no path to a thread leads through here.
-        @running = {}
+        @observer = @level = nil
+        @by_fiber = {}
+        @by_thread = {}
         @totals = {}
-        @level = nil
+        TurnMeter.reset
       end
 
-      def current(thread = Thread.current)
-        @running[thread.__id__] unless @running.empty?
+      # The unit whose fiber has this thread now.
+      def on(thread)
+        @by_thread[Threads.id(thread)] unless @by_thread.empty?
       end
 
       def running_count
-        @running.size
+        @by_fiber.size
       end
 
       def seen?
@@ -50,37 +51,53 @@ module HeapscopeAgent
 
       # Returns nil inside another unit, which then stays the one that is charged.
       def enter(kind, name, is_named: true)
-        outer = current
+        outer = @by_fiber[Threads.fiber_id]
         return rename(outer, kind, name) if outer
 
-        note_level unless @level
-        unit = @running[Thread.current.__id__] = Unit.new(kind, name, is_named, own_cpu, all_cpu, GC.stat(:total_allocated_objects), @level)
+        @level ||= Resident.bytes.to_i
+        share_thread if @by_thread.key?(Threads.id)
+        @by_fiber.shift if @by_fiber.size >= MOST_RUNNING
+        unit = Unit.new(kind, name, is_named, @level, SHARES_NATIVE_THREADS ? TurnMeter.new(name) : CpuMeter.new)
+        @by_fiber[Threads.fiber_id] = @by_thread[Threads.id] = unit
         @observer&.entered(unit)
         unit
       end
 
       def leave(unit)
-        return unless @running.delete(Thread.current.__id__)
+        return unless @by_fiber.delete(Threads.fiber_id)
 
+        @by_thread.delete(Threads.id)
         @observer&.left(unit)
-        own = own_cpu - unit.own_cpu
-        note_level if own >= NOTABLE_MICROSECONDS
-        charge(totals_of(unit), unit, own.fdiv([all_cpu - unit.all_cpu, own, 1].max))
+        share = unit.meter.finish
+        note_level(Resident.bytes.to_i) if unit.meter.notable?
+        charge(totals_of(unit), unit, share)
       end
 
-      # So that growth between units is not charged to the next.
-      def poll
-        note_level if @level
+      # The level is the most RSS seen, so that memory which comes and goes counts once.
+      def note_level(rss)
+        @level = [rss, @level].max if @level
       end
 
       # The totals since the last call.
-      def take
+      def post(mailbox)
         taken = @totals
         @totals = {}
-        taken.values.map(&:to_h)
+        mailbox.post("work", units: taken.values.map(&:to_h)) if taken.any?
       end
 
       private
+
+      # Two units overlap on one thread. From now on a unit is charged only while its fiber runs. The event changes no instruction.
+      def share_thread
+        @by_thread[Threads.id].meter.pause
+        @switches ||= TracePoint.new(:fiber_switch) { switch }.tap(&:enable) # rubocop:disable Naming/MemoizedInstanceVariableName
+      end
+
+      def switch
+        @by_thread.delete(Threads.id)&.meter&.pause
+        unit = @by_fiber[Threads.fiber_id] or return
+        (@by_thread[Threads.id] = unit).meter.resume
+      end
 
       def rename(unit, kind, name)
         return if unit.is_named || unit.kind != kind
@@ -99,27 +116,15 @@ module HeapscopeAgent
       def charge(totals, unit, share)
         rise = @level - unit.level
         totals.runs += 1
-        totals.objects += (share * (GC.stat(:total_allocated_objects) - unit.objects)).round
+        totals.objects += unit.meter.objects
         totals.grew_bytes += (share * rise).round
         return unless share * rise > (totals.step ? totals.step[:bytes] * totals.step[:percent] / 100 : 0)
 
-        totals.step = { bytes: rise, percent: (100 * share).round, time_ms: Process.clock_gettime(Process::CLOCK_REALTIME, :millisecond) }
-      end
-
-      # The most RSS seen, so that memory which comes and goes counts once.
-      def note_level
-        @level = [Memory.resident.first.to_i, @level.to_i].max
-      end
-
-      def own_cpu
-        Process.clock_gettime(Process::CLOCK_THREAD_CPUTIME_ID, :microsecond)
-      end
-
-      def all_cpu
-        Process.clock_gettime(Process::CLOCK_PROCESS_CPUTIME_ID, :microsecond)
+        totals.step = { bytes: rise, percent: (100 * share).round, time_ms: Core.unix_ms }
       end
     end
 
+    @switches = nil
     reset
   end
 end

@@ -1,6 +1,7 @@
 //! The report of `top` on a heap dump: one table, whose columns depend on `--by`.
 
 use crate::analysis::top::{Extra, Row, Top, TopKey};
+use crate::dump::HIDDEN_PREFIX;
 use crate::heap::Tally;
 use crate::render::page::{Page, objects_and_bytes};
 use crate::render::report::{SCREENFUL, View};
@@ -80,6 +81,13 @@ pub fn page(top: &Top, view: &View) -> Page {
     let retained = top.retention.as_ref().map(|all| all.retained);
     table.footer.push(top.cells(top.total, amount(&top.rows), retained, Cell::total()));
     let mut page = Page::of_table(table);
+    if top.key == TopKey::String && shown.iter().any(|it| it.group.name.starts_with(HIDDEN_PREFIX))
+    {
+        page.gap();
+        page.faint(
+            "The contents of strings were left out of this dump; `record --strings` keeps them.",
+        );
+    }
     if let Some(all) = &top.retention {
         page.gap();
         page.faint(format!(

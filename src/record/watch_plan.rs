@@ -1,14 +1,14 @@
-//! What the agent is told for a watch, as lines with tabs between their fields.
+//! Works out the two orders of a watch.
 //!
-//! 1. The *survey* has a `holder` line for each suspect, and after it a `trail` for each of its
-//!    objects. `agent/survey.rb` finds them, and answers with [`Clues`].
-//! 2. The *plan* has a `watch` line, and again a `holder` for each suspect, with the `line`s of
-//!    source that may store into it. `agent/watch.rb` watches those.
+//! 1. The *survey* has the way to each object of each suspect. `agent/survey.rb` finds them in the
+//!    running process, and answers with [`Clues`].
+//! 2. The *plan* has the lines of source that may store into each. `agent/watch.rb` watches those.
 
 use std::time::Duration;
 
-use serde::Deserialize;
-
+use super::protocol::{
+    Clues, HolderClues, Order, SurveyedHolder, Trail, TrailStep, VariableClue, WatchedLine,
+};
 use crate::analysis::leaks::{self, Growth, Suspect};
 use crate::dump::Address;
 use crate::graph::{Graph, is_collection_class};
@@ -18,63 +18,35 @@ use crate::ruby::{Candidate, Clue, Frame, Sources};
 const MOST_LINES: usize = 80;
 const MOST_NAMES: usize = 6;
 
-#[derive(Default, Deserialize)]
-pub struct Clues {
-    pub holders: Vec<HolderClues>,
-}
-
-#[derive(Deserialize)]
-pub struct HolderClues {
-    is_found: bool,
-    /// The variables on the way to the holder, nearest first.
-    names: Vec<Name>,
-    /// Those of the holder's own methods.
-    files: Vec<String>,
-    /// Where the blocks begin that Hashes on the way run for a missing key.
-    default_blocks: Vec<Frame>,
-    /// Of a thread that has the holder in a local variable.
-    frames: Vec<Frame>,
-}
-
-#[derive(Deserialize)]
-struct Name {
-    name: String,
-    /// The class of the object that has the variable, and the files of its methods.
-    owner: String,
-    files: Vec<String>,
-}
-
-fn line(fields: &[String]) -> String {
-    Vec::from_iter(fields.iter().map(|it| it.replace(['\t', '\r', '\n'], " "))).join("\t") + "\n"
-}
-
 /// As `Kernel#to_s` writes it.
 fn spelled(address: Address) -> String {
     format!("{:#018x}", address.0)
 }
 
-pub fn survey(suspects: &[&Suspect], graph: &Graph) -> String {
-    let mut text = String::new();
-    for suspect in suspects {
-        let (kind, link) = match &suspect.quarry.growth {
-            Growth::Collection => ("collection", ""),
-            Growth::Table => ("table", ""),
-            Growth::Chain(link) => ("chain", link.as_str()),
-            Growth::Threads => ("threads", ""),
-            Growth::Calls(_) | Growth::Hidden => ("calls", ""),
-        };
-        text += &line(&["holder", kind, link].map(str::to_owned));
-        for (steps, member) in
-            suspect.quarry.trails(graph).into_iter().filter(|it| !it.0.is_empty())
-        {
-            let steps = steps
-                .into_iter()
-                .flat_map(|it| [spelled(it.address), it.length.to_string(), it.class]);
-            let head = ["trail".to_owned(), member.map(spelled).unwrap_or_default()];
-            text += &line(&Vec::from_iter(head.into_iter().chain(steps)));
+pub fn survey(suspects: &[&Suspect], graph: &Graph) -> Order {
+    Order::Survey { holders: suspects.iter().map(|suspect| surveyed(suspect, graph)).collect() }
+}
+
+fn surveyed(suspect: &Suspect, graph: &Graph) -> SurveyedHolder {
+    let (kind, link) = match &suspect.quarry.growth {
+        Growth::Collection => ("collection", None),
+        Growth::Table => ("table", None),
+        Growth::Chain(link) => ("chain", Some(link.clone())),
+        Growth::Threads => ("threads", None),
+        Growth::Calls(_) | Growth::Hidden => ("calls", None),
+    };
+    let mut trails = Vec::new();
+    for (waypoints, member) in suspect.quarry.trails(graph) {
+        let steps = Vec::from_iter(waypoints.into_iter().map(|it| TrailStep {
+            address: spelled(it.address),
+            length: it.length,
+            class_name: it.class,
+        }));
+        if !steps.is_empty() {
+            trails.push(Trail { steps, member: member.map(spelled) });
         }
     }
-    text
+    SurveyedHolder { kind, link, trails }
 }
 
 /// The plan, and what the recording is to say of each holder.
@@ -83,17 +55,16 @@ pub fn plan(
     suspects: &[&Suspect],
     clues: &Clues,
     sources: &Sources<'_>,
-) -> (String, Vec<WatchedHolder>) {
-    let mut text = line(&["watch".to_owned(), id.to_string(), duration.as_millis().to_string()]);
-    let mut holders = Vec::new();
+) -> (Order, Vec<WatchedHolder>) {
+    let (mut lines, mut holders) = (Vec::new(), Vec::new());
     for (suspect, clues) in suspects.iter().zip(&clues.holders) {
         let candidates = sources.candidates(&clues.for_search(suspect, sources));
-        text += "holder\n";
-        for (path, first, last) in clues.lines(suspect, &candidates).take(MOST_LINES) {
+        let likeliest = clues.lines(suspect, &candidates).take(MOST_LINES);
+        lines.push(Vec::from_iter(likeliest.map(|(path, first, last)| {
             let path =
                 std::fs::canonicalize(path).map_or(path.to_owned(), |it| it.display().to_string());
-            text += &line(&["line".to_owned(), first.to_string(), last.to_string(), path]);
-        }
+            WatchedLine { path, first, last }
+        })));
         let writes = candidates.iter().filter(|it| it.is_plain).take(MOST_LINES).map(Frame::from);
         holders.push(WatchedHolder {
             identity: suspect.identity(),
@@ -101,7 +72,7 @@ pub fn plan(
             ..Default::default()
         });
     }
-    (text, holders)
+    (Order::Watch { id, milliseconds: duration.as_millis() as u64, holders: lines }, holders)
 }
 
 impl Clues {
@@ -121,7 +92,7 @@ impl HolderClues {
         let names = Vec::from_iter(self.names.iter().filter(|it| !is_collection_class(&it.owner)));
         let mut distance = 0;
         for (at, name) in names.iter().enumerate().take(MOST_NAMES) {
-            let is_key = |it: &Name| it.name.starts_with(':') && it.owner != "Thread";
+            let is_key = |it: &VariableClue| it.name.starts_with(':') && it.owner != "Thread";
             // A Hash's key is used where the Hash is.
             let homes = match names[at..].iter().find(|it| !is_key(it)) {
                 Some(owner) if !owner.name.starts_with(['$', ':']) => owner.files.clone(),

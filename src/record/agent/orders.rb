@@ -1,0 +1,52 @@
+# frozen_string_literal: true
+
+module HeapscopeAgent
+  # Obeys the orders that `record/protocol.rs` lists. When to collect, dump or watch is heapscope's decision.
+  class Orders
+    def initialize(mailbox, sampler, watcher, surges)
+      @mailbox = mailbox
+      @sampler = sampler
+      @watcher = watcher
+      @surges = surges
+      @dumper = Dumper.new(mailbox, sampler, watcher)
+      @is_adopted = @may_leave = false
+    end
+
+    # Whether heapscope wants to know before the process ends, and whether it has then let it go.
+    attr_reader :is_adopted, :may_leave
+
+    # Says whether there were any.
+    def obey_all
+      orders = @sampler.off_the_clock(Float::INFINITY) { @mailbox.take_orders }
+      orders&.each { |order| Faults.contain { obey(order) } }
+    end
+
+    private
+
+    def obey(order)
+      case order.fetch(:order)
+      when "adopt" then @is_adopted = true
+      when "collect" then @sampler.off_the_clock { collect }
+      when "dump" then dump(order)
+      when "survey" then @watcher.survey(order)
+      when "watch" then @watcher.start(order)
+      when "profile" then @sampler.off_the_clock { Profiling.start(order) }
+      when "end_profile" then @sampler.off_the_clock { Profiling.finish }
+      when "leave" then @may_leave = true
+      else raise ArgumentError, "unknown order #{order[:order]}"
+      end
+    end
+
+    def collect
+      started = Core.now
+      @sampler.note_forced_collection if Collector.collect
+      @mailbox.post_urgent("collected", pause_ms: Core.milliseconds_since(started), counters: @sampler.counters)
+    end
+
+    def dump(order)
+      @sampler.off_the_clock(Surges::OWN_OBJECTS) { @surges.note_large } if order.fetch(:occasion) == "rss"
+      @sampler.off_the_clock { Work.post(@mailbox) }
+      @dumper.dump(order)
+    end
+  end
+end

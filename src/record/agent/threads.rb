@@ -1,0 +1,53 @@
+# frozen_string_literal: true
+
+module HeapscopeAgent
+  THREAD = Core.table(::Thread, :to_s, :status, :stop?, :backtrace_locations, :keys, :[], :thread_variables, :thread_variable_get)
+
+  # The agent's threads. Neither `Thread.list` nor the application's thread groups show them.
+  class OwnThread < ::Thread
+    GROUP = ThreadGroup.new
+    Core.pin(singleton_class, :start)
+    Core.pin(self, :alive?, :join, :kill, :name=, :priority=, :report_on_exception=, :thread_variable_set, :wakeup)
+
+    # Runs the block on a new thread. It must not raise: with `Thread.abort_on_exception`, that would end the program.
+    def self.launch(&block)
+      start { Thread.handle_interrupt(Object => :immediate) { block.call } }.tap(&:step_aside)
+    end
+
+    def step_aside
+      self.name = "heapscope"
+      self.report_on_exception = false
+      # Puma warns of threads started before it forks, unless they say this.
+      thread_variable_set(:fork_safe, true)
+      GROUP.add(self)
+    rescue ThreadError
+      # The application has enclosed the group that the thread was born in.
+      nil
+    end
+  end
+
+  # Looks at the application's threads and fibers.
+  module Threads
+    # Before Ruby 3.1 this needs a library, without which no server runs its requests in fibers.
+    CURRENT_FIBER = (Fiber.method(:current) if Fiber.respond_to?(:current))
+
+    class << self
+      def of_application
+        Thread.list.grep_v(OwnThread)
+      end
+
+      # A number to keep in the place of a thread, so that no path to what the thread holds leads through the agent.
+      def id(thread = Thread.current)
+        BASIC[:__id__].bind_call(thread)
+      end
+
+      def fiber_id
+        id(CURRENT_FIBER ? CURRENT_FIBER.call : Thread.current)
+      end
+
+      def locations(thread, most)
+        THREAD[:backtrace_locations].bind_call(thread, 0, most).to_a
+      end
+    end
+  end
+end

@@ -1,0 +1,56 @@
+//! Lets the recorder sleep until something happens, so that weeks of recording cost next to no CPU.
+//!
+//! The bell is a named pipe in the spool. Whoever has posted an event writes a byte to it.
+
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::os::unix::net::UnixStream;
+use std::path::Path;
+use std::time::Duration;
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::fs::{Mode, OFlags};
+use signal_hook::consts::SIGCHLD;
+
+use super::{system, users};
+
+/// How often the recorder looks where there can be no bell.
+const WITHOUT_BELL: Duration = Duration::from_millis(50);
+
+pub struct Bell {
+    pipe: Option<File>,
+    /// Gets a byte whenever a child of the recorder stops or ends.
+    child_changes: UnixStream,
+}
+
+/// For reading and writing both, so that the pipe never seems to have ended and no write fails.
+fn open(spool: &Path) -> io::Result<File> {
+    let flags = OFlags::RDWR | OFlags::NONBLOCK | OFlags::CLOEXEC | OFlags::NOFOLLOW;
+    Ok(rustix::fs::open(spool.join("bell"), flags, Mode::empty())?.into())
+}
+
+pub fn ring(spool: &Path) {
+    _ = open(spool).and_then(|mut pipe| pipe.write(b"!"));
+}
+
+impl Bell {
+    pub fn install(spool: &Path) -> io::Result<Self> {
+        let path = spool.join("bell");
+        let made = system::make_named_pipe(&path).and_then(|()| users::set_mode(&path, 0o666));
+        let (child_changes, sender) = UnixStream::pair()?;
+        child_changes.set_nonblocking(true)?;
+        signal_hook::low_level::pipe::register(SIGCHLD, sender)?;
+        Ok(Self { pipe: made.and_then(|()| open(spool)).ok(), child_changes })
+    }
+
+    /// Returns when the bell has rung, a child has changed, or the time is up.
+    pub fn wait(&mut self, longest: Duration) {
+        let longest = if self.pipe.is_some() { longest } else { longest.min(WITHOUT_BELL) };
+        let mut sources = vec![PollFd::new(&self.child_changes, PollFlags::IN)];
+        sources.extend(self.pipe.iter().map(|pipe| PollFd::new(pipe, PollFlags::IN)));
+        _ = poll(&mut sources, Timespec::try_from(longest).ok().as_ref());
+        let mut rings = [0; 4096];
+        _ = self.child_changes.read(&mut rings);
+        _ = self.pipe.as_mut().map(|pipe| pipe.read(&mut rings));
+    }
+}

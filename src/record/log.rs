@@ -1,0 +1,143 @@
+//! Joins the agent's counters with the memory that the recorder measures, into the lines of `gc.jsonl`.
+
+use std::collections::VecDeque;
+use std::io;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use serde::Serialize;
+use serde_json::{Map, Value};
+
+use super::protocol::{Counters, Occasion};
+use super::usage::{Sharing, Usage};
+use crate::recording;
+
+/// A busy process can take most of a second to post its counters, so earlier readings are kept.
+const KEPT_READINGS: usize = 100;
+/// A recorder that was itself stopped must not squeeze all the lines since into one moment.
+const LONGEST_DELAY_MS: u64 = 2_000;
+/// Sharing is measured again after this share of the process's age, within these bounds.
+const SHARING_GAP_SHARE_OF_AGE: f64 = 0.05;
+const SHARING_GAPS: [Duration; 2] = [Duration::from_millis(250), Duration::from_secs(300)];
+/// It also takes no more than one part in this many of the time.
+const SHARING_SPACING: u32 = 200;
+
+/// What a line says of the dump that was taken then.
+#[derive(Serialize)]
+pub struct DumpNote {
+    pub occasion: Occasion,
+    pub dump: u64,
+    pub pause_ms: u64,
+}
+
+#[derive(Serialize)]
+struct Line<'a> {
+    #[serde(flatten)]
+    dump: Option<DumpNote>,
+    time_ms: u64,
+    rss_bytes: Option<u64>,
+    peak_rss_bytes: Option<u64>,
+    mapped_bytes: Option<u64>,
+    swap_bytes: Option<u64>,
+    loaded_files: u64,
+    work: u64,
+    forced_gc_count: u64,
+    gc_by: Option<&'a str>,
+    major_by: Option<&'a str>,
+    #[serde(flatten)]
+    stat: &'a Map<String, Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pss_bytes: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    private_bytes: Option<u64>,
+}
+
+pub struct Log {
+    process: u32,
+    began: Instant,
+    /// Each with its Unix milliseconds, oldest first.
+    readings: VecDeque<(u64, Usage)>,
+    next_sharing: Instant,
+    /// False once the agent itself has raised the peak of RSS.
+    pub knows_peak: bool,
+    unwritten: String,
+}
+
+impl Log {
+    pub fn new(process: u32) -> Self {
+        let (began, readings, unwritten) = (Instant::now(), VecDeque::new(), String::new());
+        Self { process, began, readings, next_sharing: began, knows_peak: true, unwritten }
+    }
+
+    pub fn note_usage(&mut self, usage: Usage) {
+        if self.readings.len() == KEPT_READINGS {
+            self.readings.pop_front();
+        }
+        self.readings.push_back((recording::unix_ms(), usage));
+    }
+
+    pub fn latest_usage(&self) -> Usage {
+        self.readings.back().map(|it| it.1).unwrap_or_default()
+    }
+
+    /// The first reading after that moment, or the last before it if the process has ended since.
+    fn reading_at(&self, time_ms: u64) -> Option<(u64, Usage)> {
+        let after = self.readings.iter().find(|reading| reading.0 > time_ms);
+        after.or(self.readings.back()).copied()
+    }
+
+    /// `has_fork` is true while a dump's fork shares every page, which would spoil those figures.
+    pub fn add(&mut self, counters: &Counters, dump: Option<DumpNote>, has_fork: bool) {
+        if cfg!(not(target_os = "linux")) {
+            Usage::from_ps(self.process).into_iter().for_each(|usage| self.note_usage(usage));
+        }
+        let (read_ms, usage) = self.reading_at(counters.time_ms).unzip();
+        // Steps are found in RSS and matched with work by their time, so a line has the time of its RSS.
+        let delay_ms = read_ms.unwrap_or(0).saturating_sub(counters.time_ms).min(LONGEST_DELAY_MS);
+        let sharing = if has_fork { None } else { self.sharing_if_due() };
+        let line = Line {
+            dump,
+            time_ms: counters.time_ms.saturating_add(delay_ms),
+            rss_bytes: usage.map(|it| it.rss_bytes),
+            peak_rss_bytes: usage.and_then(|it| it.peak_rss_bytes).filter(|_| self.knows_peak),
+            mapped_bytes: usage.and_then(|it| it.mapped_bytes),
+            swap_bytes: usage.and_then(|it| it.swap_bytes),
+            loaded_files: counters.loaded_files,
+            work: counters.work,
+            forced_gc_count: counters.forced_gc_count,
+            gc_by: counters.gc_by.as_deref(),
+            major_by: counters.major_by.as_deref(),
+            stat: &counters.stat,
+            pss_bytes: sharing.map(|it| it.pss_bytes),
+            private_bytes: sharing.map(|it| it.private_bytes),
+        };
+        self.unwritten.extend(serde_json::to_string(&line).map(|text| text + "\n"));
+    }
+
+    fn sharing_if_due(&mut self) -> Option<Sharing> {
+        let now = Instant::now();
+        if now < self.next_sharing {
+            return None;
+        }
+        let sharing = Sharing::of(self.process);
+        let by_age = (now - self.began).mul_f64(SHARING_GAP_SHARE_OF_AGE);
+        let gap = by_age.clamp(SHARING_GAPS[0], SHARING_GAPS[1]);
+        self.next_sharing = now + gap.max(SHARING_SPACING * now.elapsed());
+        sharing
+    }
+
+    /// Lines that cannot be written are dropped, so that a full disk does not fill memory too.
+    pub fn write(&mut self, directory: Option<&Path>) -> io::Result<()> {
+        match directory.filter(|_| !self.unwritten.is_empty()) {
+            Some(directory) => {
+                recording::append_to_log(directory, &std::mem::take(&mut self.unwritten))
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// For a process that can get no directory.
+    pub fn drop_unwritten(&mut self) {
+        self.unwritten.clear();
+    }
+}

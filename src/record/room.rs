@@ -1,0 +1,206 @@
+//! How much memory is left before a limit is reached, and how much of it each of the recorder's
+//! steps needs. A step that lacks its room is skipped. Only Linux says how much there is.
+
+const MB: u64 = 1_000_000;
+/// A busy process copies up to 1.5 GB of shared pages a second, and a killed fork takes some
+/// hundredths of a second to let go of them. This much must be left when it is killed.
+const LEAST_RESERVE: u64 = 64 * MB;
+/// The fork's own needs, such as the names, and the recorder's buffers.
+const DUMP_OVERHEAD: u64 = 16 * MB;
+/// About what an object takes in a dump's text, beside the contents of its string.
+const TEXT_BYTES_AN_OBJECT: u64 = 500;
+/// More than the planner of a watch needs to compare dumps, and the agent to search its heap.
+const PLANNING_BYTES_AN_OBJECT: u64 = 200;
+
+/// The files of one version of control groups.
+struct Layout {
+    /// As `/proc/PID/cgroup` names it.
+    controller: &'static str,
+    mount: &'static str,
+    limit_files: &'static [&'static str],
+    usage_file: &'static str,
+    /// A limit of a group further up, which a container may not see. ECS sets only that one.
+    inherited_limit_key: Option<&'static str>,
+    cache_keys: [&'static str; 2],
+    /// The parts of the cache that cannot be dropped at once, or that the program is running from.
+    busy_cache_keys: [&'static str; 3],
+}
+
+const LAYOUTS: [Layout; 2] = [
+    Layout {
+        controller: "",
+        mount: "/sys/fs/cgroup",
+        // Above `memory.high` the process is not killed, but slowed to a crawl.
+        limit_files: &["memory.max", "memory.high"],
+        usage_file: "memory.current",
+        inherited_limit_key: None,
+        cache_keys: ["inactive_file", "active_file"],
+        busy_cache_keys: ["file_dirty", "file_writeback", "file_mapped"],
+    },
+    Layout {
+        controller: "memory",
+        mount: "/sys/fs/cgroup/memory",
+        limit_files: &["memory.limit_in_bytes"],
+        usage_file: "memory.usage_in_bytes",
+        inherited_limit_key: Some("hierarchical_memory_limit"),
+        cache_keys: ["total_inactive_file", "total_active_file"],
+        busy_cache_keys: ["total_dirty", "total_writeback", "total_mapped_file"],
+    },
+];
+
+/// The bytes that `process` and its neighbours can still take. Where nothing says, there is no end.
+pub fn around(process: u32) -> u64 {
+    room_by(process, &|path| std::fs::read_to_string(path).unwrap_or_default())
+}
+
+/// `read` gives the text of one of the kernel's files, or nothing if there is no such file.
+fn room_by(process: u32, read: &dyn Fn(&str) -> String) -> u64 {
+    let in_machine = number_after(&read("/proc/meminfo"), "MemAvailable:");
+    let mut room = in_machine.map_or(u64::MAX, |kibibytes| kibibytes * 1024);
+    for line in read(&format!("/proc/{process}/cgroup")).lines() {
+        let [_, controllers, path] = line.splitn(3, ':').collect::<Vec<_>>()[..] else { continue };
+        let is_named = |it: &&Layout| controllers.split(',').any(|name| name == it.controller);
+        let Some(layout) = LAYOUTS.iter().find(is_named) else { continue };
+        for group in visible_groups(path) {
+            let in_group = layout.room_in(&format!("{}{group}", layout.mount), read);
+            room = room.min(in_group.unwrap_or(u64::MAX));
+        }
+    }
+    room
+}
+
+/// The group and those above it, up to the mount. In a container the mount can itself be the group.
+fn visible_groups(path: &str) -> impl Iterator<Item = &str> {
+    let path = path.trim_end_matches('/');
+    path.match_indices('/').map(move |(end, _)| &path[..end]).chain([path])
+}
+
+fn number_after(text: &str, key: &str) -> Option<u64> {
+    let mut lines = text.lines().map(str::split_whitespace);
+    lines.find_map(|mut words| words.next().filter(|&it| it == key).and(words.next()))?.parse().ok()
+}
+
+impl Layout {
+    /// `None` if the group has no limit.
+    fn room_in(&self, group: &str, read: &dyn Fn(&str) -> String) -> Option<u64> {
+        let number_in = |file: &str| read(&format!("{group}/{file}")).trim().parse::<u64>().ok();
+        let own_limit = self.limit_files.iter().filter_map(|file| number_in(file)).min()?;
+        let stat = read(&format!("{group}/memory.stat"));
+        let inherited_limit = self.inherited_limit_key.and_then(|key| number_after(&stat, key));
+        let sum = |keys: &[&str]| keys.iter().filter_map(|it| number_after(&stat, it)).sum::<u64>();
+        let droppable = sum(&self.cache_keys).saturating_sub(sum(&self.busy_cache_keys));
+        let in_use = number_in(self.usage_file)?.saturating_sub(droppable);
+        Some(own_limit.min(inherited_limit.unwrap_or(u64::MAX)).saturating_sub(in_use))
+    }
+}
+
+/// The size of a process, from which follows the room that each step needs.
+#[derive(Clone, Copy, Default)]
+pub struct Needs {
+    /// Its memory without mapped files.
+    pub own_bytes: u64,
+    pub live_objects: u64,
+}
+
+impl Needs {
+    /// A collection has a stack of its own, and makes a forked worker's shared pages private.
+    pub fn collection(self) -> u64 {
+        self.own_bytes / 4
+    }
+
+    /// A dump's fork is ended as soon as less than this is left.
+    pub fn reserve(self) -> u64 {
+        (self.own_bytes / 4).max(LEAST_RESERVE).min(self.own_bytes + DUMP_OVERHEAD)
+    }
+
+    /// Enough for an idle process, which copies 15% of its pages while its fork lives. A busy one
+    /// copies up to 90%, and may so come down to the reserve and lose the dump.
+    pub fn fork(self) -> u64 {
+        self.reserve() + self.own_bytes / 4
+    }
+
+    /// Enough even if every page is copied.
+    pub fn carefree_fork(self) -> u64 {
+        self.reserve() + self.own_bytes + DUMP_OVERHEAD
+    }
+
+    pub fn dump_in_process(self) -> u64 {
+        self.collection() + DUMP_OVERHEAD
+    }
+
+    /// The String with the text is copied as it grows.
+    pub fn buffered_dump(self) -> u64 {
+        self.reserve() + 2 * (TEXT_BYTES_AN_OBJECT * self.live_objects + self.own_bytes)
+    }
+
+    pub fn planner(self) -> u64 {
+        self.reserve() + PLANNING_BYTES_AN_OBJECT * self.live_objects
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The room in MiB, on a machine with 8,000 MiB free and these files. `{N}` stands for N MiB.
+    fn room_with(groups: &str, files: &[(&str, &str)]) -> u64 {
+        let in_bytes = |text: &str| {
+            let parts = text.split(['{', '}']).enumerate();
+            String::from_iter(parts.map(|(index, part)| match index % 2 {
+                0 => part.to_owned(),
+                _ => (part.parse::<u64>().unwrap() << 20).to_string(),
+            }))
+        };
+        let read = |path: &str| match path {
+            "/proc/meminfo" => "MemTotal: 9000000 kB\nMemAvailable:    8192000 kB\n".to_owned(),
+            "/proc/7/cgroup" => groups.to_owned(),
+            _ => {
+                let file = files.iter().find(|it| path == format!("/sys/fs/cgroup/{}", it.0));
+                file.map(|it| in_bytes(it.1)).unwrap_or_default()
+            }
+        };
+        room_by(7, &read) >> 20
+    }
+
+    #[test]
+    fn without_a_limit_the_machine_decides() {
+        let files = [("memory.max", "max\n"), ("memory.current", "{900}\n")];
+        assert_eq!(room_with("0::/\n", &files), 8_000);
+    }
+
+    #[test]
+    fn an_ecs_container_has_the_limit_of_its_task() {
+        let files = [
+            ("memory/memory.limit_in_bytes", "9223372036854771712\n"),
+            ("memory/memory.usage_in_bytes", "{1000}\n"),
+            ("memory/memory.stat", "hierarchical_memory_limit {1024}\ntotal_inactive_file 0\n"),
+        ];
+        assert_eq!(room_with("9:memory:/ecs/task/container\n3:cpu:/ecs\n", &files), 24);
+    }
+
+    #[test]
+    fn clean_cache_is_room_even_if_it_is_active_but_dirty_or_mapped_cache_is_not() {
+        let clean = "anon {900}\ninactive_file {100}\nactive_file {1000}\n";
+        let busy = format!("{clean}file_dirty {{300}}\nfile_mapped {{50}}\n");
+        for (stat, room) in [(clean, 1_148), (&busy, 798)] {
+            let files =
+                [("memory.max", "{2048}"), ("memory.current", "{2000}"), ("memory.stat", stat)];
+            assert_eq!(room_with("0::/\n", &files), room);
+        }
+    }
+
+    #[test]
+    fn the_tightest_of_memory_high_and_the_groups_above_counts() {
+        let mut files = vec![
+            ("system.slice/shop.service/memory.max", "max\n"),
+            ("system.slice/shop.service/memory.high", "{1024}\n"),
+            ("system.slice/shop.service/memory.current", "{1000}\n"),
+        ];
+        assert_eq!(room_with("0::/system.slice/shop.service\n", &files), 24);
+        files.extend([
+            ("system.slice/memory.max", "{1500}"),
+            ("system.slice/memory.current", "{1490}"),
+        ]);
+        assert_eq!(room_with("0::/system.slice/shop.service\n", &files), 10);
+    }
+}

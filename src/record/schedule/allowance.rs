@@ -1,0 +1,47 @@
+//! Bounds what recording costs: a process earns CPU time for the recorder's use as it works.
+
+use std::time::Duration;
+
+/// How one kind of step is paid for. All figures are of CPU time.
+#[derive(Clone, Copy)]
+pub struct Terms {
+    /// What a process begins with. It lets a small, short program have all that it can use.
+    pub head_start: Duration,
+    /// The share of its own CPU time that a process earns while it is young or growing.
+    pub eager_share: f64,
+    /// The same for a process that has settled.
+    pub calm_share: f64,
+}
+
+pub struct Allowance {
+    terms: Terms,
+    /// In seconds. It is below zero after a step that cost more than was expected.
+    balance: f64,
+    /// What the next step is expected to cost, in seconds.
+    price: f64,
+}
+
+impl Allowance {
+    pub fn new(terms: Terms) -> Self {
+        Self { terms, balance: terms.head_start.as_secs_f64(), price: 0.0 }
+    }
+
+    /// Little can be saved up, or a quiet day would pay for a burst of steps.
+    pub fn earn(&mut self, cpu: Duration, is_eager: bool) {
+        let share = if is_eager { self.terms.eager_share } else { self.terms.calm_share };
+        let most = self.price + self.terms.head_start.as_secs_f64();
+        self.balance = (self.balance + share * cpu.as_secs_f64()).min(most);
+    }
+
+    pub fn expect(&mut self, price: Duration) {
+        self.price = price.as_secs_f64();
+    }
+
+    pub fn spend(&mut self, cost: Duration) {
+        self.balance -= cost.as_secs_f64();
+    }
+
+    pub fn covers_next(&self) -> bool {
+        self.balance >= self.price
+    }
+}

@@ -1,0 +1,222 @@
+//! When a process is to collect, dump or be watched: if there is a reason to, and it has earned the cost.
+//!
+//! All times are ages of the process, so that nothing here reads a clock. The shares were chosen with
+//! `benches/server-cost.rb`, to keep a Rails server under 15% more CPU at first and 3% later.
+
+mod allowance;
+
+use std::time::Duration;
+
+use crate::analysis::course::{RSS_NOISE, SLOT_NOISE};
+use crate::recording::LEAST_WORK;
+use allowance::{Allowance, Terms};
+
+const DUMP_TERMS: Terms =
+    Terms { head_start: Duration::from_secs(2), eager_share: 0.06, calm_share: 0.007 };
+const COLLECTION_TERMS: Terms =
+    Terms { head_start: Duration::from_millis(300), eager_share: 0.01, calm_share: 0.003 };
+/// A process with little to do earns as if it used this share of a core, or it would never be dumped.
+const LEAST_LOAD: f64 = 0.02;
+/// What a dump and a collection are expected to cost for each object, until the first has shown.
+const DUMP_TIME_AN_OBJECT: Duration = Duration::from_nanos(2_000);
+
+/// So long is a process young. It is also the longest gap between dumps of one that grows.
+pub const USUAL_GAP: Duration = Duration::from_secs(600);
+const LONGEST_GAP: Duration = Duration::from_secs(3_600);
+/// A process has booted once it has loaded no file for this long.
+const CALM: Duration = Duration::from_secs(1);
+/// A parent that allocates fewer objects a second than this only looks after its workers.
+const SUPERVISING_PACE: f64 = 1_000.0;
+
+/// Only a full collection tells live objects from old garbage, and Ruby may go for days without one.
+/// So one is due when none has run for this share of the process's age.
+const COLLECTION_GAP_SHARE_OF_AGE: f64 = 0.12;
+const LEAST_COLLECTION_GAP: Duration = Duration::from_millis(250);
+/// Generations in which nothing happened would make a leak look as if it had stopped.
+const LEAST_WORK_FOR_COLLECTION: u64 = 500;
+
+#[derive(Clone, Copy)]
+pub enum Pace {
+    OnRequest,
+    Every(Duration),
+    /// After boot and then each time that the process's age has doubled, but never closer than this.
+    AsNeeded(Duration),
+}
+
+/// A process at one moment.
+#[derive(Clone, Copy, Default)]
+pub struct Moment {
+    pub age: Duration,
+    pub cpu: Duration,
+    pub own_bytes: u64,
+    /// The objects that the application has allocated.
+    pub work: u64,
+    pub loaded_files: u64,
+    pub live_objects: u64,
+    pub major_collections: u64,
+    /// What the latest collection found alive, unless one is under way.
+    pub marked_objects: Option<u64>,
+}
+
+pub struct Schedule {
+    pace: Pace,
+    now: Moment,
+    /// When it last loaded a file, ran a full collection, and first had a forked child.
+    at_load: Moment,
+    at_collection: Moment,
+    at_first_fork: Option<Moment>,
+    /// When the last dump was stored or given up.
+    at_dump: Option<Moment>,
+    /// What the last two full collections since that dump left, the latest last.
+    survivors: [u64; 2],
+    has_served: bool,
+    dumps: Allowance,
+    collections: Allowance,
+}
+
+/// `noise` is a share of the level and an amount, of which the greater must be passed.
+fn has_risen(before: u64, after: u64, (share, amount): (f64, f64)) -> bool {
+    after as f64 > before as f64 + amount.max(share * before as f64)
+}
+
+impl Schedule {
+    pub fn new(pace: Pace) -> Self {
+        Self {
+            pace,
+            now: Moment::default(),
+            at_load: Moment::default(),
+            at_collection: Moment::default(),
+            at_first_fork: None,
+            at_dump: None,
+            survivors: [0; 2],
+            has_served: false,
+            dumps: Allowance::new(DUMP_TERMS),
+            collections: Allowance::new(COLLECTION_TERMS),
+        }
+    }
+
+    pub fn note(&mut self, moment: Moment) {
+        let before = std::mem::replace(&mut self.now, moment);
+        if moment.loaded_files != before.loaded_files {
+            self.at_load = moment;
+        }
+        if moment.major_collections != before.major_collections {
+            self.at_collection = moment;
+            if let Some(marked) = moment.marked_objects {
+                self.survivors = [self.survivors[1], marked];
+            }
+        }
+        if self.at_dump.is_none() {
+            let objects = u32::try_from(moment.live_objects).unwrap_or(u32::MAX);
+            self.dumps.expect(DUMP_TIME_AN_OBJECT * objects);
+        }
+        let least_cpu = moment.age.saturating_sub(before.age).mul_f64(LEAST_LOAD);
+        let cpu = moment.cpu.saturating_sub(before.cpu).max(least_cpu);
+        let is_eager = self.is_eager();
+        self.dumps.earn(cpu, is_eager);
+        self.collections.earn(cpu, is_eager);
+    }
+
+    pub fn note_forked_child(&mut self) {
+        self.at_first_fork.get_or_insert(self.now);
+    }
+
+    /// It has run a request, a job or a test.
+    pub fn note_served(&mut self) {
+        self.has_served = true;
+    }
+
+    /// Also if the program allowed none, so that it is not asked again at once.
+    pub fn note_collection(&mut self, cost: Duration) {
+        self.at_collection = self.now;
+        self.collections.spend(cost);
+        self.collections.expect(cost);
+    }
+
+    /// `at_dump` is the process just after the dump's collection. `cost` is `None` if no dump was begun.
+    pub fn note_dump(&mut self, at_dump: Moment, cost: Option<Duration>) {
+        (self.at_dump, self.survivors) = (Some(at_dump), [0; 2]);
+        // The dumps that the user has asked for are not the recorder's to save on.
+        if let (Some(cost), Pace::AsNeeded(_)) = (cost, self.pace) {
+            self.dumps.spend(cost);
+        }
+        cost.into_iter().for_each(|cost| self.dumps.expect(cost));
+    }
+
+    /// Of planning a watch, or of searching the heap for one.
+    pub fn note_watch_cost(&mut self, cost: Duration) {
+        self.dumps.spend(cost);
+    }
+
+    pub fn now(&self) -> Moment {
+        self.now
+    }
+
+    pub fn last_dump_age(&self) -> Duration {
+        self.at_dump.map_or(Duration::ZERO, |it| it.age)
+    }
+
+    /// Since the last dump. Objects count once two collections agree, since requests come and go.
+    pub fn has_grown(&self) -> bool {
+        self.at_dump.is_some_and(|then| {
+            has_risen(then.own_bytes, self.now.own_bytes, RSS_NOISE)
+                || has_risen(
+                    then.live_objects,
+                    self.survivors[0].min(self.survivors[1]),
+                    SLOT_NOISE,
+                )
+        })
+    }
+
+    fn is_eager(&self) -> bool {
+        self.now.age < USUAL_GAP || self.at_dump.is_none() || self.has_grown()
+    }
+
+    /// Whether it is a server's master, which since forking has neither worked nor grown.
+    pub fn only_supervises(&self) -> bool {
+        self.at_first_fork.filter(|_| !self.has_served).is_some_and(|then| {
+            // The first seconds allow for the work of starting the others.
+            let seconds = self.now.age.saturating_sub(then.age).as_secs_f64() + 10.0;
+            (self.now.work.saturating_sub(then.work) as f64) < SUPERVISING_PACE * seconds
+                && !has_risen(then.own_bytes, self.now.own_bytes, RSS_NOISE)
+        })
+    }
+
+    pub fn is_dump_due(&self, age: Duration) -> bool {
+        let waited = age.saturating_sub(self.last_dump_age());
+        match self.pace {
+            Pace::OnRequest => false,
+            Pace::Every(gap) => waited >= gap,
+            Pace::AsNeeded(least_gap) => {
+                let longest_gap = if self.is_eager() { USUAL_GAP } else { LONGEST_GAP };
+                waited >= self.last_dump_age().min(longest_gap).max(least_gap)
+                    && self.has_reason_to_dump()
+                    && self.dumps.covers_next()
+            }
+        }
+    }
+
+    fn has_reason_to_dump(&self) -> bool {
+        let has_booted = self.now.age >= self.at_load.age + CALM || self.now.age >= USUAL_GAP;
+        let since = self.at_dump.unwrap_or(self.at_load);
+        let has_changed = self.now.work.saturating_sub(since.work) >= LEAST_WORK
+            || has_risen(since.own_bytes, self.now.own_bytes, RSS_NOISE);
+        has_changed && (has_booted || self.at_dump.is_some()) && !self.only_supervises()
+    }
+
+    pub fn is_collection_due(&self) -> bool {
+        let gap = self.now.age.mul_f64(COLLECTION_GAP_SHARE_OF_AGE).max(LEAST_COLLECTION_GAP);
+        self.now.age >= self.at_collection.age + gap
+            && self.now.work.saturating_sub(self.at_collection.work) >= LEAST_WORK_FOR_COLLECTION
+            && self.collections.covers_next()
+            && !self.only_supervises()
+    }
+
+    /// Whether a watch can be planned although the process has not been seen to grow.
+    pub fn can_afford_watch(&self) -> bool {
+        self.dumps.covers_next()
+    }
+}
+
+#[cfg(test)]
+mod tests;
