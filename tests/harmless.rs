@@ -47,9 +47,9 @@ fn what_only_other_threads_hold_is_in_a_forked_dump_as_in_a_plain_one() {
         let scratch = with_ruby(&[])?;
         output(&scratch, flags, code);
         let top = scratch.json(&["top", "out", "--class", "Thread", "--retained"]);
-        let paths = scratch.run(&["why", "out", "--site=-e:3", "--class", "String"]).text();
+        let paths = scratch.run(&["why", "out", "--site=-e:2", "--class", "String"]).text();
         assert_has(&paths, "Thread.current[:trail]");
-        let armed = scratch.run(&["why", "out", "--site=-e:6", "--class", "String"]).text();
+        let armed = scratch.run(&["why", "out", "--site=-e:5", "--class", "String"]).text();
         assert!(armed.contains("the VM") && !armed.contains("Heapscope"), "{armed}");
         top["retained_objects"].as_u64()
     });

@@ -85,7 +85,9 @@ fn a_lost_exit_dump_passes_nothing() {
         "{WAITS}\ndumped 1; $noise = Array.new(300) {{ Random.bytes(10_000).unpack1('H*') }}"
     );
     scratch.write("app.rb", code);
-    scratch.shell("ulimit -f 3000; heapscope record -o out --every 1s -- ruby app.rb").text();
+    scratch
+        .shell("ulimit -f 3000; heapscope record -o out --strings --every 1s -- ruby app.rb")
+        .text();
     check(&scratch, &["--max-bytes", "1GB"]).assert_refused("lost its last dump");
 }
 

@@ -51,10 +51,10 @@ fn a_fork_is_ended_when_the_room_runs_out_and_the_next_dump_is_taken() {
 fn a_worker_that_could_not_be_dumped_is_not_cleared_by_the_others() {
     let Some(scratch) = with_own_mounts() else { return };
     let code = "work = -> { 40.times { Array.new(999) { 'x' * 9 }; GC.start } }
-        Process.wait(fork { sampled 1; work.call; leave Integer(ENV['ROOM']) }); leave 1_000
+        Process.wait(fork { sampled 1; work.call; leave 1 }); leave 1_000
         3.times { work.call; system('heapscope', 'snapshot', $$.to_s) }";
-    recorded_with_room(&scratch, 1_000, "", &format!("ENV['ROOM'] = '1'; {code}")).text();
+    recorded_with_room(&scratch, 1_000, "", code).text();
     let report = scratch.json(&["leaks", "out"]);
     assert_eq!(report["verdict"], "unknown");
-    assert_has(report["summary"].as_str().unwrap(), "too near its limit");
+    assert_has(report["summary"].as_str().unwrap(), "could not be dumped");
 }

@@ -18,7 +18,9 @@ fn recorded() -> Option<(Scratch, Vec<String>)> {
         end
         exit!(0)"#;
     let ruby = ["ruby", "-e", code, env!("CARGO_BIN_EXE_heapscope")];
-    scratch.run(&[&["record", "-o", "out", "--no-trace", "--"][..], &ruby].concat()).text();
+    scratch
+        .run(&[&["record", "-o", "out", "--no-trace", "--strings", "--"][..], &ruby].concat())
+        .text();
     let dumps = dumps(&processes(&scratch)[0]);
     Some((scratch, dumps))
 }

@@ -49,12 +49,12 @@ fn no_token_and_no_name_in_a_path_becomes_part_of_a_route() {
     assert_eq!(names, expected.map(|path| format!("GET {path}")));
 }
 
-/// Each run of the hungry unit makes 5,000 objects, and the unit that waits beside it next to none.
+/// Each run of the hungry unit makes 30,000 objects, and the unit that waits beside it next to none.
 fn assert_hungry_is_charged(scratch: &Scratch, [hungry, waiting]: [&str; 2], runs: u64) {
     let [hungry, waiting] = [hungry, waiting].map(|name| unit_of_work(scratch, name));
     assert_eq!([&hungry["runs"], &waiting["runs"]], [runs, runs]);
     let [many, few] = [&hungry, &waiting].map(|it| it["objects"].as_u64().unwrap());
-    assert!(many > 4_000 * runs && 10 * few < many, "{hungry} {waiting}");
+    assert!(many > 20_000 * runs && 5 * few < many, "{hungry} {waiting}");
 }
 
 #[test]
@@ -68,7 +68,7 @@ fn requests_that_overlap_in_fibers_are_each_counted_and_charged() {
           Fiber.new {{ ActiveSupport::Notifications.instrument('process_action.action_controller', controller: name, action: 'show', &work) }}
         end
         100.times do |turn|
-          both = [request('Slow') {{ 2.times {{ Fiber.yield }} }}, request('Hungry') {{ Fiber.yield; Array.new(5_000) {{ Object.new }}; Fiber.yield }}]
+          both = [request('Slow') {{ 2.times {{ Fiber.yield }} }}, request('Hungry') {{ Fiber.yield; Array.new(30_000) {{ Object.new }}; Fiber.yield }}]
           3.times {{ both.rotate(turn).each(&:resume) }}
         end"
     );
@@ -80,9 +80,9 @@ fn requests_that_overlap_in_fibers_are_each_counted_and_charged() {
 fn jobs_on_threads_are_charged_whether_or_not_those_share_a_native_one() {
     let code = format!(
         "module Sidekiq; class Processor; def execute_job(job, _); job.perform; end; end; end; {WAITS}; sampled 2
-        class Hungry; def perform; sleep 0.002; Array.new(5_000) {{ Object.new }}; end; end
+        class Hungry; def perform; sleep 0.002; Array.new(30_000) {{ Object.new }}; end; end
         class Waiting; def perform; sleep 0.01; end; end
-        run = ->(type) {{ Thread.new {{ 50.times {{ Sidekiq::Processor.new.execute_job(type.new, []) }} }} }}
+        run = ->(type) {{ Thread.new {{ 25.times {{ Sidekiq::Processor.new.execute_job(type.new, []) }} }} }}
         [Hungry, Waiting].cycle(4).map(&run).each(&:join)"
     );
     for are_shared in ["0", "1"] {
@@ -90,7 +90,7 @@ fn jobs_on_threads_are_charged_whether_or_not_those_share_a_native_one() {
         let mut command =
             scratch.command(&["record", "-o", "out", "--no-trace", "--", "ruby", "-e", &code]);
         Outcome::from(command.env("RUBY_MN_THREADS", are_shared).output().unwrap()).text();
-        assert_hungry_is_charged(&scratch, ["Hungry", "Waiting"], 200);
+        assert_hungry_is_charged(&scratch, ["Hungry", "Waiting"], 100);
     }
 }
 

@@ -124,6 +124,7 @@ impl<'a> Dumps<'a> {
         let min_bytes = flags.min_bytes.unwrap_or(DEFAULT_MIN_BYTES);
         let options = Options { min_bytes, explain: self.explain.take() };
         let mut verdicts = Verdicts::of(subjects, &options, |path, again| self.load(path, again))?;
+        verdicts.doubt_undumped(&recording::processes_among(self.inputs)?);
         self.inputs.last().into_iter().for_each(|input| default_dump::remember(input));
         let roots = flags.roots();
         for Judged { subject, leaks, .. } in &mut verdicts.processes {

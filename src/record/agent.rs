@@ -37,9 +37,9 @@ pub fn install() -> io::Result<PathBuf> {
     installed.map_or_else(|| install_in(&registry::directory()?), Ok)
 }
 
-/// Puts the files back if a cleaner of caches has deleted some, so that a restart is recorded too.
+/// Puts the files back if a cleaner of caches has deleted them, so that a restart is recorded too.
 pub fn restore(directory: &Path) {
-    if !FILES.iter().all(|(name, _)| directory.join(name).exists()) {
+    if !directory.join("boot/objspace.rb").exists() {
         _ = install();
     }
 }

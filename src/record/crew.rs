@@ -17,7 +17,7 @@ use crate::recording::{self, Ending};
 const TURN: Duration = Duration::from_secs(30);
 /// How long the recorder sleeps unless it is woken: while something may be about to happen, and otherwise.
 pub const QUICK_TICK: Duration = Duration::from_millis(50);
-const SLOW_TICK: Duration = Duration::from_secs(1);
+const SLOW_TICK: Duration = Duration::from_secs(2);
 const NO_ROOM_TO_PLAN: &str = "memory is too short to compare its dumps, so nothing is watched";
 
 pub struct Crew<'a> {

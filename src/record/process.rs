@@ -191,6 +191,7 @@ impl<'a> Process<'a> {
                 }
             }
             Event::Account { account } => {
+                self.schedule.note_object_bytes(account.object_bytes);
                 // The dump is of use without it.
                 _ = self.directory.as_ref().map(|it| recording::save_account(it, &account));
             }
@@ -293,7 +294,6 @@ impl<'a> Process<'a> {
 
     fn finish_dump(&mut self, finished: Finished) {
         let Finished { number, askers, outcome, was_expected, taken } = finished;
-        let has_grown = self.schedule.has_grown();
         let moment = Moment { age: self.age(), ..taken.map_or(self.schedule.now(), |it| it.0) };
         self.schedule.note_dump(moment, taken.map(|it| it.1));
         match (&outcome, &self.directory) {
@@ -308,7 +308,7 @@ impl<'a> Process<'a> {
                     && askers.is_empty()
                     && !self.is_exiting
                     && (options.trace || number > 1)
-                    && (has_grown || self.schedule.can_afford_watch());
+                    && self.schedule.is_watch_due();
             }
             (Err(problem), _) if was_expected => {
                 self.complain(format!("cannot save a dump: {problem}"));

@@ -37,7 +37,8 @@ module Shop
   SETTINGS[:team] = Team.new(Log.new, Relation.new)
   PATH = Text.new("/shop/app.rb").freeze
 end
-Worker.new { sleep }
+worker = Worker.new { sleep }
+Thread.pass until worker.stop?
 $stdout = StringIO.new
 
 [Team, Log, Settings, Worker, Text, Relation].each { |type| spy_on(type, type.instance_methods - %i[__send__ __id__ object_id], type) }

@@ -95,6 +95,23 @@ impl Verdicts {
     }
 }
 
+impl Verdicts {
+    /// A process whose dumps were all skipped, as the biggest one's are near a memory limit, may be
+    /// the one that leaks. So the others do not clear the recording.
+    pub fn doubt_undumped(&mut self, recorded: &[RecordedProcess]) {
+        let is_undumped =
+            |it: &&RecordedProcess| it.dumps.is_empty() && !it.description.missed_dumps.is_empty();
+        let worst = &mut self.processes[0].leaks;
+        if let Some(undumped) = recorded.iter().find(is_undumped)
+            && worst.verdict == Verdict::None
+        {
+            let doubt = Doubt::Undumped { pid: undumped.description.pid };
+            (worst.verdict, worst.doubt) = (Verdict::Unknown, Some(doubt));
+            worst.reasons[0] = doubt.into();
+        }
+    }
+}
+
 /// The fifth law. A master that only supervises comes last, whatever its verdict.
 pub(super) fn put_worst_first(processes: &mut [Judged]) {
     let described = processes.iter().filter_map(|it| it.subject.process.as_ref());

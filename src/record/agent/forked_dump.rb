@@ -16,8 +16,10 @@ module HeapscopeAgent
       outcome = nil
       HiddenFork.new.run do |fork|
         started = Core.now
-        yield
-        Collector.paused { split(fork) }
+        Profiling.across_fork do
+          yield
+          Collector.paused { split(fork) }
+        end
         outcome = { pause_ms: Core.milliseconds_since(started), counters: @sampler.counters }
       end
       outcome

@@ -50,7 +50,7 @@ module HeapscopeAgent
       return if @problem
 
       @step = :fork
-      @child = Children.adopt { Profiling.across_fork { with_stand_ins { FORK.call } } }
+      @child = Children.adopt { with_stand_ins { FORK.call } }
       @step = :child
       begin
         yield if @child.to_i.zero?

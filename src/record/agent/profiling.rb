@@ -18,6 +18,10 @@ module HeapscopeAgent
         nil
       end
 
+      def running?
+        !@capture.nil?
+      end
+
       def commanded?
         @is_commanded
       end

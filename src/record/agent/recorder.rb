@@ -3,7 +3,11 @@
 module HeapscopeAgent
   # Records one process, from a thread of its own: it reports what only Ruby knows, and takes its `Orders`.
   class Recorder
+    # Each poll wakes a thread with cold caches, which at ten a second costs a Rails worker 2% of its CPU time. So they are that
+    # frequent only in a process's first seconds, and while something is going on.
     POLL_SECONDS = 0.1
+    CALM_POLL_SECONDS = 0.5
+    YOUNG_SECONDS = 20
     POLLS_PER_CHECKUP = 10
     # At its exit, a process waits this long for each of heapscope's answers, which usually take a few milliseconds.
     EXIT_POLL_SECONDS = 0.002
@@ -58,8 +62,9 @@ module HeapscopeAgent
     private
 
     def run
+      calm_from = Core.now + YOUNG_SECONDS
       (1..).each do |polls|
-        Kernel.sleep(POLL_SECONDS)
+        Kernel.sleep(Core.now < calm_from || busy? ? POLL_SECONDS : CALM_POLL_SECONDS)
         is_checkup = (polls % POLLS_PER_CHECKUP).zero?
         shielded { abandon if !@is_finished && @sampler.off_the_clock { @mailbox.abandoned? } } if is_checkup
         shielded { poll unless @is_finished }
@@ -67,6 +72,10 @@ module HeapscopeAgent
 
         Faults.contain { @sampler.off_the_clock { Deadlock.give_way } } if is_checkup
       end
+    end
+
+    def busy?
+      @surges.rising? || @watcher.watching? || Profiling.running?
     end
 
     def poll

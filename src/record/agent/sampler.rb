@@ -5,7 +5,7 @@ module HeapscopeAgent
   # of the process, so that a run of seconds has a chart and a run of weeks a small log.
   class Sampler
     GAP_SECONDS = (0.1..60).freeze
-    GAP_SHARE_OF_AGE = 0.005
+    GAP_SHARE_OF_AGE = 0.01
     # More than taking and posting a sample allocates.
     OWN_OBJECTS = 500
 

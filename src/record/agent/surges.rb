@@ -7,6 +7,7 @@ module HeapscopeAgent
     LEAST_BYTES = 3_000_000
     # Touching that much memory takes longer than this, so an idle process does not pay for reading its RSS.
     LEAST_CPU_SECONDS = 0.0005
+    RISING_SECONDS = 5
     MOST_THREADS = 8
     MOST_FRAMES = 100
     # More than a poll allocates.
@@ -16,12 +17,19 @@ module HeapscopeAgent
       @mailbox = mailbox
       @highest = nil
       @cpu_seconds = -1
+      @rising_until = 0
+    end
+
+    # Whether RSS has lately reached a new height, so that a jump may be under way.
+    def rising?
+      Core.now < @rising_until
     end
 
     def poll
       return if cpu_seconds - @cpu_seconds < LEAST_CPU_SECONDS
 
       rise = measure
+      @rising_until = Core.now + RISING_SECONDS if rise >= LEAST_BYTES / 3
       post(rise, running_threads) if rise >= LEAST_BYTES
     ensure
       @cpu_seconds = cpu_seconds

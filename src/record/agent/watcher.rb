@@ -24,6 +24,10 @@ module HeapscopeAgent
       @mailbox.put("watching", {})
     end
 
+    def watching?
+      !@watch.nil? || !@next_survey.nil?
+    end
+
     def poll
       attend if @watch
       begin_survey if @next_survey && !@watch

@@ -12,7 +12,7 @@ use crate::recording::LEAST_WORK;
 use allowance::{Allowance, Terms};
 
 const DUMP_TERMS: Terms =
-    Terms { head_start: Duration::from_secs(2), eager_share: 0.06, calm_share: 0.007 };
+    Terms { head_start: Duration::from_secs(4), eager_share: 0.05, calm_share: 0.007 };
 const COLLECTION_TERMS: Terms =
     Terms { head_start: Duration::from_millis(300), eager_share: 0.01, calm_share: 0.003 };
 /// A process with little to do earns as if it used this share of a core, or it would never be dumped.
@@ -23,8 +23,15 @@ const DUMP_TIME_AN_OBJECT: Duration = Duration::from_nanos(2_000);
 /// So long is a process young. It is also the longest gap between dumps of one that grows.
 pub const USUAL_GAP: Duration = Duration::from_secs(600);
 const LONGEST_GAP: Duration = Duration::from_secs(3_600);
-/// A process has booted once it has loaded no file for this long.
-const CALM: Duration = Duration::from_secs(1);
+/// The gap between the dumps of a process that has settled is this many times its age, up to that.
+const CALM_GAP_AGES: u32 = 3;
+/// A process has booted once it has loaded no file for as long as it has loaded some, within these
+/// bounds. A boot can stand still for seconds, as while it connects to a database.
+const QUIET_AFTER_BOOT: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(30)];
+/// A test suite may load files to its end.
+const LONGEST_BOOT: Duration = Duration::from_secs(120);
+/// Less growth of the live objects from dump to dump is no reason for a watch: a share, and bytes.
+const OBJECT_BYTES_NOISE: (f64, f64) = (0.01, 20e3);
 /// A parent that allocates fewer objects a second than this only looks after its workers.
 const SUPERVISING_PACE: f64 = 1_000.0;
 
@@ -69,6 +76,10 @@ pub struct Schedule {
     at_dump: Option<Moment>,
     /// What the last two full collections since that dump left, the latest last.
     survivors: [u64; 2],
+    /// The size of the live objects in the last two dumps that measured it, the latest last.
+    object_bytes: [u64; 2],
+    /// Whether it grew between the last two dumps.
+    grew_before_dump: bool,
     has_served: bool,
     dumps: Allowance,
     collections: Allowance,
@@ -89,6 +100,8 @@ impl Schedule {
             at_first_fork: None,
             at_dump: None,
             survivors: [0; 2],
+            object_bytes: [0; 2],
+            grew_before_dump: false,
             has_served: false,
             dumps: Allowance::new(DUMP_TERMS),
             collections: Allowance::new(COLLECTION_TERMS),
@@ -135,12 +148,17 @@ impl Schedule {
 
     /// `at_dump` is the process just after the dump's collection. `cost` is `None` if no dump was begun.
     pub fn note_dump(&mut self, at_dump: Moment, cost: Option<Duration>) {
+        self.grew_before_dump = self.has_grown();
         (self.at_dump, self.survivors) = (Some(at_dump), [0; 2]);
         // The dumps that the user has asked for are not the recorder's to save on.
         if let (Some(cost), Pace::AsNeeded(_)) = (cost, self.pace) {
             self.dumps.spend(cost);
         }
         cost.into_iter().for_each(|cost| self.dumps.expect(cost));
+    }
+
+    pub fn note_object_bytes(&mut self, bytes: u64) {
+        self.object_bytes = [self.object_bytes[1], bytes];
     }
 
     /// Of planning a watch, or of searching the heap for one.
@@ -157,7 +175,7 @@ impl Schedule {
     }
 
     /// Since the last dump. Objects count once two collections agree, since requests come and go.
-    pub fn has_grown(&self) -> bool {
+    fn has_grown(&self) -> bool {
         self.at_dump.is_some_and(|then| {
             has_risen(then.own_bytes, self.now.own_bytes, RSS_NOISE)
                 || has_risen(
@@ -188,8 +206,12 @@ impl Schedule {
             Pace::OnRequest => false,
             Pace::Every(gap) => waited >= gap,
             Pace::AsNeeded(least_gap) => {
-                let longest_gap = if self.is_eager() { USUAL_GAP } else { LONGEST_GAP };
-                waited >= self.last_dump_age().min(longest_gap).max(least_gap)
+                let gap = if self.is_eager() {
+                    self.last_dump_age().min(USUAL_GAP)
+                } else {
+                    (CALM_GAP_AGES * self.last_dump_age()).clamp(USUAL_GAP, LONGEST_GAP)
+                };
+                waited >= gap.max(least_gap)
                     && self.has_reason_to_dump()
                     && self.dumps.covers_next()
             }
@@ -197,7 +219,8 @@ impl Schedule {
     }
 
     fn has_reason_to_dump(&self) -> bool {
-        let has_booted = self.now.age >= self.at_load.age + CALM || self.now.age >= USUAL_GAP;
+        let quiet = self.at_load.age.clamp(QUIET_AFTER_BOOT[0], QUIET_AFTER_BOOT[1]);
+        let has_booted = self.now.age >= (self.at_load.age + quiet).min(LONGEST_BOOT);
         let since = self.at_dump.unwrap_or(self.at_load);
         let has_changed = self.now.work.saturating_sub(since.work) >= LEAST_WORK
             || has_risen(since.own_bytes, self.now.own_bytes, RSS_NOISE);
@@ -212,9 +235,12 @@ impl Schedule {
             && !self.only_supervises()
     }
 
-    /// Whether a watch can be planned although the process has not been seen to grow.
-    pub fn can_afford_watch(&self) -> bool {
-        self.dumps.covers_next()
+    /// Whether to compare the last dumps and watch what grew. That costs as much as a dump or two,
+    /// so without a sign of growth only a young process with CPU time to spare gets it.
+    pub fn is_watch_due(&self) -> bool {
+        let [before, after] = self.object_bytes;
+        let has_more_objects = before > 0 && has_risen(before, after, OBJECT_BYTES_NOISE);
+        self.grew_before_dump || has_more_objects || (self.is_eager() && self.dumps.covers_next())
     }
 }
 

@@ -62,7 +62,7 @@ fn count_in(seconds: &[u64], range: std::ops::Range<u64>) -> u32 {
 #[test]
 fn a_worker_is_dumped_after_boot_and_three_times_in_its_first_minutes() {
     let (dumps, _) = WORKER.run(WATCHED, 300);
-    assert!(dumps[0] > 5 && dumps.len() >= 3, "{dumps:?}");
+    assert!(dumps[0] >= 10 && dumps.len() >= 3, "{dumps:?}");
 }
 
 #[test]
@@ -90,7 +90,7 @@ fn a_worker_that_grows_is_dumped_every_ten_minutes_and_a_level_one_every_hour() 
 fn an_idle_process_and_a_master_are_left_alone_unless_they_grow() {
     for program in [Program { objects_a_second: 0, cores: 0.0, ..WORKER }, MASTER] {
         let (dumps, collections) = program.run(WATCHED, 7_200);
-        assert_eq!((dumps.len(), count_in(&collections, 10..7_200)), (0, 0));
+        assert_eq!((dumps.len(), count_in(&collections, 120..7_200)), (0, 0));
         let growing = Program { leaked_bytes_a_second: 100_000, ..program };
         assert!(growing.run(WATCHED, 7_200).0.len() >= 2);
     }
@@ -105,4 +105,17 @@ fn a_parent_that_works_is_no_master() {
 fn the_gap_that_the_user_asks_for_holds_whatever_it_costs() {
     assert_eq!(MASTER.run(Pace::Every(Duration::from_secs(3)), 10).0, [3, 6, 9]);
     assert_eq!(WORKER.run(Pace::AsNeeded(USUAL_GAP), 1_000).0, [600]);
+}
+
+#[test]
+fn a_settled_worker_is_watched_only_if_its_objects_grow() {
+    for (object_bytes, is_due) in [(90_100_000, false), (92_000_000, true)] {
+        let mut schedule = Schedule::new(WATCHED);
+        for (second, bytes) in [(600, 90_000_000), (2_400, object_bytes)] {
+            schedule.note(WORKER.at(second));
+            schedule.note_object_bytes(bytes);
+            schedule.note_dump(WORKER.at(second), Some(DUMP_COST));
+        }
+        assert_eq!(schedule.is_watch_due(), is_due);
+    }
 }

@@ -144,6 +144,13 @@ pub fn next_step(leaks: &Leaks) -> Option<(String, String)> {
         (_, Some(Doubt::Unexplained { .. })) => {
             ("To see what grew:", format!("heapscope diff {} {newest} --by class", dumps[0]))
         }
+        (_, Some(Doubt::Undumped { .. })) => (
+            "Its log needs no dump:",
+            format!(
+                "heapscope diagnose {}",
+                shell::word(leaks.recording.as_ref()?.rsplit_once('/')?.0)
+            ),
+        ),
         _ if let Some(recording) = &leaks.recording => (
             "Record more of the same work, best with an --every that gives three dumps, then run:",
             format!("heapscope leaks {}", shell::word(recording)),

@@ -158,4 +158,8 @@ pub enum Doubt {
         from: u64,
         to: u64,
     },
+    /// Every dump of this other process of the recording was skipped or lost.
+    Undumped {
+        pid: u32,
+    },
 }

@@ -162,6 +162,7 @@ impl Doubt {
             Self::Unexplained { .. } | Self::LogRises { .. } | Self::Swelled { .. } => {
                 "unexplained_growth"
             }
+            Self::Undumped { .. } => "process_not_dumped",
         }
     }
 
@@ -191,6 +192,9 @@ impl Doubt {
                 "the live heap keeps growing, by {} that no single holder explains",
                 bytes(rest)
             ),
+            Self::Undumped { pid } => {
+                format!("process {pid} could not be dumped, though the others show no leak")
+            }
             Self::Swelled { from, to } => {
                 format!("RSS rose from {} to {} after the last dump", bytes(from), bytes(to))
             }
