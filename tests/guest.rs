@@ -57,8 +57,9 @@ fn a_method_that_the_agent_wraps_can_be_stubbed_by_an_alias_and_works_afterwards
 
 #[test]
 fn the_recording_goes_on_inside_a_fake_file_system() {
-    let Some(scratch) = with_ruby(&["fakefs/safe"]) else { return };
-    let code = "require 'fakefs/safe'; real = Dir; stored = -> { real.glob('out/*/*.zst').size }
+    let Some(scratch) = with_ruby(&["fakefs/version"]) else { return };
+    // Debian's FakeFS needs a method that Ruby 3.2 has removed.
+    let code = "class Object; def =~(_); end; end; require 'fakefs/safe'; real = Dir; stored = -> { real.glob('out/*/*.zst').size }
         FakeFS.with_fresh { goal = stored.call + 2; sleep 0.02 until stored.call >= goal; p Dir.glob('/**/*') }";
     assert_eq!(recorded(&scratch, &BUSY_AGENT, code).text(), "[]\n");
     assert_eq!(description(&processes(&scratch)[0])["ending"]["how"], "exit");

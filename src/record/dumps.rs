@@ -10,10 +10,11 @@ use super::protocol::{DumpOrder, Occasion, Order};
 use super::room::{self, Needs};
 use super::schedule::Moment;
 use super::spool::Mailbox;
-use super::transfer::{Received, Transfer};
+use super::transfer::{ORDER_PATIENCE, Received, Transfer};
 use crate::dump::StringKey;
 use crate::recording;
 
+const REPORT_PATIENCE: Duration = Duration::from_secs(60);
 const NO_ROOM: &str = "memory is too near its limit for a dump, so it was skipped";
 
 pub struct Wish {
@@ -70,7 +71,8 @@ fn plan(number: u64, wish: &Wish, needs: Needs, room: u64) -> Option<DumpOrder> 
         forks: wish.forks,
         // A fork that may have to be killed must not wait long for the processor to die.
         low_priority: room >= needs.carefree_fork(),
-        may_buffer: room >= needs.buffered_dump(),
+        may_buffer: needs.live_objects < needs.most_buffered_objects(room),
+        expires_ms: recording::unix_ms() + ORDER_PATIENCE.as_millis() as u64,
     })
 }
 
@@ -138,7 +140,10 @@ impl Dumps {
 
     /// Of the first `received`, those that the agent has reported on too, if it still can.
     pub fn take_finished(&mut self, received: usize, can_report: bool) -> Vec<Finished> {
-        let is_finished = |it: &&Incoming| it.is_reported || !can_report;
+        // On a full disk the agent's word is lost.
+        let is_finished = |it: &&Incoming| {
+            it.is_reported || !can_report || it.ordered.elapsed() > REPORT_PATIENCE
+        };
         let count = self.incoming[..received].iter().take_while(is_finished).count();
         self.incoming.drain(..count).map(Incoming::finish).collect()
     }

@@ -19,8 +19,8 @@ const LONGEST_DELAY_MS: u64 = 2_000;
 /// Sharing is measured again after this share of the process's age, within these bounds.
 const SHARING_GAP_SHARE_OF_AGE: f64 = 0.05;
 const SHARING_GAPS: [Duration; 2] = [Duration::from_millis(250), Duration::from_secs(300)];
-/// It also takes no more than one part in this many of the time.
-const SHARING_SPACING: u32 = 200;
+/// It takes about 10 ms for each GB of RSS, in which the process can map no memory. So big ones wait longer.
+const SHARING_GAP_FOR_A_GB: Duration = Duration::from_secs(2);
 
 /// What a line says of the dump that was taken then.
 #[derive(Serialize)]
@@ -119,11 +119,11 @@ impl Log {
         if now < self.next_sharing {
             return None;
         }
-        let sharing = Sharing::of(self.process);
         let by_age = (now - self.began).mul_f64(SHARING_GAP_SHARE_OF_AGE);
         let gap = by_age.clamp(SHARING_GAPS[0], SHARING_GAPS[1]);
-        self.next_sharing = now + gap.max(SHARING_SPACING * now.elapsed());
-        sharing
+        let by_size = SHARING_GAP_FOR_A_GB.mul_f64(self.latest_usage().rss_bytes as f64 / 1e9);
+        self.next_sharing = now + gap.max(by_size);
+        Sharing::of(self.process)
     }
 
     /// Lines that cannot be written are dropped, so that a full disk does not fill memory too.

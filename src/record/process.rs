@@ -9,7 +9,7 @@ use super::log::{DumpNote, Log};
 use super::protocol::{Answer, Counters, Event, Occasion, Order};
 use super::recorder::Run;
 use super::room::{self, Needs};
-use super::schedule::{Moment, Schedule};
+use super::schedule::{Moment, Schedule, USUAL_GAP};
 use super::spool::{self, Mailbox};
 use super::usage::Usage;
 use super::{system, users};
@@ -37,7 +37,8 @@ pub struct Process<'a> {
     dump_at_rss: Option<u64>,
     /// The `snapshot` commands that wait for the next dump, and whether each wants the strings.
     askers: Vec<(u32, bool)>,
-    is_collecting: bool,
+    /// When a collection was ordered that the agent has not reported yet.
+    collection_ordered: Option<Instant>,
     is_exiting: bool,
     /// How the agent has said that the process is about to end.
     announced_ending: Option<Ending>,
@@ -61,7 +62,7 @@ impl<'a> Process<'a> {
             dumps: Dumps::default(),
             dump_at_rss: run.options.dump_at_rss,
             askers: Vec::new(),
-            is_collecting: false,
+            collection_ordered: None,
             is_exiting: false,
             announced_ending: None,
             wants_watch: false,
@@ -151,7 +152,7 @@ impl<'a> Process<'a> {
             || (is_turn && age >= FORKED_TRIAL && self.schedule.is_dump_due(age))
         {
             self.order_dump(Occasion::Request);
-        } else if !self.is_collecting && self.schedule.is_collection_due() {
+        } else if self.schedule.is_collection_due() {
             self.order_collection();
         }
     }
@@ -177,7 +178,7 @@ impl<'a> Process<'a> {
             }
             Event::Sample { counters } => self.note_counters(&counters, None),
             Event::Collected { pause_ms, counters } => {
-                self.is_collecting = false;
+                self.collection_ordered = None;
                 self.note_counters(&counters, None);
                 self.schedule.note_collection(Duration::from_millis(pause_ms));
             }
@@ -264,9 +265,14 @@ impl<'a> Process<'a> {
     }
 
     fn order_collection(&mut self) {
-        self.is_collecting = room::around(self.mailbox.process) >= self.needs().collection()
-            && self.send(&Order::Collect);
-        if !self.is_collecting {
+        // On a full disk the agent's report is lost.
+        if self.collection_ordered.is_some_and(|it| it.elapsed() < USUAL_GAP) {
+            return;
+        }
+        let has_room = room::around(self.mailbox.process) >= self.needs().collection();
+        if has_room && self.send(&Order::Collect) {
+            self.collection_ordered = Some(Instant::now());
+        } else {
             self.schedule.note_collection(Duration::ZERO);
         }
     }

@@ -55,6 +55,8 @@ pub struct DumpOrder {
     pub low_priority: bool,
     /// Whether memory has room for the whole text, should the process write it itself.
     pub may_buffer: bool,
+    /// In Unix milliseconds. After that nobody waits for the dump.
+    pub expires_ms: u64,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]

@@ -128,9 +128,10 @@ impl Needs {
         self.collection() + DUMP_OVERHEAD
     }
 
-    /// The String with the text is copied as it grows.
-    pub fn buffered_dump(self) -> u64 {
-        self.reserve() + 2 * (TEXT_BYTES_AN_OBJECT * self.live_objects + self.own_bytes)
+    /// Of how many objects `room` holds a dump's whole text. The String with it is copied as it grows.
+    pub fn most_buffered_objects(self, room: u64) -> u64 {
+        let text_bytes = room.saturating_sub(self.reserve()) / 2;
+        text_bytes.saturating_sub(self.own_bytes) / TEXT_BYTES_AN_OBJECT
     }
 
     pub fn planner(self) -> u64 {

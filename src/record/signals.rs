@@ -40,6 +40,8 @@ struct Arrival {
 /// Returns the moments at which heapscope was asked to stop, as by Ctrl-Z.
 pub fn relay_to(child: u32) -> io::Result<Receiver<Instant>> {
     let caught = Vec::from_iter((1..32).filter(|it| !FORBIDDEN.contains(it) && !OWN.contains(it)));
+    // First, since until then most signals end heapscope.
+    let mut signals = SignalsInfo::<WithOrigin>::new(&caught)?;
     let (stops, stop_receiver) = mpsc::channel();
     let (arrivals, arrival_receiver) = mpsc::channel();
     let relay = Relay {
@@ -50,7 +52,6 @@ pub fn relay_to(child: u32) -> io::Result<Receiver<Instant>> {
         unmatched: Vec::new(),
     };
     std::thread::Builder::new().spawn(move || relay.run())?;
-    let mut signals = SignalsInfo::<WithOrigin>::new(&caught)?;
     // This thread never waits for anything else, so that it notes the signals in their order.
     std::thread::Builder::new().spawn(move || {
         for origin in signals.forever() {

@@ -111,8 +111,7 @@ fn from_rbtrace(
 ) -> std::result::Result<(), String> {
     let until = Instant::now() + options.patience;
     let usage = Usage::from_status(&system::read_proc(process, "status")).unwrap_or_default();
-    // How many objects it has cannot be seen from outside, but none is smaller than 40 bytes.
-    let needs = Needs { own_bytes: usage.own_bytes(), live_objects: usage.own_bytes() / 40 };
+    let needs = Needs { own_bytes: usage.own_bytes(), ..Needs::default() };
     let room = room::around(process);
     if room < needs.dump_in_process() {
         return Err("memory is too near its limit for a dump, so it was left alone".to_owned());
@@ -128,10 +127,10 @@ fn from_rbtrace(
         format!("'{}'", path.to_string_lossy().replace('\\', "\\\\").replace('\'', "\\'"))
     };
     let code = format!(
-        "%w[core threads json collector names stacks dump].each {{ |name| require File.join({}, name) }}\nHeapscopeAgent::Dump.answer({}, {})\n",
+        "%w[core threads json collector names stacks dump].each {{ |name| require File.join({}, name) }}\nHeapscopeAgent::Dump.answer({}, GC.stat(:heap_live_slots) < {})\n",
         literal(&agent),
         literal(&stem),
-        room >= needs.buffered_dump()
+        needs.most_buffered_objects(room)
     );
     fs::write(script.path(), code).map_err(|error| error.to_string())?;
     let code = format!("Thread.new{{load({}) rescue 0}};0", literal(script.path()));

@@ -24,6 +24,8 @@ use crate::recording::archive;
 
 const BUFFER_BYTES: usize = 1 << 17;
 const NAP: Duration = Duration::from_millis(10);
+/// For the agent to take the order, which in a stopped process it cannot.
+pub const ORDER_PATIENCE: Duration = Duration::from_secs(600);
 /// A sender that takes this long for [`LEAST_PROGRESS`] bytes is stuck, or starved by a busy thread.
 /// One that is not sends them in a few hundredths of a second.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -148,12 +150,18 @@ impl Transfer {
     fn open(&self, ending: &str) -> io::Result<Pipe<'_>> {
         let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC | OFlags::NOFOLLOW;
         let path = self.stem.with_extension(ending);
-        // The agent makes the pipes when it takes the order, which a stopped process may do much later.
+        // The agent makes the pipes when it takes the order.
+        let began = Instant::now();
         let file = loop {
             let is_expected = self.stem.parent().is_some_and(Path::is_dir) && self.can_send();
             match (rustix::fs::open(&path, flags, Mode::empty()), self.cancelled.get()) {
                 (Err(_), Some(reason)) => return Err(io::Error::other(reason.clone())),
-                (Err(Errno::NOENT), None) if is_expected => std::thread::sleep(NAP),
+                (Err(Errno::NOENT), None) if began.elapsed() > ORDER_PATIENCE => {
+                    return Err(io::Error::other("the process is stopped, or stuck in C code"));
+                }
+                (Err(Errno::NOENT), None) if is_expected => {
+                    std::thread::sleep((began.elapsed() / 20).clamp(NAP, 20 * NAP));
+                }
                 (Err(Errno::NOENT), None) => return Err(broke_off()),
                 (opened, _) => break opened?.into(),
             }

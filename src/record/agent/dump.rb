@@ -60,6 +60,10 @@ module HeapscopeAgent
       # A debugger's hook would wait for a thread that the fork does not have.
       ObjectSpace.each_object(TracePoint) { |hook| TRACE_POINT[:disable].bind_call(hook) }
       send_names(threads, work, GC.stat(:compact_count))
+    rescue IOError
+      # Ruby's dumper reports a closed pipe so too. Then this raises EPIPE instead.
+      @pipe.write("\n")
+      raise
     end
 
     private

@@ -44,6 +44,8 @@ module HeapscopeAgent
     end
 
     def dump(order)
+      return if Core.unix_ms > order.fetch(:expires_ms)
+
       @sampler.off_the_clock(Surges::OWN_OBJECTS) { @surges.note_large } if order.fetch(:occasion) == "rss"
       @sampler.off_the_clock { Work.post(@mailbox) }
       @dumper.dump(order)

@@ -49,6 +49,11 @@ module HeapscopeAgent
       @events_left = 0
     end
 
+    def forget
+      stop
+      @gauge = @samples = @frames = nil
+    end
+
     private
 
     def event(target, trace)

@@ -4,10 +4,12 @@ module HeapscopeAgent
   # Measures one unit of work under RUBY_MN_THREADS, where Ruby's threads share native ones and have no CPU time of their own.
   #
   # The beginnings and ends of all units cut time into stretches. Only two things are certain of a stretch: a unit that began
-  # it ran first, and one that ends it ran last. Each of those is charged with the least that was ever allocated in such a
-  # stretch for its name, which is what it always needs. All running units share the rest equally.
+  # it ran first, and one that ends it ran last. Each of those is charged with the least that was lately allocated in such a
+  # stretch for its name, which is what it usually needs. All running units share the rest equally.
   class TurnMeter
     MOST_NAMES = 1_000
+    # A stretch is short by chance when another thread interrupts it. The least may grow again by this factor with each run.
+    RECOVERY = 4
     # Fewer allocations are not worth a read of RSS.
     NOTABLE_OBJECTS = 1_000
 
@@ -37,7 +39,7 @@ module HeapscopeAgent
 
         least = @least[place]
         least.clear if least.size > MOST_NAMES
-        least[meter.name] = [least.fetch(meter.name, all), all].min
+        least[meter.name] = [(RECOVERY * least.fetch(meter.name, all)) + NOTABLE_OBJECTS, all].min
         [least[meter.name], left].min.tap { |objects| meter.objects += objects }
       end
     end

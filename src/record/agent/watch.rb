@@ -62,9 +62,10 @@ module HeapscopeAgent
       { id: @id, has_ended: has_ended, milliseconds: Core.milliseconds_since(@began), holders: holders }
     end
 
-    # In the fork that dumps, so that no path leads through the watch.
+    # In the fork that dumps, so that what the watch has gathered is not taken for growth.
     def forget
-      (@trackers + [self]).each { |part| part.instance_variables.each { |name| part.instance_variable_set(name, nil) } }
+      @trackers.each(&:forget)
+      @gauges = nil
     end
 
     private

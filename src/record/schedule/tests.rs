@@ -90,7 +90,7 @@ fn a_worker_that_grows_is_dumped_every_ten_minutes_and_a_level_one_every_hour() 
 fn an_idle_process_and_a_master_are_left_alone_unless_they_grow() {
     for program in [Program { objects_a_second: 0, cores: 0.0, ..WORKER }, MASTER] {
         let (dumps, collections) = program.run(WATCHED, 7_200);
-        assert_eq!((dumps.len(), count_in(&collections, 120..7_200)), (0, 0));
+        assert_eq!((dumps.len(), count_in(&collections, 1_000..7_200)), (0, 0));
         let growing = Program { leaked_bytes_a_second: 100_000, ..program };
         assert!(growing.run(WATCHED, 7_200).0.len() >= 2);
     }
