@@ -121,14 +121,15 @@ fn wait_without_hanging_never_finds_a_child() {
 #[test]
 fn signals_keep_their_order_and_their_number() {
     let Some(scratch) = with_ruby(&[]) else { return };
-    // The next is sent as soon as heapscope has taken the last, and long before it passes that on.
-    // Ruby too takes waiting signals by their number, so the program stays in its handler for none.
-    let code = "got = []; %w[USR2 USR1 HUP TTOU TTIN].each { |name| trap(name) { got << name } }
-        asleep = -> { Dir[%(/proc/#{Process.ppid}/task/*/status)].all? { |it| File.read(it) =~ /State:\\tS.*ShdPnd:\\t0+\\n/m } }
-        sampled 1
-        sent = %w[USR2 USR1 HUP TTOU TTIN USR1 USR1 USR1]
-        sent.each { |name| Process.kill(name, Process.ppid); sleep 0.002; sleep 0.001 until asleep.call && asleep.call }
-        sampled 10; p got == sent || got";
+    // Any process takes signals that wait together by their number, and two of a kind as one. So a
+    // round in which this one or heapscope was kept waiting proves nothing, and another is tried.
+    let code = "got = []; sent = %w[USR2 USR1 HUP TTOU TTIN USR1 USR1 USR1]
+        sent.each { |name| trap(name) { got << name } }
+        p((1..50).any? do
+          sampled 3; got.clear
+          sent.each { |name| Process.kill(name, Process.ppid); sleep 0.004 }
+          sampled 3; got == sent
+        end)";
     assert_eq!(output(&scratch, &["--no-trace"], code), "true\n");
 }
 
@@ -149,7 +150,7 @@ fn tracing_is_given_up_before_the_first_ractor() {
 #[test]
 fn a_signal_arrives_once_whether_it_is_sent_to_heapscope_or_to_its_group() {
     let Some(scratch) = with_ruby(&[]) else { return };
-    let code = "$stdout.sync = true; %w[USR1 USR2 TSTP URG ALRM].each { |name| trap(name) { puts name } }; puts :ready; gets; puts :end";
+    let code = "$stdout.sync = true; %w[USR1 USR2 TSTP URG ALRM].each { |name| trap(name) { $stdout.syswrite(name + $/) } }; $stdout.syswrite(%(ready\\n)); gets; puts :end";
     let mut command = scratch.command(&["record", "-o", "out", "--", "ruby", "-e", code]);
     command.process_group(0);
     let mut running = Running::start(command);
@@ -236,6 +237,20 @@ fn a_program_whose_name_is_not_ascii_is_recorded() {
     scratch.shell("chmod +x gr*; LC_ALL=C heapscope record -o out -- ./gr*").text();
     assert_eq!(dumps(&processes(&scratch)[0]).len(), 1);
     assert_has(description(&processes(&scratch)[0])["title"].as_str().unwrap(), "größe");
+}
+
+#[test]
+fn a_master_and_a_fork_that_do_no_work_are_not_dumped_and_leave_no_gap() {
+    let Some(scratch) = with_ruby(&[]) else { return };
+    let code = "$stdout.sync = true; wake, waker = IO.pipe
+        idle = fork { waker.close; wake.read }
+        busy = fork { (Array.new(999) { 'x' * 9 }; sleep 0.01) until stored > 2 && File.exist?(%(out/#{idle}/gc.jsonl)) }
+        Process.wait(busy); waker.close; Process.wait(idle)
+        puts Dir['out/*/*.zst'].map { |it| File.dirname(it) }.uniq == [%(out/#{busy})], system(ARGV[0], *%w[check out --max-bytes 1GB], out: File::NULL)";
+    let ruby = ["--", "ruby", "-e", &format!("{WAITS}\n{code}"), env!("CARGO_BIN_EXE_heapscope")];
+    let outcome =
+        scratch.run(&[&["record", "-o", "out", "--no-trace", "--watch"][..], &ruby].concat());
+    assert_eq!(outcome.text(), "true\ntrue\n");
 }
 
 #[test]

@@ -11,7 +11,7 @@ fn check(scratch: &Scratch, flags: &[&str]) -> Outcome {
 fn budgets_and_baselines_hold_for_every_process() {
     let Some(scratch) = with_ruby(&[]) else { return };
     let program = |orders: u32| {
-        format!("{WAITS}; Order = Class.new; worker = fork {{ $orders = Array.new({orders}) {{ Order.new }}; sampled 1 }}
+        format!("{WAITS}; Order = Class.new; worker = fork {{ $orders = Array.new({orders}) {{ Order.new }}; 2_000.times {{ Object.new }}; sampled 1 }}
             $blobs = Array.new(40) {{ 255.chr * 1_000_000 }}; Process.wait(worker)")
     };
     recorded(&scratch, &["--no-trace"], &program(10)).text();

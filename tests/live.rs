@@ -100,7 +100,7 @@ fn a_leak_in_a_smaller_process_is_found() {
 #[test]
 fn the_program_keeps_its_input_output_signals_and_exit_code() {
     let Some(scratch) = with_ruby(&[]) else { return };
-    let code = "%w[USR1 HUP].each { |name| trap(name) { puts name } }; trap('TERM') { exit 7 }; Thread.list.each { |it| it.join unless it == Thread.main }; puts gets; sleep";
+    let code = "%w[USR1 HUP].each { |name| trap(name) { $stdout.syswrite(name + $/) } }; trap('TERM') { exit 7 }; Thread.list.each { |it| it.join unless it == Thread.main }; $stdout.syswrite(gets); sleep";
     let mut running = record(&scratch, &[], code);
     writeln!(running.0.stdin.as_mut().unwrap(), "hello").unwrap();
     assert_eq!(running.line(), "hello");

@@ -44,7 +44,7 @@ fn missing_dump(process: &RecordedProcess) -> Option<String> {
         return match description.ending {
             // It only started another program.
             Some(Ending::Exec) => None,
-            None if description.only_supervises => None,
+            _ if description.is_idle => None,
             Some(Ending::Abrupt) => {
                 Some("ended by `exit!` with no dump; `record --every` takes some before".to_owned())
             }

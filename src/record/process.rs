@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use super::dumps::{Dumps, Finished, Wish};
 use super::findings::Findings;
 use super::log::{DumpNote, Log};
-use super::protocol::{Answer, Counters, Event, Occasion, Order};
+use super::protocol::{Answer, Counters, Event, Inherited, Occasion, Order};
 use super::recorder::Run;
 use super::room::{self, Needs};
 use super::schedule::{Moment, Schedule, USUAL_GAP};
@@ -171,10 +171,13 @@ impl<'a> Process<'a> {
 
     fn handle(&mut self, event: Event) {
         match event {
-            Event::Started { ruby, parent, is_forked, title } => {
+            Event::Started { ruby, parent, inherited, title } => {
                 let description = &mut self.description;
                 (description.ruby, description.parent) = (ruby, parent);
-                (description.is_forked, description.title) = (is_forked, title);
+                (description.is_forked, description.title) = (inherited.is_some(), title);
+                if let Some(Inherited { work, own_bytes }) = inherited {
+                    self.schedule.note_inherited(work, own_bytes);
+                }
             }
             Event::Sample { counters } => self.note_counters(&counters, None),
             Event::Collected { pause_ms, counters } => {
@@ -217,7 +220,12 @@ impl<'a> Process<'a> {
             Event::Exiting { counters } => {
                 self.is_exiting = true;
                 self.note_counters(&counters, None);
-                self.order_dump(Occasion::Exit);
+                if self.schedule.is_unused_fork() {
+                    self.description.is_idle = true;
+                    self.send(&Order::Leave);
+                } else {
+                    self.order_dump(Occasion::Exit);
+                }
             }
         }
     }
@@ -240,9 +248,9 @@ impl<'a> Process<'a> {
         self.schedule.note(self.moment(counters));
         let only_supervises = self.schedule.only_supervises();
         let description = &mut self.description;
-        if (&description.title, description.only_supervises) != (&counters.title, only_supervises) {
+        if (&description.title, description.is_idle) != (&counters.title, only_supervises) {
             description.title.clone_from(&counters.title);
-            description.only_supervises = only_supervises;
+            description.is_idle = only_supervises;
             self.describe();
         }
     }

@@ -74,7 +74,8 @@ pub enum Event {
     Started {
         ruby: String,
         parent: u32,
-        is_forked: bool,
+        /// `None` unless it is a fork of its parent.
+        inherited: Option<Inherited>,
         title: String,
     },
     Sample {
@@ -137,6 +138,14 @@ pub enum Event {
     Exiting {
         counters: Counters,
     },
+}
+
+/// What a fork has from its parent, before it does anything itself.
+#[derive(Deserialize, Serialize)]
+pub struct Inherited {
+    pub work: u64,
+    /// Its memory without mapped files, or 0 if that is unknown.
+    pub own_bytes: u64,
 }
 
 /// What only Ruby knows of its process at one moment.

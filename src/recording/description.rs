@@ -14,9 +14,9 @@ pub struct Description {
     pub run_ms: u64,
     /// Whether it is a fork of its parent. False in older recordings.
     pub is_forked: bool,
-    /// Whether it is a server's master, which since forking its workers has neither worked nor grown.
-    /// The recorder does not dump such a process unasked. False in older recordings.
-    pub only_supervises: bool,
+    /// Whether it needs no dump, since it has neither worked nor grown: a master that only looks after
+    /// its workers, or a fork that ended unused. False in older recordings.
+    pub is_idle: bool,
     /// `None` while it runs, if the recorder was killed, and in older recordings.
     pub ending: Option<Ending>,
     /// Oldest first.

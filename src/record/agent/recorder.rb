@@ -24,7 +24,8 @@ module HeapscopeAgent
       @lock = Mutex.new
       @is_finished = false
       @on_abandoned = on_abandoned
-      @mailbox.post_urgent("started", ruby: RUBY_VERSION, parent: Process.ppid, is_forked: forked, title: Names.title)
+      inherited = { work: @sampler.work, own_bytes: Resident.anonymous_bytes.to_i } if forked
+      @mailbox.post_urgent("started", ruby: RUBY_VERSION, parent: Process.ppid, inherited: inherited, title: Names.title)
       OwnThread.launch { run }
     end
 
@@ -65,13 +66,16 @@ module HeapscopeAgent
       calm_from = Core.now + YOUNG_SECONDS
       (1..).each do |polls|
         Kernel.sleep(Core.now < calm_from || busy? ? POLL_SECONDS : CALM_POLL_SECONDS)
-        is_checkup = (polls % POLLS_PER_CHECKUP).zero?
-        shielded { abandon if !@is_finished && @sampler.off_the_clock { @mailbox.abandoned? } } if is_checkup
+        check_up if (polls % POLLS_PER_CHECKUP).zero?
         shielded { poll unless @is_finished }
         break if @is_finished
-
-        Faults.contain { @sampler.off_the_clock { Deadlock.give_way } } if is_checkup
       end
+    end
+
+    # It comes straight after a sleep: Ruby overlooks a deadlock while a thread has an interrupt pending, as after a fork.
+    def check_up
+      Faults.contain { @sampler.off_the_clock { Deadlock.give_way } }
+      shielded { abandon if !@is_finished && @sampler.off_the_clock { @mailbox.abandoned? } }
     end
 
     def busy?

@@ -72,6 +72,8 @@ pub struct Schedule {
     at_load: Moment,
     at_collection: Moment,
     at_first_fork: Option<Moment>,
+    /// What it inherited, if it is a fork.
+    at_birth: Option<Moment>,
     /// When the last dump was stored or given up.
     at_dump: Option<Moment>,
     /// What the last two full collections since that dump left, the latest last.
@@ -98,6 +100,7 @@ impl Schedule {
             at_load: Moment::default(),
             at_collection: Moment::default(),
             at_first_fork: None,
+            at_birth: None,
             at_dump: None,
             survivors: [0; 2],
             object_bytes: [0; 2],
@@ -128,6 +131,10 @@ impl Schedule {
         let is_eager = self.is_eager();
         self.dumps.earn(cpu, is_eager);
         self.collections.earn(cpu, is_eager);
+    }
+
+    pub fn note_inherited(&mut self, work: u64, own_bytes: u64) {
+        self.at_birth = Some(Moment { work, own_bytes, ..Moment::default() });
     }
 
     pub fn note_forked_child(&mut self) {
@@ -221,10 +228,22 @@ impl Schedule {
     fn has_reason_to_dump(&self) -> bool {
         let quiet = self.at_load.age.clamp(QUIET_AFTER_BOOT[0], QUIET_AFTER_BOOT[1]);
         let has_booted = self.now.age >= (self.at_load.age + quiet).min(LONGEST_BOOT);
-        let since = self.at_dump.unwrap_or(self.at_load);
-        let has_changed = self.now.work.saturating_sub(since.work) >= LEAST_WORK
-            || has_risen(since.own_bytes, self.now.own_bytes, RSS_NOISE);
-        has_changed && (has_booted || self.at_dump.is_some()) && !self.only_supervises()
+        self.has_changed_since(self.at_dump.unwrap_or(self.at_load))
+            && (has_booted || self.at_dump.is_some())
+            && !self.only_supervises()
+    }
+
+    fn has_changed_since(&self, then: Moment) -> bool {
+        self.now.work.saturating_sub(then.work) >= LEAST_WORK
+            || has_risen(then.own_bytes, self.now.own_bytes, RSS_NOISE)
+    }
+
+    /// Whether it is a fork whose heap is still its parent's. A pool that stops such workers one by
+    /// one must not wait for a dump of each.
+    pub fn is_unused_fork(&self) -> bool {
+        !self.has_served
+            && self.at_dump.is_none()
+            && self.at_birth.is_some_and(|birth| !self.has_changed_since(birth))
     }
 
     pub fn is_collection_due(&self) -> bool {
