@@ -28,6 +28,7 @@ fn rspecs_mocks_of_files_and_the_clock_count_only_the_examples_calls() {
             allow(Process).to receive(:clock_gettime).and_return(100.0, 105.0)
             expect(Process).to receive(:wait).with(7).and_return(7)
             expect_any_instance_of(Object).to receive(:exit!).with(3)
+            stub_const('Ractor', Class.new); stub_const('Fiber', Class.new)
             dumped 1
             expect([File.exist?('config.yml'), Process.clock_gettime(1), Process.wait(7), exit!(3)]).to eq [false, 100.0, 7, nil]
           end

@@ -254,6 +254,56 @@ fn a_master_and_a_fork_that_do_no_work_are_not_dumped_and_leave_no_gap() {
 }
 
 #[test]
+fn a_dump_neither_touches_stdout_nor_turns_the_collector_off() {
+    let Some(scratch) = with_ruby(&[]) else { return };
+    // The pipe is full and has more waiting in its buffer, so a flush would never end.
+    let code = "reader, writer = IO.pipe; nil until writer.write_nonblock('x' * 4096, exception: false) == :wait_writable
+        writer.sync = false; writer.write('more'); $stdout = writer; $stderr = IO.pipe.last.tap(&:close)
+        dumps = Thread.new { dumped 2 }; was_off = false
+        (was_off ||= GC.enable; Thread.pass) while dumps.alive?
+        STDOUT.syswrite([was_off, $stdout.equal?(writer)].inspect); exit!(0)";
+    assert_eq!(output(&scratch, &EACH_SECOND, code), "[false, true]");
+}
+
+#[test]
+fn threads_do_no_more_work_after_the_last_at_exit_block() {
+    for flags in [&[][..], &["--no-fork"]] {
+        let Some(scratch) = with_ruby(&[]) else { return };
+        let code = "jobs = Queue.new; at_exit { jobs << 1 }
+            worker = Thread.new { begin; jobs.pop; Thread.pass; puts :late; ensure; puts :ensured; end }
+            sampled 1; Thread.pass until worker.stop?; Thread.current.priority = 3";
+        assert_eq!(output(&scratch, flags, code), "ensured\n");
+    }
+}
+
+#[test]
+fn the_last_dump_follows_the_at_exit_blocks_of_a_library_on_the_command_line() {
+    let Some(scratch) = with_ruby(&[]) else { return };
+    scratch.write(
+        "autorun.rb",
+        "Order = Class.new; at_exit { at_exit { $all = Array.new(70) { Order.new } }; exit 3 }",
+    );
+    assert_eq!(
+        scratch.run(&["record", "-o", "out", "--", "ruby", "-r./autorun", "-e", "0"]).code,
+        3
+    );
+    assert_eq!(
+        row(&scratch.json(&["top", "out", "--by", "class", "--class", "Order"]), "Order")["objects"],
+        70
+    );
+    assert_eq!(description(&processes(&scratch)[0])["ending"]["detail"], 3);
+}
+
+#[test]
+fn a_process_in_another_pid_namespace_is_left_alone_and_the_user_is_told() {
+    let Some(scratch) = with_own_mounts() else { return };
+    let outcome =
+        scratch.shell("heapscope record -o out -- unshare -rpf --mount-proc ruby -e 'p $$'");
+    assert_has(&outcome.stderr, "PID namespace of its own");
+    assert_eq!((outcome.text().as_str(), processes(&scratch).len()), ("1\n", 0));
+}
+
+#[test]
 fn many_workers_all_get_their_turns() {
     let Some(scratch) = with_ruby(&[]) else { return };
     let code = "12.times { fork { sleep 0.2 until Dir['out/*/0002.json.zst'].size > 12 || Dir['out/*/0004.json.zst'].any?; exit!(0) } }; Process.waitall";

@@ -105,7 +105,10 @@ impl<'a> Process<'a> {
         for event in events {
             match event {
                 Ok(event) => self.handle(event),
-                Err(error) => self.remark(format!("an event of its agent is unreadable: {error}")),
+                Err(_) => self.remark(
+                    "its agent sent something unreadable, so the recording may lack something"
+                        .to_owned(),
+                ),
             }
         }
         let is_agent_gone = has_ended || self.announced_ending == Some(Ending::Exec);
@@ -222,6 +225,7 @@ impl<'a> Process<'a> {
                 self.note_counters(&counters, None);
                 if self.schedule.is_unused_fork() {
                     self.description.is_idle = true;
+                    self.describe();
                     self.send(&Order::Leave);
                 } else {
                     self.order_dump(Occasion::Exit);

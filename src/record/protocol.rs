@@ -17,6 +17,8 @@ use crate::ruby::Frame;
 pub struct Config {
     pub trace: bool,
     pub watch: bool,
+    /// The recorder's, as `/proc/self/ns/pid` names it.
+    pub pid_namespace: Option<PathBuf>,
     /// Under `heapscope profile -- COMMAND`, how each process is to profile itself.
     pub profile: Option<ProfileOrder>,
 }

@@ -84,8 +84,12 @@ impl<'a> Run<'a> {
         // Or `check` would pass on the run before.
         let give_up = |_: &Error| recording::note_unrecorded_run(directory, began_ms);
 
-        let config =
-            Config { trace: options.trace, watch: options.watch, profile: options.profile.clone() };
+        let config = Config {
+            trace: options.trace,
+            watch: options.watch,
+            pid_namespace: std::fs::read_link("/proc/self/ns/pid").ok(),
+            profile: options.profile.clone(),
+        };
         let spool = Spool::claim(directory, &config).map_err(unwritable).inspect_err(give_up)?;
         let mut troubles = Vec::new();
         if spool.overlaps {
@@ -149,6 +153,7 @@ impl<'a> Run<'a> {
             bell.wait(QUICK_TICK);
         }
         self.with_crew(&mut crew, Crew::close);
+        self.tell_of_other_namespace();
         code
     }
 
@@ -173,5 +178,14 @@ impl<'a> Run<'a> {
     fn keep_up(&self) {
         agent::restore(&self.agent_directory);
         self.registration.iter().for_each(|it| it.restore(&self.spool.path));
+        self.tell_of_other_namespace();
+    }
+
+    fn tell_of_other_namespace(&self) {
+        if std::fs::remove_file(self.spool.path.join("other-namespace")).is_ok() {
+            (self.options.warn)(
+                "a Ruby process in a PID namespace of its own is not recorded; run heapscope inside that namespace",
+            );
+        }
     }
 }

@@ -10,6 +10,7 @@
 //! | `lock` | Is held while the recorder runs |
 //! | `config` | The `Config` |
 //! | `bell` | Wakes the recorder; see `bell` |
+//! | `other-namespace` | An agent has stayed out of a process in another PID namespace |
 //! | `answer-PID` | The `Answer` to the `snapshot` with that id |
 //! | `PID-MICROSECONDS/` | The mailbox of one Ruby process |
 //!

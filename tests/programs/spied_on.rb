@@ -44,7 +44,8 @@ $stdout = StringIO.new
 [Team, Log, Settings, Worker, Text, Relation].each { |type| spy_on(type, type.instance_methods - %i[__send__ __id__ object_id], type) }
 [IO, File, Dir, Thread, Mutex, StringIO].each { |type| spy_on(type, type.instance_methods(false), type) }
 spy_on(Kernel, %i[sleep loop rand format sprintf require system exit open puts warn eval global_variables caller_locations], Kernel)
-[Shop, IO, File, Dir, Process, Time, Thread, Mutex, GC, ObjectSpace, Signal, Kernel, ENV, Marshal].each do |owner|
+[Shop, IO, File, Dir, Process, Time, Thread, Mutex, GC, ObjectSpace, Signal, Kernel, ENV, Marshal, Warning,
+ RubyVM::InstructionSequence].each do |owner|
   spy_on(owner.singleton_class, owner.singleton_methods - UNMOCKABLE, "#{owner}.")
 end
 

@@ -88,7 +88,7 @@ impl Arguments {
                 "the command ended with status {code} before any Ruby process was recorded"
             )),
             0 if processes.is_empty() => messages::warning(
-                "no Ruby process was recorded; that takes Ruby 2.7 or later, RUBYOPT reaching it, and an exit other than `exit!` or a kill",
+                "no Ruby process was recorded; that takes Ruby 2.7 or later, RUBYOPT reaching it, a program that stays in the foreground, and an exit other than `exit!` or a kill",
             ),
             0 => messages::note(&format!(
                 "no dump was taken; `heapscope diagnose {directory}` judges its memory over time"

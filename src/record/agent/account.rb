@@ -14,8 +14,8 @@ module HeapscopeAgent
 
     class << self
       def post(mailbox, dump_number)
-        child = FORK.call
-        return wait_for(child) if child.to_i.positive?
+        child = QuietFork.call
+        return wait_for(child) if child.positive?
 
         begin
           Faults.contain { measure { |account| mailbox.post("account", account: account.merge(dump: dump_number)) } }

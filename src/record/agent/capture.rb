@@ -95,7 +95,7 @@ module HeapscopeAgent
 
     def load_profiler
       @profiler = Profilers.load(@order.mode, @order.interval) or return
-      raise "it has Ractors, which profilers can crash" if defined?(Ractor) && Ractor.count > 1
+      raise "it has Ractors, which profilers can crash" if HAS_RACTORS && Ractor.count > 1
 
       @signal.take(@profiler)
       @units = 0

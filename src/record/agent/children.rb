@@ -63,6 +63,18 @@ module HeapscopeAgent
         true
       end
 
+      # Stands in for the application's SIGCHLD handler. It is a plain block, so that no report names the agent as a holder.
+      def filter(handler)
+        proc { |number| handler.call(number) unless own_signal? }
+      end
+
+      def unfiltered(command)
+        is_filter = Proc === command && PROC[:source_location].bind_call(command)&.first == __FILE__ # rubocop:disable Style/CaseEquality
+        is_filter ? command.binding.local_variable_get(:handler) : command
+      end
+
+      private
+
       # Signals that arrive together count as one, so it is ours only if no other child has ended.
       def own_signal?
         return false if !@signal_due || other_ended?
@@ -70,8 +82,6 @@ module HeapscopeAgent
         @signal_due = false
         true
       end
-
-      private
 
       def present?
         @is_forking || @own
@@ -92,13 +102,6 @@ module HeapscopeAgent
         rescue SystemCallError
           false
         end
-      end
-    end
-
-    # Stands in for the application's SIGCHLD handler.
-    Filter = Struct.new(:handler) do
-      def call(number)
-        handler.call(number) unless Children.own_signal?
       end
     end
 

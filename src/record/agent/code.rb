@@ -3,7 +3,6 @@
 module HeapscopeAgent
   # Finds the compiled code of a line of source, which a TracePoint needs as its target.
   module Code
-    COMPILED = RubyVM::InstructionSequence
     BODY = /\A(?:<(?:class|module):|singleton class)/.freeze
     SCRIPT = /\A<(?:main|top )/.freeze
 
@@ -47,7 +46,7 @@ module HeapscopeAgent
         names = paths.to_h { |path| [File.basename(path), true] }
         wanted = Hash.new { |known, path| known[path] = path && names.key?(File.basename(path)) }
         callables = (all_methods + ObjectSpace.each_object(Proc).to_a).select { |it| wanted[source_of(it)&.first] }
-        compiled = callables.filter_map { |it| COMPILED.of(it) } + @scripts.keys.select { |it| wanted[it.path] }
+        compiled = callables.filter_map { |it| CompiledCode.of(it) } + @scripts.keys.select { |it| wanted[it.path] }
         compiled.uniq.map { |it| Piece.of(it) }.group_by(&:path)
       end
 

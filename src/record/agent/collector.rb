@@ -19,6 +19,13 @@ module HeapscopeAgent
         true
       end
 
+      # Finishes a collection that is under way, and gives the number of collections so far. A walk of the heap does that.
+      def settle
+        ObjectSpace.each_object { break } # rubocop:disable Lint/UnreachableLoop
+        GC.count
+      end
+
+      # Only for a block that lets no other thread run.
       def paused
         was_disabled = GC.disable
         yield
@@ -37,10 +44,10 @@ module HeapscopeAgent
       end
 
       # A plain `GC.start` runs the finalizers itself, and on Ruby 3.1 one that then waits for a lock can miss its turn for
-      # ever. So this only begins a collection, and a walk of the heap finishes it.
+      # ever. So this only begins a collection, and then finishes it.
       def collect_in_steps
         GC.start(immediate_mark: false, immediate_sweep: false)
-        ObjectSpace.each_object { break } # rubocop:disable Lint/UnreachableLoop
+        settle
       end
     end
   end

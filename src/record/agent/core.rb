@@ -16,6 +16,15 @@ module HeapscopeAgent
   Process = ::Process.clone
   Signal = ::Signal.clone
   Thread = ::Thread.clone
+  Warning = ::Warning.clone
+  CompiledCode = RubyVM::InstructionSequence.clone
+  HAS_RACTORS = Object.const_defined?(:Ractor)
+  Ractor = ::Ractor.clone if HAS_RACTORS
+
+  # These are the real classes, under names that `stub_const` does not reach.
+  %i[Array BasicObject Binding Class Fiber Float Hash Integer Module Object Proc String Struct Symbol TracePoint].each do |name|
+    const_set(name, ::Object.const_get(name))
+  end
 
   # Finds Ruby's own methods, and protects them from later changes.
   module Core
@@ -66,7 +75,7 @@ module HeapscopeAgent
 
       # Only the main Ractor may look at the agent's state.
       def main_ractor?
-        !defined?(Ractor) || Ractor.current == MAIN_RACTOR
+        !HAS_RACTORS || Ractor.current == MAIN_RACTOR
       end
     end
   end
@@ -81,7 +90,7 @@ module HeapscopeAgent
                       :method_defined?, :private_method_defined?, :singleton_class?, :<=)
   HASH = Core.table(Hash, :size, :to_a, :fetch, :default_proc)
   PROC = Core.table(Proc, :binding, :source_location)
-  MAIN_RACTOR = (Ractor.current if defined?(Ractor))
+  MAIN_RACTOR = (Ractor.current if HAS_RACTORS)
 
   # A library that is named on Ruby's command line is loaded before the agent, and may have hooked these already.
   FORK = Core.own_method(::Process.singleton_class, ::Process.respond_to?(:_fork) ? :_fork : :fork).bind(::Process)

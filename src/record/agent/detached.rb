@@ -14,7 +14,7 @@ module HeapscopeAgent
         close_files
         # The pipe is open before the application can end, so heapscope knows that the dump is still coming.
         dump.connect
-        return if quiet_fork.to_i.positive?
+        return if QuietFork.call.positive?
 
         step_back(low_priority)
         yield handlers.grep_v(NilClass).grep_v(String)
@@ -36,15 +36,6 @@ module HeapscopeAgent
         null.close
       rescue SystemCallError, ArgumentError, IOError
         nil
-      end
-
-      # A fork flushes the streams, whose descriptors are closed by now. What they hold belongs in the dump, so they come back.
-      def quiet_fork
-        streams = [$stdout, $stderr]
-        $stdout = $stderr = File.new(File::NULL, "w")
-        FORK.call
-      ensure
-        $stdout, $stderr = streams
       end
 
       # This process comes first for the OOM killer.

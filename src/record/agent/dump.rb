@@ -20,13 +20,14 @@ module HeapscopeAgent
       nil
     end
 
-    # The threads' stacks are noted now, since a fork ends the other threads.
-    def initialize(stem)
+    # The threads' stacks are noted now, since a fork ends the other threads. `last_threads` is given at the process's end.
+    def initialize(stem, last_threads = nil)
       @stem = stem
       @pipe = nil
       @is_buffered = false
       %w[json names].each { |ending| File.mkfifo("#{stem}.#{ending}", 0o600) }
-      @stacks = Stacks.of_threads
+      @last_threads = last_threads
+      @stacks = Stacks.describe(last_threads ? last_threads.stacks : Stacks.capture(Threads.of_application))
     end
 
     # Whether the whole text was held in memory, which raises the peak of RSS.
@@ -37,8 +38,8 @@ module HeapscopeAgent
       # Ruby 3.0 to 3.3 let other threads run at every write, so one busy thread starves the dump.
       @is_buffered = may_buffer && RUBY_VERSION.match?(/\A3\.[0-3]\./) && Thread.list.size > 1
       connect
-      write_preamble(nil, [], +"")
       work = yield
+      write_preamble(nil, [], +"", [])
       compactions = GC.stat(:compact_count)
       @is_buffered ? write_at_once : ObjectSpace.dump_all(output: @pipe)
       send_names(Threads.of_application, work, compactions)
@@ -54,7 +55,7 @@ module HeapscopeAgent
     # `roots` were roots before the fork, and `corrections` are lines that take the place of those of the same objects.
     # The block runs once heapscope knows of this process, and can end it if memory gets short.
     def send_from_child(roots, corrections, threads, work)
-      write_preamble(Process.pid, roots, corrections)
+      write_preamble(Process.pid, roots, corrections, threads)
       yield
       ObjectSpace.dump_all(output: @pipe)
       # A debugger's hook would wait for a thread that the fork does not have.
@@ -68,11 +69,19 @@ module HeapscopeAgent
 
     private
 
-    def write_preamble(writer, roots, corrections)
+    def write_preamble(writer, roots, corrections, threads)
+      # Of two lines for one object, the later counts.
+      corrections << @last_threads.tap(&:let_go).lines if @last_threads
+      # Before Ruby 3.0 the threads are roots too.
+      roots += with_last(threads) unless HAS_RACTORS
       addresses = roots.map { |root| Names.address(root).sub(/x0+/, "x") }
       header = { writer: writer, roots: addresses, correction_bytes: corrections.bytesize, stack_bytes: @stacks.bytesize }
       @pipe.write(Json.generate(header), "\n", corrections, @stacks)
       [corrections, @stacks].each(&:clear)
+    end
+
+    def with_last(threads)
+      (threads + @last_threads&.threads.to_a).uniq { |thread| Names.address(thread) }
     end
 
     def write_at_once
@@ -85,7 +94,7 @@ module HeapscopeAgent
     # The addresses of the names are wrong if objects have moved since the dump.
     def send_names(threads, work, compactions)
       @pipe.close
-      names = Names.list(threads, work) << Stacks.of_fibers << source_files
+      names = Names.list(with_last(threads), work) << Stacks.of_fibers << source_files
       @pipe = open_when_read("names")
       @pipe.write(GC.stat(:compact_count) == compactions ? names : "", "end\n")
       @pipe.close

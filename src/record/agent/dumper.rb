@@ -13,9 +13,9 @@ module HeapscopeAgent
       @watcher = watcher
     end
 
-    def dump(order)
+    def dump(order, last_threads)
       number = order.fetch(:dump)
-      dump = @sampler.off_the_clock(Float::INFINITY) { Dump.new(@mailbox.path(number.to_s)) }
+      dump = @sampler.off_the_clock(Float::INFINITY) { Dump.new(@mailbox.path(number.to_s), last_threads) }
       outcome = order.fetch(:forks) ? from_fork(dump, order) : from_here(dump, order)
       @sampler.off_the_clock { @mailbox.post_urgent("dumped", dump: number, is_buffered: dump.is_buffered, **outcome) }
     rescue StandardError, NoMemoryError => e

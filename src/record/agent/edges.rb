@@ -104,7 +104,7 @@ module HeapscopeAgent
       def scope_of(owner)
         return owner if Binding === owner
 
-        PROC[:binding].bind_call(owner) if Proc === owner && RubyVM::InstructionSequence.of(owner)
+        PROC[:binding].bind_call(owner) if Proc === owner && CompiledCode.of(owner)
       rescue ArgumentError
         nil
       end

@@ -18,7 +18,7 @@ module HeapscopeAgent
         started = Core.now
         Profiling.across_fork do
           yield
-          Collector.paused { split(fork) }
+          split(fork)
         end
         outcome = { pause_ms: Core.milliseconds_since(started), counters: @sampler.counters }
       end
@@ -33,8 +33,7 @@ module HeapscopeAgent
       fork.split do
         Faults.contain do
           Detached.run(@dump, low_priority: @low_priority) do |handlers|
-            # Before Ruby 3.0 the threads are roots too.
-            @dump.send_from_child(handlers + (defined?(Ractor) ? [] : threads), corrections, threads, @sampler.work, &@in_child)
+            @dump.send_from_child(handlers, corrections, threads, @sampler.work, &@in_child)
           rescue Errno::EPIPE, Errno::ENOENT
             # heapscope has given up on this dump, and knows why.
             nil

@@ -10,7 +10,7 @@ module HeapscopeAgent
         kernel = [::Kernel, ::Kernel.singleton_class]
         add(HiddenThreads, ::Thread.singleton_class)
         add(PrivateConstants, Module)
-        add(Ractors, Ractor.singleton_class) if defined?(Ractor)
+        add(Ractors, ::Ractor.singleton_class) if HAS_RACTORS
         ::Process.respond_to?(:_fork) ? add(Fork, process) : add(LegacyFork, process, *kernel)
         [Daemon, Wait].each { |hooks| add(hooks, process) }
         add(StatusWait, ::Process::Status.singleton_class) if ::Process::Status.respond_to?(:wait)
@@ -139,8 +139,8 @@ module HeapscopeAgent
 
         handler = command.fetch(0, block)
         is_code = Children.filtering = handler.respond_to?(:call)
-        previous = is_code ? trap_without_heapscope(signal, Children::Filter.new(handler)) : trap_without_heapscope(signal, *command)
-        previous.is_a?(Children::Filter) ? previous.handler : previous
+        previous = is_code ? trap_without_heapscope(signal, Children.filter(handler)) : trap_without_heapscope(signal, *command)
+        Children.unfiltered(previous)
       end
     end
   end

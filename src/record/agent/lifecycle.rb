@@ -2,6 +2,8 @@
 
 # Starts a recorder in each process, and is told by `Hooks` what happens to the process.
 module HeapscopeAgent
+  PID_NAMESPACE = "/proc/self/ns/pid"
+
   @recorder = nil
   @is_tracing = false
 
@@ -61,14 +63,23 @@ module HeapscopeAgent
       Profiling.drop
       parents&.drop_watch
       return unless @spool && Mailbox.locked?("#{@spool}/lock")
+      return File.binwrite("#{@spool}/other-namespace", "") if in_other_namespace?
 
       @recorder = Recorder.new(@spool, forked: forked) { stop }
       Profiling.start(@config[:profile], commanded: true) if @config[:profile]
     end
 
+    # There this process's id is another's to heapscope, which would measure and watch over the wrong one.
+    def in_other_namespace?
+      recorders = @config.fetch(:pid_namespace)
+      recorders && File.symlink?(PID_NAMESPACE) && File.readlink(PID_NAMESPACE) != recorders
+    rescue Errno::EACCES
+      # A process that has changed its user may not be allowed to look.
+      false
+    end
+
     def hook_in
-      # Registered first, so it runs last: after minitest's, which is where the tests run.
-      Kernel.at_exit { @recorder&.finish($!) } # rubocop:disable Style/SpecialGlobalVars
+      LastBlock.register { |is_last| @recorder&.finish($!, is_last_block: is_last) } # rubocop:disable Style/SpecialGlobalVars
       Hooks.install
       follow_loading
       ObjectSpace.trace_object_allocations_start if (@is_tracing = @config.fetch(:trace))

@@ -64,7 +64,7 @@ module HeapscopeAgent
       # Pairs of name and a block that reads the variable. With `eval`, a debugger would be told of each.
       def globals
         Kernel.global_variables.grep_v(SPECIAL_GLOBALS).filter_map do |name|
-          quietly { [name, RubyVM::InstructionSequence.compile("-> { #{name} if defined?(#{name}) }", __FILE__).eval] }
+          quietly { [name, CompiledCode.compile("-> { #{name} if defined?(#{name}) }", __FILE__).eval] }
         end
       end
 

@@ -10,10 +10,13 @@ module HeapscopeAgent
       @surges = surges
       @dumper = Dumper.new(mailbox, sampler, watcher)
       @is_adopted = @may_leave = false
+      @last_threads = nil
     end
 
     # Whether heapscope wants to know before the process ends, and whether it has then let it go.
     attr_reader :is_adopted, :may_leave
+    # Is set once the program has ended.
+    attr_writer :last_threads
 
     # Says whether there were any.
     def obey_all
@@ -48,7 +51,7 @@ module HeapscopeAgent
 
       @sampler.off_the_clock(Surges::OWN_OBJECTS) { @surges.note_large } if order.fetch(:occasion) == "rss"
       @sampler.off_the_clock { Work.post(@mailbox) }
-      @dumper.dump(order)
+      @dumper.dump(order, @last_threads)
     end
   end
 end

@@ -30,17 +30,15 @@ module HeapscopeAgent
     end
 
     # `error` is what ends the process, if anything. A helper that is about to be forgotten does not pay for a dump.
-    def finish(error)
-      return unless @pid == Process.pid
+    def finish(error, is_last_block:)
+      return if @pid != Process.pid || @is_finished
 
+      Faults.contain { @orders.last_threads = @sampler.off_the_clock(Float::INFINITY) { LastThreads.new(may_kill: is_last_block) } }
       shielded do
         Profiling.finish
         next if @is_finished || @mailbox.abandoned?
 
-        note_ending(Ending.by(error))
-        @watcher.finish
-        Work.post(@mailbox)
-        offer_last_dump unless Profiling.commanded?
+        report_end(error)
       end
     ensure
       @is_finished = true
@@ -96,6 +94,13 @@ module HeapscopeAgent
       Frameworks.look
       Work.post(@mailbox)
       @mailbox.post_urgent("sample", counters: @sampler.counters)
+    end
+
+    def report_end(error)
+      note_ending(Ending.by(error))
+      @watcher.finish
+      Work.post(@mailbox)
+      offer_last_dump unless Profiling.commanded?
     end
 
     # heapscope orders the dump if memory has room for it, and then lets the process leave.

@@ -9,20 +9,27 @@ module HeapscopeAgent
     # A fiber has a backtrace from Ruby 3.0.
     FIBER = Core.table(Fiber, :to_s, *(:backtrace_locations if Fiber.method_defined?(:backtrace_locations)))
 
+    # `description` is the end of what `to_s` gives, with the place where the thread or fiber was started.
+    Stack = Struct.new(:address, :description, :frames, :work)
+
     class << self
-      def of_threads
-        sample(Threads.of_application).map do |thread|
-          unit = Work.on(thread) if defined?(Work)
-          doing = unit ? line("doing", thread, 0, unit.name) : ""
-          doing + lines(thread, THREAD, THREAD[:to_s].bind_call(thread).b.sub(/\A\S+?0x\h+(?:@\S*)?/, ""))
-        end.join
+      # Lets no other thread run. `describe` makes lines of the result.
+      def capture(threads)
+        sample(threads).map do |thread|
+          description = THREAD[:to_s].bind_call(thread).b.sub(/\A\S+?0x\h+(?:@\S*)?/, "")
+          Stack.new(Names.address(thread), description, frames(thread, THREAD), (Work.on(thread)&.name if defined?(Work)))
+        end
+      end
+
+      def describe(stacks)
+        stacks.map { |stack| lines(stack) }.join
       end
 
       # A thread's first fiber has no start of its own, and is listed as the thread.
       def of_fibers
         sample(ObjectSpace.each_object(Fiber).to_a).map do |fiber|
           text = FIBER[:to_s].bind_call(fiber).b.sub(/\A\S+?0x\h+/, "")
-          text.match?(/:\d+ \(suspended\)/) ? lines(fiber, FIBER, text) : ""
+          text.match?(/:\d+ \(suspended\)/) ? lines(Stack.new(Names.address(fiber), text, frames(fiber, FIBER))) : ""
         end.join
       end
 
@@ -32,16 +39,21 @@ module HeapscopeAgent
         all.each_slice(all.size / MOST_STACKS + 1).map(&:last)
       end
 
-      def lines(owner, methods, description)
-        file, number = description.match(/\A[ @](.+):(\d+) \S+>\z/)&.captures
-        frames = methods[:backtrace_locations]&.bind_call(owner, 0, MOST_FRAMES).to_a
-        file = File.realpath(file) if file && File.file?(file)
-        started = file ? line("started", owner, number, "", file) : ""
-        started + frames.map { |it| line("frame", owner, it.lineno, it.label, it.absolute_path || it.path) }.join
+      def frames(owner, methods)
+        locations = methods[:backtrace_locations]&.bind_call(owner, 0, MOST_FRAMES).to_a
+        locations.map { |it| [it.lineno, it.label, it.absolute_path || it.path] }
       end
 
-      def line(kind, owner, number, *texts)
-        [kind, Names.address(owner), number, *texts.map { |text| text.to_s.b.tr("\t\r\n", " ") }].join("\t") << "\n"
+      def lines(stack)
+        file, number = stack.description.match(/\A[ @](.+):(\d+) \S+>\z/)&.captures
+        file = File.realpath(file) if file && File.file?(file)
+        doing = stack.work ? line("doing", stack.address, 0, stack.work) : ""
+        started = file ? line("started", stack.address, number, "", file) : ""
+        doing + started + stack.frames.map { |frame| line("frame", stack.address, *frame) }.join
+      end
+
+      def line(kind, address, number, *texts)
+        [kind, address, number, *texts.map { |text| text.to_s.b.tr("\t\r\n", " ") }].join("\t") << "\n"
       end
     end
   end

@@ -14,6 +14,12 @@ module HeapscopeAgent
         lines.join("\n") << "\n"
       end
 
+      # The thread, and what it and its fibers refer to.
+      def held_by(thread)
+        held = ObjectSpace.reachable_objects_from(thread)
+        [thread] + held + held.grep(Fiber).flat_map { |fiber| ObjectSpace.reachable_objects_from(fiber) }
+      end
+
       private
 
       def line(object)

@@ -1,7 +1,8 @@
 # frozen_string_literal: true
 
 module HeapscopeAgent
-  THREAD = Core.table(::Thread, :to_s, :status, :stop?, :backtrace_locations, :keys, :[], :thread_variables, :thread_variable_get)
+  THREAD = Core.table(::Thread, :to_s, :kill, :status, :stop?, :backtrace_locations, :keys, :[], :thread_variables,
+                      :thread_variable_get)
 
   # The agent's threads. Neither `Thread.list` nor the application's thread groups show them.
   class OwnThread < ::Thread
