@@ -213,7 +213,8 @@ fn each_puma_worker_is_recorded_and_answers_a_snapshot() {
     puma.code();
     assert!(processes(&scratch).iter().all(|process| !dumps(process).is_empty()));
     assert_has(&scratch.run(&["summary", "out"]).stderr, "of 3 processes");
-    assert_eq!(rows(&scratch.json(&["leaks", "out"]), "suspects").len(), 0);
+    // Ruby's table of symbols gains some 70 kB over the generations of boot, however many those are.
+    assert_eq!(rows(&scratch.json(&["leaks", "out", "--min-bytes", "200kB"]), "suspects").len(), 0);
 }
 
 #[test]

@@ -6,9 +6,9 @@ CALLS = Hash.new(0)
 CURRENT = Thread.method(:current)
 SAME = BasicObject.instance_method(:equal?)
 MAIN = Thread.current
-# Ruby itself calls these for every object, and without them nothing runs.
+# Ruby itself calls these: most for every object, and `of` when a TracePoint gets its target.
 UNMOCKABLE = %i[__send__ __id__ object_id equal? class is_a? respond_to? instance_eval instance_exec singleton_class == === != ! hash
-                eql? tap then send raise block_given? proc lambda nil? freeze frozen? dup method_missing].freeze
+                eql? tap then send raise block_given? proc lambda nil? freeze frozen? dup method_missing of].freeze
 
 def spy_on(owner, names, label)
   names.each do |name|
@@ -45,7 +45,7 @@ $stdout = StringIO.new
 [IO, File, Dir, Thread, Mutex, StringIO].each { |type| spy_on(type, type.instance_methods(false), type) }
 spy_on(Kernel, %i[sleep loop rand format sprintf require system exit open puts warn eval global_variables caller_locations], Kernel)
 [Shop, IO, File, Dir, Process, Time, Thread, Mutex, GC, ObjectSpace, Signal, Kernel, ENV, Marshal, Warning,
- RubyVM::InstructionSequence].each do |owner|
+ RubyVM::InstructionSequence, TracePoint].each do |owner|
   spy_on(owner.singleton_class, owner.singleton_methods - UNMOCKABLE, "#{owner}.")
 end
 

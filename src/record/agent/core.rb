@@ -90,6 +90,7 @@ module HeapscopeAgent
                       :method_defined?, :private_method_defined?, :singleton_class?, :<=)
   HASH = Core.table(Hash, :size, :to_a, :fetch, :default_proc)
   PROC = Core.table(Proc, :binding, :source_location)
+  NEW_TRACE_POINT = TracePoint.method(:new)
   MAIN_RACTOR = (Ractor.current if HAS_RACTORS)
 
   # A library that is named on Ruby's command line is loaded before the agent, and may have hooked these already.

@@ -8,12 +8,17 @@ module HeapscopeAgent
       # line, as in `ruby -rminitest/autorun`, has come before the agent. Then ours is registered as the oldest block begins.
       # The block is told whether it is certainly the last.
       def register(&block)
-        oldest = ObjectSpace.reachable_objects_from_root["end_proc"]&.last
+        oldest = registered_blocks.last
         is_in_ruby = Proc === oldest && CompiledCode.of(oldest) # rubocop:disable Style/CaseEquality
         is_in_ruby ? register_inside(oldest, &block) : Kernel.at_exit { block.call(oldest.nil?) }
       end
 
       private
+
+      # Newest first. The roots come in a Hash that compares its keys by identity.
+      def registered_blocks
+        ObjectSpace.reachable_objects_from_root.to_a.assoc("end_proc")&.last.to_a
+      end
 
       def register_inside(oldest, &block)
         is_registered = false

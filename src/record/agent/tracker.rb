@@ -33,7 +33,7 @@ module HeapscopeAgent
 
     def add(piece, writes)
       target = Target.new(piece.path, writes, EVENTS_PER_PIECE)
-      target.trace = TracePoint.new(:line, :call, :return, :b_call, :b_return) { |it| event(target, it) if live?(target) }
+      target.trace = NEW_TRACE_POINT.call(:line, :call, :return, :b_call, :b_return) { |it| event(target, it) if live?(target) }
       target.trace.enable(target: piece.compiled)
       @targets << target
     rescue ArgumentError

@@ -90,7 +90,7 @@ module HeapscopeAgent
       # Two units overlap on one thread. From now on a unit is charged only while its fiber runs. The event changes no instruction.
       def share_thread
         @by_thread[Threads.id].meter.pause
-        @switches ||= TracePoint.new(:fiber_switch) { switch }.tap(&:enable) # rubocop:disable Naming/MemoizedInstanceVariableName
+        @switches ||= NEW_TRACE_POINT.call(:fiber_switch) { switch }.tap(&:enable) # rubocop:disable Naming/MemoizedInstanceVariableName
       end
 
       def switch

@@ -82,6 +82,7 @@ pub struct Schedule {
     object_bytes: [u64; 2],
     /// Whether it grew between the last two dumps.
     grew_before_dump: bool,
+    has_forked: bool,
     has_served: bool,
     dumps: Allowance,
     collections: Allowance,
@@ -105,6 +106,7 @@ impl Schedule {
             survivors: [0; 2],
             object_bytes: [0; 2],
             grew_before_dump: false,
+            has_forked: false,
             has_served: false,
             dumps: Allowance::new(DUMP_TERMS),
             collections: Allowance::new(COLLECTION_TERMS),
@@ -122,6 +124,9 @@ impl Schedule {
                 self.survivors = [self.survivors[1], marked];
             }
         }
+        if self.has_forked {
+            self.at_first_fork.get_or_insert(moment);
+        }
         if self.at_dump.is_none() {
             let objects = u32::try_from(moment.live_objects).unwrap_or(u32::MAX);
             self.dumps.expect(DUMP_TIME_AN_OBJECT * objects);
@@ -138,7 +143,7 @@ impl Schedule {
     }
 
     pub fn note_forked_child(&mut self) {
-        self.at_first_fork.get_or_insert(self.now);
+        self.has_forked = true;
     }
 
     /// It has run a request, a job or a test.
