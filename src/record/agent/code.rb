@@ -45,7 +45,7 @@ module HeapscopeAgent
       def pieces_in(paths)
         names = paths.to_h { |path| [File.basename(path), true] }
         wanted = Hash.new { |known, path| known[path] = path && names.key?(File.basename(path)) }
-        callables = (all_methods + ObjectSpace.each_object(Proc).to_a).select { |it| wanted[source_of(it)&.first] }
+        callables = callables_where { |it| wanted[source_of(it)&.first] }
         compiled = callables.filter_map { |it| CompiledCode.of(it) } + @scripts.keys.select { |it| wanted[it.path] }
         compiled.uniq.map { |it| Piece.of(it) }.group_by(&:path)
       end
@@ -90,8 +90,11 @@ module HeapscopeAgent
         end
       end
 
-      def all_methods
-        ObjectSpace.each_object(Module).to_a.flat_map { |it| methods_of(it) + methods_of(Names.singleton_of(it)) }
+      # The methods and blocks that the block picks. All of an application's methods at once would make its heap grow for good.
+      def callables_where(&is_wanted)
+        modules = ObjectSpace.each_object(Module).to_a
+        methods = modules.flat_map { |it| (methods_of(it) + methods_of(Names.singleton_of(it))).select(&is_wanted) }
+        methods + ObjectSpace.each_object(Proc).select(&is_wanted)
       end
 
       def methods_of(owner)

@@ -31,9 +31,11 @@ const QUIET_AFTER_BOOT: [Duration; 2] = [Duration::from_secs(1), Duration::from_
 /// A test suite may load files to its end.
 const LONGEST_BOOT: Duration = Duration::from_secs(120);
 /// Less growth of the live objects from dump to dump is no reason for a watch: a share, and bytes.
-const OBJECT_BYTES_NOISE: (f64, f64) = (0.01, 20e3);
+const OBJECT_BYTES_NOISE: (f64, f64) = (0.025, 20e3);
 /// A parent that allocates fewer objects a second than this only looks after its workers.
 const SUPERVISING_PACE: f64 = 1_000.0;
+/// Its RSS still creeps by less than this share and these bytes, as garbage fills its free slots.
+const SUPERVISING_NOISE: (f64, f64) = (0.15, 6e6);
 
 /// Only a full collection tells live objects from old garbage, and Ruby may go for days without one.
 /// So one is due when none has run for this share of the process's age.
@@ -208,7 +210,7 @@ impl Schedule {
             // The first seconds allow for the work of starting the others.
             let seconds = self.now.age.saturating_sub(then.age).as_secs_f64() + 10.0;
             (self.now.work.saturating_sub(then.work) as f64) < SUPERVISING_PACE * seconds
-                && !has_risen(then.own_bytes, self.now.own_bytes, RSS_NOISE)
+                && !has_risen(then.own_bytes, self.now.own_bytes, SUPERVISING_NOISE)
         })
     }
 
@@ -263,8 +265,13 @@ impl Schedule {
     /// so without a sign of growth only a young process with CPU time to spare gets it.
     pub fn is_watch_due(&self) -> bool {
         let [before, after] = self.object_bytes;
-        let has_more_objects = before > 0 && has_risen(before, after, OBJECT_BYTES_NOISE);
-        self.grew_before_dump || has_more_objects || (self.is_eager() && self.dumps.covers_next())
+        // Without a fork nothing measures the objects, and then any growth must do.
+        let has_grown = if before > 0 {
+            has_risen(before, after, OBJECT_BYTES_NOISE)
+        } else {
+            self.grew_before_dump
+        };
+        has_grown || (self.is_eager() && self.dumps.covers_next())
     }
 }
 

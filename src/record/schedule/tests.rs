@@ -109,7 +109,7 @@ fn the_gap_that_the_user_asks_for_holds_whatever_it_costs() {
 
 #[test]
 fn a_settled_worker_is_watched_only_if_its_objects_grow() {
-    for (object_bytes, is_due) in [(90_100_000, false), (92_000_000, true)] {
+    for (object_bytes, is_due) in [(90_100_000, false), (93_000_000, true)] {
         let mut schedule = Schedule::new(WATCHED);
         for (second, bytes) in [(600, 90_000_000), (2_400, object_bytes)] {
             schedule.note(WORKER.at(second));

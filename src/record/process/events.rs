@@ -1,0 +1,111 @@
+//! What each of the agent's events means for its process.
+
+use std::time::Duration;
+
+use super::Process;
+use crate::record::log::DumpNote;
+use crate::record::protocol::{Counters, Event, Inherited, Occasion, Order};
+use crate::record::schedule::Moment;
+use crate::record::system;
+use crate::recording;
+
+impl Process<'_> {
+    pub(super) fn handle(&mut self, event: Event) {
+        match event {
+            Event::Started { ruby, parent, inherited, title } => {
+                let description = &mut self.description;
+                (description.ruby, description.parent) = (ruby, parent);
+                (description.is_forked, description.title) = (inherited.is_some(), title);
+                if let Some(Inherited { work, own_bytes }) = inherited {
+                    self.schedule.note_inherited(work, own_bytes);
+                }
+            }
+            Event::Sample { counters } => self.note_counters(&counters, None),
+            Event::Collected { pause_ms, counters } => {
+                self.collection_ordered = None;
+                self.note_counters(&counters, None);
+                self.schedule.note_collection(Duration::from_millis(pause_ms));
+            }
+            Event::Dumped { dump, pause_ms, is_buffered, counters } => {
+                self.log.knows_peak &= !is_buffered;
+                self.note_dumped(dump, pause_ms, &counters);
+            }
+            Event::DumpFailed { dump, problem } => {
+                if self.dumps.note_failed(dump, problem) == Some(Occasion::Exit) {
+                    self.send(&Order::Leave);
+                }
+            }
+            Event::Account { account } => {
+                self.schedule.note_object_bytes(account.object_bytes);
+                // The dump is of use without it.
+                _ = self.directory.as_ref().map(|it| recording::save_account(it, &account));
+            }
+            Event::DumpAsked { asker, keeps_strings } => self.askers.push((asker, keeps_strings)),
+            Event::Work { units } => {
+                self.schedule.note_served();
+                self.findings.add_work(units);
+            }
+            Event::Surges { surges } => self.findings.add_surges(surges),
+            Event::Searched { milliseconds } => {
+                self.schedule.note_watch_cost(Duration::from_millis(milliseconds));
+            }
+            Event::Watched { watch } => self.findings.add_watch(watch, &self.mailbox),
+            Event::Remark { text } => self.remark(text),
+            Event::Fault { problem, place } => {
+                let place = place.map(|it| format!(" at {it}")).unwrap_or_default();
+                self.remark(format!(
+                    "its agent met an error{place}, so the recording may lack something: {problem}"
+                ));
+            }
+            Event::Ending { ending } => self.announced_ending = ending,
+            Event::Exiting { counters } => {
+                self.is_exiting = true;
+                self.note_counters(&counters, None);
+                if self.schedule.is_unused_fork() {
+                    self.description.is_idle = true;
+                    self.describe();
+                    self.send(&Order::Leave);
+                } else {
+                    self.order_dump(Occasion::Exit);
+                }
+            }
+        }
+    }
+
+    fn moment(&self, counters: &Counters) -> Moment {
+        Moment {
+            age: self.age(),
+            cpu: system::own_cpu_time(self.mailbox.process),
+            own_bytes: self.log.latest_usage().own_bytes(),
+            work: counters.work,
+            loaded_files: counters.loaded_files,
+            live_objects: counters.stat("heap_live_slots").unwrap_or(0),
+            major_collections: counters.stat("major_gc_count").unwrap_or(0),
+            marked_objects: counters.stat("heap_marked_slots"),
+        }
+    }
+
+    fn note_counters(&mut self, counters: &Counters, dump: Option<DumpNote>) {
+        self.log.add(counters, dump, self.dumping_since().is_some());
+        self.schedule.note(self.moment(counters));
+        let only_supervises = self.schedule.only_supervises();
+        let description = &mut self.description;
+        if (&description.title, description.is_idle) != (&counters.title, only_supervises) {
+            description.title.clone_from(&counters.title);
+            description.is_idle = only_supervises;
+            self.describe();
+        }
+    }
+
+    fn note_dumped(&mut self, dump: u64, pause_ms: u64, counters: &Counters) {
+        let pause = Duration::from_millis(pause_ms);
+        let Some(occasion) = self.dumps.note_dumped(dump, self.moment(counters), pause) else {
+            return;
+        };
+        self.note_counters(counters, Some(DumpNote { occasion, dump, pause_ms }));
+        self.findings.note_dump(dump, self.run.options.keep.map_or(usize::MAX, usize::from));
+        if occasion == Occasion::Exit {
+            self.send(&Order::Leave);
+        }
+    }
+}

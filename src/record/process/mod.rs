@@ -1,0 +1,194 @@
+//! The recorder's side of one Ruby process: what is known of it, and its files in the recording.
+
+mod events;
+mod orders;
+
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use super::dumps::Dumps;
+use super::findings::Findings;
+use super::log::Log;
+use super::protocol::Order;
+use super::recorder::Run;
+use super::room::Needs;
+use super::schedule::Schedule;
+use super::spool::Mailbox;
+use super::usage::Usage;
+use super::{system, users};
+use crate::recording::{self, Description, Ending};
+
+/// A process that ends sooner is a helper, and leaves nothing. Workers are forked; helpers seldom are.
+const FORKED_TRIAL: Duration = Duration::from_secs(1);
+pub const STARTED_TRIAL: Duration = Duration::from_secs(3);
+/// So long a process is looked at often. It may change its user, or be a short program.
+const CLOSELY_FOLLOWED: Duration = Duration::from_secs(10);
+
+pub struct Process<'a> {
+    run: &'a Run<'a>,
+    pub mailbox: Mailbox,
+    pub description: Description,
+    began: Instant,
+    /// Made once the process is worth recording.
+    pub directory: Option<PathBuf>,
+    pub schedule: Schedule,
+    log: Log,
+    findings: Findings,
+    dumps: Dumps,
+    dump_at_rss: Option<u64>,
+    /// The `snapshot` commands that wait for the next dump, and whether each wants the strings.
+    askers: Vec<(u32, bool)>,
+    /// When a collection was ordered that the agent has not reported yet.
+    collection_ordered: Option<Instant>,
+    is_exiting: bool,
+    /// How the agent has said that the process is about to end.
+    announced_ending: Option<Ending>,
+    /// Whether it has a new dump from which a watch is to be planned.
+    pub wants_watch: bool,
+    last_problem: String,
+}
+
+impl<'a> Process<'a> {
+    pub fn new(mailbox: Mailbox, run: &'a Run<'a>) -> Self {
+        let pid = mailbox.process;
+        Self {
+            run,
+            mailbox,
+            description: Description { pid, run_ms: run.began_ms, ..Description::default() },
+            began: Instant::now(),
+            directory: None,
+            schedule: Schedule::new(run.options.pace),
+            log: Log::new(pid),
+            findings: Findings::default(),
+            dumps: Dumps::default(),
+            dump_at_rss: run.options.dump_at_rss,
+            askers: Vec::new(),
+            collection_ordered: None,
+            is_exiting: false,
+            announced_ending: None,
+            wants_watch: false,
+            last_problem: String::new(),
+        }
+    }
+
+    pub fn age(&self) -> Duration {
+        self.began.elapsed()
+    }
+
+    pub fn last_dump(&self) -> Instant {
+        self.began + self.schedule.last_dump_age()
+    }
+
+    pub fn dumping_since(&self) -> Option<Instant> {
+        self.dumps.under_way_since()
+    }
+
+    /// Whether something may happen that rings no bell.
+    pub fn needs_attention(&self) -> bool {
+        self.age() < CLOSELY_FOLLOWED
+            || self.dumping_since().is_some()
+            || self.dump_at_rss.is_some()
+    }
+
+    pub fn needs(&self) -> Needs {
+        let own_bytes = self.log.latest_usage().own_bytes();
+        Needs { own_bytes, live_objects: self.schedule.now().live_objects }
+    }
+
+    /// Handles what has come. Says whether no dump is under way.
+    pub fn catch_up(&mut self, has_ended: bool) -> bool {
+        // In this order, a received dump has all its fork's events, and each event a later reading.
+        let received = self.dumps.count_received();
+        let events = self.mailbox.take_events();
+        if !has_ended {
+            self.measure();
+        }
+        for event in events {
+            match event {
+                Ok(event) => self.handle(event),
+                Err(_) => self.remark(
+                    "its agent sent something unreadable, so the recording may lack something"
+                        .to_owned(),
+                ),
+            }
+        }
+        let is_agent_gone = has_ended || self.announced_ending == Some(Ending::Exec);
+        if is_agent_gone {
+            self.dumps.note_agent_gone();
+        }
+        if let Err(error) = self.log.write(self.directory.as_deref()) {
+            self.complain(format!("cannot write its log: {error}"));
+        }
+        self.save_findings(false);
+        for finished in self.dumps.take_finished(received, !is_agent_gone) {
+            self.finish_dump(finished);
+        }
+        self.dumping_since().is_none()
+    }
+
+    fn measure(&mut self) {
+        let status = system::read_proc(self.mailbox.process, "status");
+        users::hand_over(&self.mailbox.path, &status);
+        Usage::from_status(&status).into_iter().for_each(|usage| self.log.note_usage(usage));
+    }
+
+    /// Notes how it ended, which is `unannounced` unless the agent has said.
+    pub fn end(&mut self, unannounced: Ending) {
+        let ending = self.announced_ending.take().unwrap_or(unannounced);
+        // A worker that crashes at once is no helper.
+        if self.description.is_forked && matches!(ending, Ending::Exception(_)) {
+            self.adopt();
+        }
+        self.description.ending = Some(ending);
+        self.describe();
+        self.save_findings(true);
+    }
+
+    fn adopt(&mut self) {
+        if self.directory.is_some() {
+            return;
+        }
+        match recording::add_process(&self.run.options.directory, &self.description) {
+            Ok(directory) => {
+                self.directory = Some(directory);
+                self.send(&Order::Adopt);
+            }
+            Err(error) => {
+                self.log.drop_unwritten();
+                self.complain(format!("cannot make its directory: {error}"));
+            }
+        }
+    }
+
+    fn describe(&mut self) {
+        let written = self.directory.as_ref().map(|it| recording::describe(it, &self.description));
+        if let Some(Err(error)) = written {
+            self.complain(format!("cannot write its description: {error}"));
+        }
+    }
+
+    fn save_findings(&mut self, is_last: bool) {
+        let age = self.age();
+        let saved = self.directory.as_ref().map(|it| self.findings.save(it, age, is_last));
+        if let Some(Err(error)) = saved {
+            self.complain(format!("cannot write its work and watches: {error}"));
+        }
+    }
+
+    /// Tells the user once, and keeps it in the recording.
+    pub fn remark(&mut self, text: String) {
+        if !self.description.remarks.contains(&text) {
+            (self.run.options.warn)(&format!("process {}: {text}", self.mailbox.process));
+            self.description.remarks.push(text);
+            self.describe();
+        }
+    }
+
+    /// Not twice running, since a full disk stays full.
+    fn complain(&mut self, problem: String) {
+        if problem != self.last_problem {
+            (self.run.options.warn)(&format!("process {}: {problem}", self.mailbox.process));
+            self.last_problem = problem;
+        }
+    }
+}

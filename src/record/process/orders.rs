@@ -1,0 +1,118 @@
+//! Orders a process's collections and dumps when they are due, and settles each dump when it is over.
+
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use super::{FORKED_TRIAL, Process, STARTED_TRIAL};
+use crate::record::dumps::{Finished, Wish};
+use crate::record::protocol::{Answer, Occasion, Order};
+use crate::record::schedule::{Moment, USUAL_GAP};
+use crate::record::{room, spool};
+use crate::recording;
+
+/// After a dump for its size, the next is when a process is this many times as large.
+const NEXT_DUMP_AT_RSS: f64 = 1.5;
+
+impl Process<'_> {
+    /// Orders what is due. A dump that nobody has asked for waits until `is_turn`.
+    pub fn prompt(&mut self, is_turn: bool) {
+        // After `exec` another program has the process, and no agent answers.
+        if self.announced_ending.is_some() {
+            let askers = self.askers.drain(..).map(|it| it.0).collect();
+            return self
+                .answer(askers, &Err("the process has ended or runs another program".into()));
+        }
+        let age = self.age();
+        let trial = if self.description.is_forked { FORKED_TRIAL } else { STARTED_TRIAL };
+        if age >= trial {
+            self.adopt();
+        }
+        if self.dumping_since().is_some() {
+            return;
+        }
+        let rss = self.log.latest_usage().rss_bytes;
+        if self.dump_at_rss.is_some_and(|size| rss >= size) {
+            self.dump_at_rss = Some((rss as f64 * NEXT_DUMP_AT_RSS) as u64);
+            self.order_dump(Occasion::Rss);
+        } else if !self.askers.is_empty()
+            || (is_turn && age >= FORKED_TRIAL && self.schedule.is_dump_due(age))
+        {
+            self.order_dump(Occasion::Request);
+        } else if self.schedule.is_collection_due() {
+            self.order_collection();
+        }
+    }
+
+    pub(super) fn send(&mut self, order: &Order) -> bool {
+        let sent = self.mailbox.send(order);
+        sent.map_err(|error| self.complain(format!("cannot reach its agent: {error}"))).is_ok()
+    }
+
+    fn order_collection(&mut self) {
+        // On a full disk the agent's report is lost.
+        if self.collection_ordered.is_some_and(|it| it.elapsed() < USUAL_GAP) {
+            return;
+        }
+        let has_room = room::around(self.mailbox.process) >= self.needs().collection();
+        if has_room && self.send(&Order::Collect) {
+            self.collection_ordered = Some(Instant::now());
+        } else {
+            self.schedule.note_collection(Duration::ZERO);
+        }
+    }
+
+    pub(super) fn order_dump(&mut self, occasion: Occasion) {
+        self.adopt();
+        let (options, askers) = (self.run.options, std::mem::take(&mut self.askers));
+        let keeps_strings = options.keeps_strings || askers.iter().any(|it| it.1);
+        let wish = Wish {
+            occasion,
+            forks: options.fork,
+            string_key: Some(self.run.string_key).filter(|_| !keeps_strings),
+            askers: askers.into_iter().map(|it| it.0).collect(),
+        };
+        let needs = self.needs();
+        if let Some(skipped) =
+            self.dumps.order(wish, &self.mailbox, self.directory.as_deref(), needs)
+        {
+            self.finish_dump(skipped);
+            if occasion == Occasion::Exit {
+                self.send(&Order::Leave);
+            }
+        }
+    }
+
+    pub(super) fn finish_dump(&mut self, finished: Finished) {
+        let Finished { number, askers, outcome, was_expected, taken } = finished;
+        let moment = Moment { age: self.age(), ..taken.map_or(self.schedule.now(), |it| it.0) };
+        self.schedule.note_dump(moment, taken.map(|it| it.1));
+        match (&outcome, &self.directory) {
+            (Ok(_), Some(directory)) => {
+                let options = self.run.options;
+                options
+                    .keep
+                    .iter()
+                    .for_each(|it| recording::keep_newest_dumps(directory, it.get()));
+                // Whoever asked for the dump may be about to watch.
+                self.wants_watch = options.watch
+                    && askers.is_empty()
+                    && !self.is_exiting
+                    && (options.trace || number > 1)
+                    && self.schedule.is_watch_due();
+            }
+            (Err(problem), _) if was_expected => {
+                self.complain(format!("cannot save a dump: {problem}"));
+                self.description.note_missed_dump(number, problem);
+                self.describe();
+            }
+            _ => {}
+        }
+        self.answer(askers, &outcome.map(PathBuf::into_os_string));
+    }
+
+    fn answer(&self, askers: Vec<u32>, answer: &Answer) {
+        for asker in askers {
+            _ = spool::put_json(&spool::answer_path(self.mailbox.spool(), asker), answer);
+        }
+    }
+}
