@@ -96,8 +96,8 @@ fn bloat_is_charged_to_its_request_and_line() {
 fn a_process_is_dumped_while_it_is_large_before_it_is_killed() {
     let Some(scratch) = with_ruby(&[]) else { return };
     let code = format!(
-        "busy(3)\n$rows = Array.new(30) {{ sleep 0.01; 'k' * 5_000_000 }}
-        {WAITS}; sleep 0.02 while stored.zero?; Process.kill(:KILL, $$)"
+        "busy(3)\n{WAITS}; $rows = Array.new(30) {{ sleep 0.01; 'k' * 5_000_000 }}; sleep 0.02 while stored.zero?
+        Process.kill(:KILL, $$)"
     );
     let report = diagnosed(&scratch, &["--no-trace", "--dump-at-rss", "120MB"], &code);
     assert_eq!(report["diagnosis"], "bloat", "{report:#}");
