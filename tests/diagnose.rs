@@ -38,8 +38,10 @@ fn c_memory_is_told_from_fragments() {
     assert!(part(process, "native").abs_diff(400 * 250_000) < 15_000_000, "{process:#}");
     assert_has(process["advice"][0].as_str().unwrap(), "fiddle.so");
 
+    // Each thread adds less than a step, so the answer does not depend on how evenly they follow.
     let code = "pins = []
-        7.times { Thread.new { rows = Array.new(8_000) { 'f' * 2_500 }; pins << rows.last; rows.clear; sleep }; busy(0.6); GC.start }
+        14.times { thread = Thread.new { rows = Array.new(4_000) { 'f' * 2_500 }; pins << rows.last; rows.clear; sleep }
+          Thread.pass until thread.stop?; busy(0.3); GC.start }
         busy(0.6)";
     let process = &diagnosed(&Scratch::new(), &["--no-trace"], code)["processes"][0];
     assert_eq!(process["diagnosis"], "fragmentation", "{process:#}");

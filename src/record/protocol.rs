@@ -85,7 +85,7 @@ pub enum Event {
     },
     /// The answer to [`Order::Collect`].
     Collected {
-        pause_ms: u64,
+        cpu_microseconds: u64,
         counters: Counters,
     },
     /// The process has done its part of a dump. A fork may still be writing it.

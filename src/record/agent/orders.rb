@@ -41,9 +41,10 @@ module HeapscopeAgent
     end
 
     def collect
-      started = Core.now
+      started = Process.clock_gettime(Process::CLOCK_THREAD_CPUTIME_ID, :microsecond)
       @sampler.note_forced_collection if Collector.collect
-      @mailbox.post_urgent("collected", pause_ms: Core.milliseconds_since(started), counters: @sampler.counters)
+      spent = Process.clock_gettime(Process::CLOCK_THREAD_CPUTIME_ID, :microsecond) - started
+      @mailbox.post_urgent("collected", cpu_microseconds: spent.abs, counters: @sampler.counters)
     end
 
     def dump(order)

@@ -21,10 +21,10 @@ impl Process<'_> {
                 }
             }
             Event::Sample { counters } => self.note_counters(&counters, None),
-            Event::Collected { pause_ms, counters } => {
+            Event::Collected { cpu_microseconds, counters } => {
                 self.collection_ordered = None;
                 self.note_counters(&counters, None);
-                self.schedule.note_collection(Duration::from_millis(pause_ms));
+                self.schedule.note_collection(Duration::from_micros(cpu_microseconds));
             }
             Event::Dumped { dump, pause_ms, is_buffered, counters } => {
                 self.log.knows_peak &= !is_buffered;

@@ -28,6 +28,8 @@ const CALM_GAP_AGES: u32 = 3;
 /// A process has booted once it has loaded no file for as long as it has loaded some, within these
 /// bounds. A boot can stand still for seconds, as while it connects to a database.
 const QUIET_AFTER_BOOT: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(30)];
+/// More than a forked worker allocates to start its threads. Its first request has much to load yet.
+const WORKER_BOOT_WORK: u64 = 100_000;
 /// A test suite may load files to its end.
 const LONGEST_BOOT: Duration = Duration::from_secs(120);
 /// Less growth of the live objects from dump to dump is no reason for a watch: a share, and bytes.
@@ -235,8 +237,13 @@ impl Schedule {
     fn has_reason_to_dump(&self) -> bool {
         let quiet = self.at_load.age.clamp(QUIET_AFTER_BOOT[0], QUIET_AFTER_BOOT[1]);
         let has_booted = self.now.age >= (self.at_load.age + quiet).min(LONGEST_BOOT);
+        let awaits_first_work = !self.has_served
+            && self.at_birth.is_some_and(|birth| {
+                self.now.work.saturating_sub(birth.work) < WORKER_BOOT_WORK
+                    && !has_risen(birth.own_bytes, self.now.own_bytes, RSS_NOISE)
+            });
         self.has_changed_since(self.at_dump.unwrap_or(self.at_load))
-            && (has_booted || self.at_dump.is_some())
+            && ((has_booted && !awaits_first_work) || self.at_dump.is_some())
             && !self.only_supervises()
     }
 

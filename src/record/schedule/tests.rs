@@ -119,3 +119,14 @@ fn a_settled_worker_is_watched_only_if_its_objects_grow() {
         assert_eq!(schedule.is_watch_due(), is_due);
     }
 }
+
+#[test]
+fn a_forked_worker_is_not_dumped_before_its_first_request() {
+    let waiting = Program { objects_a_second: 500, ..WORKER };
+    let mut schedule = Schedule::new(WATCHED);
+    schedule.note_inherited(waiting.at(5).work, waiting.at(5).own_bytes);
+    (5..60).for_each(|second| schedule.note(waiting.at(second)));
+    assert!(!schedule.is_dump_due(waiting.at(60).age));
+    schedule.note_served();
+    assert!(schedule.is_dump_due(waiting.at(60).age));
+}
