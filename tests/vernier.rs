@@ -39,7 +39,7 @@ fn forked_workers_of_a_profiled_command_live_and_are_profiled() {
 fn a_job_server_is_profiled_and_survives() {
     let Some(scratch) = with_ruby(&["vernier"]) else { return };
     let code = format!(
-        "{SPIN}; module Sidekiq; class Processor; def execute_job(*); spin; end; end; end
+        "require 'vernier'; {SPIN}; module Sidekiq; class Processor; def execute_job(*); spin; sleep 0.3; end; end; end
         Thread.new {{ loop {{ Sidekiq::Processor.new.execute_job(Object.new, []) }} }}; puts $$; gets"
     );
     let mut running = record(&scratch, &["--no-trace", "--every", "1s"], &code);
