@@ -57,7 +57,8 @@ fn glibcs_malloc_is_asked_on_every_ruby() {
     let code = "KEPT = Array.new(50_000) { 'x' * 2000 }";
     let mut command =
         scratch.command(&["record", "-o", "out", "--no-trace", "--", "ruby", "-e", code]);
-    Outcome::from(command.env_remove("LD_PRELOAD").output().unwrap()).text();
+    command.env_remove("LD_PRELOAD");
+    outcome_of(command).text();
     let account = std::fs::read(processes(&scratch)[0].join("account.json")).unwrap();
     let account: Value = serde_json::from_slice(&account).unwrap();
     assert!(account["malloc_bytes"].as_u64() > Some(100_000_000), "{account}");

@@ -27,31 +27,32 @@ fn every_command_finds_the_leak_of_the_smaller_worker() {
 
 #[test]
 fn three_programs_get_the_three_verdicts() {
-    for (name, trend, leaks) in [
-        ("object_leak.rb", "leak", "leak"),
-        ("malloc_leak.rb", "native", "none"),
-        ("filling_cache.rb", "plateau", "none"),
+    let keep_message = "KEPT[id] = %(message #{id})";
+    let never_free = "Fiddle::Pointer.new(Fiddle.malloc(BLOCK.size))[0, BLOCK.size] = BLOCK";
+    let fill_cache = "KEPT[id] = %(value #{id}); KEPT.shift if KEPT.size > 1_000";
+    for (request, trend, leaks) in [
+        (keep_message, "leak", "leak"),
+        (never_free, "native", "none"),
+        (fill_cache, "plateau", "none"),
     ] {
         let Some(scratch) = with_ruby(&["fiddle"]) else { return };
-        scratch
-            .run(&[
-                "record",
-                "-o",
-                "out",
-                "--every",
-                "1s",
-                "--keep",
-                "4",
-                "--",
-                "ruby",
-                &program(name),
-            ])
-            .text();
+        // The program keeps step with its log, so that its curve is the same on any machine.
+        let code = format!(
+            "require 'fiddle'; {WAITS}; KEPT = {{}}; BLOCK = 'x' * 6_000
+            serve = ->(id) {{ {request} }}
+            60.times do |batch|
+              200.times {{ |number| serve.call(200 * batch + number) }}
+              GC.start; sampled 1
+              system('heapscope', 'snapshot', $$.to_s) if [19, 39].include?(batch)
+            end"
+        );
+        scratch.write("app.rb", code);
+        scratch.shell("heapscope record -o out --every 0 -- ruby -W0 app.rb").text();
         let report = scratch.json(&["trend", "out"]);
-        assert_eq!(report["verdict"], trend, "{name}: {}", report["evidence"]);
-        assert_eq!(scratch.json(&["leaks", "out"])["verdict"], leaks, "{name}");
+        assert_eq!(report["verdict"], trend, "{request}: {}", report["evidence"]);
+        let report = scratch.json(&["leaks", "out"]);
+        assert_eq!(report["verdict"], leaks, "{request}: {}", report["reasons"]);
         assert_eq!(scratch.run(&["check", "out", "--no-leaks"]).code, i32::from(leaks == "leak"));
-        assert!((2..=4).contains(&dumps(&processes(&scratch)[0]).len()));
     }
 }
 

@@ -2,7 +2,8 @@
 
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
-use std::process::{Child, ChildStdout, Command, Stdio};
+use std::process::{Child, Command, Stdio};
+use std::sync::mpsc::{Receiver, channel};
 
 use crate::support::*;
 
@@ -59,7 +60,7 @@ pub fn kill(signal: &str, process: &str) {
     );
 }
 
-pub struct Running(pub Child, BufReader<ChildStdout>);
+pub struct Running(pub Child, Receiver<String>);
 
 impl Running {
     pub fn start(mut command: Command) -> Self {
@@ -70,17 +71,19 @@ impl Running {
             .spawn()
             .unwrap();
         let stdout = BufReader::new(child.stdout.take().unwrap());
-        Self(child, stdout)
+        let (sender, lines) = channel();
+        std::thread::spawn(move || stdout.lines().try_for_each(|it| sender.send(it.ok()?).ok()));
+        Self(child, lines)
     }
 
     pub fn line(&mut self) -> String {
-        let mut line = String::new();
-        assert!(self.1.read_line(&mut line).unwrap() > 0);
-        line.trim().to_owned()
+        self.1.recv_timeout(PATIENCE).expect("it printed no line").trim().to_owned()
     }
 
     /// Closes its stdin first.
     pub fn code(&mut self) -> Option<i32> {
+        self.0.stdin.take();
+        wait_until(|| self.0.try_wait().unwrap().is_some());
         self.0.wait().unwrap().code()
     }
 }
@@ -128,20 +131,24 @@ pub fn ruby_version(scratch: &Scratch) -> (u32, u32) {
     (numbers[0], numbers[1])
 }
 
+/// Goes before a command that is to be process 1 of a container.
+pub const CONTAINER: &str = "unshare --map-root-user --pid --fork --mount-proc";
+
 /// A scratch directory, if Ruby is there and a script can have mounts of its own.
 pub fn with_own_mounts() -> Option<Scratch> {
     let scratch = with_ruby(&[])?;
-    if scratch.shell("unshare -rm mount -t tmpfs none /var/cache").code != 0 {
+    if scratch.shell(&format!("{CONTAINER} mount -t tmpfs none /var/cache")).code != 0 {
         skip("unshare, with the right to mount,");
         return None;
     }
     Some(scratch)
 }
 
-/// Runs a script whose mounts nobody else sees. It has caches of its own, and so an agent of its own.
+/// Runs a script as in a container, whose mounts and process ids nobody else sees. It has caches of
+/// its own, and so an agent of its own.
 pub fn in_own_mounts(scratch: &Scratch, script: &str) -> Outcome {
     scratch.write("script.sh", format!("mount -t tmpfs none /var/cache\n{script}"));
-    scratch.shell("unshare -rm sh -e script.sh")
+    scratch.shell(&format!("{CONTAINER} sh -e script.sh"))
 }
 
 /// The totals of one kind of request, job or test in the first process's `work.json`.

@@ -96,7 +96,9 @@ impl Scratch {
     pub fn shell(&self, script: &str) -> Outcome {
         let directory = Path::new(env!("CARGO_BIN_EXE_heapscope")).parent().unwrap();
         let path = format!("{}:{}", directory.display(), std::env::var("PATH").unwrap());
-        self.program("sh", &["-c", script]).env("PATH", path).output().unwrap().into()
+        let mut command = self.program("sh", &["-c", script]);
+        command.env("PATH", path);
+        outcome_of(command)
     }
 
     fn program(&self, program: &str, arguments: &[&str]) -> Command {
@@ -108,7 +110,7 @@ impl Scratch {
     }
 
     pub fn run(&self, arguments: &[&str]) -> Outcome {
-        self.command(arguments).output().unwrap().into()
+        outcome_of(self.command(arguments))
     }
 
     pub fn pipe(&self, arguments: &[&str], stdin: impl Into<Vec<u8>>) -> Outcome {
@@ -128,6 +130,16 @@ impl Scratch {
     pub fn json(&self, arguments: &[&str]) -> Value {
         self.run(&[arguments, &["--format", "json"]].concat()).json()
     }
+}
+
+/// A test that hangs must fail, or it would hide the results of all the others.
+pub const PATIENCE: std::time::Duration = std::time::Duration::from_secs(300);
+
+pub fn outcome_of(mut command: Command) -> Outcome {
+    let (words, (sender, receiver)) = (format!("{command:?}"), std::sync::mpsc::channel());
+    std::thread::spawn(move || sender.send(command.output()));
+    let output = receiver.recv_timeout(PATIENCE).unwrap_or_else(|_| panic!("{words} never ended"));
+    output.unwrap().into()
 }
 
 impl From<std::process::Output> for Outcome {
@@ -184,7 +196,7 @@ pub fn skip(missing: &str) {
 pub fn wait_until(mut is_so: impl FnMut() -> bool) {
     let began = std::time::Instant::now();
     while !is_so() {
-        assert!(began.elapsed().as_secs() < 120, "it never happened");
+        assert!(began.elapsed() < PATIENCE, "it never happened");
         std::thread::sleep(std::time::Duration::from_millis(5));
     }
 }

@@ -89,7 +89,8 @@ fn jobs_on_threads_are_charged_whether_or_not_those_share_a_native_one() {
         let Some(scratch) = with_ruby(&[]) else { return };
         let mut command =
             scratch.command(&["record", "-o", "out", "--no-trace", "--", "ruby", "-e", &code]);
-        Outcome::from(command.env("RUBY_MN_THREADS", are_shared).output().unwrap()).text();
+        command.env("RUBY_MN_THREADS", are_shared);
+        outcome_of(command).text();
         assert_hungry_is_charged(&scratch, ["Hungry", "Waiting"], 100);
     }
 }

@@ -5,10 +5,14 @@ use std::io;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
-use super::spool::{Mailbox, mailboxes};
+use super::spool::{Mailbox, is_in_use, mailboxes};
 use super::system;
 
-const PREFIX: &str = "recorder-";
+/// Containers can share /tmp, and a process's id means nothing in another PID namespace.
+fn link_prefix() -> String {
+    let namespace = fs::metadata("/proc/self/ns/pid").map_or(0, |it| it.ino());
+    format!("recorder-{namespace}-")
+}
 
 /// Not `TMPDIR` or `HOME`, which differ between a service and the shell that looks for it. The second
 /// is for a container with a read-only root.
@@ -37,7 +41,7 @@ pub struct Registration(PathBuf);
 
 impl Registration {
     pub fn new(spool: &Path) -> io::Result<Self> {
-        let link = directory()?.join(format!("{PREFIX}{}", std::process::id()));
+        let link = directory()?.join(format!("{}{}", link_prefix(), std::process::id()));
         let _ = fs::remove_file(&link);
         std::os::unix::fs::symlink(spool, &link).map(|()| Self(link))
     }
@@ -78,8 +82,8 @@ fn recorders() -> Vec<(u32, PathBuf)> {
     let listings = PARENTS.iter().flat_map(|parent| directory_in(parent).and_then(fs::read_dir));
     let entries = listings.flatten().flatten();
     let recorder = |entry: fs::DirEntry| {
-        let process = entry.file_name().to_str()?.strip_prefix(PREFIX)?.parse().ok()?;
-        Some((process, fs::read_link(entry.path()).ok()?)).filter(|_| system::is_running(process))
+        let process = entry.file_name().to_str()?.strip_prefix(&link_prefix())?.parse().ok()?;
+        Some((process, fs::read_link(entry.path()).ok()?)).filter(|(_, spool)| is_in_use(spool))
     };
     entries.filter_map(recorder).collect()
 }

@@ -91,6 +91,11 @@ pub fn hold_lock(directory: &Path) -> io::Result<File> {
     users::set_mode(&path, 0o644).map(|()| lock)
 }
 
+/// Whether the recorder of this spool still runs.
+pub fn is_in_use(spool: &Path) -> bool {
+    File::open(spool.join("lock")).is_ok_and(|lock| lock.try_lock_shared().is_err())
+}
+
 /// Says whether any spool is left, whose recorder therefore still runs.
 fn clear_dead_spools(spools: &Path) -> io::Result<bool> {
     let mut has_living = false;
@@ -98,8 +103,7 @@ fn clear_dead_spools(spools: &Path) -> io::Result<bool> {
         if !entry.file_name().to_string_lossy().starts_with(RUN_PREFIX) {
             continue;
         }
-        let lock = File::open(entry.path().join("lock"));
-        if lock.is_ok_and(|lock| lock.try_lock_shared().is_err()) {
+        if is_in_use(&entry.path()) {
             has_living = true;
             continue;
         }

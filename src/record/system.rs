@@ -100,19 +100,38 @@ pub fn has_library(process: u32, name: &str) -> Option<bool> {
     )
 }
 
+/// The ids of a process's group and of its session. Either is 0 if its leader is outside this PID
+/// namespace, as in a container. rustix's own calls must never meet that 0.
+#[cfg(target_os = "linux")]
+fn group_and_session(process: u32) -> Option<(i32, i32)> {
+    let stat = read_proc(process, "stat");
+    let mut fields = stat.rsplit_once(") ")?.1.split(' ').skip(2);
+    Some((fields.next()?.parse().ok()?, fields.next()?.parse().ok()?))
+}
+
+#[cfg(not(target_os = "linux"))]
+fn group_and_session(process: u32) -> Option<(i32, i32)> {
+    let (group, session) =
+        (rustix::process::getpgid(pid(process)), rustix::process::getsid(pid(process)));
+    Some((group.ok()?.as_raw_pid(), session.ok()?.as_raw_pid()))
+}
+
 /// Kills a process that has a session of its own, with its children. The title makes sure that the
 /// id has not gone to another process.
 pub fn kill_group_if_titled(process: u32, title: &str) {
-    use rustix::process::{getpgid, getsid, kill_process_group};
-    let Some(pid) = pid(process) else { return };
-    let is_apart = getsid(Some(pid)).is_ok_and(|session| Ok(session) != getsid(None));
-    if is_apart && read_proc(process, "cmdline").starts_with(title) {
-        _ = getpgid(Some(pid)).and_then(|group| kill_process_group(group, Signal::KILL));
+    let ids = group_and_session(process).zip(group_and_session(std::process::id()));
+    if let Some(((group, session), (_, own_session))) = ids
+        && let Some(group) = Pid::from_raw(group)
+        && session != own_session
+        && read_proc(process, "cmdline").starts_with(title)
+    {
+        _ = rustix::process::kill_process_group(group, Signal::KILL);
     }
 }
 
 pub fn is_in_own_group(process: u32) -> bool {
-    rustix::process::getpgid(pid(process)) == Ok(rustix::process::getpgrp())
+    let ids = group_and_session(process).zip(group_and_session(std::process::id()));
+    ids.is_some_and(|((group, _), (own_group, _))| group == own_group)
 }
 
 /// What has become of `child`, if anything. As process 1, heapscope also inherits each dump's fork.

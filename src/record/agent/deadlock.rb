@@ -5,6 +5,8 @@ module HeapscopeAgent
   module Deadlock
     # An object on the machine stack by chance is not collected, so there are several.
     ALARMS = 8
+    # A thread that is woken in one of Ruby's methods by these names goes on waiting.
+    PATIENT_METHODS = %w[pop shift deq push << enq join value lock synchronize enter mon_enter].freeze
 
     class << self
       # If it looks like a deadlock, stops this thread too, and so leaves the judgement to Ruby.
@@ -15,10 +17,19 @@ module HeapscopeAgent
 
         alarm = waker(Thread.current)
         ALARMS.times { ObjectSpace.define_finalizer(Object.new, alarm) }
+        clear_interrupts
         Thread.stop
       end
 
       private
+
+      # A signal, such as that of a dump's fork, can leave an interrupt pending on a thread that sleeps. Ruby then expects that
+      # thread to wake, and reports no deadlock. Waking it clears the interrupt.
+      def clear_interrupts
+        Threads.of_application.each do |thread|
+          THREAD[:wakeup].bind_call(thread) if PATIENT_METHODS.include?(Threads.locations(thread, 1).first&.base_label)
+        end
+      end
 
       def waker(thread)
         proc { thread.wakeup if thread.alive? }

@@ -41,8 +41,12 @@ module HeapscopeAgent
       writers.each { |writer| @unwritten << [writer, @only && is_shared ? "shared" : "part"] }
     end
 
+    # Only those that are there now: a busy program adds them faster than they are written.
     def write
-      while (writer, kind = @unwritten.shift)
+      @unwritten.size.times do
+        writer, kind = @unwritten.shift
+        break unless writer
+
         name = (@written += 1).to_s
         writer.call(@mailbox.path(name))
         File.rename(@mailbox.path(name), @mailbox.path("#{name}.#{kind}"))

@@ -70,7 +70,6 @@ module HeapscopeAgent
       end
     end
 
-    # It comes straight after a sleep: Ruby overlooks a deadlock while a thread has an interrupt pending, as after a fork.
     def check_up
       Faults.contain { @sampler.off_the_clock { Deadlock.give_way } }
       shielded { abandon if !@is_finished && @sampler.off_the_clock { @mailbox.abandoned? } }

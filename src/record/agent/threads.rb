@@ -2,7 +2,7 @@
 
 module HeapscopeAgent
   THREAD = Core.table(::Thread, :to_s, :kill, :status, :stop?, :backtrace_locations, :keys, :[], :thread_variables,
-                      :thread_variable_get)
+                      :thread_variable_get, :wakeup)
 
   # The agent's threads. Neither `Thread.list` nor the application's thread groups show them.
   class OwnThread < ::Thread
