@@ -2,6 +2,7 @@
 
 mod cases;
 mod chromium;
+mod made_up;
 mod ruby;
 mod support;
 
@@ -16,9 +17,11 @@ mod golden;
 mod graph;
 mod guest;
 mod harmless;
+mod history;
 mod incomplete;
 mod install;
 mod leaks;
+mod lifetime;
 mod limits;
 mod live;
 mod logs;

@@ -38,7 +38,9 @@ fn frames_read_as_zstd_reads_them_and_damage_is_never_silent() {
     }
 
     let whole = scratch.json(&["generations", "plain.json"])["objects"].as_u64();
-    for length in [packed.len() / 2, packed.len() - 1] {
+    // A frame of heapscope's own, of 20 bytes, stands before each of zstd's.
+    let between_frames = packed.windows(4).rposition(|it| it == b"\x28\xB5\x2F\xFD").unwrap() - 20;
+    for length in [packed.len() / 2, between_frames, packed.len() - 1] {
         scratch.write("cut.zst", &packed[..length]);
         let cut = scratch.json(&["generations", "cut.zst"]);
         assert_eq!(cut["inputs"][0]["complete"], false);

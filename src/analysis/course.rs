@@ -50,7 +50,7 @@ pub fn survivors(samples: &[(f64, &Sample)]) -> (Vec<Point>, bool) {
     let after_major =
         samples.windows(2).filter(|pair| pair[0].1.major_collections < pair[1].1.major_collections);
     let certain = without_dips(after_major.filter_map(|pair| point(&pair[1])).collect());
-    let span = samples[samples.len() - 1].0;
+    let span = samples.last().map_or(0.0, |it| it.0);
     if Course::of(&certain, span, SLOT_NOISE).is_some() {
         return (certain, true);
     }

@@ -7,6 +7,7 @@ pub mod diff;
 pub mod flame;
 pub mod generations;
 pub mod inspect;
+pub mod judged_recording;
 pub mod leaks;
 pub mod overview;
 pub mod profile;

@@ -3,7 +3,7 @@
 pub use super::course::Point;
 use super::course::survivors;
 use super::diagnosis::shape::{FEWEST_SAMPLES, moments, series};
-use super::diagnosis::{Diagnosis, Kind, ProcessDiagnosis, lives};
+use super::diagnosis::{Diagnosis, History, Kind, ProcessDiagnosis, lives};
 use super::leaks::{Leaks, Verdict};
 use crate::memory_log::{MemoryLog, ProcessLog, Sample};
 use crate::recording::RecordedProcess;
@@ -19,10 +19,6 @@ pub enum TrendVerdict {
 }
 
 impl TrendVerdict {
-    pub fn is_growth(self) -> bool {
-        matches!(self, Self::Leak | Self::Native)
-    }
-
     pub fn name(self) -> &'static str {
         match self {
             Self::Leak => "leak",
@@ -48,6 +44,7 @@ pub struct Trend {
     pub collections: Collections,
     /// For a recording, the command that names a leak.
     pub next_command: Option<String>,
+    pub history: History,
     pub notes: Vec<String>,
 }
 
@@ -69,7 +66,7 @@ impl Trend {
         let worst = Diagnosis::of_log(log).processes.swap_remove(0);
         let process =
             log.processes.iter().find(|it| it.name == worst.name).unwrap_or(&log.processes[0]);
-        let mut trend = Self::of(process, worst);
+        let mut trend = Self::of(process, &worst);
         trend.notes.clone_from(&log.notes);
         if let count @ 2.. = log.processes.len() {
             trend.notes.push(format!(
@@ -81,8 +78,12 @@ impl Trend {
     }
 
     /// It never clears what `leaks` does not.
-    pub fn of_recorded(log: &ProcessLog, process: &RecordedProcess, leaks: Option<&Leaks>) -> Self {
-        let mut trend = Self::of(log, ProcessDiagnosis::of_recorded(process, leaks));
+    pub fn of_recorded(
+        process: &RecordedProcess,
+        diagnosis: &ProcessDiagnosis,
+        leaks: Option<&Leaks>,
+    ) -> Self {
+        let mut trend = Self::of(&process.log.curves, diagnosis);
         trend.verdict = match (leaks.map(|it| (it.verdict, it.suspects().len())), trend.verdict) {
             (Some((Verdict::Leak, _)), _) => TrendVerdict::Leak,
             (Some((Verdict::Unknown, 1..)), TrendVerdict::Plateau) => TrendVerdict::Unknown,
@@ -95,7 +96,7 @@ impl Trend {
         trend
     }
 
-    fn of(log: &ProcessLog, diagnosis: ProcessDiagnosis) -> Self {
+    fn of(log: &ProcessLog, diagnosis: &ProcessDiagnosis) -> Self {
         let worst = diagnosis.worst_life();
         let own = worst.and_then(|at| lives(&log.samples).get(at).copied()).unwrap_or(&log.samples);
         let (samples, has_clock) = moments(own);
@@ -112,7 +113,11 @@ impl Trend {
                 TrendVerdict::Native
             }
             Kind::Healthy => TrendVerdict::Plateau,
-            Kind::Bloat if has_settled && are_objects_level != Some(false) => TrendVerdict::Plateau,
+            Kind::Bloat
+                if has_settled && diagnosis.kill.is_none() && are_objects_level != Some(false) =>
+            {
+                TrendVerdict::Plateau
+            }
             Kind::Unknown
                 if rss.is_empty()
                     && are_objects_level == Some(true)
@@ -124,7 +129,7 @@ impl Trend {
         };
         Self {
             verdict,
-            evidence: diagnosis.evidence,
+            evidence: diagnosis.evidence.clone(),
             has_clock,
             rss,
             is_rss_peak: log.is_rss_peak,
@@ -133,6 +138,7 @@ impl Trend {
             samples: samples.into_iter().map(|(at, it)| (at, *it)).collect(),
             collections: Collections::of(log, own),
             next_command: None,
+            history: History::default(),
             notes: Vec::new(),
         }
     }
@@ -140,7 +146,9 @@ impl Trend {
 
 impl Collections {
     fn of(log: &ProcessLog, samples: &[Sample]) -> Self {
-        let (first, last) = (&samples[0], &samples[samples.len() - 1]);
+        let Some((first, last)) = samples.first().zip(samples.last()) else {
+            return Self::default();
+        };
         let during =
             |value: fn(&Sample) -> Option<u64>| Some(value(last)?.saturating_sub(value(first)?));
         Self {

@@ -1,14 +1,7 @@
-//! How `diagnose`, `trend` and the pages read a log, or a recording with its logs.
+//! How `diagnose` and `trend` read a log that is not a recording's.
 
-use std::path::Path;
-
-use super::output::Output;
-use super::session::{Input, Session};
-use crate::analysis::leaks::Leaks;
-use crate::analysis::trend::Trend;
-use crate::input::Reading;
+use super::session::Input;
 use crate::memory_log::{LogOptions, MemoryLog};
-use crate::recording::RecordedProcess;
 use crate::util::error::Result;
 
 #[derive(clap::Args, Default)]
@@ -43,15 +36,4 @@ impl LogFlags {
         };
         input.unnamed().read_dump(|source| MemoryLog::read(source, &options), |log| &log.reading)
     }
-}
-
-pub fn trend_of(
-    session: Session,
-    process: &RecordedProcess,
-    leaks: Option<&Leaks>,
-    output: &Output,
-) -> Result<(Trend, Reading)> {
-    let path: &Path = &process.log_path();
-    let log = LogFlags::default().read(session.open(Some(path), output)?)?;
-    Ok((Trend::of_recorded(&log.processes[0], process, leaks), log.reading))
 }

@@ -3,13 +3,16 @@
 use std::path::{Path, PathBuf};
 
 use super::messages;
-use crate::recording::{self, RecordedProcess};
+use crate::recording::{Catalog, RecordedProcess};
 use crate::util::error::Result;
 use crate::util::units::counted;
 
 /// The process that took most memory. The others are named on stderr.
 fn main_process(path: &Path) -> Result<RecordedProcess> {
-    let mut processes = recording::processes(path)?;
+    let mut processes = Catalog::of(path).and_then(|catalog| {
+        catalog.notes.iter().for_each(|text| messages::note(text));
+        catalog.current_by_size()
+    })?;
     if processes.len() > 1 {
         let name = |it: &RecordedProcess| {
             format!(
@@ -38,12 +41,13 @@ pub fn last_dump(path: &Path) -> Result<PathBuf> {
 pub fn expand(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
     let mut dumps = Vec::new();
     for path in paths {
-        if !recording::is_recording(path) {
+        if !crate::recording::is_recording(path) {
             dumps.push(path.clone());
             continue;
         }
-        let process = main_process(path)?;
+        let mut process = main_process(path)?;
         process.last_dump()?;
+        process.read_whole()?;
         dumps.extend_from_slice(process.series());
     }
     Ok(dumps)

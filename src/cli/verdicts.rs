@@ -1,22 +1,26 @@
-//! How the commands that give a verdict read their inputs for [`Verdicts::of`].
+//! How the commands that give a verdict open their inputs, and tell of what they have read.
 
 use std::path::{Path, PathBuf};
 
 use super::arguments::SourceFlags;
 use super::output::Output;
 use super::session::{Input, Session};
-use super::{default_dump, logs, messages};
-use crate::analysis::diagnosis::Diagnosis;
-use crate::analysis::leaks::{DEFAULT_MIN_BYTES, Judged, Options, Subject, Verdicts};
+use super::{default_dump, messages};
+use crate::analysis::judged_recording::{Depth, JudgedRecording, Settings};
+use crate::analysis::leaks::{
+    DEFAULT_MIN_BYTES, Judged, Leaks, Options, ProcessVerdict, read_series,
+};
 use crate::analysis::overview::Overview;
-use crate::analysis::trend::Trend;
 use crate::graph::Graph;
 use crate::heap::LoadOptions;
 use crate::input::Reading;
 use crate::recording::{self, RecordedProcess};
+use crate::render::reports::browser::{Links, heap_report};
 use crate::ruby::SourceRoots;
 use crate::util::error::{Error, Result};
 use crate::util::units;
+
+const LISTED_PROCESSES: usize = 10;
 
 #[derive(clap::Args, Default)]
 pub struct VerdictFlags {
@@ -26,12 +30,6 @@ pub struct VerdictFlags {
 
     #[command(flatten)]
     source: SourceFlags,
-}
-
-impl VerdictFlags {
-    pub fn roots(&self) -> SourceRoots {
-        SourceRoots::from(&self.source)
-    }
 }
 
 /// What `report` and `serve` both take.
@@ -45,8 +43,13 @@ pub struct PageFlags {
     verdict: VerdictFlags,
 }
 
-/// What only a recording can tell.
-type OverTime = (Diagnosis, Trend);
+/// The page that `report` writes and `serve` opens with.
+pub struct OverviewPage {
+    pub html: String,
+    /// The heap that it shows. A process that was killed before its first dump has none.
+    pub graph: Option<Graph>,
+    pub notes: Vec<String>,
+}
 
 /// Dumps and recordings that the user named.
 pub struct Dumps<'a> {
@@ -57,22 +60,13 @@ pub struct Dumps<'a> {
     pub first: Option<Input>,
     /// See [`Options::explain`].
     pub explain: Option<String>,
-    /// Whether the caller lists the processes itself.
-    pub is_quiet: bool,
     options: LoadOptions,
 }
 
 impl<'a> Dumps<'a> {
     pub fn new(session: Session, inputs: &'a [PathBuf], output: &'a Output) -> Self {
-        Self {
-            session,
-            inputs,
-            output,
-            first: None,
-            explain: None,
-            is_quiet: false,
-            options: LoadOptions::default(),
-        }
+        let options = LoadOptions::default();
+        Self { session, inputs, output, first: None, explain: None, options }
     }
 
     fn load(&mut self, path: &Path, is_again: bool) -> Result<Graph> {
@@ -85,98 +79,156 @@ impl<'a> Dumps<'a> {
         input.unnamed().graph(self.options)
     }
 
-    /// The newest dump of the main process, for a command that needs no verdict.
-    pub fn newest(&mut self) -> Result<(Graph, Vec<Reading>)> {
-        let subject = Subject::all(self.inputs)?.swap_remove(0);
-        self.session.check_all(&subject.dumps, self.output)?;
-        let (_, graph, readings) = subject.read(&mut |path, again| self.load(path, again))?;
-        self.inputs.last().into_iter().for_each(|input| default_dump::remember(input));
-        Ok((graph, readings))
+    fn verdict_options(&mut self, flags: &VerdictFlags) -> Options {
+        let min_bytes = flags.min_bytes.unwrap_or(DEFAULT_MIN_BYTES);
+        Options { min_bytes, explain: self.explain.take() }
     }
 
-    /// Visits the newest dump of each process. `main` is what a verdict has read already.
+    fn remember(&self) {
+        self.inputs.last().into_iter().for_each(|input| default_dump::remember(input));
+    }
+
+    /// `None` if the inputs are all dumps.
+    pub fn recording(
+        &mut self,
+        flags: &VerdictFlags,
+        depth: Depth,
+    ) -> Result<Option<JudgedRecording>> {
+        let inputs = self.inputs;
+        self.session.check_all(inputs, self.output)?;
+        if !inputs.iter().any(|input| recording::is_recording(input)) {
+            return Ok(None);
+        }
+        let (options, roots) = (self.verdict_options(flags), SourceRoots::from(&flags.source));
+        let full_paths = self.session.full_paths;
+        let settings = Settings { depth, options: &options, roots: &roots, full_paths };
+        let recording =
+            JudgedRecording::of(inputs, &settings, &mut |path, again| self.load(path, again))?;
+        for process in &recording.processes {
+            self.output.check_against(process.recorded.log.reading.path.as_ref())?;
+            process.recorded.dumps.iter().try_for_each(|dump| self.output.check_against(dump))?;
+        }
+        recording.damaged_logs().try_for_each(|reading| self.session.judge(reading))?;
+        self.remember();
+        Ok(Some(recording))
+    }
+
+    /// The verdict on inputs that are all dumps, and the newest of them.
+    pub fn judge_dumps(&mut self, flags: &VerdictFlags) -> Result<(Judged, Graph)> {
+        let (inputs, options) = (self.inputs, self.verdict_options(flags));
+        let (mut judged, graph) =
+            Judged::of(inputs, None, &options, &mut |path, again| self.load(path, again))?;
+        self.remember();
+        // Dumps that were named one by one can lie in a recording too.
+        let around = judged
+            .leaks
+            .recording
+            .as_ref()
+            .and_then(|path| RecordedProcess::read(path.into()).ok());
+        judged.leaks.trace_to_source(
+            around.as_ref(),
+            &SourceRoots::from(&flags.source),
+            self.session.full_paths,
+        );
+        Ok((judged, graph))
+    }
+
+    /// The verdict on each process that counts, the worst first, and the newest dump of the biggest.
+    pub fn verdicts(
+        &mut self,
+        recording: Option<&mut JudgedRecording>,
+        flags: &VerdictFlags,
+    ) -> Result<(Vec<Judged>, Option<Graph>)> {
+        let Some(recording) = recording else {
+            return self.judge_dumps(flags).map(|(judged, graph)| (vec![judged], Some(graph)));
+        };
+        let verdicts = recording.take_verdicts()?;
+        list_processes(&verdicts[0].leaks);
+        Ok((verdicts, recording.graph.take()))
+    }
+
+    /// Visits the newest dump of each process. `seen` is what a verdict has read already.
     pub fn each_newest(
         &mut self,
-        mut main: Option<Graph>,
+        recording: Option<&JudgedRecording>,
+        mut seen: Option<Graph>,
         mut visit: impl FnMut(&Graph) -> Result<()>,
     ) -> Result<Vec<Reading>> {
         let mut readings = Vec::new();
-        for subject in Subject::all(self.inputs)? {
-            let recorded = subject.process.as_ref().filter(|it| it.series() == subject.dumps);
-            let last = recorded.and_then(|process| process.dumps.last());
-            let read = main
-                .take()
-                .filter(|it| last.is_none_or(|last| *last == Path::new(&it.heap.reading.path)));
-            let (graph, own) = match (read, last) {
-                (Some(graph), _) => (graph, Vec::new()),
-                (None, Some(last)) => (self.load(last, true)?, Vec::new()),
-                (None, None) => self.newest()?,
+        let named =
+            Vec::from_iter(self.inputs.iter().filter(|it| !recording::is_recording(it)).cloned());
+        if !named.is_empty() {
+            let graph = match seen.take().filter(|_| recording.is_none()) {
+                Some(graph) => graph,
+                None => {
+                    let (_, graph, own) =
+                        read_series(&named, &mut |path, again| self.load(path, again))?;
+                    readings = own;
+                    graph
+                }
             };
-            readings.extend(if own.is_empty() { vec![graph.heap.reading.clone()] } else { own });
+            self.remember();
+            visit(&graph)?;
+        }
+        let processes = recording.map(JudgedRecording::dumped_by_size).unwrap_or_default();
+        for last in processes.iter().filter_map(|process| process.dumps.last()) {
+            let read = seen.take().filter(|it| *last == Path::new(&it.heap.reading.path));
+            let graph = read.map_or_else(|| self.load(last, true), Ok)?;
+            readings.push(graph.heap.reading.clone());
             visit(&graph)?;
         }
         Ok(readings)
     }
 
-    pub fn judge(&mut self, flags: &VerdictFlags) -> Result<Verdicts> {
-        let subjects = Subject::all(self.inputs)?;
-        subjects.iter().try_for_each(|it| self.session.check_all(&it.dumps, self.output))?;
-        let min_bytes = flags.min_bytes.unwrap_or(DEFAULT_MIN_BYTES);
-        let options = Options { min_bytes, explain: self.explain.take() };
-        let mut verdicts = Verdicts::of(subjects, &options, |path, again| self.load(path, again))?;
-        verdicts.doubt_undumped(&recording::processes_among(self.inputs)?);
-        self.inputs.last().into_iter().for_each(|input| default_dump::remember(input));
-        let roots = flags.roots();
-        for Judged { subject, leaks, .. } in &mut verdicts.processes {
-            // Dumps that were named one by one can lie in a recording too.
-            let around = leaks.recording.as_ref().filter(|_| subject.process.is_none());
-            let around = around.and_then(|path| RecordedProcess::read(path.into()).ok());
-            let process = subject.process.as_ref().or(around.as_ref());
-            leaks.trace_to_source(process, &roots, self.session.full_paths);
-        }
-        if let processes @ [_, _, ..] = &verdicts.processes[..]
-            && !self.is_quiet
-        {
-            let lines: Vec<String> = processes.iter().take(10).filter_map(in_a_line).collect();
-            let (count, lines) = (processes.len(), lines.join("\n  "));
-            messages::note(&format!(
-                "of {count} processes, the verdict is on the first, which is the worst; name another's directory to read that\n  {lines}"
-            ));
-        }
-        Ok(verdicts)
-    }
-
-    /// All that a page shows of the worst process: its heap, its verdict, and for a recording its diagnosis and trend.
-    pub fn overview(mut self, flags: &PageFlags) -> Result<(Graph, Overview, Option<OverTime>)> {
+    /// All that a page shows of the worst process: its heap, its verdict, and for a recording its
+    /// diagnosis and trend. A page with links to a server needs a heap.
+    pub fn overview(mut self, flags: &PageFlags, links: Links) -> Result<OverviewPage> {
         self.options.strings = flags.show_strings;
-        let Verdicts { mut processes, main: mut graph } = self.judge(&flags.verdict)?;
-        let mut trend = None;
-        if let Some(process) = &processes[0].subject.process {
-            let all = recording::processes_among(self.inputs)?;
-            let diagnosis = Diagnosis::of_recording(
-                &all,
-                &processes,
-                &flags.verdict.roots(),
-                self.session.full_paths,
-            );
-            trend = Some((
-                diagnosis,
-                logs::trend_of(self.session, process, Some(&processes[0].leaks), self.output)?.0,
-            ));
-        }
-        let worst = processes.swap_remove(0);
-        if let Some(newest) = worst.leaks.dumps.last().filter(|&it| *it != graph.heap.reading.path)
-        {
-            drop(graph);
-            graph = self.load(Path::new(newest), true)?;
-        }
-        let overview = Overview::of(&graph, worst.leaks, flags.show_strings);
-        Ok((graph, overview, trend))
+        let (leaks, graph, over_time) = match self.recording(&flags.verdict, Depth::EveryLife)? {
+            Some(mut recording) => {
+                if links == Links::ToServer {
+                    recording.lead_with_dumps()?;
+                }
+                let (trend, graph) = (recording.trend(), recording.graph.take());
+                let leaks = recording.processes[0].verdict.take().map(|it| it.leaks);
+                (leaks, graph, Some((recording.into_diagnosis(), trend)))
+            }
+            None => {
+                let (judged, graph) = self.judge_dumps(&flags.verdict)?;
+                (Some(judged.leaks), Some(graph), None)
+            }
+        };
+        let newest = leaks.as_ref().and_then(|it| it.dumps.last());
+        let graph = match (newest, graph.filter(|it| newest == Some(&it.heap.reading.path))) {
+            (Some(newest), None) => Some(self.load(Path::new(newest), true)?),
+            (_, graph) => graph,
+        };
+        let overview = graph
+            .as_ref()
+            .zip(leaks)
+            .map(|(graph, leaks)| Overview::of(graph, leaks, flags.show_strings));
+        let of_recording = over_time.iter().flat_map(|(diagnosis, _)| &diagnosis.notes);
+        let notes =
+            overview.iter().flat_map(|it| &it.leaks.notes).chain(of_recording).cloned().collect();
+        Ok(OverviewPage {
+            html: heap_report(overview.as_ref(), over_time.as_ref(), links),
+            graph,
+            notes,
+        })
     }
 }
 
-fn in_a_line(judged: &Judged) -> Option<String> {
-    let (process, verdict) = (judged.subject.process.as_ref()?, judged.leaks.verdict.name());
-    let verdict = if judged.is_supervisor { "only supervises" } else { verdict };
-    Some(format!("{}  {}: {verdict}", process.path.display(), process.description.title))
+fn list_processes(worst: &Leaks) {
+    let (processes @ [_, _, ..], Some(path)) = (&worst.processes[..], &worst.recording) else {
+        return;
+    };
+    let in_a_line = |it: &ProcessVerdict| {
+        let verdict = if it.is_supervisor { "only supervises" } else { it.verdict.name() };
+        format!("\n  {}  {}: {verdict}", it.path, it.title)
+    };
+    let lines = String::from_iter(processes.iter().take(LISTED_PROCESSES).map(in_a_line));
+    messages::note(&format!(
+        "of {} processes, the verdict is on {path}, which has the worst; name another's directory to read that{lines}",
+        processes.len()
+    ));
 }

@@ -7,16 +7,22 @@ use crate::util::units::bytes;
 
 /// One sentence for each process that the rules saw only part of. `needs_dumps` is false if they
 /// read only its log.
-pub fn blind_spots(processes: &[RecordedProcess], needs_dumps: bool) -> Vec<String> {
-    let of = |process: &RecordedProcess| {
-        let gap = cut_short(process).or_else(|| missing_dump(process).filter(|_| needs_dumps))?;
+pub fn blind_spots(processes: &[&RecordedProcess], needs_dumps: bool) -> Vec<String> {
+    let of = |&process: &&RecordedProcess| {
+        let lacks_log = || {
+            (process.samples().is_empty() && !needs_dumps && process.peak_rss().is_none())
+                .then(|| "has no log".to_owned())
+        };
+        let gap = cut_short(process)
+            .or_else(lacks_log)
+            .or_else(|| missing_dump(process).filter(|_| needs_dumps))?;
         Some(format!("{} ({}) {gap}", process.path.display(), process.description.title))
     };
     processes.iter().filter_map(of).collect()
 }
 
 /// For `processes` of which none has a dump.
-pub fn nothing_captured(processes: &[RecordedProcess]) -> Error {
+pub fn nothing_captured(processes: &[&RecordedProcess]) -> Error {
     let causes = blind_spots(processes, true).into_iter().map(|it| format!("\n  {it}"));
     Error::usage(format!("the recording has no dump to check{}", String::from_iter(causes)))
 }
@@ -27,6 +33,7 @@ fn cut_short(process: &RecordedProcess) -> Option<String> {
         Ending::Killed => "was killed, as by the OOM killer, or crashed in C".to_owned(),
         Ending::Exception(class) => format!("crashed with {class}"),
         Ending::Exit(status) if *status != 0 => format!("failed with exit status {status}"),
+        Ending::Unknown => "ended in a way that could not be noted, as on a full disk".to_owned(),
         Ending::Spring => {
             "only had a Spring server run the command; record with DISABLE_SPRING=1".to_owned()
         }
@@ -51,6 +58,6 @@ fn missing_dump(process: &RecordedProcess) -> Option<String> {
             _ => Some("has no dump".to_owned()),
         };
     }
-    let (then, most) = swelling(&process.samples, number?)?;
+    let (then, most) = swelling(process.samples(), number?)?;
     Some(format!("swelled from {} to {} after its last dump", bytes(then), bytes(most)))
 }

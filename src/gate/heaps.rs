@@ -3,9 +3,9 @@
 use super::heap_growth::{self, HeapBaseline};
 use super::outcome::{CONTRIBUTORS, Check, RuleResult};
 use super::{Baseline, Rules, coverage, heap_budget, no_leaks, rss_budget};
+use crate::analysis::judged_recording::JudgedRecording;
 use crate::analysis::leaks::Leaks;
 use crate::graph::Graph;
-use crate::recording::RecordedProcess;
 use crate::util::error::{Error, Result};
 
 pub struct Heaps<'a> {
@@ -52,14 +52,16 @@ impl<'a> Heaps<'a> {
     }
 
     /// `all` has the verdict on each process, worst first, if `no-leaks` or a baseline is asked for.
-    /// `processes` are those of the recordings among the inputs. Also returns the baseline to save.
+    /// Also returns the baseline to save.
     pub fn finish(
         mut self,
         all: &[Leaks],
-        processes: &[RecordedProcess],
+        recording: Option<&JudgedRecording>,
         baseline: Option<&Baseline>,
     ) -> Result<(Check, Option<Baseline>)> {
         let (rules, mut check) = (self.rules, Check::default());
+        let processes =
+            &Vec::from_iter(recording.iter().flat_map(|it| it.current()).map(|it| &it.recorded));
         if rules.no_leaks {
             let (result, worst) = no_leaks::judge_all(rules, all)?;
             check.rules.push(result);
@@ -80,7 +82,11 @@ impl<'a> Heaps<'a> {
             growth.contributors.splice(..0, suspects.map(no_leaks::contributor));
             check.rules.push(growth);
         }
-        let blind_spots = coverage::blind_spots(processes, needs_dumps);
+        let mut blind_spots = coverage::blind_spots(processes, needs_dumps);
+        if recording.is_some_and(|it| it.has_lost_process) {
+            blind_spots
+                .push("a process of this run was deleted to stay within --max-disk".to_owned());
+        }
         // A rule that fails on a part would fail on the whole.
         if check.passed() && !blind_spots.is_empty() && !rules.allow_incomplete {
             return Err(Error::usage(format!(
@@ -89,6 +95,8 @@ impl<'a> Heaps<'a> {
             )));
         }
         check.notes.extend(blind_spots);
+        check.notes.extend(recording.iter().flat_map(|it| &it.notes).cloned());
+        check.earlier_runs = recording.map(JudgedRecording::earlier_runs).unwrap_or_default();
         Ok((check, self.figures.map(Baseline::of_heap)))
     }
 }

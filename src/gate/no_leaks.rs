@@ -62,7 +62,8 @@ fn judge(rules: &Rules, leaks: &Leaks) -> Result<RuleResult> {
     }
     if verdict != Verdict::None {
         result.contributors = suspects.iter().map(contributor).collect();
-        result.command = Some(format!("heapscope leaks {}", dumps.join(" ")));
+        result.command =
+            Some(format!("heapscope leaks {}", dumps.join(" "))).filter(|_| !dumps.is_empty());
     }
     Ok(RuleResult { remarks, verdict: Some((verdict, suspects)), ..result })
 }

@@ -1,6 +1,6 @@
 //! Holds the result of each rule of a check, with what a reader of the build log needs to act on it.
 
-use crate::analysis::leaks::{Suspect, Verdict};
+use crate::analysis::leaks::{EarlierRun, Suspect, Verdict};
 use crate::heap::Site;
 
 /// How many contributors a failure names.
@@ -11,6 +11,8 @@ pub struct Check {
     pub rules: Vec<RuleResult>,
     /// Accepted leaks that are no longer found, each with its reason.
     pub unused_accepts: Vec<(String, String)>,
+    /// No rule covers these. The newest is first.
+    pub earlier_runs: Vec<EarlierRun>,
     pub notes: Vec<String>,
 }
 

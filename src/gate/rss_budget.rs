@@ -7,8 +7,8 @@ use crate::recording::RecordedProcess;
 use crate::util::error::{Error, Result};
 use crate::util::shell::word;
 
-pub fn judge(limit: u64, processes: &[RecordedProcess]) -> Result<RuleResult> {
-    let mut peaks = Vec::from_iter(processes.iter().filter_map(|it| Some((it.peak_rss()?, it))));
+pub fn judge(limit: u64, processes: &[&RecordedProcess]) -> Result<RuleResult> {
+    let mut peaks = Vec::from_iter(processes.iter().filter_map(|&it| Some((it.peak_rss()?, it))));
     peaks.sort_by_key(|&(peak, _)| Reverse(peak));
     let Some(&(most, biggest)) = peaks.first() else {
         return Err(Error::usage(

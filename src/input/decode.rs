@@ -16,7 +16,7 @@ const COMPRESSED_READ_BYTES: usize = 128 * 1024;
 /// What `zstd --long=31` needs. The window is allocated only when a file asks for it.
 const ZSTD_WINDOW_LOG: u32 = 31;
 
-type Stream = Box<dyn Read + Send>;
+pub(super) type Stream = Box<dyn Read + Send>;
 
 /// Raised when compressed data stops before its end.
 #[derive(Clone, Default)]

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use super::decode::{self, CutFlag, UTF8_BOM};
 use super::lines::Line;
 use super::sniff::{self, Content};
-use super::{attachment, frames};
+use super::{attachment, extent, frames};
 use crate::util::error::{Error, Result};
 
 /// Enough to see past a screenful of log lines to the first records.
@@ -124,7 +124,7 @@ impl Source {
         let cut = CutFlag::default();
         let (head, mut stream) = decode::peek(Box::new(stream), attachment::HEADER_BYTES)?;
         let attachment = attachment::take(&head, &mut stream)?;
-        let (head, stream) = decode::peek(stream, attachment::HEADER_BYTES)?;
+        let (head, stream) = decode::peek(extent::take(stream, &cut)?, attachment::HEADER_BYTES)?;
         if frames::begins_with_frame(&head) {
             // Twice the head is enough for it even if it did not compress.
             let (packed, stream) = decode::peek(stream, 2 * HEAD_BYTES)?;

@@ -177,7 +177,7 @@ fn put_in_order(samples: &mut [Sample]) {
 }
 
 impl ProcessLog {
-    pub(super) fn note_cause(&mut self, cause: Option<&str>, major_cause: Option<&str>) {
+    pub fn note_cause(&mut self, cause: Option<&str>, major_cause: Option<&str>) {
         const NO_CAUSE: [&str; 5] = ["", "0", "0.0", "nil", "null"];
         for (counts, cause) in [(&mut self.causes, cause), (&mut self.major_causes, major_cause)] {
             if let Some(cause) = cause.filter(|cause| !NO_CAUSE.contains(cause)) {

@@ -54,7 +54,7 @@ pub struct MemoryLog {
     pub reading: Reading,
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct ProcessLog {
     /// Empty if the log names none.
     pub name: String,

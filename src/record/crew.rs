@@ -4,13 +4,15 @@ use std::path::PathBuf;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
+use rustc_hash::{FxHashMap, FxHashSet};
 use signal_hook::consts::SIGKILL;
 
 use super::escort::{Escorted, escort};
+use super::housekeeping::Housekeeping;
 use super::process::{Process, STARTED_TRIAL};
 use super::recorder::Run;
 use super::{room, spool, system, watcher};
-use crate::recording::{self, Ending};
+use crate::recording::{self, Ending, RecordedProcess};
 
 /// One dump at a time, since each takes memory and a core. One that does not come holds up the
 /// others this long.
@@ -23,9 +25,18 @@ const NO_ROOM_TO_PLAN: &str = "memory is too short to compare its dumps, so noth
 pub struct Crew<'a> {
     run: &'a Run<'a>,
     running: Vec<Process<'a>>,
-    /// The directories of those that were not forked, with how long each ran.
-    ended: Vec<(PathBuf, Duration)>,
+    /// Those that were started, got a directory, and soon ended by themselves.
+    brief: Vec<BriefProcess>,
+    /// How long any has run that was started and got a directory.
+    longest_life: Duration,
+    housekeeping: Option<Housekeeping>,
     planner: Option<Planner>,
+}
+
+struct BriefProcess {
+    directory: PathBuf,
+    began_ms: Option<u64>,
+    life: Duration,
 }
 
 /// A process that is planning a watch.
@@ -38,7 +49,14 @@ struct Planner {
 
 impl<'a> Crew<'a> {
     pub fn new(run: &'a Run<'a>) -> Self {
-        Self { run, running: Vec::new(), ended: Vec::new(), planner: None }
+        Self {
+            run,
+            running: Vec::new(),
+            brief: Vec::new(),
+            longest_life: Duration::ZERO,
+            housekeeping: run.budget.clone().map(Housekeeping::new),
+            planner: None,
+        }
     }
 
     /// Does all that is due, and says how long nothing more will be.
@@ -46,6 +64,7 @@ impl<'a> Crew<'a> {
         self.collect();
         self.prompt();
         self.plan_watch();
+        self.keep_house();
         if self.running.iter().any(Process::needs_attention) { QUICK_TICK } else { SLOW_TICK }
     }
 
@@ -57,7 +76,7 @@ impl<'a> Crew<'a> {
                 self.running.push(Process::new(mailbox.clone(), self.run));
             }
         }
-        let mut is_done = true;
+        let (mut is_done, mut ended) = (true, Vec::new());
         for mut process in std::mem::take(&mut self.running) {
             let own = &process.mailbox;
             // After `exec` the same process has a newer mailbox.
@@ -66,7 +85,7 @@ impl<'a> Crew<'a> {
             let ending = if is_replaced {
                 Some(Ending::Exec)
             } else if !system::is_running(own.process) {
-                Some(Ending::Killed)
+                Some(if own.is_marked_alive() { Ending::Killed } else { Ending::Unknown })
             } else {
                 // Someone has deleted the spool, and the agent has given up.
                 (!own.path.exists()).then_some(Ending::Outlived)
@@ -74,37 +93,74 @@ impl<'a> Crew<'a> {
             let is_idle = process.catch_up(ending.is_some());
             is_done &= is_idle;
             match ending.filter(|_| is_idle) {
-                Some(ending) => self.see_off(process, ending),
+                Some(ending) => ended.push((process, ending)),
                 None => self.running.push(process),
+            }
+        }
+        // A fork is seen off before its parent, which takes over its job.
+        ended.sort_by_key(|(process, _)| process.mailbox.opened);
+        while let Some((mut process, ending)) = ended.pop() {
+            self.see_off(&mut process, ending);
+            let description = &process.description;
+            let mut others = self.running.iter_mut().chain(ended.iter_mut().map(|it| &mut it.0));
+            if let Some(parent) =
+                others.find(|it| description.is_forked && it.mailbox.process == description.parent)
+            {
+                parent.take_over(&mut process);
             }
         }
         is_done
     }
 
-    fn see_off(&mut self, mut process: Process<'a>, ending: Ending) {
+    fn see_off(&mut self, process: &mut Process<'a>, ending: Ending) {
         if ending == Ending::Outlived {
             process.remark("its spool was deleted, so it is no longer recorded".to_owned());
         }
         process.end(ending);
         process.mailbox.remove();
-        let age = process.age();
-        let directory = process.directory.filter(|_| !process.description.is_forked);
-        self.ended.extend(directory.map(|it| (it, age)));
+        let (life, description) = (process.age(), &process.description);
+        let Some(directory) = process.path().filter(|_| !description.is_forked) else { return };
+        self.longest_life = self.longest_life.max(life);
+        if life < STARTED_TRIAL && description.ending != Some(Ending::Killed) {
+            let (directory, began_ms) = (directory.to_owned(), description.began_ms);
+            self.brief.push(BriefProcess { directory, began_ms, life });
+        }
+    }
+
+    fn keep_house(&mut self) {
+        let Some(budget) = &self.run.budget else { return };
+        let max_bytes = budget.log_bytes(self.running.len());
+        self.running.iter_mut().for_each(|it| it.log.max_bytes = max_bytes);
+        self.housekeeping.iter_mut().for_each(Housekeeping::attend);
+    }
+
+    /// Tells each process of its forks, and each fork of its parent and its siblings.
+    fn note_families(&mut self) {
+        let mut fork_counts = FxHashMap::<u32, usize>::default();
+        for fork in self.running.iter().filter(|it| it.description.is_forked && !it.is_ending()) {
+            *fork_counts.entry(fork.description.parent).or_default() += 1;
+        }
+        let job_forkers = self.running.iter().filter(|it| it.habits.forks_for_each_job());
+        let job_forkers = FxHashSet::from_iter(job_forkers.map(|it| it.mailbox.process));
+        for process in &mut self.running {
+            if fork_counts.contains_key(&process.mailbox.process) {
+                process.schedule.note_forked_child();
+            }
+            if process.description.is_forked && !process.is_ending() {
+                let parent = process.description.parent;
+                process.habits.note_family(job_forkers.contains(&parent), fork_counts[&parent] > 1);
+            }
+        }
     }
 
     /// Whoever has waited longest for a dump is asked first.
     fn prompt(&mut self) {
-        let forked = self.running.iter().filter(|it| it.description.is_forked);
-        let parents = Vec::from_iter(forked.map(|it| it.description.parent));
+        self.note_families();
         self.running.sort_by_key(Process::last_dump);
         for index in 0..self.running.len() {
             let mut under_way = self.running.iter().filter_map(Process::dumping_since);
             let is_turn = under_way.all(|since| since.elapsed() >= TURN);
-            let process = &mut self.running[index];
-            if parents.contains(&process.mailbox.process) {
-                process.schedule.note_forked_child();
-            }
-            process.prompt(is_turn);
+            self.running[index].prompt(is_turn);
         }
     }
 
@@ -138,28 +194,29 @@ impl<'a> Crew<'a> {
         if let Some(planner) = self.planner.take().filter(|it| !it.escort.is_finished()) {
             system::send_signal(planner.process, SIGKILL);
         }
-        let longest = self.ended.iter().map(|it| it.1).max().unwrap_or_default();
-        for (directory, life) in &self.ended {
-            if *life < STARTED_TRIAL
-                && 3 * *life < longest
-                && recording::dumps_in(directory).len() <= 1
-            {
-                let _ = std::fs::remove_dir_all(directory);
+        for brief in self.brief.iter().filter(|it| 3 * it.life < self.longest_life) {
+            // A later process with its id may have the directory's name by now.
+            let is_helper = RecordedProcess::read(brief.directory.clone())
+                .is_ok_and(|it| it.description.began_ms == brief.began_ms && it.dumps.len() <= 1);
+            if is_helper {
+                recording::pruning::remove_process(&brief.directory);
             }
         }
-        for process in self.running.iter_mut().filter(|process| process.directory.is_some()) {
+        for process in self.running.iter_mut().filter(|process| process.path().is_some()) {
             process.end(Ending::Outlived);
             (self.run.options.warn)(&format!(
                 "process {} outlives the command, and is no longer recorded; keep servers in the foreground",
                 process.mailbox.process
             ));
         }
+        self.running.clear();
+        self.housekeeping.iter_mut().for_each(Housekeeping::finish);
     }
 }
 
 impl Planner {
     fn start(watched: &Process<'_>) -> std::io::Result<Self> {
-        let directory = watched.directory.as_ref().ok_or(std::io::ErrorKind::NotFound)?;
+        let directory = watched.path().ok_or(std::io::ErrorKind::NotFound)?;
         let process = watcher::start_planner(&watched.mailbox, directory)?;
         let (reserve, kill) =
             (watched.needs().reserve(), move || system::send_signal(process, SIGKILL));

@@ -6,17 +6,19 @@ use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
+use super::disk::Budget;
 use super::protocol::{DumpOrder, Occasion, Order};
 use super::room::{self, Needs};
 use super::schedule::Moment;
 use super::spool::Mailbox;
 use super::transfer::{ORDER_PATIENCE, Received, Transfer};
 use crate::dump::StringKey;
-use crate::recording;
+use crate::recording::{self, archive::Keeper};
 
 const REPORT_PATIENCE: Duration = Duration::from_secs(60);
 const NO_ROOM: &str = "memory is too near its limit for a dump, so it was skipped";
 
+/// A dump as it is asked for, before memory is known to have room for it.
 pub struct Wish {
     pub occasion: Occasion,
     pub forks: bool,
@@ -24,6 +26,7 @@ pub struct Wish {
     pub string_key: Option<StringKey>,
     /// The ids of the `snapshot` commands that wait for it.
     pub askers: Vec<u32>,
+    pub budget: Option<Arc<Budget>>,
 }
 
 pub struct Finished {
@@ -160,8 +163,9 @@ impl Incoming {
         let stem = mailbox.path.join(order.dump.to_string());
         let transfer =
             Arc::new(Transfer::new(stem, mailbox.process, wish.string_key, needs.reserve()));
-        let (shared, path) = (Arc::clone(&transfer), target.clone());
-        let receiver = std::thread::Builder::new().spawn(move || shared.receive(&path))?;
+        let (shared, path, budget) = (Arc::clone(&transfer), target.clone(), wish.budget.clone());
+        let receiver = std::thread::Builder::new()
+            .spawn(move || shared.receive(&path, budget.as_deref().map(|it| it as &dyn Keeper)))?;
         mailbox
             .send(&Order::Dump(order))
             .inspect_err(|error| transfer.cancel(error.to_string()))?;

@@ -5,18 +5,21 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use super::spool::Mailbox;
-use crate::recording::{self, Surge, Watch, WorkLog, WorkTotals};
+use crate::recording::{self, JobFork, Surge, Watch, WorkLog, WorkTotals};
 
 const MOST_WATCHES: usize = 40;
 /// The totals of work are saved again after this share of the process's age, within these bounds.
 const SAVING_GAP_SHARE_OF_AGE: f64 = 0.05;
 const SAVING_GAPS: [Duration; 2] = [Duration::from_secs(2), Duration::from_secs(30)];
+/// A jump of memory is saved sooner, since the recorder may be killed with the process.
+const SURGE_SAVING_GAP: Duration = Duration::from_millis(200);
 
 #[derive(Default)]
 pub struct Findings {
     work: WorkLog,
     watches: Vec<Watch>,
     has_new_work: bool,
+    has_new_surge: bool,
     has_new_watch: bool,
     /// `None` if the work is to be saved at once.
     work_saved: Option<Instant>,
@@ -30,12 +33,32 @@ impl Findings {
 
     pub fn add_surges(&mut self, surges: Vec<Surge>) {
         self.work.add_surges(surges);
+        (self.has_new_work, self.has_new_surge) = (true, true);
+    }
+
+    pub fn add_fork(&mut self, (fork, units): (JobFork, Vec<WorkTotals>)) {
+        self.work.add_fork(fork, units);
         self.has_new_work = true;
     }
 
-    pub fn note_dump(&mut self, number: u64, kept: usize) {
+    pub fn work(&self) -> &WorkLog {
+        &self.work
+    }
+
+    pub fn take_work(&mut self) -> WorkLog {
+        std::mem::take(&mut self.work)
+    }
+
+    /// `stored` are the numbers of the dumps that are left.
+    pub fn forget_deleted_dumps(&mut self, stored: &[u64]) {
+        self.work
+            .runs_at_dumps
+            .retain(|number, _| stored.contains(number) || Some(number) > stored.last());
+    }
+
+    pub fn note_dump(&mut self, number: u64) {
         if !self.work.units.is_empty() {
-            self.work.note_dump(number, kept);
+            self.work.note_dump(number);
             (self.has_new_work, self.work_saved) = (true, None);
         }
     }
@@ -56,14 +79,17 @@ impl Findings {
     }
 
     pub fn save(&mut self, process: &Path, age: Duration, is_last: bool) -> io::Result<()> {
-        if std::mem::take(&mut self.has_new_watch) {
+        if self.has_new_watch {
             recording::save_watches(process, &self.watches)?;
+            self.has_new_watch = false;
         }
-        let gap = age.mul_f64(SAVING_GAP_SHARE_OF_AGE).clamp(SAVING_GAPS[0], SAVING_GAPS[1]);
+        let by_age = age.mul_f64(SAVING_GAP_SHARE_OF_AGE).clamp(SAVING_GAPS[0], SAVING_GAPS[1]);
+        let gap = if self.has_new_surge { SURGE_SAVING_GAP } else { by_age };
         let is_due = is_last || self.work_saved.is_none_or(|it| it.elapsed() >= gap);
-        if is_due && std::mem::take(&mut self.has_new_work) {
+        if is_due && self.has_new_work {
             self.work_saved = Some(Instant::now());
             recording::save_work(process, &self.work)?;
+            (self.has_new_work, self.has_new_surge) = (false, false);
         }
         Ok(())
     }

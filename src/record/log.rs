@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use serde::Serialize;
 use serde_json::{Map, Value};
 
+use super::disk;
 use super::protocol::{Counters, Occasion};
 use super::usage::{Sharing, Usage};
 use crate::recording;
@@ -21,6 +22,12 @@ const SHARING_GAP_SHARE_OF_AGE: f64 = 0.05;
 const SHARING_GAPS: [Duration; 2] = [Duration::from_millis(250), Duration::from_secs(300)];
 /// It takes about 10 ms for each GB of RSS, in which the process can map no memory. So big ones wait longer.
 const SHARING_GAP_FOR_A_GB: Duration = Duration::from_secs(2);
+
+/// RSS that is this share and these bytes above the last line gets a line at once. An old process is
+/// sampled once a minute, and can run out of memory in less.
+const RISE: (f64, u64) = (0.05, 5_000_000);
+/// For so long after such a rise, the process is measured often.
+const RISING_FOR: Duration = Duration::from_secs(5);
 
 /// What a line says of the dump that was taken then.
 #[derive(Serialize)]
@@ -60,13 +67,35 @@ pub struct Log {
     next_sharing: Instant,
     /// False once the agent itself has raised the peak of RSS.
     pub knows_peak: bool,
+    pub peak_rss_bytes: Option<u64>,
+    /// Of the last line, with its RSS.
+    last_counters: Option<(Counters, u64)>,
+    /// In Unix milliseconds.
+    pub last_line_ms: Option<u64>,
+    risen: Option<Instant>,
+    /// The file is thinned when it gets longer.
+    pub max_bytes: u64,
+    /// Its length after it was last thinned.
+    thinned_bytes: u64,
     unwritten: String,
 }
 
 impl Log {
     pub fn new(process: u32) -> Self {
-        let (began, readings, unwritten) = (Instant::now(), VecDeque::new(), String::new());
-        Self { process, began, readings, next_sharing: began, knows_peak: true, unwritten }
+        Self {
+            process,
+            began: Instant::now(),
+            readings: VecDeque::new(),
+            next_sharing: Instant::now(),
+            knows_peak: true,
+            peak_rss_bytes: None,
+            last_counters: None,
+            last_line_ms: None,
+            risen: None,
+            max_bytes: u64::MAX,
+            thinned_bytes: 0,
+            unwritten: String::new(),
+        }
     }
 
     pub fn note_usage(&mut self, usage: Usage) {
@@ -74,6 +103,30 @@ impl Log {
             self.readings.pop_front();
         }
         self.readings.push_back((recording::unix_ms(), usage));
+        let peak = usage.peak_rss_bytes.filter(|_| self.knows_peak).unwrap_or(usage.rss_bytes);
+        self.peak_rss_bytes = self.peak_rss_bytes.max(Some(peak));
+    }
+
+    pub fn is_rising(&self) -> bool {
+        self.risen.is_some_and(|it| it.elapsed() < RISING_FOR)
+    }
+
+    pub fn add_if_risen(&mut self) {
+        let Some((_, logged)) = self.last_counters else { return };
+        if self.latest_usage().rss_bytes > logged + RISE.1.max((RISE.0 * logged as f64) as u64) {
+            self.risen = Some(Instant::now());
+            self.add_latest_reading();
+        }
+    }
+
+    /// Adds a line without waiting for the agent, which C code can hold up. It repeats the last counters.
+    pub fn add_latest_reading(&mut self) {
+        let read_ms = self.readings.back().map(|it| it.0);
+        if let Some(time_ms) = read_ms.filter(|_| read_ms > self.last_line_ms)
+            && let Some((counters, _)) = self.last_counters.take()
+        {
+            self.add(&Counters { time_ms, ..counters }, None, true);
+        }
     }
 
     pub fn latest_usage(&self) -> Usage {
@@ -82,7 +135,8 @@ impl Log {
 
     /// The first reading after that moment, or the last before it if the process has ended since.
     fn reading_at(&self, time_ms: u64) -> Option<(u64, Usage)> {
-        let after = self.readings.iter().find(|reading| reading.0 > time_ms);
+        let is_after = |read_ms: u64| read_ms > time_ms && Some(read_ms) >= self.last_line_ms;
+        let after = self.readings.iter().find(|reading| is_after(reading.0));
         after.or(self.readings.back()).copied()
     }
 
@@ -95,9 +149,18 @@ impl Log {
         // Steps are found in RSS and matched with work by their time, so a line has the time of its RSS.
         let delay_ms = read_ms.unwrap_or(0).saturating_sub(counters.time_ms).min(LONGEST_DELAY_MS);
         let sharing = if has_fork { None } else { self.sharing_if_due() };
+        let mut time_ms = counters.time_ms.saturating_add(delay_ms);
+        // Counters can come after a line of a later reading. A clock that was set back goes further.
+        if let Some(last_ms) =
+            self.last_line_ms.filter(|it| it.abs_diff(time_ms) < LONGEST_DELAY_MS)
+        {
+            time_ms = time_ms.max(last_ms);
+        }
+        self.last_line_ms = Some(time_ms);
+        self.last_counters = Some((counters.clone(), usage.map_or(0, |it| it.rss_bytes)));
         let line = Line {
             dump,
-            time_ms: counters.time_ms.saturating_add(delay_ms),
+            time_ms,
             rss_bytes: usage.map(|it| it.rss_bytes),
             peak_rss_bytes: usage.and_then(|it| it.peak_rss_bytes).filter(|_| self.knows_peak),
             mapped_bytes: usage.and_then(|it| it.mapped_bytes),
@@ -128,12 +191,17 @@ impl Log {
 
     /// Lines that cannot be written are dropped, so that a full disk does not fill memory too.
     pub fn write(&mut self, directory: Option<&Path>) -> io::Result<()> {
-        match directory.filter(|_| !self.unwritten.is_empty()) {
-            Some(directory) => {
-                recording::append_to_log(directory, &std::mem::take(&mut self.unwritten))
-            }
-            None => Ok(()),
+        let Some(directory) = directory.filter(|_| !self.unwritten.is_empty()) else {
+            return Ok(());
+        };
+        let length = recording::append_to_log(directory, &std::mem::take(&mut self.unwritten))?;
+        // Thinning must not follow each line, even if it cannot reach its aim.
+        if length > self.max_bytes.max(self.thinned_bytes + self.thinned_bytes / 4) {
+            self.thinned_bytes = length;
+            disk::thin_running_log(directory, self.max_bytes)?;
+            self.thinned_bytes = recording::append_to_log(directory, "")?;
         }
+        Ok(())
     }
 
     /// For a process that can get no directory.

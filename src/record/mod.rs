@@ -7,9 +7,11 @@
 mod agent;
 mod bell;
 mod crew;
+mod disk;
 mod dumps;
 mod escort;
 mod findings;
+mod housekeeping;
 mod launch;
 mod log;
 mod process;
@@ -29,6 +31,7 @@ mod users;
 mod watch_plan;
 mod watcher;
 
+pub use disk::{DEFAULT_MAX_BYTES, DiskLimit};
 pub use profiling::{Captured, ProfileSettings};
 pub use protocol::ProfileOutcome;
 pub use recorder::{RecordOptions, record};

@@ -73,6 +73,7 @@ impl Captured {
             command,
             pace: Pace::OnRequest,
             keep: None,
+            disk_limit: None,
             trace: false,
             fork: true,
             watch: false,

@@ -151,7 +151,7 @@ pub struct Inherited {
 }
 
 /// What only Ruby knows of its process at one moment.
-#[derive(Deserialize, Serialize)]
+#[derive(Clone, Deserialize, Serialize)]
 pub struct Counters {
     /// In Unix milliseconds.
     pub time_ms: u64,
@@ -160,6 +160,8 @@ pub struct Counters {
     /// The objects that the application has allocated.
     pub work: u64,
     pub forced_gc_count: u64,
+    /// Whether the main thread is running a job.
+    pub is_in_job: bool,
     pub gc_by: Option<String>,
     pub major_by: Option<String>,
     /// `GC.stat`, whose keys depend on the version of Ruby.

@@ -9,10 +9,12 @@ use std::num::NonZeroUsize;
 use std::os::unix::process::CommandExt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::bell::Bell;
 use super::crew::{Crew, QUICK_TICK};
+use super::disk::{Budget, DiskLimit};
 use super::protocol::{Config, ProfileOrder};
 use super::registry::Registration;
 use super::schedule::Pace;
@@ -34,6 +36,7 @@ pub struct RecordOptions {
     pub command: Vec<OsString>,
     pub pace: Pace,
     pub keep: Option<NonZeroUsize>,
+    pub disk_limit: Option<DiskLimit>,
     pub trace: bool,
     pub fork: bool,
     pub watch: bool,
@@ -54,6 +57,7 @@ pub(super) struct Run<'a> {
     /// One for the whole run, so that equal strings are equal in all of its dumps.
     pub string_key: StringKey,
     pub spool: Spool,
+    pub budget: Option<Arc<Budget>>,
     agent_directory: PathBuf,
     registration: Option<Registration>,
 }
@@ -120,7 +124,10 @@ impl<'a> Run<'a> {
         let registration = Registration::new(&spool.path)
             .inspect_err(|error| (options.warn)(&format!("`snapshot` will not work: {error}")))
             .ok();
-        Ok((Self { options, began_ms, string_key, spool, agent_directory, registration }, bell))
+        let budget = options.disk_limit.map(|limit| Arc::new(Budget::new(directory, limit)));
+        let run =
+            Self { options, began_ms, string_key, spool, budget, agent_directory, registration };
+        Ok((run, bell))
     }
 
     fn supervise(&self, child: u32, mut bell: Bell) -> u8 {

@@ -143,7 +143,7 @@ fn from_rbtrace(
     let transfer = Transfer::new(stem, process, string_key, needs.reserve());
     // The process may begin to write before rbtrace has its answer.
     std::thread::scope(|scope| {
-        let received = scope.spawn(|| transfer.receive(packed).outcome);
+        let received = scope.spawn(|| transfer.receive(packed, None).outcome);
         if let Err(problem) = run_rbtrace(command) {
             transfer.cancel(problem);
         }

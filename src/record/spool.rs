@@ -16,6 +16,7 @@
 //!
 //! | In a mailbox | Meaning |
 //! |---|---|
+//! | `alive` | Is there until the process ends by itself. Even on a full disk the agent can delete it. |
 //! | `N-PID.event` | An `Event`, from the process with that id |
 //! | `TIME-PID.order` | An `Order`. The file `has-orders` then tells the agent to look. |
 //! | `N.json`, `N.names` | Named pipes for a dump; see `transfer` |
@@ -160,6 +161,10 @@ impl Mailbox {
     pub fn at(path: PathBuf) -> Option<Self> {
         let (process, opened) = path.file_name()?.to_str()?.split_once('-')?;
         Some(Self { process: process.parse().ok()?, opened: opened.parse().ok()?, path })
+    }
+
+    pub fn is_marked_alive(&self) -> bool {
+        self.path.join("alive").exists()
     }
 
     pub fn spool(&self) -> &Path {

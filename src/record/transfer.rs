@@ -20,7 +20,7 @@ use super::escort::{Escorted, escort};
 use super::protocol::Preamble;
 use super::system;
 use crate::dump::{StringHider, StringKey};
-use crate::recording::archive;
+use crate::recording::archive::{self, Keeper};
 
 const BUFFER_BYTES: usize = 1 << 17;
 const NAP: Duration = Duration::from_millis(10);
@@ -77,9 +77,9 @@ impl Transfer {
     }
 
     /// `target` ends in `.zst`, and appears only when it is whole. It takes a thread of its own.
-    pub fn receive(&self, target: &Path) -> Received {
+    pub fn receive(&self, target: &Path, keeper: Option<&dyn Keeper>) -> Received {
         let mut escorted = Escorted::default();
-        let mut outcome = self.receive_escorted(target, &mut escorted);
+        let mut outcome = self.receive_escorted(target, keeper, &mut escorted);
         if outcome.is_err() {
             self.kill_writer();
             if escorted.was_killed {
@@ -93,13 +93,20 @@ impl Transfer {
         Received { outcome, cpu: escorted.cpu + system::cpu_time_of_this_thread() }
     }
 
-    fn receive_escorted(&self, target: &Path, escorted: &mut Escorted) -> io::Result<()> {
+    fn receive_escorted(
+        &self,
+        target: &Path,
+        keeper: Option<&dyn Keeper>,
+        escorted: &mut Escorted,
+    ) -> io::Result<()> {
         let mut pipe = BufReader::with_capacity(BUFFER_BYTES, self.open("json")?);
         let mut line = String::new();
         pipe.read_line(&mut line)?;
         let preamble: Preamble = serde_json::from_str(&line).map_err(|_| broke_off())?;
         self.has_begun.store(true, Ordering::Relaxed);
-        let Some(writer) = preamble.writer else { return self.store(pipe, &preamble, target) };
+        let Some(writer) = preamble.writer else {
+            return self.store(pipe, &preamble, target, keeper);
+        };
         _ = self.writer.set(writer);
         let is_over = AtomicBool::new(false);
         std::thread::scope(|scope| {
@@ -111,7 +118,7 @@ impl Transfer {
                     || self.kill_writer(),
                 )
             })?;
-            let outcome = self.store(pipe, &preamble, target);
+            let outcome = self.store(pipe, &preamble, target, keeper);
             is_over.store(true, Ordering::Relaxed);
             guard.thread().unpark();
             *escorted = guard.join().unwrap_or_default();
@@ -119,11 +126,17 @@ impl Transfer {
         })
     }
 
-    fn store(&self, mut pipe: impl BufRead, preamble: &Preamble, target: &Path) -> io::Result<()> {
+    fn store(
+        &self,
+        mut pipe: impl BufRead,
+        preamble: &Preamble,
+        target: &Path,
+        keeper: Option<&dyn Keeper>,
+    ) -> io::Result<()> {
         let (mut corrections, mut stacks) = (Vec::new(), Vec::new());
         pipe.by_ref().take(preamble.correction_bytes).read_to_end(&mut corrections)?;
         pipe.by_ref().take(preamble.stack_bytes).read_to_end(&mut stacks)?;
-        archive::pack(target, |out| {
+        archive::pack(target, keeper, |out| {
             match self.string_key {
                 Some(key) => {
                     let mut hider = StringHider::new(out, key);

@@ -13,7 +13,7 @@ use super::protocol::{Clues, Order};
 use super::snapshot::SnapshotOptions;
 use super::spool::Mailbox;
 use super::{registry, system, watch_plan};
-use crate::analysis::leaks::{Growth, Leaks, Options, Subject, Suspect};
+use crate::analysis::leaks::{Growth, Leaks, Options, Suspect, read_series};
 use crate::graph::Graph;
 use crate::recording::{self, RecordedProcess, Watch};
 use crate::ruby::{SourceRoots, Sources};
@@ -94,9 +94,9 @@ impl Watcher {
             return Ok(None);
         }
         let dumps = series[series.len().saturating_sub(COMPARED_DUMPS)..].to_vec();
-        let (series, graph, _) = Subject { process: None, dumps }.read(load)?;
+        let (series, graph, _) = read_series(&dumps, load)?;
         let options = Options { min_bytes: MIN_BYTES, explain: None };
-        let leaks = Leaks::of(&graph, &series, &process.samples, &options);
+        let leaks = Leaks::of(&graph, &series, process.samples(), &options);
         let suspects = worth_watching(&leaks, if is_sparing { &process.watches } else { &[] });
         if suspects.is_empty() {
             return Ok(None);

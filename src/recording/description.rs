@@ -19,11 +19,28 @@ pub struct Description {
     pub is_idle: bool,
     /// `None` while it runs, if the recorder was killed, and in older recordings.
     pub ending: Option<Ending>,
+    /// Whether the recorder that wrote it notes endings at all, which the first release's did not.
+    #[serde(skip)]
+    pub tells_ending: bool,
+    /// When the recorder first and last saw it, and the time of its log's last line, in Unix
+    /// milliseconds. Older recordings have none of these, and the last two come with the ending.
+    pub began_ms: Option<u64>,
+    pub ended_ms: Option<u64>,
+    pub last_sample_ms: Option<u64>,
+    /// With the forks that it made for single jobs. It comes with the ending.
+    pub peak_rss_bytes: Option<u64>,
+    /// Whether it was recorded under a limit of the directory's size, which may therefore delete it.
+    pub is_under_budget: bool,
+    /// Of the directory that the recorder has locked. A copy has another, and no lock.
+    pub directory_inode: Option<u64>,
     /// Oldest first.
     pub missed_dumps: Vec<MissedDumps>,
     /// What the agent could not do as it was asked to.
     pub remarks: Vec<String>,
 }
+
+/// A process near its memory limit can miss dumps for weeks.
+const MOST_MISSED: usize = 20;
 
 impl Description {
     pub fn note_missed_dump(&mut self, number: u64, problem: &str) {
@@ -35,6 +52,7 @@ impl Description {
             time_ms,
             problem: problem.to_owned(),
         });
+        self.missed_dumps.drain(..self.missed_dumps.len().saturating_sub(MOST_MISSED));
     }
 }
 
@@ -57,6 +75,25 @@ pub enum Ending {
     Killed,
     /// It still ran when the command ended.
     Outlived,
+    /// A full disk or a fault kept the recorder from noting how.
+    Unknown,
+}
+
+impl Ending {
+    /// As `how` has it.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Exit(_) => "exit",
+            Self::Signal(_) => "signal",
+            Self::Exception(_) => "exception",
+            Self::Abrupt => "exit!",
+            Self::Exec => "exec",
+            Self::Spring => "spring",
+            Self::Killed => "killed",
+            Self::Outlived => "outlived",
+            Self::Unknown => "unknown",
+        }
+    }
 }
 
 /// Dumps in a row, by their numbers, that were lost for one reason.

@@ -32,6 +32,11 @@ pub(super) fn path_of(dump: &Path) -> PathBuf {
     dump.with_extension("").with_extension("facts")
 }
 
+pub(super) fn is_facts_file(path: &Path) -> bool {
+    let number = path.file_name().and_then(|name| name.to_str()?.strip_suffix(".facts"));
+    number.is_some_and(|it| it.parse::<u64>().is_ok())
+}
+
 impl FactsFile {
     /// `None` unless `dump` is in a recording, and big enough to need one.
     pub fn of(dump: &Path) -> Option<Self> {
@@ -63,7 +68,7 @@ impl FactsFile {
         let content = postcard::to_stdvec(facts).map_err(io::Error::other)?;
         write_file(&self.path, Access::Private, |out| {
             out.write_all(self.first_line.as_bytes())?;
-            let out = Sparing { out, directory: directory_of(&self.path) };
+            let out = Sparing { out, directory: directory_of(&self.path), keeper: None };
             let mut packed = zstd::Encoder::new(out, 1)?;
             packed.include_checksum(true)?;
             io::Write::write_all(&mut packed, &content).and_then(|()| packed.finish().map(drop))

@@ -13,7 +13,7 @@ use crate::util::atomic_file::{Access, write_file};
 use crate::util::error::{Error, Result};
 use crate::util::stable_hash;
 
-const IGNORE_FILE: &str = ".gitignore";
+pub(super) const IGNORE_FILE: &str = ".gitignore";
 const BEGINNING: &str = "{\"heapscope_recording\": ";
 
 fn text(run_ms: u64) -> String {

@@ -10,6 +10,9 @@ use crate::ruby::Frame;
 /// Beyond this many names, the least telling half are summed under [`OTHER_WORK`].
 const MOST_NAMES: usize = 500;
 const MOST_SURGES: usize = 100;
+/// So many of those are the newest, whatever their size, since they tell what a killed process was doing.
+const NEWEST_SURGES: usize = 20;
+const MOST_FORKS: usize = 3;
 pub const OTHER_WORK: &str = "(other)";
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
@@ -18,7 +21,30 @@ pub struct WorkLog {
     pub units: Vec<WorkTotals>,
     /// For each dump by its number, how often each name had run by then.
     pub runs_at_dumps: BTreeMap<u64, BTreeMap<String, u64>>,
-    /// The biggest.
+    /// The newest and the biggest.
+    pub surges: Vec<Surge>,
+    pub forks: JobForks,
+}
+
+/// The forks that a process made for one job each, and that have no directory of their own.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default)]
+pub struct JobForks {
+    pub count: u64,
+    pub peak_rss_bytes: Option<u64>,
+    /// Those that grew most, each with another job; the biggest first.
+    pub heaviest: Vec<JobFork>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default)]
+pub struct JobFork {
+    /// When it ended, in Unix milliseconds.
+    pub time_ms: u64,
+    /// Beyond what it had from its parent.
+    pub grew_bytes: u64,
+    pub peak_rss_bytes: u64,
+    pub work: Option<String>,
     pub surges: Vec<Surge>,
 }
 
@@ -30,6 +56,8 @@ pub struct Surge {
     /// The jump, divided among the threads that were running.
     pub bytes: u64,
     pub work: Option<String>,
+    /// By how much RSS had risen since that one run of the request or job began.
+    pub run_grew_bytes: u64,
     /// Innermost first.
     pub backtrace: Vec<Frame>,
 }
@@ -76,15 +104,34 @@ impl WorkLog {
 
     pub fn add_surges(&mut self, more: Vec<Surge>) {
         self.surges.extend(more);
-        self.surges.sort_by_key(|it| Reverse(it.bytes));
+        self.surges.sort_by_key(|it| Reverse(it.time_ms));
+        let older = self.surges.get_mut(NEWEST_SURGES..);
+        older.unwrap_or_default().sort_by_key(|it| Reverse(it.bytes));
         self.surges.truncate(MOST_SURGES);
     }
 
-    /// `kept` is how many dumps the recording keeps.
-    pub fn note_dump(&mut self, number: u64, kept: usize) {
+    /// A fork's memory ends with it, so a job is charged with its biggest run and not with their sum.
+    pub fn add_fork(&mut self, mut fork: JobFork, units: Vec<WorkTotals>) {
+        for unit in units {
+            let known = self.units.iter().find(|it| it.name == unit.name);
+            let grew_bytes = unit.grew_bytes.saturating_sub(known.map_or(0, |it| it.grew_bytes));
+            self.add(WorkTotals { grew_bytes, step: None, ..unit });
+        }
+        let JobForks { count, peak_rss_bytes, heaviest } = &mut self.forks;
+        *count += 1;
+        *peak_rss_bytes = Some(fork.peak_rss_bytes).max(*peak_rss_bytes);
+        if heaviest.iter().all(|it| it.work != fork.work || it.grew_bytes < fork.grew_bytes) {
+            fork.surges.truncate(NEWEST_SURGES);
+            heaviest.retain(|it| it.work != fork.work);
+            heaviest.push(fork);
+            heaviest.sort_by_key(|it| Reverse(it.grew_bytes));
+            heaviest.truncate(MOST_FORKS);
+        }
+    }
+
+    pub fn note_dump(&mut self, number: u64) {
         let runs = self.units.iter().map(|it| (it.name.clone(), it.runs));
         self.runs_at_dumps.insert(number, runs.collect());
-        self.runs_at_dumps.retain(|&other, _| number.saturating_sub(other) <= kept as u64);
     }
 
     /// How often the wanted names ran up to the dump `last`, since the dump `first` or else the

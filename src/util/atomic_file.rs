@@ -6,6 +6,9 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+/// Begins the name of a file that is not whole yet.
+pub const DRAFT_PREFIX: &str = ".heapscope-";
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Access {
     /// As the file has it, or as the umask allows.
@@ -44,7 +47,7 @@ pub fn write_file(
     };
     let mut listed = unfinished();
     let mut file = tempfile::Builder::new()
-        .prefix(".heapscope-")
+        .prefix(DRAFT_PREFIX)
         .permissions(permissions)
         .tempfile_in(directory_of(&target))?;
     let draft = file.path().to_owned();
@@ -65,7 +68,7 @@ pub struct DraftDirectory(tempfile::TempDir);
 impl DraftDirectory {
     pub fn new_in(parent: &Path) -> io::Result<Self> {
         let mut unfinished = unfinished();
-        let directory = tempfile::Builder::new().prefix(".heapscope-").tempdir_in(parent)?;
+        let directory = tempfile::Builder::new().prefix(DRAFT_PREFIX).tempdir_in(parent)?;
         unfinished.push(directory.path().to_owned());
         Ok(Self(directory))
     }

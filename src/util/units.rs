@@ -64,6 +64,13 @@ pub fn duration(seconds: f64) -> String {
     }
 }
 
+/// `2026-03-01 03:12:09 UTC`, from Unix milliseconds.
+pub fn clock_time(unix_ms: u64) -> String {
+    let time =
+        i64::try_from(unix_ms).ok().and_then(|it| jiff::Timestamp::from_millisecond(it).ok());
+    time.map_or("an unknown time".to_owned(), |it| it.strftime("%Y-%m-%d %H:%M:%S UTC").to_string())
+}
+
 /// `0.4 ms`, `1,250 ms`. One unit throughout, so that a column of them compares at a glance.
 pub fn milliseconds(nanos: u64) -> String {
     match nanos {

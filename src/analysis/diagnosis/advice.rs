@@ -1,6 +1,6 @@
 //! What to do next, by what was found. A saving is given only where it was measured.
 
-use super::{Kind, Part, ProcessDiagnosis};
+use super::{Kind, Outcome, Part, ProcessDiagnosis};
 use crate::analysis::leaks::Leaks;
 use crate::recording::{Account, RecordedProcess};
 use crate::ruby::{Package, SourceFile};
@@ -108,6 +108,10 @@ fn for_bloat(diagnosis: &ProcessDiagnosis, process: &RecordedProcess, path: &str
     );
     let mut advice = vec![Advice { saves_bytes, ..Advice::new(text) }];
 
+    // What a fork took is in no dump.
+    if culprit.is_some_and(|it| it.outcome == Outcome::EndedWithFork) {
+        return advice;
+    }
     if diagnosis.parts.bytes(&[Part::RubyLive]) >= saves_bytes.unwrap_or(0) / 2
         && !process.dumps.is_empty()
     {

@@ -2,9 +2,9 @@
 
 use std::cmp::Reverse;
 
-use super::ProcessDiagnosis;
 use super::shape::Life;
-use crate::recording::{RecordedProcess, Surge};
+use super::{Kill, ProcessDiagnosis};
+use crate::recording::{JobFork, RecordedProcess, Surge};
 use crate::ruby::{SourceRoots, Sources};
 use crate::select::grouping::ranked;
 use crate::select::place::{Place, own_line};
@@ -13,11 +13,23 @@ const MOST_STEPS: usize = 3;
 /// The log, the end of a request and a backtrace are each noted up to a poll or two late.
 const LEEWAY_SECONDS: f64 = 0.5;
 
+/// Every job's fork needs some memory. One is heavy once it adds this share to what it had from its
+/// parent, and these bytes.
+const HEAVY_FORK: (f64, f64) = (0.5, 50e6);
+
+/// What became of the memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    Stayed,
+    GivenBack,
+    /// It was taken in the fork for one job, and went with that.
+    EndedWithFork,
+}
+
 #[derive(Debug)]
 pub struct Culprit {
     pub bytes: u64,
-    /// Whether memory stayed there.
-    pub is_step: bool,
+    pub outcome: Outcome,
     /// When it began and ended, in the moments of its life.
     pub moments: (f64, f64),
     pub has_clock: bool,
@@ -32,11 +44,11 @@ pub struct Culprit {
 impl Culprit {
     /// The biggest first.
     pub(super) fn all(life: &Life) -> Vec<Self> {
-        let new = |bytes: f64, is_step: bool, moments: (f64, f64)| {
+        let new = |bytes: f64, outcome: Outcome, moments: (f64, f64)| {
             let time = life.origin.map(|origin| origin + moments.1);
             Self {
                 bytes: bytes as u64,
-                is_step,
+                outcome,
                 moments,
                 has_clock: life.has_clock,
                 time,
@@ -44,24 +56,48 @@ impl Culprit {
                 line: None,
             }
         };
-        let mut all =
-            Vec::from_iter(life.steps.iter().map(|it| new(it.bytes(), true, (it.from.0, it.to.0))));
+        let mut all = Vec::from_iter(
+            life.steps.iter().map(|it| new(it.bytes(), Outcome::Stayed, (it.from.0, it.to.0))),
+        );
         all.sort_by_key(|it| Reverse(it.bytes));
         all.truncate(MOST_STEPS);
         all.extend(
-            life.spike.filter(|_| all.is_empty()).map(|(at, peak)| new(peak, false, (at, at))),
+            life.spike
+                .filter(|_| all.is_empty())
+                .map(|(at, peak)| new(peak, Outcome::GivenBack, (at, at))),
         );
         all
     }
 
+    /// `None` unless the fork is a heavy one.
+    pub(super) fn of_fork(fork: &JobFork, parent: &RecordedProcess) -> Option<Self> {
+        let inherited = fork.peak_rss_bytes.saturating_sub(fork.grew_bytes) as f64;
+        let moment = fork.time_ms.saturating_sub(parent.began_ms()) as f64 / 1e3;
+        (fork.grew_bytes as f64 >= HEAVY_FORK.1.max(HEAVY_FORK.0 * inherited)).then(|| Self {
+            bytes: fork.grew_bytes,
+            outcome: Outcome::EndedWithFork,
+            moments: (moment, moment),
+            has_clock: true,
+            time: Some(fork.time_ms as f64 / 1e3),
+            work: fork.work.clone().map(|name| (name, None)),
+            line: None,
+        })
+    }
+
+    fn name_in_fork(&mut self, process: &RecordedProcess, sources: &Sources<'_>) -> Option<()> {
+        let work = self.work.as_ref().map(|it| &it.0);
+        let fork = process.work.forks.heaviest.iter().find(|it| it.work.as_ref() == work)?;
+        self.line = busiest_line(&Vec::from_iter(&fork.surges), work, sources);
+        Some(())
+    }
+
     fn name(&mut self, process: &RecordedProcess, sources: &Sources<'_>) -> Option<()> {
         let (end, took) = (self.time?, self.moments.1 - self.moments.0);
-        let leeway = LEEWAY_SECONDS + if self.is_step { took } else { 10.0 };
+        let leeway = LEEWAY_SECONDS + if self.outcome == Outcome::Stayed { took } else { 10.0 };
         let is_then =
             |time_ms: u64| (end - took - leeway..=end + leeway).contains(&(time_ms as f64 / 1e3));
         let surges: Vec<&Surge> =
             process.work.surges.iter().filter(|it| is_then(it.time_ms)).collect();
-        let weight = |surge: &Surge| surge.bytes.min(1 << 48);
         let running = ranked(surges.iter().filter_map(|it| Some((it.work.as_ref()?, weight(it)))));
         // A long job ends long after its step, and one that is killed never does.
         let steps = process.work.units.iter().filter_map(|unit| Some((&unit.name, unit.step?)));
@@ -72,16 +108,35 @@ impl Culprit {
         let ended = fitting
             .max_by_key(|it| it.1.own_bytes())
             .map(|(name, step)| (name.clone(), Some(step.percent)));
-        self.work = ended.or_else(|| Some((running.first()?.0.clone(), None)));
-        let own = surges.iter().filter(|it| it.work.as_ref() == self.work.as_ref().map(|it| &it.0));
-        let lines = Vec::from_iter(own.filter_map(|it| {
-            Some((own_line(&Place::all(&it.backtrace, sources))?.clone(), weight(it)))
-        }));
-        let (site, _) =
-            *ranked(lines.iter().map(|(place, bytes)| (&place.site, *bytes))).first()?;
-        self.line = lines.iter().find(|it| it.0.site == *site).map(|it| it.0.quoted(sources));
+        self.work = self.work.take().or(ended).or_else(|| Some((busiest_work(&surges)?, None)));
+        self.line = busiest_line(&surges, self.work.as_ref().map(|it| &it.0), sources);
         Some(())
     }
+}
+
+/// Bounded, so that no sum overflows.
+fn weight(surge: &Surge) -> u64 {
+    surge.bytes.min(1 << 48)
+}
+
+/// The request or job under which most of these jumps came.
+pub(super) fn busiest_work(surges: &[&Surge]) -> Option<String> {
+    let running = ranked(surges.iter().filter_map(|it| Some((it.work.as_ref()?, weight(it)))));
+    running.first().map(|it| it.0.clone())
+}
+
+/// Where the threads that ran `work` were during most of these jumps.
+pub(super) fn busiest_line(
+    surges: &[&Surge],
+    work: Option<&String>,
+    sources: &Sources<'_>,
+) -> Option<Place> {
+    let own = surges.iter().filter(|it| it.work.as_ref() == work);
+    let lines = Vec::from_iter(own.filter_map(|it| {
+        Some((own_line(&Place::all(&it.backtrace, sources))?.clone(), weight(it)))
+    }));
+    let (site, _) = *ranked(lines.iter().map(|(place, bytes)| (&place.site, *bytes))).first()?;
+    lines.iter().find(|it| it.0.site == *site).map(|it| it.0.quoted(sources))
 }
 
 impl ProcessDiagnosis {
@@ -91,10 +146,18 @@ impl ProcessDiagnosis {
         roots: &SourceRoots,
         full_paths: bool,
     ) {
-        let frames = process.work.surges.iter().flat_map(|it| &it.backtrace);
+        if self.culprits.is_empty() && !process.was_killed() {
+            return;
+        }
+        let in_forks = process.work.forks.heaviest.iter().flat_map(|it| &it.surges);
+        let frames = process.work.surges.iter().chain(in_forks).flat_map(|it| &it.backtrace);
         let sources = Sources::new(frames.map(|it| it.file.clone()).collect(), roots, full_paths);
         for culprit in &mut self.culprits {
-            culprit.name(process, &sources);
+            match culprit.outcome {
+                Outcome::EndedWithFork => culprit.name_in_fork(process, &sources),
+                _ => culprit.name(process, &sources),
+            };
         }
+        self.kill = process.was_killed().then(|| Kill::of(process, &sources));
     }
 }

@@ -2,10 +2,11 @@
 //!
 //! `lives` cuts a log at restarts, and `shape` judges each life by its curves and its `steps`. For a
 //! recording, `recorded` then holds that against the dumps and the `parts` of RSS, `culprit` names
-//! the work behind a step, and `server` adds up the processes. `advice` says what to do.
+//! the work behind a step, `kill` that at a kill, and `server` adds up the processes. `advice` says what to do.
 
 mod advice;
 mod culprit;
+mod kill;
 mod lives;
 mod parts;
 mod recorded;
@@ -14,17 +15,17 @@ pub mod shape;
 mod steps;
 
 pub use advice::Advice;
-pub use culprit::Culprit;
+pub use culprit::{Culprit, Outcome};
+pub use kill::Kill;
 pub use lives::lives;
 pub use parts::{Part, Parts};
 pub use server::Server;
 
 use std::cmp::Reverse;
 
-use super::leaks::{Judged, Leaks, Verdict};
+use super::leaks::{Leaks, Verdict};
 use crate::memory_log::{MemoryLog, ProcessLog, Sample};
-use crate::recording::{RecordedProcess, WorkTotals};
-use crate::ruby::SourceRoots;
+use crate::recording::{Lifetime, WorkTotals};
 use crate::util::units::{self, counted};
 use parts::Measured;
 use shape::Life;
@@ -48,7 +49,17 @@ pub struct Diagnosis {
     pub processes: Vec<ProcessDiagnosis>,
     /// For a recording of several processes, on Linux.
     pub server: Option<Server>,
+    pub history: History,
     pub notes: Vec<String>,
+}
+
+/// What happened over all the runs of a recording.
+#[derive(Debug, Default)]
+pub struct History {
+    /// The newest first.
+    pub kills: Vec<Kill>,
+    /// What only the lives together show.
+    pub findings: Vec<String>,
 }
 
 #[derive(Debug, Default)]
@@ -79,6 +90,9 @@ pub struct ProcessDiagnosis {
     pub advice: Vec<Advice>,
     /// A master that did too little to be judged.
     pub is_supervisor: bool,
+    /// Only a recording knows these.
+    pub lifetime: Option<Lifetime>,
+    pub kill: Option<Kill>,
 }
 
 impl Kind {
@@ -103,28 +117,7 @@ impl Diagnosis {
             diagnosis.advice = advice::without_recording(diagnosis.kind);
             diagnosis
         };
-        Self::new(log.processes.iter().map(of_process).collect(), None, log.notes.clone())
-    }
-
-    /// `judged` has the verdicts on those of `processes` that have dumps.
-    pub fn of_recording(
-        processes: &[RecordedProcess],
-        judged: &[Judged],
-        roots: &SourceRoots,
-        full_paths: bool,
-    ) -> Self {
-        let of_process = |process: &RecordedProcess| {
-            let mut diagnosis = ProcessDiagnosis::of_recorded(process, leaks_of(process, judged));
-            // Where all is free in many small steps, no one of them is to blame.
-            diagnosis.culprits.retain(|_| diagnosis.kind != Kind::Fragmentation);
-            diagnosis.name_culprits(process, roots, full_paths);
-            diagnosis.advice = advice::of_recorded(&diagnosis, process);
-            let is_parent =
-                processes.iter().any(|it| it.description.parent == process.description.pid);
-            diagnosis.is_supervisor = is_parent && diagnosis.kind <= Kind::Unknown;
-            diagnosis
-        };
-        Self::new(processes.iter().map(of_process).collect(), Server::of(processes), Vec::new())
+        Self::new(log.processes.iter().map(of_process).collect(), log.notes.clone())
     }
 
     /// Dumps know nothing of RSS, so they can show a leak, but not health.
@@ -141,29 +134,19 @@ impl Diagnosis {
         let name = leaks.dumps.last().cloned().unwrap_or_default();
         let process =
             ProcessDiagnosis { name, kind, evidence, advice, ..ProcessDiagnosis::default() };
-        Self::new(vec![process], None, leaks.notes.clone())
+        Self::new(vec![process], leaks.notes.clone())
     }
 
-    fn new(
-        mut processes: Vec<ProcessDiagnosis>,
-        server: Option<Server>,
-        notes: Vec<String>,
-    ) -> Self {
+    fn new(mut processes: Vec<ProcessDiagnosis>, notes: Vec<String>) -> Self {
         let longest =
             processes.iter().flat_map(|it| &it.lives).map(|it| it.span).fold(0.0, f64::max);
         processes.sort_by_key(|it| {
             let is_passing =
                 it.kind == Kind::Unknown && it.lives.iter().all(|life| is_brief(life, longest));
-            (it.is_supervisor || is_passing, Reverse((it.kind, it.last_rss_bytes)))
+            (is_passing, Reverse((it.kind, it.last_rss_bytes)))
         });
-        Self { processes, server, notes }
+        Self { processes, server: None, history: History::default(), notes }
     }
-}
-
-pub fn leaks_of<'a>(process: &RecordedProcess, judged: &'a [Judged]) -> Option<&'a Leaks> {
-    let is_its =
-        |it: &&Judged| it.subject.process.as_ref().is_some_and(|it| it.path == process.path);
-    judged.iter().find(is_its).map(|it| &it.leaks)
 }
 
 /// That too little is known of a short life casts no doubt on a long one.

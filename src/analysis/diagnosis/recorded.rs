@@ -2,11 +2,12 @@
 
 use super::parts::{Measured, Part, Parts};
 use super::shape::{moments, series};
-use super::{Kind, ProcessDiagnosis};
+use super::{Culprit, Kind, ProcessDiagnosis, advice};
 use crate::analysis::course::{Course, RSS_NOISE};
 use crate::analysis::leaks::{Doubt, Leaks, Verdict};
 use crate::memory_log::Sample;
 use crate::recording::{Ending, RecordedProcess};
+use crate::ruby::SourceRoots;
 use crate::util::units::{self, counted};
 
 /// A leak that is less than this share of the rise is not why the process is big.
@@ -37,11 +38,16 @@ pub fn verdict_in_words(leaks: &Leaks) -> String {
 
 impl ProcessDiagnosis {
     pub fn of_recorded(process: &RecordedProcess, leaks: Option<&Leaks>) -> Self {
-        let description = &process.description;
-        let mut diagnosis = Self::of_samples(
-            &format!("{} {}", description.pid, description.title),
-            &process.samples,
-        );
+        let mut diagnosis = Self::of_samples(&process.name(), process.samples());
+        diagnosis.lifetime = Some(process.lifetime());
+        diagnosis.peak_rss_bytes = process.peak_rss();
+        if process.is_outline {
+            diagnosis.lives.clear();
+            diagnosis.parts = Parts::default();
+            diagnosis.evidence =
+                vec!["its log was not read; name its directory to judge it".to_owned()];
+            return diagnosis;
+        }
         diagnosis.work.clone_from(&process.work.units);
         diagnosis.work.sort_by(|a, b| {
             (b.grew_bytes, b.objects, &a.name).cmp(&(a.grew_bytes, a.objects, &b.name))
@@ -54,10 +60,39 @@ impl ProcessDiagnosis {
             let reason = "memory grew outside Ruby's slots, and no dump since shows in what";
             diagnosis.conclude(Kind::Growth, reason.to_owned());
         }
-        diagnosis.judge_ending(process);
+        if process.was_killed() {
+            diagnosis.judge_kill(process);
+        }
+        diagnosis.judge_job_forks(process);
         diagnosis.judge_sharing(process);
         leaks.into_iter().for_each(|leaks| diagnosis.judge_dumps(leaks));
+        if process.log.reading.is_damaged() && diagnosis.kind == Kind::Healthy {
+            diagnosis.conclude(
+                Kind::Unknown,
+                "what is left of its log is level, but part of it is lost".to_owned(),
+            );
+        }
+        diagnosis.note_ending(process);
         diagnosis
+    }
+
+    /// Adds the work and the lines behind its steps and its kill, and what to do.
+    pub fn explained(
+        mut self,
+        process: &RecordedProcess,
+        roots: &SourceRoots,
+        full_paths: bool,
+    ) -> Self {
+        // Where all is free in many small steps, no one of them is to blame.
+        self.culprits.retain(|_| self.kind != Kind::Fragmentation);
+        self.name_culprits(process, roots, full_paths);
+        self.advice = advice::of_recorded(&self, process);
+        self
+    }
+
+    /// For a process that is level, but has not yet outlived the trouble of one before it.
+    pub fn withhold_health(&mut self, reason: String) {
+        self.conclude(Kind::Unknown, reason);
     }
 
     fn rise(&self) -> u64 {
@@ -65,7 +100,7 @@ impl ProcessDiagnosis {
     }
 
     /// Puts a better reason in the place of the log's.
-    fn conclude(&mut self, kind: Kind, reason: String) {
+    pub(super) fn conclude(&mut self, kind: Kind, reason: String) {
         self.evidence.retain(|text| self.lives.iter().all(|life| life.reason != text));
         self.evidence.push(reason);
         self.kind = kind;
@@ -73,12 +108,12 @@ impl ProcessDiagnosis {
 
     /// Says whether the account is recent enough to explain the rise.
     fn account_for(&mut self, process: &RecordedProcess, leaks: Option<&Leaks>) -> bool {
-        let Some(last) = process.samples.iter().rev().find(|it| it.rss_bytes.is_some()) else {
+        let Some(last) = process.samples().iter().rev().find(|it| it.rss_bytes.is_some()) else {
             return false;
         };
         let account = process.account.as_ref();
         let then = account
-            .and_then(|account| process.samples.iter().find(|it| it.dump == Some(account.dump)));
+            .and_then(|account| process.samples().iter().find(|it| it.dump == Some(account.dump)));
         let measured = Measured {
             account,
             live_slots: then.unwrap_or(last).live_slots.unwrap_or(0),
@@ -155,16 +190,37 @@ impl ProcessDiagnosis {
         }
     }
 
-    /// A jump that ends in a kill has no time to stay.
-    fn judge_ending(&mut self, process: &RecordedProcess) {
-        if process.description.ending != Some(Ending::Killed) {
+    /// Says so if it is not simply the process that runs now, or ran last.
+    fn note_ending(&mut self, process: &RecordedProcess) {
+        let (end, ending) = (process.lifetime().end_in_words(), &process.description.ending);
+        let how = if process.was_killed() { " without warning, as by the OOM killer" } else { "" };
+        if !process.is_latest_run {
+            self.evidence.push(format!("it is of an earlier run, and {end}{how}"));
+        } else if matches!(ending, Some(Ending::Killed | Ending::Exec)) {
+            self.evidence.push(format!("it {end}{how}"));
+        }
+    }
+
+    /// A process that forks for each job stays small itself, however much a job needs.
+    fn judge_job_forks(&mut self, process: &RecordedProcess) {
+        let forks = &process.work.forks;
+        if forks.count == 0 {
             return;
         }
-        let has_step = self.lives.last().is_some_and(|life| !life.steps.is_empty());
-        if has_step && self.kind == Kind::Unknown {
-            self.conclude(Kind::Bloat, "memory jumped at the very end".to_owned());
+        let heavy =
+            Vec::from_iter(forks.heaviest.iter().filter_map(|it| Culprit::of_fork(it, process)));
+        let peak = units::bytes(forks.peak_rss_bytes.unwrap_or(0));
+        let text = format!(
+            "it made {} for one job each, and the biggest reached {peak}",
+            counted(forks.count, "fork")
+        );
+        if heavy.first().is_some_and(|it| self.kind <= Kind::Unknown || it.bytes > self.rise()) {
+            self.conclude(Kind::Bloat, text);
+        } else {
+            self.evidence.push(text);
         }
-        self.evidence.push("it was killed without warning, as by the OOM killer".to_owned());
+        self.culprits.extend(heavy);
+        self.culprits.sort_by_key(|it| std::cmp::Reverse(it.bytes));
     }
 
     /// A forked worker's RSS stays level while it writes to the pages that it shares with its parent.
@@ -173,8 +229,8 @@ impl ProcessDiagnosis {
             return;
         };
         let private =
-            series(&moments(&process.samples).0, |it| Some(it.private_bytes).filter(|&it| it > 0));
-        let mut measured = process.samples.iter().filter(|it| it.private_bytes > 0);
+            series(&moments(process.samples()).0, |it| Some(it.private_bytes).filter(|&it| it > 0));
+        let mut measured = process.samples().iter().filter(|it| it.private_bytes > 0);
         let Some((first, last)) = measured.next().zip(measured.next_back()) else { return };
         let shared = |it: &Sample| it.rss_bytes.unwrap_or(0).saturating_sub(it.private_bytes);
         let unshared = shared(first).saturating_sub(shared(last));

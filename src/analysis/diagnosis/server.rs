@@ -1,5 +1,6 @@
 //! What the processes of one recording take together. Their RSS counts each shared page many times.
 
+use crate::memory_log::Sample;
 use crate::recording::RecordedProcess;
 
 /// At the moment when they took most.
@@ -12,28 +13,34 @@ pub struct Server {
 }
 
 impl Server {
-    pub fn of(processes: &[RecordedProcess]) -> Option<Self> {
+    pub fn of(processes: &[&RecordedProcess]) -> Option<Self> {
         // Each sample replaces what its process counted for, and after its last that is nothing.
         let mut changes = Vec::new();
         for (place, process) in processes.iter().enumerate() {
-            let measured = process.samples.iter().filter(|it| it.pss_bytes > 0);
+            let measured = process.samples().iter().filter(|it| it.pss_bytes > 0);
             changes.extend(measured.filter_map(|it| Some((it.seconds?, place, Some(it)))));
-            changes.extend(process.samples.last().and_then(|it| Some((it.seconds?, place, None))));
+            changes
+                .extend(process.samples().last().and_then(|it| Some((it.seconds?, place, None))));
         }
         changes.sort_by(|a, b| a.0.total_cmp(&b.0));
-        let (mut latest, mut most) = (vec![None; processes.len()], Self::default());
+        let (mut latest, mut now, mut most) =
+            (vec![None; processes.len()], Self::default(), Self::default());
         for (_, place, sample) in changes {
-            latest[place] = sample;
-            let now = latest.iter().flatten().fold(Self::default(), |sum, it| Self {
-                processes: sum.processes + 1,
-                pss_bytes: sum.pss_bytes.saturating_add(it.pss_bytes),
-                rss_bytes: sum.rss_bytes.saturating_add(it.rss_bytes.unwrap_or(0)),
-                swap_bytes: sum.swap_bytes.saturating_add(it.swap_bytes),
-            });
+            let before = std::mem::replace(&mut latest[place], sample);
+            before.into_iter().for_each(|it| now.apply(it, u64::saturating_sub));
+            sample.into_iter().for_each(|it| now.apply(it, u64::saturating_add));
             if now.processes > 1 && now.pss_bytes > most.pss_bytes {
                 most = now;
             }
         }
         (most.processes > 1).then_some(most)
+    }
+
+    /// Adds one process's sample to the totals, or takes it away.
+    fn apply(&mut self, sample: &Sample, change: fn(u64, u64) -> u64) {
+        self.processes = change(self.processes, 1);
+        self.pss_bytes = change(self.pss_bytes, sample.pss_bytes);
+        self.rss_bytes = change(self.rss_bytes, sample.rss_bytes.unwrap_or(0));
+        self.swap_bytes = change(self.swap_bytes, sample.swap_bytes);
     }
 }

@@ -44,7 +44,7 @@ pub struct Life {
 pub fn moments(samples: &[Sample]) -> (Vec<(f64, &Sample)>, bool) {
     let has_clock = samples.iter().all(|it| it.seconds.is_some())
         && samples.is_sorted_by(|a, b| a.seconds <= b.seconds)
-        && samples[0].seconds < samples[samples.len() - 1].seconds;
+        && samples.first().map(|it| it.seconds) < samples.last().map(|it| it.seconds);
     let since_first =
         |sample: &Sample| Some(sample.seconds? - samples[0].seconds?).filter(|_| has_clock);
     let timed =

@@ -24,6 +24,10 @@ impl Step {
     }
 }
 
+pub fn is_big_step(level_before: f64, bytes: f64) -> bool {
+    bytes >= LEAST.1.max(LEAST.0 * level_before)
+}
+
 /// At each point, the lowest value from there on: what was never given back.
 pub fn floor(points: &[Point]) -> Vec<Point> {
     let mut floor = points.to_vec();
@@ -58,7 +62,7 @@ pub fn steps(floor: &[Point], has_clock: bool) -> Vec<Step> {
         let calm_start =
             floor.partition_point(|it| it.0 <= step.from.0 - 2.0 * took).saturating_sub(1);
         let before = floor[calm_start.min(start.checked_sub(SUDDEN.1)?)].1;
-        let is_big = step.bytes() >= LEAST.1.max(LEAST.0 * step.from.1);
+        let is_big = is_big_step(step.from.1, step.bytes());
         (is_sudden && is_big && step.from.1 - before < CALM * step.bytes()).then_some(step)
     };
     runs.into_iter().filter_map(step).collect()

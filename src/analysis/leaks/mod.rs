@@ -1,15 +1,15 @@
 //! Does it leak, where, and what holds it? `docs/leaks.md` explains the method, and
 //! `docs/architecture.md` the words.
 //!
-//! `processes` finds each process's dumps, and `series` reads them. Then come three stages: `measure`
+//! `judged` is the way in, and `series` reads the dumps. Then come three stages: `measure`
 //! makes `facts` of the heaps, `rules` make findings of the facts, and `verdict` combines those. Last,
 //! `suspects` names the holder of each cause, and `stores` finds the line to edit.
 
 mod explanation;
 pub mod facts;
+mod judged;
 mod measure;
 mod outcome;
-mod processes;
 mod reasons;
 mod rules;
 mod series;
@@ -20,8 +20,8 @@ mod tests;
 mod verdict;
 
 pub use explanation::{Explained, Explanation};
-pub use outcome::{BoundedHolder, Leaks, LeftOut, ProcessVerdict};
-pub use processes::{Judged, Subject, Verdicts};
+pub use judged::{Judged, read_series};
+pub use outcome::{BoundedHolder, EarlierRun, Leaks, LeftOut, ProcessVerdict};
 pub use reasons::Reason;
 pub use rules::books::Books;
 pub use rules::finding::{Doubt, Finding};

@@ -19,8 +19,9 @@ use super::verdict::{Judgement, Standing, Verdict};
 use crate::analysis::summary::accumulation::{self, AccumulationPoint};
 use crate::graph::Role;
 use crate::heap::{Heap, Tally};
-
+use crate::recording::{Lifetime, RecordedProcess};
 use crate::select::holder::Holder;
+use crate::util::{shell, units};
 
 const MOST_BOUNDED: usize = 20;
 const ACCUMULATION_POINTS: usize = 8;
@@ -40,8 +41,12 @@ pub struct Leaks {
     pub native_growth: Option<(u64, u64)>,
     /// The directory of the recorded process that the dumps are of.
     pub recording: Option<String>,
-    /// All that were judged with it, worst first. Empty for dumps that were named as files.
+    /// All that were judged with it, in the recording's order. Empty for dumps that were named as files.
     pub processes: Vec<ProcessVerdict>,
+    /// Is set if the process was killed, or has ended and another has taken its place.
+    pub ended: Option<Lifetime>,
+    /// The newest first.
+    pub earlier_runs: Vec<EarlierRun>,
     /// Worst first.
     pub leaks: Vec<Suspect>,
     /// Holders that may or may not leak, biggest first.
@@ -68,7 +73,38 @@ pub struct Leaks {
 pub struct ProcessVerdict {
     pub pid: u32,
     pub title: String,
+    pub path: String,
     pub verdict: Verdict,
+    /// Whether its verdict does not count, since it is a master that did too little for one.
+    pub is_supervisor: bool,
+}
+
+/// A process of an earlier run that was killed or leaked. The verdict does not cover it.
+#[derive(Clone, Debug)]
+pub struct EarlierRun {
+    pub lifetime: Lifetime,
+    pub peak_rss_bytes: Option<u64>,
+    pub has_leaked: bool,
+}
+
+impl EarlierRun {
+    /// `process 7 (puma) leaked, reached 1.9 GB and was killed at 2026-03-01 03:12:09 UTC`
+    pub fn in_words(&self) -> String {
+        let Lifetime { pid, title, .. } = &self.lifetime;
+        let peak = self.peak_rss_bytes.map(|it| format!("reached {}", units::bytes(it)));
+        let before =
+            Vec::from_iter(self.has_leaked.then(|| "leaked".to_owned()).into_iter().chain(peak));
+        let and = if before.is_empty() { "" } else { " and " };
+        format!(
+            "process {pid} ({title}) {}{and}{}",
+            before.join(", "),
+            self.lifetime.end_in_words()
+        )
+    }
+
+    pub fn command(&self) -> String {
+        format!("heapscope diagnose {}", shell::word(&self.lifetime.path))
+    }
 }
 
 #[derive(Debug)]
@@ -89,6 +125,18 @@ pub struct LeftOut {
 }
 
 impl Leaks {
+    /// The verdict on a recorded process that may leak, and has no dump to tell.
+    pub fn without_dumps(process: &RecordedProcess) -> Self {
+        let doubt = Doubt::Undumped { pid: process.description.pid };
+        Self {
+            verdict: Verdict::Unknown,
+            reasons: vec![doubt.into()],
+            doubt: Some(doubt),
+            recording: Some(process.path.display().to_string()),
+            ..Self::default()
+        }
+    }
+
     pub(super) fn without_roots() -> Self {
         Self {
             reasons: vec![Doubt::NoRoots.into()],

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use crate::analysis::generations::sites::GenerationSites;
+use crate::analysis::judged_recording::Depth;
 use crate::cli::arguments::{FilterFlags, OutputFlags};
 use crate::cli::default_dump;
 use crate::cli::output::Output;
@@ -52,7 +53,12 @@ impl Arguments {
             let inputs = default_dump::unless_named(self.dumps)?;
             let mut dumps = Dumps::new(session, &inputs, &output);
             dumps.explain = self.explain;
-            let worst = dumps.judge(&self.verdict)?.processes.swap_remove(0);
+            let mut recording = dumps.recording(&self.verdict, Depth::LatestRun)?;
+            let mut worst = dumps.verdicts(recording.as_mut(), &self.verdict)?.0.swap_remove(0);
+            if let Some(recording) = recording {
+                worst.readings.extend(recording.damaged_logs().cloned());
+                worst.leaks.notes.extend(recording.notes);
+            }
             return output.report(&worst.leaks, &worst.readings);
         }
         if self.explain.is_some() {

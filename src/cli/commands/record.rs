@@ -7,8 +7,8 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use crate::cli::messages;
-use crate::record::{self, Pace, RecordOptions, USUAL_GAP};
-use crate::recording;
+use crate::record::{self, DEFAULT_MAX_BYTES, DiskLimit, Pace, RecordOptions, USUAL_GAP};
+use crate::recording::{self, Catalog};
 use crate::util::error::Result;
 use crate::util::shell;
 use crate::util::units::{counted, parse_bytes, parse_duration};
@@ -30,9 +30,13 @@ pub struct Arguments {
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     every: Option<Duration>,
 
-    /// The newest dumps to keep of each process; 0 is all
+    /// The dumps to keep of each process, which are those that tell most; 0 is all
     #[arg(long, value_name = "N", default_value = "10")]
     keep: usize,
+
+    /// The most that the directory may take, such as 500MB; 0 for no limit [default: 2GB, without what earlier releases stored]
+    #[arg(long, value_name = "SIZE", value_parser = parse_max_disk)]
+    max_disk: Option<u64>,
 
     /// Leave allocation tracing off, which costs time and memory; three dumps still find a leak
     #[arg(long)]
@@ -59,6 +63,15 @@ pub struct Arguments {
     command: Vec<OsString>,
 }
 
+fn parse_max_disk(text: &str) -> std::result::Result<u64, String> {
+    /// Less has no room for a log and a dump of even the smallest process.
+    const LEAST_BYTES: u64 = 1_000_000;
+    match parse_bytes(text)? {
+        1..LEAST_BYTES => Err("expected at least 1MB, or 0 for no limit".to_owned()),
+        bytes => Ok(bytes),
+    }
+}
+
 impl Arguments {
     pub fn run(self, is_strict: bool) -> Result<ExitCode> {
         let options = RecordOptions {
@@ -73,6 +86,11 @@ impl Arguments {
             watch: self.watch,
             dump_at_rss: self.dump_at_rss,
             keep: NonZeroUsize::new(self.keep),
+            disk_limit: match self.max_disk {
+                Some(0) => None,
+                Some(max_bytes) => Some(DiskLimit { max_bytes, is_given: true }),
+                None => Some(DiskLimit { max_bytes: DEFAULT_MAX_BYTES, is_given: false }),
+            },
             trace: !self.no_trace,
             fork: !self.no_fork,
             keeps_strings: self.strings,
@@ -81,9 +99,12 @@ impl Arguments {
             warn: messages::warning,
         };
         let code = record::record(&options)?;
-        let processes = recording::processes(&options.directory).unwrap_or_default();
+        let mut processes =
+            Catalog::of(&options.directory).map(|it| it.processes).unwrap_or_default();
+        processes.retain(|it| it.is_latest_run);
         let directory = shell::word(&options.directory.to_string_lossy());
-        match processes.iter().map(|process| process.dumps.len() as u64).sum() {
+        match processes.iter().map(|process| recording::dumps_in(&process.path).len() as u64).sum()
+        {
             0 if processes.is_empty() && code != 0 => messages::warning(&format!(
                 "the command ended with status {code} before any Ruby process was recorded"
             )),

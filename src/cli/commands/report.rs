@@ -16,7 +16,7 @@ use crate::cli::session::Session;
 use crate::cli::verdicts::{Dumps, PageFlags};
 use crate::profile::{Profile, ReadOptions};
 use crate::render::Format;
-use crate::render::reports::browser::{Links, ProfileFlames, heap_report, profile_report};
+use crate::render::reports::browser::{Links, ProfileFlames, profile_report};
 use crate::util::error::{Error, Result};
 
 /// Let me look around: one HTML file to open or to attach to a ticket
@@ -58,9 +58,8 @@ impl Arguments {
             None => {}
         }
         refuse_flags(FOR_PROFILES, &[(!focus.is_empty(), PROFILE_FILTER)])?;
-        let (_, overview, trend) = dumps.overview(&self.page)?;
-        let page = heap_report(&overview, trend.as_ref(), Links::None);
-        output.write_noted(&page, &overview.leaks.notes)
+        let page = dumps.overview(&self.page, Links::None)?;
+        output.write_noted(&page.html, &page.notes)
     }
 }
 

@@ -8,7 +8,7 @@ use crate::cli::session::Session;
 use crate::cli::verdicts::{Dumps, PageFlags};
 use crate::cli::{default_dump, messages};
 use crate::render::Format;
-use crate::render::reports::browser::{Links, heap_report};
+use crate::render::reports::browser::Links;
 use crate::serve::Server;
 use crate::util::error::{Error, Result};
 
@@ -42,12 +42,14 @@ impl Arguments {
         let (server, output) =
             (Server::bind(self.port).map_err(failure)?, Output::new(None, Format::Text, None));
         let dumps = default_dump::unless_named(self.dumps)?;
-        let (graph, overview, trend) = Dumps::new(session, &dumps, &output).overview(&self.page)?;
-        let overview = heap_report(&overview, trend.as_ref(), Links::ToServer);
+        let page = Dumps::new(session, &dumps, &output).overview(&self.page, Links::ToServer)?;
+        let graph = page.graph.ok_or_else(|| {
+            Error::usage("there is no heap to look at; `heapscope report` needs none")
+        })?;
         // Requests borrow the graph until the process ends.
         let browser = Browser::new(Box::leak(Box::new(graph)));
         messages::note("open this URL; Ctrl-C ends the server");
         output.write(format!("{}\n", server.url().map_err(failure)?).as_bytes())?;
-        server.run(overview, browser).map_err(failure)
+        server.run(page.html, browser).map_err(failure)
     }
 }

@@ -1,16 +1,14 @@
 //! `heapscope trend`.
 
-use std::cmp::Reverse;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
+use crate::analysis::judged_recording::Depth;
 use crate::analysis::trend::Trend;
 use crate::cli::arguments::chosen_format;
-use crate::cli::logs::{LogFlags, trend_of};
+use crate::cli::logs::LogFlags;
 use crate::cli::output::Output;
 use crate::cli::session::Session;
 use crate::cli::verdicts::{Dumps, VerdictFlags};
-use crate::input::Reading;
-use crate::recording;
 use crate::render::Format;
 use crate::render::export::trend_svg;
 use crate::util::error::Result;
@@ -60,9 +58,12 @@ impl Arguments {
             _ => Format::Text,
         };
         let output = Output::new(self.output, format, self.limit);
-        let (trend, reading) = match recording::is_recording(&self.input) {
-            true => of_recording(session, &self.input, &output)?,
-            false => {
+        let mut dumps = Dumps::new(session, std::slice::from_ref(&self.input), &output);
+        let (trend, reading) = match dumps.recording(&VerdictFlags::default(), Depth::EveryLife)? {
+            Some(recording) => {
+                (recording.trend(), recording.processes[0].recorded.log.reading.clone())
+            }
+            None => {
                 let log = self.log.read(session.open(Some(&self.input), &output)?)?;
                 (Trend::of_log(&log), log.reading)
             }
@@ -72,23 +73,4 @@ impl Arguments {
             _ => output.report(&trend, &[reading]),
         }
     }
-}
-
-/// The trend of the worst process: by the verdict on its dumps, and then by its log.
-fn of_recording(session: Session, path: &Path, output: &Output) -> Result<(Trend, Reading)> {
-    let (processes, mut trends) = (recording::processes(path)?, Vec::new());
-    if processes[0].dumps.is_empty() {
-        for process in processes.iter().filter(|it| !it.samples.is_empty()) {
-            trends.push(trend_of(session, process, None, output)?);
-        }
-    } else {
-        let verdicts =
-            Dumps::new(session, &[path.to_owned()], output).judge(&VerdictFlags::default())?;
-        for judged in verdicts.processes.iter().filter(|it| !it.is_supervisor) {
-            let Some(process) = &judged.subject.process else { continue };
-            trends.push(trend_of(session, process, Some(&judged.leaks), output)?);
-        }
-    }
-    let worst = trends.into_iter().min_by_key(|(trend, _)| Reverse(trend.verdict.is_growth()));
-    worst.map_or_else(|| trend_of(session, &processes[0], None, output), Ok)
 }

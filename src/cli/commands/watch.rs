@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use crate::analysis::judged_recording::Depth;
 use crate::cli::arguments::OutputFlags;
 use crate::cli::messages;
 use crate::cli::output::Output;
@@ -77,8 +78,9 @@ impl Arguments {
             None => messages::note("nothing that can be watched grew between the last dumps"),
         }
         let inputs = [watcher.directory];
-        let judged =
-            Dumps::new(session, &inputs, &output).judge(&self.verdict)?.processes.swap_remove(0);
+        let mut dumps = Dumps::new(session, &inputs, &output);
+        let mut recording = dumps.recording(&self.verdict, Depth::LatestRun)?;
+        let judged = dumps.verdicts(recording.as_mut(), &self.verdict)?.0.swap_remove(0);
         output.report(&judged.leaks, &judged.readings)
     }
 }

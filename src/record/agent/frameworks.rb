@@ -8,6 +8,7 @@ module HeapscopeAgent
     WRAPPED = [
       [%i[Puma Configuration ConfigMiddleware], :call, "request", ->(_, env) { Routes.name(env) }],
       [%i[Sidekiq Processor], :execute_job, "job", ->(_, job) { Names.class_name(job) }],
+      [%i[Resque Job], :perform, "job", ->(job, _) { text(entry(variable(job, :@payload), "class")) }],
       [%i[RSpec Core Example], :run, "test", ->(example, _) { text(entry(variable(example, :@metadata), :location)) }],
       [%i[Minitest Test], :run, "test", ->(test, _) { "#{Names.class_name(test)}##{text(variable(test, :@NAME))}" }]
     ].freeze

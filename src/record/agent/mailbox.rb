@@ -19,7 +19,15 @@ module HeapscopeAgent
       @directory = "#{spool}/#{Process.pid}-#{Process.clock_gettime(Process::CLOCK_REALTIME, :microsecond)}"
       @has_orders = path("has-orders")
       @posted = 0
-      Dir.mkdir(@directory, 0o700)
+    end
+
+    def open
+      Dir.mkdir(@directory, 0o700) unless File.directory?(@directory)
+    end
+
+    # A process that is gone while it is still marked as alive was killed.
+    def alive=(is_alive)
+      is_alive ? File.binwrite(path("alive"), "", perm: 0o600) : discard("alive")
     end
 
     def path(name)
@@ -52,7 +60,11 @@ module HeapscopeAgent
     end
 
     def abandoned?
-      !Mailbox.locked?("#{@spool}/lock") || !File.directory?(@directory)
+      !recorder_runs? || !File.directory?(@directory)
+    end
+
+    def recorder_runs?
+      Mailbox.locked?("#{@spool}/lock")
     end
 
     def remove

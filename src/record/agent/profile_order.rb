@@ -14,7 +14,7 @@ module HeapscopeAgent
       directory, @mode, @interval, milliseconds, @only = order.fetch_values(:directory, :mode, :interval, :milliseconds, :only)
       @deadline = milliseconds && (Core.now + (milliseconds / 1000.0))
       @directory = directory
-      @mailbox = Mailbox.new(directory)
+      @mailbox = Mailbox.new(directory).tap(&:open)
       @unwritten = []
       @written = 0
       @names = {}

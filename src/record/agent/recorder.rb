@@ -25,7 +25,8 @@ module HeapscopeAgent
       @is_finished = false
       @on_abandoned = on_abandoned
       inherited = { work: @sampler.work, own_bytes: Resident.anonymous_bytes.to_i } if forked
-      @mailbox.post_urgent("started", ruby: RUBY_VERSION, parent: Process.ppid, inherited: inherited, title: Names.title)
+      @greeting = { ruby: RUBY_VERSION, parent: Process.ppid, inherited: inherited, title: Names.title }
+      greet
       OwnThread.launch { run }
     end
 
@@ -36,7 +37,7 @@ module HeapscopeAgent
       Faults.contain { @orders.last_threads = @sampler.off_the_clock(Float::INFINITY) { LastThreads.new(may_kill: is_last_block) } }
       shielded do
         Profiling.finish
-        next if @is_finished || @mailbox.abandoned?
+        next if @is_finished || @greeting || @mailbox.abandoned?
 
         report_end(error)
       end
@@ -46,7 +47,11 @@ module HeapscopeAgent
 
     # nil takes it back.
     def note_ending(ending)
-      @mailbox.post_urgent("ending", ending: ending) if @pid == Process.pid
+      return if @pid != Process.pid || @greeting
+
+      @mailbox.alive = ending.nil?
+      Work.post(@mailbox)
+      @mailbox.post_urgent("ending", ending: ending)
     end
 
     # In a forked child, which has the hooks of its parent's watch.
@@ -60,6 +65,16 @@ module HeapscopeAgent
 
     private
 
+    # On a full disk this is tried again at each poll, and the process is recorded from when there is room.
+    def greet
+      @mailbox.open
+      @mailbox.post_urgent("started", **@greeting)
+      @mailbox.alive = true
+      @greeting = nil
+    rescue Errno::ENOSPC, Errno::EDQUOT
+      nil
+    end
+
     def run
       calm_from = Core.now + YOUNG_SECONDS
       (1..).each do |polls|
@@ -72,7 +87,11 @@ module HeapscopeAgent
 
     def check_up
       Faults.contain { @sampler.off_the_clock { Deadlock.give_way } }
-      shielded { abandon if !@is_finished && @sampler.off_the_clock { @mailbox.abandoned? } }
+      shielded { abandon if !@is_finished && @sampler.off_the_clock { abandoned? } }
+    end
+
+    def abandoned?
+      @greeting ? !@mailbox.recorder_runs? : @mailbox.abandoned?
     end
 
     def busy?
@@ -80,6 +99,8 @@ module HeapscopeAgent
     end
 
     def poll
+      return @sampler.off_the_clock { greet } if @greeting
+
       @sampler.off_the_clock(Surges::OWN_OBJECTS) { @surges.poll }
       @orders.obey_all
       @sampler.off_the_clock { sample }
@@ -98,7 +119,6 @@ module HeapscopeAgent
     def report_end(error)
       note_ending(Ending.by(error))
       @watcher.finish
-      Work.post(@mailbox)
       offer_last_dump unless Profiling.commanded?
     end
 

@@ -64,10 +64,11 @@ module HeapscopeAgent
     def post(bytes, all_threads)
       threads = all_threads.first(MOST_THREADS)
       surges = threads.map do |thread|
-        { time_ms: Core.unix_ms, bytes: bytes / threads.size, work: Work.on(thread)&.name,
+        unit = Work.on(thread)
+        { time_ms: Core.unix_ms, bytes: bytes / threads.size, work: unit&.name, run_grew_bytes: unit ? Work.rise_during(unit) : 0,
           backtrace: Code.places(Code.frames(Threads.locations(thread, MOST_FRAMES))) }
       end
-      @mailbox.post("surges", surges: surges) if surges.any?
+      @mailbox.post_urgent("surges", surges: surges) if surges.any?
     end
   end
 end

@@ -78,6 +78,10 @@ module HeapscopeAgent
         @level = [rss, @level].max if @level
       end
 
+      def rise_during(unit)
+        @level - unit.level
+      end
+
       # The totals since the last call.
       def post(mailbox)
         taken = @totals
@@ -114,7 +118,7 @@ module HeapscopeAgent
       end
 
       def charge(totals, unit, share)
-        rise = @level - unit.level
+        rise = rise_during(unit)
         totals.runs += 1
         totals.objects += unit.meter.objects
         totals.grew_bytes += (share * rise).round

@@ -18,6 +18,7 @@ impl Process<'_> {
                 (description.is_forked, description.title) = (inherited.is_some(), title);
                 if let Some(Inherited { work, own_bytes }) = inherited {
                     self.schedule.note_inherited(work, own_bytes);
+                    self.habits.inherited_bytes = own_bytes;
                 }
             }
             Event::Sample { counters } => self.note_counters(&counters, None),
@@ -38,11 +39,12 @@ impl Process<'_> {
             Event::Account { account } => {
                 self.schedule.note_object_bytes(account.object_bytes);
                 // The dump is of use without it.
-                _ = self.directory.as_ref().map(|it| recording::save_account(it, &account));
+                _ = self.path().map(|it| recording::save_account(it, &account));
             }
             Event::DumpAsked { asker, keeps_strings } => self.askers.push((asker, keeps_strings)),
             Event::Work { units } => {
                 self.schedule.note_served();
+                self.habits.units_run += units.iter().map(|it| it.runs).sum::<u64>();
                 self.findings.add_work(units);
             }
             Event::Surges { surges } => self.findings.add_surges(surges),
@@ -88,6 +90,9 @@ impl Process<'_> {
     fn note_counters(&mut self, counters: &Counters, dump: Option<DumpNote>) {
         self.log.add(counters, dump, self.dumping_since().is_some());
         self.schedule.note(self.moment(counters));
+        if counters.is_in_job {
+            self.habits.note_job_on_main_thread();
+        }
         let only_supervises = self.schedule.only_supervises();
         let description = &mut self.description;
         if (&description.title, description.is_idle) != (&counters.title, only_supervises) {
@@ -103,7 +108,7 @@ impl Process<'_> {
             return;
         };
         self.note_counters(counters, Some(DumpNote { occasion, dump, pause_ms }));
-        self.findings.note_dump(dump, self.run.options.keep.map_or(usize::MAX, usize::from));
+        self.findings.note_dump(dump);
         if occasion == Occasion::Exit {
             self.send(&Order::Leave);
         }

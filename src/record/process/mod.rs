@@ -1,9 +1,10 @@
 //! The recorder's side of one Ruby process: what is known of it, and its files in the recording.
 
 mod events;
+mod forks;
 mod orders;
 
-use std::path::PathBuf;
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use super::dumps::Dumps;
@@ -16,7 +17,8 @@ use super::schedule::Schedule;
 use super::spool::Mailbox;
 use super::usage::Usage;
 use super::{system, users};
-use crate::recording::{self, Description, Ending};
+use crate::recording::{self, Description, Ending, ProcessDirectory};
+use forks::ForkHabits;
 
 /// A process that ends sooner is a helper, and leaves nothing. Workers are forked; helpers seldom are.
 const FORKED_TRIAL: Duration = Duration::from_secs(1);
@@ -30,9 +32,10 @@ pub struct Process<'a> {
     pub description: Description,
     began: Instant,
     /// Made once the process is worth recording.
-    pub directory: Option<PathBuf>,
+    directory: Option<ProcessDirectory>,
     pub schedule: Schedule,
-    log: Log,
+    pub habits: ForkHabits,
+    pub log: Log,
     findings: Findings,
     dumps: Dumps,
     dump_at_rss: Option<u64>,
@@ -54,10 +57,17 @@ impl<'a> Process<'a> {
         Self {
             run,
             mailbox,
-            description: Description { pid, run_ms: run.began_ms, ..Description::default() },
+            description: Description {
+                pid,
+                run_ms: run.began_ms,
+                began_ms: Some(recording::unix_ms()),
+                is_under_budget: run.budget.is_some(),
+                ..Description::default()
+            },
             began: Instant::now(),
             directory: None,
             schedule: Schedule::new(run.options.pace),
+            habits: ForkHabits::default(),
             log: Log::new(pid),
             findings: Findings::default(),
             dumps: Dumps::default(),
@@ -71,8 +81,18 @@ impl<'a> Process<'a> {
         }
     }
 
+    /// `None` until the process is worth recording.
+    pub fn path(&self) -> Option<&Path> {
+        self.directory.as_ref().map(|it| it.path.as_path())
+    }
+
     pub fn age(&self) -> Duration {
         self.began.elapsed()
+    }
+
+    /// Whether the program is over, though its last dump may still be under way.
+    pub fn is_ending(&self) -> bool {
+        self.announced_ending.is_some()
     }
 
     pub fn last_dump(&self) -> Instant {
@@ -87,6 +107,7 @@ impl<'a> Process<'a> {
     pub fn needs_attention(&self) -> bool {
         self.age() < CLOSELY_FOLLOWED
             || self.dumping_since().is_some()
+            || self.log.is_rising()
             || self.dump_at_rss.is_some()
     }
 
@@ -116,14 +137,19 @@ impl<'a> Process<'a> {
         if is_agent_gone {
             self.dumps.note_agent_gone();
         }
-        if let Err(error) = self.log.write(self.directory.as_deref()) {
-            self.complain(format!("cannot write its log: {error}"));
-        }
+        self.log.add_if_risen();
+        self.write_log();
         self.save_findings(false);
         for finished in self.dumps.take_finished(received, !is_agent_gone) {
             self.finish_dump(finished);
         }
         self.dumping_since().is_none()
+    }
+
+    fn write_log(&mut self) {
+        if let Err(error) = self.log.write(self.directory.as_ref().map(|it| it.path.as_path())) {
+            self.complain(format!("cannot write its log: {error}"));
+        }
     }
 
     fn measure(&mut self) {
@@ -136,19 +162,31 @@ impl<'a> Process<'a> {
     pub fn end(&mut self, unannounced: Ending) {
         let ending = self.announced_ending.take().unwrap_or(unannounced);
         // A worker that crashes at once is no helper.
-        if self.description.is_forked && matches!(ending, Ending::Exception(_)) {
+        let has_crashed = self.description.is_forked && matches!(ending, Ending::Exception(_));
+        // Nor is one that is killed in its first job, as happens again after each restart.
+        let was_at_work =
+            self.is_job_fork() || self.findings.work().surges.iter().any(|it| it.work.is_some());
+        if has_crashed || (ending == Ending::Killed && was_at_work) {
             self.adopt();
         }
-        self.description.ending = Some(ending);
-        self.describe();
+        if ending == Ending::Killed {
+            self.log.add_latest_reading();
+        }
+        self.write_log();
         self.save_findings(true);
+        let description = &mut self.description;
+        (description.ending, description.ended_ms) = (Some(ending), Some(recording::unix_ms()));
+        description.last_sample_ms = self.log.last_line_ms;
+        description.peak_rss_bytes =
+            self.log.peak_rss_bytes.max(self.findings.work().forks.peak_rss_bytes);
+        self.describe();
     }
 
     fn adopt(&mut self) {
         if self.directory.is_some() {
             return;
         }
-        match recording::add_process(&self.run.options.directory, &self.description) {
+        match ProcessDirectory::create(&self.run.options.directory, &self.description) {
             Ok(directory) => {
                 self.directory = Some(directory);
                 self.send(&Order::Adopt);
@@ -161,7 +199,7 @@ impl<'a> Process<'a> {
     }
 
     fn describe(&mut self) {
-        let written = self.directory.as_ref().map(|it| recording::describe(it, &self.description));
+        let written = self.directory.as_mut().map(|it| it.describe(&self.description));
         if let Some(Err(error)) = written {
             self.complain(format!("cannot write its description: {error}"));
         }
@@ -169,7 +207,7 @@ impl<'a> Process<'a> {
 
     fn save_findings(&mut self, is_last: bool) {
         let age = self.age();
-        let saved = self.directory.as_ref().map(|it| self.findings.save(it, age, is_last));
+        let saved = self.directory.as_ref().map(|it| self.findings.save(&it.path, age, is_last));
         if let Some(Err(error)) = saved {
             self.complain(format!("cannot write its work and watches: {error}"));
         }

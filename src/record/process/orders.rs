@@ -7,7 +7,7 @@ use super::{FORKED_TRIAL, Process, STARTED_TRIAL};
 use crate::record::dumps::{Finished, Wish};
 use crate::record::protocol::{Answer, Occasion, Order};
 use crate::record::schedule::{Moment, USUAL_GAP};
-use crate::record::{room, spool};
+use crate::record::{disk, room, spool};
 use crate::recording;
 
 /// After a dump for its size, the next is when a process is this many times as large.
@@ -24,7 +24,8 @@ impl Process<'_> {
         }
         let age = self.age();
         let trial = if self.description.is_forked { FORKED_TRIAL } else { STARTED_TRIAL };
-        if age >= trial {
+        let is_job_fork = self.is_job_fork();
+        if age >= trial && !is_job_fork {
             self.adopt();
         }
         if self.dumping_since().is_some() {
@@ -35,10 +36,10 @@ impl Process<'_> {
             self.dump_at_rss = Some((rss as f64 * NEXT_DUMP_AT_RSS) as u64);
             self.order_dump(Occasion::Rss);
         } else if !self.askers.is_empty()
-            || (is_turn && age >= FORKED_TRIAL && self.schedule.is_dump_due(age))
+            || (is_turn && !is_job_fork && age >= FORKED_TRIAL && self.schedule.is_dump_due(age))
         {
             self.order_dump(Occasion::Request);
-        } else if self.schedule.is_collection_due() {
+        } else if !is_job_fork && self.schedule.is_collection_due() {
             self.order_collection();
         }
     }
@@ -70,11 +71,11 @@ impl Process<'_> {
             forks: options.fork,
             string_key: Some(self.run.string_key).filter(|_| !keeps_strings),
             askers: askers.into_iter().map(|it| it.0).collect(),
+            budget: self.run.budget.clone(),
         };
-        let needs = self.needs();
-        if let Some(skipped) =
-            self.dumps.order(wish, &self.mailbox, self.directory.as_deref(), needs)
-        {
+        let (needs, directory) =
+            (self.needs(), self.directory.as_ref().map(|it| it.path.as_path()));
+        if let Some(skipped) = self.dumps.order(wish, &self.mailbox, directory, needs) {
             self.finish_dump(skipped);
             if occasion == Occasion::Exit {
                 self.send(&Order::Leave);
@@ -89,10 +90,10 @@ impl Process<'_> {
         match (&outcome, &self.directory) {
             (Ok(_), Some(directory)) => {
                 let options = self.run.options;
-                options
-                    .keep
-                    .iter()
-                    .for_each(|it| recording::keep_newest_dumps(directory, it.get()));
+                options.keep.iter().for_each(|it| disk::keep_dumps(&directory.path, it.get()));
+                let stored = recording::dumps_in(&directory.path);
+                let stored = stored.iter().filter_map(|it| recording::dump_number(it));
+                self.findings.forget_deleted_dumps(&Vec::from_iter(stored));
                 // Whoever asked for the dump may be about to watch.
                 self.wants_watch = options.watch
                     && askers.is_empty()

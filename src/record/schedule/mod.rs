@@ -8,7 +8,7 @@ mod allowance;
 use std::time::Duration;
 
 use crate::analysis::course::{RSS_NOISE, SLOT_NOISE};
-use crate::recording::LEAST_WORK;
+use crate::recording::{LEAST_WORK, is_supervising_pace};
 use allowance::{Allowance, Terms};
 
 const DUMP_TERMS: Terms =
@@ -34,9 +34,7 @@ const WORKER_BOOT_WORK: u64 = 100_000;
 const LONGEST_BOOT: Duration = Duration::from_secs(120);
 /// Less growth of the live objects from dump to dump is no reason for a watch: a share, and bytes.
 const OBJECT_BYTES_NOISE: (f64, f64) = (0.025, 20e3);
-/// A parent that allocates fewer objects a second than this only looks after its workers.
-const SUPERVISING_PACE: f64 = 1_000.0;
-/// Its RSS still creeps by less than this share and these bytes, as garbage fills its free slots.
+/// The RSS of a master creeps by less than this share and these bytes, as garbage fills its free slots.
 const SUPERVISING_NOISE: (f64, f64) = (0.15, 6e6);
 
 /// Only a full collection tells live objects from old garbage, and Ruby may go for days without one.
@@ -209,9 +207,8 @@ impl Schedule {
     /// Whether it is a server's master, which since forking has neither worked nor grown.
     pub fn only_supervises(&self) -> bool {
         self.at_first_fork.filter(|_| !self.has_served).is_some_and(|then| {
-            // The first seconds allow for the work of starting the others.
-            let seconds = self.now.age.saturating_sub(then.age).as_secs_f64() + 10.0;
-            (self.now.work.saturating_sub(then.work) as f64) < SUPERVISING_PACE * seconds
+            let seconds = self.now.age.saturating_sub(then.age).as_secs_f64();
+            is_supervising_pace(self.now.work.saturating_sub(then.work), seconds)
                 && !has_risen(then.own_bytes, self.now.own_bytes, SUPERVISING_NOISE)
         })
     }

@@ -11,8 +11,10 @@ use crate::ruby::{Checkout, Package};
 pub fn junit(check: &Check) -> Result<String, String> {
     let (mut report, mut suite) = (Report::new("heapscope"), TestSuite::new("heapscope check"));
     suite.add_test_cases(check.rules.iter().map(test_case));
-    if !check.unused_accepts.is_empty() {
-        suite.set_system_out(printable_lines(check.unused_accepts_in_words()));
+    let remarks =
+        Vec::from_iter(check.unused_accepts_in_words().chain(check.earlier_runs_in_words()));
+    if !remarks.is_empty() {
+        suite.set_system_out(printable_lines(remarks));
     }
     report.add_test_suite(suite);
     report.to_string().map_err(|error| error.to_string())
@@ -71,6 +73,9 @@ pub fn github(check: &Check, checkout: &Checkout) -> String {
     }
     for text in check.unused_accepts_in_words() {
         lines.push(annotation("warning", "heapscope no-leaks", None, &[text]));
+    }
+    for text in check.earlier_runs_in_words() {
+        lines.push(annotation("warning", "heapscope", None, &[text]));
     }
     lines.push(annotation("notice", "heapscope", None, &[check.headline()]));
     lines.concat()

@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use super::history::EarlierRunJson;
 use super::leaks::SuspectJson;
 use super::parts::SiteJson;
 use crate::analysis::leaks::{Suspect, Verdict};
@@ -14,6 +15,7 @@ objects! {
         rules: Vec<RuleJson<'a>> = check.rules.iter().map(RuleJson::of).collect(),
         unused_accepts: Vec<AcceptJson<'a>> =
             check.unused_accepts.iter().map(AcceptJson::of).collect(),
+        earlier_runs: Vec<EarlierRunJson<'a>> = check.earlier_runs.iter().map(EarlierRunJson::of).collect(),
     }
 
     struct RuleJson<'a>(rule: &'a RuleResult) {

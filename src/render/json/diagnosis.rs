@@ -1,7 +1,10 @@
 //! The JSON of `diagnose`.
 
+use super::history::{EndingJson, KillJson};
 use crate::analysis::diagnosis::shape::Life;
-use crate::analysis::diagnosis::{Advice, Culprit, Diagnosis, Part, ProcessDiagnosis, Server};
+use crate::analysis::diagnosis::{
+    Advice, Culprit, Diagnosis, Outcome, Part, ProcessDiagnosis, Server,
+};
 use crate::recording::WorkTotals;
 use crate::render::report::View;
 
@@ -18,6 +21,8 @@ objects! {
         diagnosis: &'static str = diagnosis.processes[0].kind.name(),
         processes: Vec<ProcessJson<'a>> = view.listed(&diagnosis.processes).map(ProcessJson::of).collect(),
         server: Option<ServerJson> = diagnosis.server.map(ServerJson::of),
+        kills: Vec<KillJson<'a>> = view.listed(&diagnosis.history.kills).map(KillJson::of).collect(),
+        findings: &'a [String] = &diagnosis.history.findings,
     }
 
     struct ProcessJson<'a>(process: &'a ProcessDiagnosis) {
@@ -39,6 +44,11 @@ objects! {
         work: Vec<WorkJson<'a>> = process.work.iter().map(WorkJson::of).collect(),
         advice: Vec<String> = process.advice.iter().map(in_one_line).collect(),
         saving_bytes: Option<u64> = process.advice.iter().find_map(|it| it.saves_bytes),
+        pid: Option<u32> = process.lifetime.as_ref().map(|it| it.pid),
+        path: Option<&'a str> = process.lifetime.as_ref().map(|it| it.path.as_str()),
+        ending: Option<EndingJson> = process.lifetime.as_ref().and_then(EndingJson::if_ended),
+        is_latest_run: bool = process.lifetime.as_ref().is_none_or(|it| it.is_latest_run),
+        is_supervisor: bool = process.is_supervisor,
     }
 
     struct PartJson((part, bytes): (Part, u64)) {
@@ -53,7 +63,7 @@ objects! {
 
     struct StepJson<'a>(culprit: &'a Culprit) {
         bytes: u64 = culprit.bytes,
-        stayed: bool = culprit.is_step,
+        stayed: bool = culprit.outcome == Outcome::Stayed,
         at_seconds: Option<f64> = culprit.has_clock.then(|| rounded(culprit.moments.1)),
         work: Option<&'a str> = culprit.work.as_ref().map(|it| it.0.as_str()),
         cpu_share: Option<f64> = culprit.work.as_ref().and_then(|it| it.1).map(|it| it as f64 / 100.0),

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::history::{EarlierRunJson, EndingJson};
 use super::parts::{HeldByJson, NamedTallyJson, OmittedJson, PointJson};
 use super::parts::{PlaceJson, RetainedJson, SiteJson, TallyJson};
 use crate::analysis::leaks::facts::Facts;
@@ -34,6 +35,8 @@ objects! {
         omitted: OmittedJson = OmittedJson::summing(view.omitted(leaks.suspects()), |it| it.retained),
         reasons: Vec<ReasonJson<'a>> = leaks.reasons.iter().map(ReasonJson::of).collect(),
         processes: Vec<ProcessJson<'a>> = leaks.processes.iter().map(ProcessJson::of).collect(),
+        ending: Option<EndingJson> = leaks.ended.as_ref().and_then(EndingJson::if_ended),
+        earlier_runs: Vec<EarlierRunJson<'a>> = leaks.earlier_runs.iter().map(EarlierRunJson::of).collect(),
         growth: Option<GrowthJson> = leaks.books.map(GrowthJson::of),
         #[serde(skip_serializing_if = "Option::is_none")]
         explanation: Option<ExplanationJson<'a>> = leaks.explanation.as_ref().map(ExplanationJson::of),
@@ -48,6 +51,7 @@ objects! {
         pid: u32 = process.pid,
         title: &'a str = &process.title,
         verdict: &'static str = process.verdict.name(),
+        path: &'a str = &process.path,
     }
 
     struct GrowthJson(books: Books) {

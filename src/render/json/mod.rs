@@ -11,6 +11,7 @@ pub mod diagnosis;
 pub mod flame;
 pub mod generations;
 pub mod heap_diff;
+mod history;
 pub mod inspect;
 pub mod leaks;
 mod parts;

@@ -1,5 +1,6 @@
 //! The JSON of `trend`.
 
+use super::history::KillJson;
 use crate::analysis::trend::{Collections, Trend};
 use crate::memory_log::Sample;
 use crate::render::report::View;
@@ -9,12 +10,14 @@ objects! {
     pub struct TrendJson<'a>(trend: &'a Trend, view: &View) {
         verdict: &'static str = trend.verdict.name(),
         evidence: &'a [String] = &trend.evidence,
+        kills: Vec<KillJson<'a>> = trend.history.kills.iter().map(KillJson::of).collect(),
+        findings: &'a [String] = &trend.history.findings,
         gc: GcJson<'a> = GcJson::of(&trend.collections),
         free_slot_share: Option<f64> = trend.slots().map(|(live, all)| ratio(all - live, all)),
         rss_is_peak: bool = trend.is_rss_peak,
         /// `--limit` thins the samples out evenly.
         samples: Vec<SampleJson> = trend.samples.iter()
-            .step_by(trend.samples.len().div_ceil(view.max_rows(usize::MAX)))
+            .step_by(trend.samples.len().div_ceil(view.max_rows(usize::MAX)).max(1))
             .map(|sample| SampleJson::of(trend, sample))
             .collect(),
     }

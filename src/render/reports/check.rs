@@ -1,5 +1,6 @@
 //! The report of `check`: each rule and its outcome, for a build log or a job summary.
 
+use super::history::{LIVES, write_earlier_runs};
 use super::leaks::SUSPECTS;
 use super::suspect::write_suspects;
 use crate::analysis::leaks::Verdict;
@@ -81,6 +82,12 @@ impl Check {
         }
     }
 
+    /// For formats that have only lines.
+    pub(in crate::render) fn earlier_runs_in_words(&self) -> impl Iterator<Item = String> {
+        let newest = self.earlier_runs.iter().take(LIVES);
+        newest.map(|run| format!("in an earlier run, {}: {}", run.in_words(), run.command()))
+    }
+
     pub(in crate::render) fn unused_accepts_in_words(&self) -> impl Iterator<Item = String> {
         self.unused_accepts.iter().map(|(key, reason)| {
             let advice = "remove it from the configuration";
@@ -103,6 +110,7 @@ pub fn page(check: &Check, view: &View) -> Page {
         }
     }
     page.gap();
+    write_earlier_runs(&mut page, &check.earlier_runs, view.max_rows(LIVES));
     check.unused_accepts_in_words().for_each(|text| page.plain(format!("Note: {text}")));
     page
 }

@@ -1,8 +1,9 @@
 //! The report of `diagnose`: the diagnosis, where the memory is, the work behind it, and what to do.
 
+use super::history::{LIVES, write_history};
 use super::suspect::with_source;
-use crate::analysis::diagnosis::{Culprit, Diagnosis, Kind, Part, ProcessDiagnosis};
-use crate::recording::WorkTotals;
+use crate::analysis::diagnosis::{Culprit, Diagnosis, Kind, Outcome, Part, ProcessDiagnosis};
+use crate::recording::{Ending, Lifetime, WorkTotals};
 use crate::render::page::{Page, Tone, prefixed};
 use crate::render::report::View;
 use crate::render::table::{Cell, Table};
@@ -17,6 +18,12 @@ pub fn headline(process: &ProcessDiagnosis) -> &'static str {
     match process.kind {
         Kind::Leak => "Leak: live Ruby objects keep growing",
         Kind::Native => "Native growth: memory grows, and Ruby's objects do not",
+        Kind::Bloat if process.kill.is_some() => "Bloat: something needed a lot at once",
+        Kind::Bloat
+            if process.culprits.first().is_some_and(|it| it.outcome == Outcome::EndedWithFork) =>
+        {
+            "Bloat: a job needed a lot at once, in its own fork"
+        }
         Kind::Bloat => "Bloat: something needed a lot at once, and the process stayed large",
         Kind::Fragmentation => "Fragmentation: what grew is free, but not given back",
         Kind::Growth => "Growth: memory keeps rising, and Ruby's objects are not known to be why",
@@ -27,6 +34,7 @@ pub fn headline(process: &ProcessDiagnosis) -> &'static str {
 
 pub fn page(diagnosis: &Diagnosis, view: &View) -> Page {
     let mut page = Page::default();
+    write_history(&mut page, &diagnosis.history, view.max_rows(LIVES));
     page.heading(headline(&diagnosis.processes[0]));
     write_details(&mut page, diagnosis, view.max_rows(PROCESS_ROWS));
     page
@@ -56,7 +64,7 @@ fn sizes(process: &ProcessDiagnosis) -> Option<String> {
     let time = prefixed(" in ", process.seconds.map(units::duration));
     let peak = prefixed(
         ", at most ",
-        process.peak_rss_bytes.filter(|&it| it - last > last / 20).map(bytes),
+        process.peak_rss_bytes.filter(|&it| it.saturating_sub(last) > last / 20).map(bytes),
     );
     let swap = prefixed(", swap ", Some(process.swap_bytes).filter(|&it| it > 0).map(bytes));
     Some(format!("RSS {} → {}{time}{peak}{swap}", bytes(first), bytes(last)))
@@ -67,14 +75,12 @@ fn culprit_fields(culprit: &Culprit) -> Vec<(&'static str, String)> {
         true => format!("after {}", units::duration(culprit.moments.1)),
         false => format!("at sample {}", count(culprit.moments.1 as u64 + 1)),
     };
-    let time = culprit
-        .time
-        .filter(|&it| it >= 1e9)
-        .and_then(|it| jiff::Timestamp::from_second(it as i64).ok());
-    let when = when + &prefixed(", at ", time.map(|it| it.strftime("%Y-%m-%d %H:%M:%S UTC")));
-    let mut fields = vec![match culprit.is_step {
-        true => ("step", format!("+{} {when}", bytes(culprit.bytes))),
-        false => ("spike", format!("to {} {when}, which was given back", bytes(culprit.bytes))),
+    let time = culprit.time.filter(|&it| it >= 1e9).map(|it| units::clock_time((it * 1e3) as u64));
+    let (when, size) = (when + &prefixed(", at ", time), bytes(culprit.bytes));
+    let mut fields = vec![match culprit.outcome {
+        Outcome::Stayed => ("step", format!("+{size} {when}")),
+        Outcome::GivenBack => ("spike", format!("to {size} {when}, which was given back")),
+        Outcome::EndedWithFork => ("fork", format!("+{size} {when}")),
     }];
     fields.extend(culprit.work.as_ref().map(|(name, percent)| {
         let certainty = match percent {
@@ -158,19 +164,34 @@ fn write_work(page: &mut Page, work: &[WorkTotals]) {
     }
 }
 
+/// `killed`, or `exit, earlier run`.
+fn ending_label(life: &Lifetime) -> String {
+    let how = life.ending.as_ref().map_or("-", Ending::name);
+    if life.is_latest_run { how.to_owned() } else { format!("{how}, earlier run") }
+}
+
 fn write_processes(page: &mut Page, diagnosis: &Diagnosis, most: usize) {
     let processes @ [_, _, ..] = &diagnosis.processes[..] else { return };
+    let shows_endings = processes
+        .iter()
+        .filter_map(|it| it.lifetime.as_ref())
+        .any(|it| !it.is_latest_run || matches!(it.ending, Some(Ending::Killed | Ending::Exec)));
     let row = |it: &ProcessDiagnosis| {
         let kind = if it.is_supervisor { "supervises" } else { it.kind.name() };
         let mut sizes = vec![it.first_rss_bytes, it.last_rss_bytes];
         sizes.extend(diagnosis.server.map(|_| it.private_bytes));
         let sizes = sizes.into_iter().map(|it| it.map_or(Cell::Empty, Cell::Bytes));
-        sizes.chain([Cell::Text(kind.to_owned()), Cell::Text(it.name.clone())]).collect()
+        let texts = match it.lifetime.as_ref().filter(|_| shows_endings) {
+            Some(life) => vec![ending_label(life), format!("{} {}", life.path, life.title)],
+            None => vec![it.name.clone()],
+        };
+        sizes.chain([kind.to_owned()].into_iter().chain(texts).map(Cell::Text)).collect()
     };
-    let headings = ["first RSS", "last RSS", "private", "diagnosis", "process"];
-    let headings = Vec::from_iter(
-        headings.into_iter().filter(|&it| it != "private" || diagnosis.server.is_some()),
-    );
+    let mut headings = vec!["first RSS", "last RSS"];
+    headings.extend(diagnosis.server.map(|_| "private"));
+    headings.push("diagnosis");
+    headings.extend(shows_endings.then_some("ended"));
+    headings.push("process");
     page.gap();
     page.table(Table::of(&headings, processes.iter().take(most).map(row)).in_order());
     if let more @ 1.. = processes.len().saturating_sub(most) {

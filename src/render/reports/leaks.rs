@@ -1,6 +1,7 @@
 //! The report of `leaks`: the verdict, then each suspect with what is needed to fix it.
 
 use super::explanation;
+use super::history::{LIVES, write_earlier_runs};
 use super::summary::accumulation_table;
 use super::suspect::write_suspects;
 use crate::analysis::leaks::{BoundedHolder, Doubt, Growth, Leaks, Proof, Suspect, Verdict};
@@ -23,6 +24,10 @@ pub fn page(leaks: &Leaks, view: &View) -> Page {
     if leaks.verdict == Verdict::None {
         page.faint(capitalized(&leaks.reasons[0].text));
     }
+    if let Some(ended) = &leaks.ended {
+        page.plain(format!("This is process {}, which {}.", ended.pid, ended.end_in_words()));
+    }
+    write_earlier_runs(&mut page, &leaks.earlier_runs, view.max_rows(LIVES));
     write_suspects(&mut page, shown);
     page.gap();
     if !left_out.is_empty() {
@@ -114,7 +119,10 @@ pub fn headline(leaks: &Leaks) -> String {
 /// What to do, and the command for it.
 pub fn next_step(leaks: &Leaks) -> Option<(String, String)> {
     let dumps: Vec<String> = leaks.dumps.iter().map(|path| shell::word(path)).collect();
-    let newest = dumps.last()?;
+    let Some(newest) = dumps.last() else {
+        let command = format!("heapscope diagnose {}", shell::word(leaks.recording.as_ref()?));
+        return Some(("Its log needs no dump:".to_owned(), command));
+    };
     let (advice, command) = match (leaks.verdict, leaks.doubt) {
         (Verdict::None, _) => {
             let recording = leaks.native_growth.and(leaks.recording.as_ref())?;
@@ -144,13 +152,6 @@ pub fn next_step(leaks: &Leaks) -> Option<(String, String)> {
         (_, Some(Doubt::Unexplained { .. })) => {
             ("To see what grew:", format!("heapscope diff {} {newest} --by class", dumps[0]))
         }
-        (_, Some(Doubt::Undumped { .. })) => (
-            "Its log needs no dump:",
-            format!(
-                "heapscope diagnose {}",
-                shell::word(leaks.recording.as_ref()?.rsplit_once('/')?.0)
-            ),
-        ),
         _ if let Some(recording) = &leaks.recording => (
             "Record more of the same work, best with an --every that gives three dumps, then run:",
             format!("heapscope leaks {}", shell::word(recording)),

@@ -8,6 +8,7 @@ pub(super) mod flame;
 mod generation_sites;
 pub(super) mod generations;
 mod heap_diff;
+mod history;
 mod inspect;
 pub(super) mod leaks;
 mod paths;

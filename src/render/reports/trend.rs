@@ -1,5 +1,6 @@
 //! The report of `trend`: memory over time, with charts made of block characters.
 
+use super::history::{LIVES, write_history};
 use crate::analysis::trend::{Point, Trend, TrendVerdict};
 use crate::render::page::{Block, Page, first_few, prefixed};
 use crate::render::report::View;
@@ -83,6 +84,7 @@ impl Trend {
 
 pub fn page(trend: &Trend, view: &View) -> Page {
     let mut page = Page::default();
+    write_history(&mut page, &trend.history, LIVES);
     page.heading(trend.headline());
     trend.evidence.iter().for_each(|text| page.plain(format!("  {text}")));
     let columns = view.width.map_or(CHART_COLUMNS, |width| {

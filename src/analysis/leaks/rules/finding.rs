@@ -158,7 +158,7 @@ pub enum Doubt {
         from: u64,
         to: u64,
     },
-    /// Every dump of this other process of the recording was skipped or lost.
+    /// This process of the recording has no dump, though it may be the one that leaks.
     Undumped {
         pid: u32,
     },

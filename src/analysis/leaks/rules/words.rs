@@ -193,7 +193,7 @@ impl Doubt {
                 bytes(rest)
             ),
             Self::Undumped { pid } => {
-                format!("process {pid} could not be dumped, though the others show no leak")
+                format!("process {pid} could not be dumped, and may be the one that leaks")
             }
             Self::Swelled { from, to } => {
                 format!("RSS rose from {} to {} after the last dump", bytes(from), bytes(to))

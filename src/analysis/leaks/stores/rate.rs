@@ -48,7 +48,7 @@ impl Rate {
     pub fn of(suspect: &Suspect, process: &RecordedProcess, dumps: &[String]) -> Option<Self> {
         let (bytes, first) = by_sizes(suspect, process, dumps).or_else(|| {
             let born = u64::from(suspect.survivors.as_ref()?.first_generation);
-            let first = process.samples.iter().find(|it| it.collections >= Some(born))?;
+            let first = process.samples().iter().find(|it| it.collections >= Some(born))?;
             Some((suspect.retained.bytes, Sample { dump: None, ..*first }))
         })?;
         let stores =

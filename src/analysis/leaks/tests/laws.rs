@@ -5,13 +5,11 @@ use proptest::sample::Index;
 use proptest::test_runner::RngSeed;
 
 use super::corpus::{RUNS, verdict};
+use crate::analysis::leaks::DEFAULT_MIN_BYTES;
 use crate::analysis::leaks::facts::{Births, DumpFacts, Facts, HolderFacts};
-use crate::analysis::leaks::processes::{Judged, Subject, put_worst_first};
 use crate::analysis::leaks::rules::finding::{Bound, Finding};
 use crate::analysis::leaks::rules::thresholds::LEAST_CHANGE;
 use crate::analysis::leaks::verdict::{Judgement, Standing, Verdict};
-use crate::analysis::leaks::{DEFAULT_MIN_BYTES, Leaks};
-use crate::recording::{Description, RecordedProcess};
 
 /// One of the saved runs that leaks and is found to, of one dump or of three.
 fn found_leak(choice: Index, is_series: bool) -> (String, Facts) {
@@ -56,18 +54,6 @@ fn with_idle_dump(mut facts: Facts, changed_objects: u64) -> Facts {
     facts
 }
 
-fn process(facts: &Facts, pid: u32, parent: u32) -> Judged {
-    let Judgement { verdict, doubt, .. } = Judgement::of(facts, DEFAULT_MIN_BYTES);
-    let description = Description { pid, parent, ..Description::default() };
-    let process = Some(RecordedProcess { description, ..RecordedProcess::default() });
-    Judged {
-        subject: Subject { process, dumps: Vec::new() },
-        leaks: Leaks { verdict, doubt, ..Leaks::default() },
-        readings: Vec::new(),
-        is_supervisor: false,
-    }
-}
-
 proptest! {
     #![proptest_config(ProptestConfig {
         cases: 1_000,
@@ -102,23 +88,6 @@ proptest! {
         let (name, facts) = found_leak(choice, true);
         let idled = changes.into_iter().fold(facts, with_idle_dump);
         prop_assert_ne!(verdict(&idled), Verdict::None, "{}", name);
-    }
-
-    #[test]
-    fn sibling_processes_clear_no_leak(
-        choice: Index,
-        siblings in proptest::collection::vec((any::<Index>(), 0..6_u32), 1..5),
-        place: Index,
-    ) {
-        let healthy = Vec::from_iter(RUNS.iter().filter(|run| !run.leaks));
-        let mut processes: Vec<Judged> = (1..)
-            .zip(siblings)
-            .map(|(pid, (run, parent))| process(&run.get(&healthy).series, pid, parent))
-            .collect();
-        let leaking = process(&found_leak(choice, true).1, 5, 1);
-        processes.insert(place.index(processes.len() + 1), leaking);
-        put_worst_first(&mut processes);
-        prop_assert_eq!(processes[0].leaks.verdict, Verdict::Leak);
     }
 }
 

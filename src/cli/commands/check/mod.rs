@@ -5,7 +5,7 @@ mod rules;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use crate::analysis::leaks::Verdicts;
+use crate::analysis::judged_recording::Depth;
 use crate::analysis::profile::comparison::{Run, check_alike};
 use crate::analysis::profile::focus::Focus;
 use crate::cli::arguments::chosen_format;
@@ -17,7 +17,6 @@ use crate::cli::verdicts::{Dumps, VerdictFlags};
 use crate::gate::{self, Baseline, Check, Heaps, Rules};
 use crate::input::Reading;
 use crate::profile::Profile;
-use crate::recording;
 use crate::render::Format;
 use crate::render::export::ci;
 use crate::ruby::Checkout;
@@ -156,28 +155,35 @@ impl Arguments {
         baseline: Option<&Baseline>,
         is_saving: bool,
     ) -> Result<Judged> {
-        let processes = recording::processes_among(&self.inputs)?;
+        let wants_verdict = rules.no_leaks || baseline.is_some();
+        let depth = if wants_verdict { Depth::LatestRun } else { Depth::Logs };
+        let mut recording = dumps.recording(&self.verdict, depth)?;
         let mut heaps = Heaps::new(rules, is_saving || baseline.is_some());
         // With no dump at all, how the processes ended says best why.
-        let has_dumps = processes.is_empty() || processes.iter().any(|it| !it.dumps.is_empty());
-        if !has_dumps && (rules.no_leaks || heaps.are_wanted()) {
-            return Err(gate::nothing_captured(&processes));
+        if let Some(recording) = recording.as_ref().filter(|it| it.dumped_by_size().is_empty())
+            && (rules.no_leaks || heaps.are_wanted())
+        {
+            let processes = Vec::from_iter(recording.current().map(|it| &it.recorded));
+            return Err(recording.naming_earlier_runs(gate::nothing_captured(&processes)));
         }
-        let (mut readings, mut leaks, mut seen) = (Vec::new(), Vec::new(), None);
-        if rules.no_leaks || baseline.is_some() {
-            let Verdicts { processes, main } = dumps.judge(&self.verdict)?;
-            readings.extend(processes.iter().flat_map(|it| it.readings.clone()));
-            leaks.extend(processes.into_iter().filter(|it| !it.is_supervisor).map(|it| it.leaks));
-            seen = Some(main);
-        }
+        let (verdicts, seen) = match wants_verdict {
+            true => dumps.verdicts(recording.as_mut(), &self.verdict)?,
+            false => (Vec::new(), None),
+        };
+        let mut readings = Vec::from_iter(verdicts.iter().flat_map(|it| it.readings.clone()));
         if heaps.are_wanted() {
-            let more = dumps.each_newest(seen, |graph| heaps.add(graph))?;
+            let more = dumps.each_newest(recording.as_ref(), seen, |graph| heaps.add(graph))?;
             let is_new = |it: &Reading| readings.iter().all(|known| known.path != it.path);
             readings.extend(Vec::from_iter(more.into_iter().filter(is_new)));
         } else if let Some(main) = seen {
             heaps.add(&main)?;
         }
-        let (check, new_baseline) = heaps.finish(&leaks, &processes, baseline)?;
+        let leaks = Vec::from_iter(verdicts.into_iter().map(|it| it.leaks));
+        let finished = heaps.finish(&leaks, recording.as_ref(), baseline);
+        let (check, new_baseline) = finished.map_err(|error| match &recording {
+            Some(recording) => recording.naming_earlier_runs(error),
+            None => error,
+        })?;
         Ok((check, readings, new_baseline))
     }
 }

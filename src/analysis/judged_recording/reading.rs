@@ -1,0 +1,220 @@
+//! Decides how much of each process is read, so that a recording of months is judged in seconds.
+//!
+//! Every process gets its outline: when it ran, how it ended and how big it was. Whole logs and dumps
+//! are read for the latest run, and for earlier ones as far as an allowance goes.
+
+use std::cmp::Reverse;
+use std::path::PathBuf;
+
+use rayon::prelude::*;
+
+use super::{Depth, JudgedProcess, JudgedRecording, Load, Settings};
+use crate::analysis::diagnosis::Kind;
+use crate::analysis::leaks::{Judged, Leaks};
+use crate::recording::{self, Catalog, RecordedProcess};
+use crate::util::error::Result;
+use crate::util::units::{count, counted};
+
+/// Reading this much takes about half a second, and 40 MB of memory.
+const LOG_BYTES: u64 = 120_000_000;
+/// So many of the newest kills, and of the biggest processes, come before the newest lives.
+const NOTABLE: usize = 20;
+/// The dumps of so many processes of earlier runs are read, while they have no more than these bytes together.
+const EARLIER_DUMPS: (usize, u64) = (3, 20_000_000);
+
+impl JudgedRecording {
+    pub(super) fn read(mut catalogs: Vec<Catalog>) -> Result<Self> {
+        let (mut processes, mut notes, mut has_lost_process) = (Vec::new(), Vec::new(), false);
+        for (place, catalog) in catalogs.iter_mut().enumerate() {
+            if catalog.processes.is_empty() {
+                return Err(catalog.no_process());
+            }
+            for recorded in std::mem::take(&mut catalog.processes) {
+                let is_current = catalog.is_current(&recorded);
+                let process = JudgedProcess::default();
+                processes.push(JudgedProcess { recorded, is_current, catalog: place, ..process });
+            }
+            notes.append(&mut catalog.notes);
+            if let pruned @ 1.. = catalog.pruned.processes {
+                has_lost_process |= catalog.pruned.run_ms == catalog.latest_run_ms;
+                let (pruned, kills) =
+                    (counted(pruned, "older process"), count(catalog.pruned.kills));
+                notes.push(format!("--max-disk has deleted {pruned}, {kills} of them killed"));
+            }
+        }
+        processes.par_iter_mut().for_each(|it| it.recorded.read_outline());
+        notes.extend(read_logs(&mut processes)?);
+        Ok(Self { processes, findings: Vec::new(), graph: None, has_lost_process, notes, catalogs })
+    }
+
+    pub(super) fn require_current_process(&self) -> Result<()> {
+        let lacks_one =
+            |&(place, _): &(usize, &Catalog)| self.current().all(|it| it.catalog != place);
+        match self.catalogs.iter().enumerate().find(lacks_one) {
+            Some((_, catalog)) => Err(self.naming_earlier_runs(catalog.no_current_process())),
+            None => Ok(()),
+        }
+    }
+
+    /// Only one heap is in memory at a time, so the biggest process, whose heap is kept, comes last.
+    pub(super) fn judge_dumps(
+        &mut self,
+        inputs: &[PathBuf],
+        settings: &Settings<'_>,
+        load: &mut Load<'_>,
+    ) -> Result<()> {
+        for at in self.quickly_judged_earlier_processes() {
+            self.judge_earlier(at, settings, load);
+        }
+        let by_size = Vec::from_iter(self.dumped_by_size().into_iter().map(|it| it.path.clone()));
+        for (rank, path) in by_size.iter().enumerate().rev() {
+            let Some(at) = self
+                .processes
+                .iter()
+                .position(|it| it.recorded.path == *path && it.verdict.is_none())
+            else {
+                continue;
+            };
+            let series = self.processes[at].recorded.series();
+            let dumps = if rank == 0 { with_named_dumps(series, inputs) } else { series.to_vec() };
+            self.judge(at, &dumps, settings, load)?;
+        }
+        for process in self.processes.iter_mut().filter(|it| it.is_current && needs_dump(it)) {
+            let leaks = Leaks::without_dumps(&process.recorded);
+            process.verdict = Some(Judged { leaks, readings: Vec::new() });
+        }
+        self.assess(settings);
+        while settings.depth == Depth::EveryLife && is_unjudged(&self.processes[0]) {
+            self.judge_earlier(0, settings, load);
+            self.assess(settings);
+        }
+        Ok(())
+    }
+
+    /// Their places: first those whose logs show open trouble, and then the newest.
+    fn quickly_judged_earlier_processes(&self) -> Vec<usize> {
+        let earlier = self
+            .processes
+            .iter()
+            .enumerate()
+            .filter(|(_, it)| !it.is_current && !it.diagnosis.is_supervisor && is_unjudged(it));
+        let mut earlier = Vec::from_iter(earlier);
+        earlier.sort_by_key(|(_, it)| Reverse((it.is_open_trouble, it.recorded.last_seen_ms())));
+        let mut bytes = 0;
+        let is_quick = |(_, process): &(usize, &JudgedProcess)| {
+            let files = process.recorded.dumps.iter().flat_map(|dump| dump.metadata());
+            bytes += files.map(|it| it.len()).sum::<u64>();
+            bytes <= EARLIER_DUMPS.1
+        };
+        earlier.into_iter().take(EARLIER_DUMPS.0).take_while(is_quick).map(|it| it.0).collect()
+    }
+
+    /// What is wrong with an earlier run must not keep the others from being read.
+    fn judge_earlier(&mut self, at: usize, settings: &Settings<'_>, load: &mut Load<'_>) {
+        let dumps = self.processes[at].recorded.series().to_vec();
+        if let Err(error) = self.judge(at, &dumps, settings, load) {
+            self.notes.push(format!("left out the dumps of an earlier run: {error}"));
+            self.processes[at].recorded.dumps.clear();
+        }
+    }
+
+    fn judge(
+        &mut self,
+        at: usize,
+        dumps: &[PathBuf],
+        settings: &Settings<'_>,
+        load: &mut Load<'_>,
+    ) -> Result<()> {
+        self.graph = None;
+        let process = &mut self.processes[at];
+        let recorded = Some(&process.recorded);
+        let (mut judged, graph) = Judged::of(dumps, recorded, settings.options, load)?;
+        judged.leaks.trace_to_source(recorded, settings.roots, settings.full_paths);
+        (process.verdict, self.graph) = (Some(judged), Some(graph));
+        Ok(())
+    }
+}
+
+fn is_unjudged(process: &JudgedProcess) -> bool {
+    process.verdict.is_none() && !process.recorded.dumps.is_empty() && !process.recorded.is_outline
+}
+
+/// A process without a dump may be the one that leaks: its dumps were skipped, as the biggest one's
+/// are near a memory limit, or it was killed first, or its log looks like a leak.
+fn needs_dump(process: &JudgedProcess) -> bool {
+    let recorded = &process.recorded;
+    recorded.dumps.is_empty()
+        && (!recorded.description.missed_dumps.is_empty()
+            || (recorded.was_killed() && !process.diagnosis.is_supervisor)
+            || process.diagnosis.kind == Kind::Leak)
+}
+
+/// `series` in the place of the first recording among `inputs`, and without the other recordings.
+fn with_named_dumps(mut series: &[PathBuf], inputs: &[PathBuf]) -> Vec<PathBuf> {
+    let mut dumps = Vec::new();
+    for input in inputs {
+        if recording::is_recording(input) {
+            dumps.extend_from_slice(std::mem::take(&mut series));
+        } else {
+            dumps.push(input.clone());
+        }
+    }
+    dumps
+}
+
+/// Reads the whole of those that matter most, and gives notes on what it could not or did not read.
+fn read_logs(processes: &mut [JudgedProcess]) -> Result<Vec<String>> {
+    let mut is_notable = vec![false; processes.len()];
+    let newest_kills = |it: &RecordedProcess| it.was_killed().then(|| it.last_seen_ms());
+    for measure in [newest_kills, RecordedProcess::peak_rss] {
+        let measured =
+            processes.iter().enumerate().filter_map(|(at, it)| Some((measure(&it.recorded)?, at)));
+        let mut measured = Vec::from_iter(measured);
+        measured.sort_by_key(|&it| Reverse(it));
+        measured.iter().take(NOTABLE).for_each(|&(_, at)| is_notable[at] = true);
+    }
+    let mut waiting = Vec::from_iter(processes.iter_mut().zip(is_notable));
+    waiting.sort_by_key(|(it, is_notable)| {
+        Reverse((is_essential(it), *is_notable, it.is_current, it.recorded.last_seen_ms()))
+    });
+    let mut bytes = 0;
+    let is_past_allowance = |(process, _): &(&mut JudgedProcess, bool)| {
+        let is_past = bytes > LOG_BYTES && !is_essential(process);
+        bytes += process.recorded.bytes_to_read();
+        is_past
+    };
+    let chosen = waiting.iter().position(is_past_allowance).unwrap_or(waiting.len());
+    let outcomes: Vec<Result<()>> =
+        waiting[..chosen].par_iter_mut().map(|(it, _)| it.recorded.read_whole()).collect();
+
+    let mut notes = Vec::new();
+    for ((process, _), outcome) in waiting.iter().zip(outcomes) {
+        match outcome {
+            Err(error) if process.is_current => return Err(error),
+            Err(error) => notes.push(format!("in an earlier run, {error}")),
+            Ok(()) => {}
+        }
+    }
+    let earlier =
+        waiting.iter().filter(|(it, _)| !it.is_current).map(|(it, _)| &it.recorded.log.reading);
+    if let damaged @ [first, ..] = &Vec::from_iter(earlier.filter(|it| it.is_damaged()))[..] {
+        let logs = counted(damaged.len() as u64, "damaged log");
+        notes.push(format!(
+            "earlier runs have {logs}, such as {}; what is left of each was read",
+            first.path
+        ));
+    }
+    if let unread @ 1.. = waiting.len() - chosen {
+        let unread = counted(unread as u64, "older process");
+        notes.push(format!(
+            "of {unread} only the size and the ending were read; name one's directory to judge it"
+        ));
+    }
+    Ok(notes)
+}
+
+/// Whether it is read whatever that takes.
+fn is_essential(process: &JudgedProcess) -> bool {
+    let recorded = &process.recorded;
+    process.is_current && (recorded.description.ending.is_none() || !recorded.dumps.is_empty())
+}

@@ -1,0 +1,53 @@
+//! Tells a master that only looks after its workers from a process that does work of its own.
+
+use rustc_hash::FxHashMap;
+
+use super::JudgedProcess;
+use crate::analysis::diagnosis::Kind;
+use crate::analysis::leaks::{Doubt, Leaks, Verdict};
+use crate::recording::{RecordedProcess, is_supervising_pace};
+
+/// That too little is known of a master casts no doubt on its workers, so it comes last, and its
+/// verdict does not count. It is no master if it grew, or its dumps show a suspect.
+pub fn mark_supervisors(processes: &mut [JudgedProcess]) {
+    let mut first_child_ms = FxHashMap::default();
+    for child in &*processes {
+        let began_ms = child.recorded.began_ms();
+        let parent = (child.run(), child.recorded.description.parent);
+        let first_ms = first_child_ms.entry(parent).or_insert(began_ms);
+        *first_ms = began_ms.min(*first_ms);
+    }
+    for process in processes {
+        let first_child_ms = first_child_ms.get(&(process.run(), process.recorded.description.pid));
+        process.diagnosis.is_supervisor = first_child_ms
+            .is_some_and(|&since_ms| has_only_waited(&process.recorded, since_ms))
+            && process.diagnosis.kind <= Kind::Unknown
+            && process.leaks().is_none_or(shows_nothing);
+    }
+}
+
+/// Whether it has run no request, job or test, and has hardly allocated since that moment.
+fn has_only_waited(parent: &RecordedProcess, since_ms: u64) -> bool {
+    if parent.is_outline {
+        return parent.description.is_idle;
+    }
+    let samples = parent.samples();
+    let then = samples.iter().find(|it| it.seconds >= Some(since_ms as f64 / 1e3));
+    let has_worked = then.zip(samples.last()).and_then(|(then, last)| {
+        let work = last.work?.saturating_sub(then.work?);
+        Some(!is_supervising_pace(work, last.seconds? - then.seconds?))
+    });
+    parent.work.units.is_empty() && has_worked != Some(true)
+}
+
+fn shows_nothing(leaks: &Leaks) -> bool {
+    let did_little = matches!(
+        leaks.doubt,
+        Some(Doubt::NoWork | Doubt::FewGenerations(_) | Doubt::StillLoading | Doubt::Untraced)
+    );
+    match leaks.verdict {
+        Verdict::None => true,
+        Verdict::Unknown => did_little && leaks.undecided.is_empty(),
+        Verdict::Leak => false,
+    }
+}

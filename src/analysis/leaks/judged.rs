@@ -1,0 +1,63 @@
+//! Judges the dumps of one process. Every verdict comes from here.
+
+use std::path::{Path, PathBuf};
+
+use super::{Leaks, Options, Series, Verdict};
+use crate::graph::Graph;
+use crate::input::Reading;
+use crate::recording::{self, RecordedProcess};
+use crate::util::error::Result;
+use crate::util::units::counted;
+
+pub struct Judged {
+    pub leaks: Leaks,
+    pub readings: Vec<Reading>,
+}
+
+/// The earlier dumps, the newest, and how reading each went. `load` is told whether it has been asked
+/// for the dump before.
+pub fn read_series(
+    dumps: &[PathBuf],
+    load: &mut dyn FnMut(&Path, bool) -> Result<Graph>,
+) -> Result<(Series, Graph, Vec<Reading>)> {
+    let mut readings = vec![None; dumps.len()];
+    let (series, graph) = Series::read(dumps, |index| {
+        let graph = load(&dumps[index], readings[index].is_some())?;
+        readings[index] = Some(graph.heap.reading.clone());
+        Ok(graph)
+    })?;
+    let or_clean = |(reading, dump): (Option<Reading>, &PathBuf)| {
+        reading.unwrap_or_else(|| Reading::new(&dump.to_string_lossy()))
+    };
+    Ok((series, graph, readings.into_iter().zip(dumps).map(or_clean).collect()))
+}
+
+impl Judged {
+    /// Also gives the newest of `dumps`. `process` is `None` for dumps that were named as files.
+    pub fn of(
+        dumps: &[PathBuf],
+        process: Option<&RecordedProcess>,
+        options: &Options,
+        load: &mut dyn FnMut(&Path, bool) -> Result<Graph>,
+    ) -> Result<(Self, Graph)> {
+        let (mut series, graph, readings) = read_series(dumps, load)?;
+        let log = process.map_or(&[][..], RecordedProcess::samples);
+        let mut leaks = Leaks::of(&graph, &series, log, options);
+        if let Some((path, were_many)) = series.step_back_from_shutdown(&graph) {
+            let before = Leaks::of(&load(Path::new(&path), true)?, &series, log, options);
+            // Of equal verdicts, the earlier has the threads' holders too, if it has dumps enough.
+            let is_fuller = (before.verdict, before.dumps.len() > 2) > (leaks.verdict, false);
+            if is_fuller && (were_many || before.verdict == Verdict::Leak) {
+                leaks = before;
+            }
+        }
+        leaks.recording = recording::process_of(Path::new(&graph.heap.reading.path));
+        if let Some(idle @ 1..) = process.map(|it| it.dumps.len() - it.series().len()) {
+            let dumps = counted(idle as u64, "dump");
+            leaks
+                .notes
+                .push(format!("left out the last {dumps}, before which the process hardly worked"));
+        }
+        Ok((Self { leaks, readings }, graph))
+    }
+}
