@@ -49,8 +49,9 @@ fn reports_open_with_the_kills_and_say_that_it_grows_back() {
     }
     // None of them has a dump.
     let page = scratch.run(&["report", "out"]).text();
-    ["Killed 2 times", "Leak: live Ruby objects keep growing", "<svg"]
-        .map(|it| assert_has(&page, it));
+    for part in ["Killed 2 times", "Leak: live Ruby objects keep growing", "<svg"] {
+        assert_has(&page, part);
+    }
     scratch.run(&["leaks", "out"]).assert_refused("heapscope diagnose out/2");
 }
 

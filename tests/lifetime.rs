@@ -13,7 +13,7 @@ use crate::support::*;
 const HUNGRY_JOB: &str = r#"require "sidekiq"; require "sidekiq/processor"
 class DigestJob
   def perform
-    rows = []; (rows << Array.new(4_000) { "x" * 1_000 }; sleep 0.05) until rows.size > 25 && saved_rise > 60e6
+    rows = []; (rows << Array.new(4_000) { "x" * 1_000 }; sleep 0.05) until rows.size > 200 || (rows.size > 25 && saved_rise > 60e6)
     Process.kill(:KILL, ARGV[0] ? Process.ppid : $$)
     sleep
   end

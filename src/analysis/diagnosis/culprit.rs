@@ -158,6 +158,6 @@ impl ProcessDiagnosis {
                 _ => culprit.name(process, &sources),
             };
         }
-        self.kill = process.was_killed().then(|| Kill::of(process, &sources));
+        self.kill = process.was_killed().then(|| Kill::of(process, self.kind, &sources));
     }
 }

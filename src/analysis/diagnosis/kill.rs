@@ -49,7 +49,8 @@ fn last_surges(process: &RecordedProcess) -> Vec<&Surge> {
 }
 
 impl Kill {
-    pub(super) fn of(process: &RecordedProcess, sources: &Sources<'_>) -> Self {
+    /// Where memory rose slowly, the threads were at their line by chance, so only bloat gets one.
+    pub(super) fn of(process: &RecordedProcess, kind: Kind, sources: &Sources<'_>) -> Self {
         let surges = last_surges(process);
         let work = culprit::busiest_work(&surges);
         Self {
@@ -59,7 +60,8 @@ impl Kill {
             age_seconds: process.lived_ms() as f64 / 1e3,
             rss_bytes: process.last_rss(),
             is_with_recorder: process.died_with_recorder,
-            line: culprit::busiest_line(&surges, work.as_ref(), sources),
+            line: culprit::busiest_line(&surges, work.as_ref(), sources)
+                .filter(|_| kind == Kind::Bloat),
             work,
         }
     }

@@ -22,7 +22,11 @@ module HeapscopeAgent
     end
 
     def open
-      Dir.mkdir(@directory, 0o700) unless File.directory?(@directory)
+      Dir.mkdir(@directory, 0o700) unless open?
+    end
+
+    def open?
+      File.directory?(@directory)
     end
 
     # A process that is gone while it is still marked as alive was killed.
@@ -57,10 +61,6 @@ module HeapscopeAgent
 
       discard("has-orders")
       Dir.glob("*.order", base: @directory).sort.map { |name| Json.parse(File.binread(path(name))).tap { discard(name) } }
-    end
-
-    def abandoned?
-      !recorder_runs? || !File.directory?(@directory)
     end
 
     def recorder_runs?

@@ -24,9 +24,7 @@ module HeapscopeAgent
       @lock = Mutex.new
       @is_finished = false
       @on_abandoned = on_abandoned
-      inherited = { work: @sampler.work, own_bytes: Resident.anonymous_bytes.to_i } if forked
-      @greeting = { ruby: RUBY_VERSION, parent: Process.ppid, inherited: inherited, title: Names.title }
-      greet
+      @presence = Presence.new(@mailbox, ({ work: @sampler.work, own_bytes: Resident.anonymous_bytes.to_i } if forked))
       OwnThread.launch { run }
     end
 
@@ -37,7 +35,7 @@ module HeapscopeAgent
       Faults.contain { @orders.last_threads = @sampler.off_the_clock(Float::INFINITY) { LastThreads.new(may_kill: is_last_block) } }
       shielded do
         Profiling.finish
-        next if @is_finished || @greeting || @mailbox.abandoned?
+        next if @is_finished || !@presence.known? || @presence.abandoned?
 
         report_end(error)
       end
@@ -47,11 +45,7 @@ module HeapscopeAgent
 
     # nil takes it back.
     def note_ending(ending)
-      return if @pid != Process.pid || @greeting
-
-      @mailbox.alive = ending.nil?
-      Work.post(@mailbox)
-      @mailbox.post_urgent("ending", ending: ending)
+      @presence.note_ending(ending) if @pid == Process.pid
     end
 
     # In a forked child, which has the hooks of its parent's watch.
@@ -65,16 +59,6 @@ module HeapscopeAgent
 
     private
 
-    # On a full disk this is tried again at each poll, and the process is recorded from when there is room.
-    def greet
-      @mailbox.open
-      @mailbox.post_urgent("started", **@greeting)
-      @mailbox.alive = true
-      @greeting = nil
-    rescue Errno::ENOSPC, Errno::EDQUOT
-      nil
-    end
-
     def run
       calm_from = Core.now + YOUNG_SECONDS
       (1..).each do |polls|
@@ -87,11 +71,7 @@ module HeapscopeAgent
 
     def check_up
       Faults.contain { @sampler.off_the_clock { Deadlock.give_way } }
-      shielded { abandon if !@is_finished && @sampler.off_the_clock { abandoned? } }
-    end
-
-    def abandoned?
-      @greeting ? !@mailbox.recorder_runs? : @mailbox.abandoned?
+      shielded { abandon if !@is_finished && @sampler.off_the_clock { @presence.abandoned? } }
     end
 
     def busy?
@@ -99,7 +79,7 @@ module HeapscopeAgent
     end
 
     def poll
-      return @sampler.off_the_clock { greet } if @greeting
+      return @sampler.off_the_clock { @presence.greet } unless @presence.known?
 
       @sampler.off_the_clock(Surges::OWN_OBJECTS) { @surges.poll }
       @orders.obey_all
@@ -129,7 +109,7 @@ module HeapscopeAgent
 
       @mailbox.post_urgent("exiting", counters: @sampler.counters)
       polls = 0
-      until @orders.may_leave || (polls += 1) > EXIT_POLLS || @sampler.off_the_clock { @mailbox.abandoned? }
+      until @orders.may_leave || (polls += 1) > EXIT_POLLS || @sampler.off_the_clock { @presence.abandoned? }
         @orders.obey_all ? polls = 0 : Kernel.sleep(EXIT_POLL_SECONDS)
       end
     end

@@ -1,9 +1,9 @@
 # frozen_string_literal: true
 
 module HeapscopeAgent
-  # Notes where the threads are when RSS jumps to a new height, and when a dump is taken for the process's size.
+  # Notes where the threads are when RSS rises to a new height, and when a dump is taken for the process's size.
   class Surges
-    # Less than this between two polls is how any process grows.
+    # The threads are noted each time that RSS has risen by this much, however long that took.
     LEAST_BYTES = 3_000_000
     # Touching that much memory takes longer than this, so an idle process does not pay for reading its RSS.
     LEAST_CPU_SECONDS = 0.0005
@@ -16,6 +16,7 @@ module HeapscopeAgent
     def initialize(mailbox)
       @mailbox = mailbox
       @highest = nil
+      @unposted = 0
       @cpu_seconds = -1
       @rising_until = 0
     end
@@ -30,7 +31,11 @@ module HeapscopeAgent
 
       rise = measure
       @rising_until = Core.now + RISING_SECONDS if rise >= LEAST_BYTES / 3
-      post(rise, running_threads) if rise >= LEAST_BYTES
+      @unposted += [rise, 0].max
+      return if @unposted < LEAST_BYTES
+
+      post(@unposted, suspect_threads(rise))
+      @unposted = 0
     ensure
       @cpu_seconds = cpu_seconds
     end
@@ -59,6 +64,14 @@ module HeapscopeAgent
     # A thread that waits for its turn has just been running.
     def running_threads
       Threads.of_application.select { |thread| THREAD[:status].bind_call(thread) == "run" }
+    end
+
+    # A job that loads rows mostly waits for the database. So if no thread is running, it is those whose work began before the rise.
+    def suspect_threads(rise)
+      running = running_threads
+      return running if running.any?
+
+      Threads.of_application.select { |thread| Work.on(thread)&.then { |unit| Work.rise_during(unit) >= rise } }
     end
 
     def post(bytes, all_threads)

@@ -1,0 +1,40 @@
+# frozen_string_literal: true
+
+module HeapscopeAgent
+  # Tells heapscope that a process has begun and how it ends, and sees whether heapscope is still there.
+  class Presence
+    # `inherited` is nil unless the process is a fork.
+    def initialize(mailbox, inherited)
+      @mailbox = mailbox
+      @greeting = { ruby: RUBY_VERSION, parent: Process.ppid, inherited: inherited, title: Names.title }
+      greet
+    end
+
+    # On a full disk heapscope cannot be told, and the process is recorded only from when `greet` succeeds.
+    def known?
+      @greeting.nil?
+    end
+
+    def greet
+      @mailbox.open
+      @mailbox.post_urgent("started", **@greeting)
+      @mailbox.alive = true
+      @greeting = nil
+    rescue Errno::ENOSPC, Errno::EDQUOT
+      nil
+    end
+
+    # nil takes it back. The work is posted now, since a job's fork ends by `exit!` as soon as the job has.
+    def note_ending(ending)
+      return unless known?
+
+      @mailbox.alive = ending.nil?
+      Work.post(@mailbox)
+      @mailbox.post_urgent("ending", ending: ending)
+    end
+
+    def abandoned?
+      !@mailbox.recorder_runs? || (known? && !@mailbox.open?)
+    end
+  end
+end
