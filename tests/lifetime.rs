@@ -111,7 +111,7 @@ fn forks_for_single_jobs_are_one_worker_whose_heavy_job_is_named() {
 #[test]
 fn short_forks_in_a_row_leave_nothing_but_one_that_is_killed_does() {
     let Some(scratch) = with_ruby(&[]) else { return };
-    let code = "Process.wait(fork { exit!(0) })
+    let code = "Process.wait(fork { sleep 0.02 until File.exist?(%(out/#{$$})); exit!(0) })
         2.times { Process.wait(fork { Array.new(9_000) { +'x' }; sleep 1.3 }) }
         puts Process.wait(fork { sleep 1.3; Process.kill(:KILL, $$) })";
     let killed: u64 = recorded(&scratch, &["--no-trace"], code).text().trim().parse().unwrap();

@@ -96,3 +96,15 @@ fn few_large_allocations_are_work_too() {
     let Some(report) = leaks(code) else { return };
     assert_ne!(report["verdict"], "none");
 }
+
+#[test]
+fn the_agents_own_calls_at_exit_are_no_leak_of_a_forked_worker() {
+    let Some(scratch) = with_ruby(&[]) else { return };
+    let code = "work = -> { 99.times { Array.new(500) { +'x' } } }
+        Process.wait(fork { work.call; system('heapscope', 'snapshot', $$.to_s); work.call })";
+    scratch.write("app.rb", code);
+    scratch.shell("heapscope record -o out --no-trace --every 0 -- ruby app.rb").text();
+    let worker = processes(&scratch).into_iter().find(|it| dumps(it).len() == 2).unwrap();
+    let report = scratch.json(&["leaks", worker.to_str().unwrap()]);
+    assert_eq!(report["verdict"], "none", "{}", report["reasons"]);
+}

@@ -7,6 +7,7 @@ use crate::analysis::judged_recording::JudgedRecording;
 use crate::analysis::leaks::Leaks;
 use crate::graph::Graph;
 use crate::util::error::{Error, Result};
+use crate::util::units::counted;
 
 pub struct Heaps<'a> {
     rules: &'a Rules,
@@ -95,6 +96,13 @@ impl<'a> Heaps<'a> {
             )));
         }
         check.notes.extend(blind_spots);
+        let forks = processes.iter().map(|it| it.work.forks.count).fold(0, u64::saturating_add);
+        if needs_dumps && forks > 0 {
+            let forks = counted(forks, "short fork");
+            check
+                .notes
+                .push(format!("only max-rss covers the {forks} that were made for one job each"));
+        }
         check.notes.extend(recording.iter().flat_map(|it| &it.notes).cloned());
         check.earlier_runs = recording.map(JudgedRecording::earlier_runs).unwrap_or_default();
         Ok((check, self.figures.map(Baseline::of_heap)))

@@ -9,10 +9,10 @@ use signal_hook::consts::SIGKILL;
 
 use super::escort::{Escorted, escort};
 use super::housekeeping::Housekeeping;
-use super::process::{Process, STARTED_TRIAL};
+use super::process::{Process, STARTED_TRIAL, StoredProcess};
 use super::recorder::Run;
 use super::{room, spool, system, watcher};
-use crate::recording::{self, Ending, RecordedProcess};
+use crate::recording::Ending;
 
 /// One dump at a time, since each takes memory and a core. One that does not come holds up the
 /// others this long.
@@ -25,18 +25,12 @@ const NO_ROOM_TO_PLAN: &str = "memory is too short to compare its dumps, so noth
 pub struct Crew<'a> {
     run: &'a Run<'a>,
     running: Vec<Process<'a>>,
-    /// Those that were started, got a directory, and soon ended by themselves.
-    brief: Vec<BriefProcess>,
+    /// Those that were started, got a directory, and soon ended by themselves, with how long each ran.
+    brief: Vec<(StoredProcess, Duration)>,
     /// How long any has run that was started and got a directory.
     longest_life: Duration,
     housekeeping: Option<Housekeeping>,
     planner: Option<Planner>,
-}
-
-struct BriefProcess {
-    directory: PathBuf,
-    began_ms: Option<u64>,
-    life: Duration,
 }
 
 /// A process that is planning a watch.
@@ -119,11 +113,10 @@ impl<'a> Crew<'a> {
         process.end(ending);
         process.mailbox.remove();
         let (life, description) = (process.age(), &process.description);
-        let Some(directory) = process.path().filter(|_| !description.is_forked) else { return };
+        let Some(stored) = process.stored().filter(|_| !description.is_forked) else { return };
         self.longest_life = self.longest_life.max(life);
         if life < STARTED_TRIAL && description.ending != Some(Ending::Killed) {
-            let (directory, began_ms) = (directory.to_owned(), description.began_ms);
-            self.brief.push(BriefProcess { directory, began_ms, life });
+            self.brief.push((stored, life));
         }
     }
 
@@ -194,13 +187,8 @@ impl<'a> Crew<'a> {
         if let Some(planner) = self.planner.take().filter(|it| !it.escort.is_finished()) {
             system::send_signal(planner.process, SIGKILL);
         }
-        for brief in self.brief.iter().filter(|it| 3 * it.life < self.longest_life) {
-            // A later process with its id may have the directory's name by now.
-            let is_helper = RecordedProcess::read(brief.directory.clone())
-                .is_ok_and(|it| it.description.began_ms == brief.began_ms && it.dumps.len() <= 1);
-            if is_helper {
-                recording::pruning::remove_process(&brief.directory);
-            }
+        for (helper, _) in self.brief.iter().filter(|(_, life)| 3 * *life < self.longest_life) {
+            helper.remove_if_dumps_at_most(1);
         }
         for process in self.running.iter_mut().filter(|process| process.path().is_some()) {
             process.end(Ending::Outlived);

@@ -124,7 +124,8 @@ impl RecordedProcess {
         self.description.ending == Some(Ending::Killed)
     }
 
-    fn last_sample_ms(&self) -> Option<u64> {
+    /// In Unix milliseconds. Unlike the moment when its end was noticed, it is before its successor's begin.
+    pub fn last_sample_ms(&self) -> Option<u64> {
         self.samples().last().and_then(unix_ms_of)
     }
 

@@ -101,8 +101,8 @@ impl JudgedRecording {
             .filter(|it| it.is_current && !(it.diagnosis.is_supervisor && has_worker));
         let mut verdicts = Vec::from_iter(counting.filter_map(|process| {
             let (mut judged, recorded) = (process.verdict.take()?, &process.recorded);
-            let was_followed = recorded.description.ending.is_some()
-                && last_begin_ms >= Some(recorded.last_seen_ms());
+            let was_followed =
+                recorded.description.ending.is_some() && last_begin_ms >= recorded.last_sample_ms();
             judged.leaks.ended =
                 (was_followed || recorded.was_killed()).then(|| recorded.lifetime());
             Some(judged)

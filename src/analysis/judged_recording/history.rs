@@ -31,7 +31,7 @@ impl Life {
         Self {
             run: process.run(),
             began_ms: recorded.began_ms(),
-            ended_ms: recorded.last_seen_ms(),
+            ended_ms: recorded.last_sample_ms().unwrap_or(recorded.last_seen_ms()),
             work: work(samples.last()).saturating_sub(work(samples.first())),
         }
     }

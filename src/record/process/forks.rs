@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use super::Process;
+use super::{Process, StoredProcess};
 use crate::recording::{Ending, JobFork, WorkTotals};
 
 /// A fork that lives longer is worth a record of its own, even if it runs only one job.
@@ -14,10 +14,15 @@ const LONGEST_JOB_FORK: Duration = Duration::from_secs(60);
 /// ran a job, or ended by `exit!`.
 const SHORT_FORKS_IN_A_ROW: u32 = 2;
 
+/// What a parent takes over from a fork: its size, and the work that it did.
+type JobAccount = (JobFork, Vec<WorkTotals>);
+
 #[derive(Default)]
 pub struct ForkHabits {
     /// Of a parent: how many of its forks in a row were short and ran alone.
     short_forks: u32,
+    /// Of a parent: those of them that got a directory, since its habit was not known yet.
+    on_trial: Vec<(StoredProcess, JobAccount)>,
     /// Of a fork: whether its parent's habit, or a job on its main thread, marks it as a job's.
     seems_for_job: bool,
     /// Whether it has run beside another fork of its parent, as the workers of a pool do.
@@ -60,12 +65,36 @@ impl Process<'_> {
             true => self.habits.short_forks.saturating_add(1),
             false => 0,
         };
-        if fork.directory.is_none() && (fork.habits.seems_for_job || fork.habits.units_run > 0) {
-            self.findings.add_fork(fork.account_of_job());
+        if self.habits.short_forks == 0 {
+            self.habits.on_trial.clear();
+        }
+        let has_ended_well =
+            matches!(fork.description.ending, Some(Ending::Abrupt | Ending::Exit(0)));
+        match fork.stored() {
+            Some(stored)
+                if self.habits.short_forks > 0
+                    && has_ended_well
+                    && fork.description.missed_dumps.is_empty() =>
+            {
+                self.habits.on_trial.push((stored, fork.account_of_job()));
+            }
+            None if fork.habits.seems_for_job || fork.habits.units_run > 0 => {
+                self.findings.add_fork(fork.account_of_job());
+                self.fold_forks_on_trial();
+            }
+            _ => {}
         }
     }
 
-    fn account_of_job(&mut self) -> (JobFork, Vec<WorkTotals>) {
+    fn fold_forks_on_trial(&mut self) {
+        for (stored, account) in std::mem::take(&mut self.habits.on_trial) {
+            if stored.remove_if_dumps_at_most(0) {
+                self.findings.add_fork(account);
+            }
+        }
+    }
+
+    fn account_of_job(&mut self) -> JobAccount {
         let (work, inherited_bytes) = (self.findings.take_work(), self.habits.inherited_bytes);
         let usage = self.log.latest_usage();
         let measured_peak = self.log.peak_rss_bytes.unwrap_or(0);

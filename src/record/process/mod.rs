@@ -4,7 +4,7 @@ mod events;
 mod forks;
 mod orders;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use super::dumps::Dumps;
@@ -17,7 +17,7 @@ use super::schedule::Schedule;
 use super::spool::Mailbox;
 use super::usage::Usage;
 use super::{system, users};
-use crate::recording::{self, Description, Ending, ProcessDirectory};
+use crate::recording::{self, Description, Ending, ProcessDirectory, RecordedProcess};
 use forks::ForkHabits;
 
 /// A process that ends sooner is a helper, and leaves nothing. Workers are forked; helpers seldom are.
@@ -49,6 +49,24 @@ pub struct Process<'a> {
     /// Whether it has a new dump from which a watch is to be planned.
     pub wants_watch: bool,
     last_problem: String,
+}
+
+/// The directory of a process that has ended, and that may yet turn out not to be worth one.
+pub struct StoredProcess {
+    directory: PathBuf,
+    began_ms: Option<u64>,
+}
+
+impl StoredProcess {
+    /// Says whether it has removed it. A later process with the same id may have its name by now.
+    pub fn remove_if_dumps_at_most(&self, count: usize) -> bool {
+        let may_go = RecordedProcess::read(self.directory.clone())
+            .is_ok_and(|it| it.description.began_ms == self.began_ms && it.dumps.len() <= count);
+        if may_go {
+            recording::pruning::remove_process(&self.directory);
+        }
+        may_go
+    }
 }
 
 impl<'a> Process<'a> {
@@ -84,6 +102,11 @@ impl<'a> Process<'a> {
     /// `None` until the process is worth recording.
     pub fn path(&self) -> Option<&Path> {
         self.directory.as_ref().map(|it| it.path.as_path())
+    }
+
+    pub fn stored(&self) -> Option<StoredProcess> {
+        let began_ms = self.description.began_ms;
+        self.path().map(|path| StoredProcess { directory: path.to_owned(), began_ms })
     }
 
     pub fn age(&self) -> Duration {
