@@ -18,8 +18,8 @@ SERVER = <<~RUBY
   [false, true].each do |leaks|
     fork do
       $0 = leaks ? "leaking" : "healthy"
-      kept = []
-      800.times { rows = Array.new(300) { "x" * 200 }; kept << rows if leaks; sleep 0.01 }
+      KEPT = []
+      800.times { rows = Array.new(300) { "x" * 200 }; KEPT << rows if leaks; sleep 0.01 }
     end
   end
   Process.waitall
