@@ -36,6 +36,16 @@ fn a_young_process_is_not_healthy_until_it_has_outlived_the_kill_before_it() {
 }
 
 #[test]
+fn a_migration_does_not_clear_the_kill_of_a_worker() {
+    let scratch = recording_of(&[killed_leak(0), Life { hours: 30, ..Life::of_run(10) }]);
+    scratch.write(
+        "out/1/work.json",
+        json!({"units": [{"kind": "job", "name": "DigestJob", "runs": 9}]}).to_string(),
+    );
+    assert_eq!(scratch.json(&["diagnose", "out"])["diagnosis"], "leak");
+}
+
+#[test]
 fn reports_open_with_the_kills_and_say_that_it_grows_back() {
     let scratch =
         recording_of(&[killed_leak(0), killed_leak(10), Life { hours: 1, ..Life::of_run(20) }]);
@@ -120,6 +130,11 @@ fn damage_to_the_latest_log_passes_nothing_and_damage_to_an_earlier_run_stops_no
     let report = scratch.json(&["diagnose", "out", "--strict"]);
     assert_eq!(report["processes"][0]["path"], "out/4");
     assert_eq!(rows(&report, "notes").len(), 4, "{}", report["notes"]);
+
+    scratch.write("out/4/0001.json.zst", "");
+    assert_eq!(scratch.json(&["diagnose", "out"])["diagnosis"], "growth");
+    scratch.run(&["diagnose", "out", "--strict"]).assert_refused("0001.json.zst");
+    std::fs::remove_file(scratch.path("out/4/0001.json.zst")).unwrap();
 
     let mut log = scratch.read("out/4/gc.jsonl").into_bytes();
     let fifth = log.len() / 5;

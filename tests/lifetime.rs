@@ -52,7 +52,7 @@ fn the_morning_after_three_kills_in_a_container_has_the_kills_the_job_and_its_li
     let text = scratch.run(&["diagnose", "out"]).text();
     let first_screen = Vec::from_iter(text.lines().take(12)).join("\n");
     assert!(first_screen.starts_with("Killed 3 times"), "{text}");
-    for part in ["during DigestJob", "in job.rb:4", "It grows back after every restart", "Bloat"] {
+    for part in ["during DigestJob", " job.rb:4;", "It grows back after every restart", "Bloat"] {
         assert_has(&first_screen, part);
     }
     let report = scratch.json(&["diagnose", "out"]);
@@ -63,6 +63,58 @@ fn the_morning_after_three_kills_in_a_container_has_the_kills_the_job_and_its_li
     assert!(rows(&report, "kills").iter().all(|it| it["rss_bytes"].as_u64() > Some(60_000_000)));
     assert_eq!(rows(&scratch.json(&["leaks", "out"]), "earlier_runs").len(), 3);
     assert_has(&scratch.run(&["report", "out"]).text(), "This process has no dump");
+}
+
+/// One line of Ruby that stands in for Resque. `job(name) { … }` runs one, once the agent has seen the class.
+const RESQUE: &str = "module Resque; class Job; def initialize(name); @payload = { 'class' => name }; end; def perform; yield; end; end; end; \
+    def job(name, &work); Resque::Job.new(name).perform(&work); end; \
+    sleep 0.01 while Resque::Job.instance_method(:perform).source_location[0] == __FILE__";
+
+/// Records a worker that ends in a kill, and gives the diagnosis with the kill's job.
+fn blamed_for_kill(scratch: &Scratch, code: &str) -> serde_json::Value {
+    let helpers =
+        "def saved?(text); Dir[%(out/#{$$}/*.json*)].any? { |it| File.read(it).match?(text) }; end";
+    scratch.write("worker.rb", format!("{RESQUE}; {WAITS}; {helpers}\n{code}"));
+    scratch.shell(&format!("rm -rf out; {CONTAINER} sh -c 'heapscope record -o out --no-trace --every 0 -- ruby worker.rb; true'"));
+    let report = scratch.json(&["diagnose", "out"]);
+    assert_eq!(rows(&report, "kills").len(), 1, "{report:#}");
+    json!([report["diagnosis"], report["kills"][0]["work"]])
+}
+
+#[test]
+fn a_kill_is_charged_to_the_job_that_took_the_memory() {
+    let Some(scratch) = with_own_mounts() else { return };
+    // It has ended before the next takes all in one call.
+    let after_another = "sampled 1; job('SmallJob') { KEPT = 'x' * 30_000_000; sampled 3 }
+        job('HugeJob') { huge = 'x' * 200_000_000; sampled 2; Process.kill(:KILL, $$) }";
+    assert_eq!(blamed_for_kill(&scratch, after_another), json!(["bloat", "HugeJob"]));
+
+    let at_once = "job('RetriedJob') { Process.kill(:KILL, $$) }";
+    assert_eq!(blamed_for_kill(&scratch, at_once), json!(["unknown", "RetriedJob"]));
+
+    // The recorder is killed, which ends the container while the job's fork still runs.
+    let in_a_fork = "recorder = Process.ppid; sampled 1
+        Process.wait(fork { job('HoldJob') { held = 'x' * 200_000_000; sleep 0.02 until saved?(/HoldJob/) && saved?(/.rss_bytes.:2\\d{8}/); Process.kill(:KILL, recorder); sleep } })";
+    assert_eq!(blamed_for_kill(&scratch, in_a_fork), json!(["bloat", "HoldJob"]));
+
+    let beside_another = "sampled 1; Thread.new { job('CpuJob') { count = 0; count += 1 while true } }
+        job('ExportJob') { rows = Array.new(20) { ('x' * 10_000_000).tap { sleep 0.2 } }; sampled 2; Process.kill(:KILL, $$) }";
+    assert_eq!(blamed_for_kill(&scratch, beside_another), json!(["bloat", "ExportJob"]));
+}
+
+#[test]
+fn a_process_that_outlives_its_recorder_was_not_killed() {
+    let Some(scratch) = with_ruby(&[]) else { return };
+    let code = format!(
+        "{WAITS}; sampled 3; recorder = Process.ppid; Process.kill(:KILL, recorder); sleep 0.02 while Process.ppid == recorder"
+    );
+    scratch.write("app.rb", code);
+    scratch.shell("heapscope record -o out --no-trace -- ruby app.rb | cat").text();
+    let report = scratch.json(&["diagnose", "out"]);
+    assert_eq!(
+        json!([report["kills"], report["processes"][0]["ending"]["how"]]),
+        json!([[], "unknown"])
+    );
 }
 
 #[test]
@@ -82,14 +134,13 @@ fn the_directory_of_a_pid_is_the_newest_process_and_a_hot_restart_is_told() {
 fn forks_for_single_jobs_are_one_worker_whose_heavy_job_is_named() {
     let Some(scratch) = with_ruby(&[]) else { return };
     // Each job outlasts the time after which a fork would get a directory, but the first.
-    let code = "module Resque; class Job; def initialize(name); @payload = { 'class' => name }; end; def perform; yield; end; end; end
-        sleep 0.01 while Resque::Job.instance_method(:perform).source_location[0] == __FILE__
+    let code = "
         mail = -> { Array.new(5_000) { 'mail' * 9 } }
         export = -> { Array.new(20) { Array.new(8_000) { 'x' * 1_000 }.tap { sleep 0.08 } } }
         [['MailJob', mail], ['ExportJob', export], ['MailJob', -> { sleep 1.3 }], ['MailJob', mail]].each do |name, work|
-          Process.wait(fork { Resque::Job.new(name).perform(&work); exit!(0) })
+          Process.wait(fork { job(name, &work); exit!(0) })
         end";
-    scratch.write("worker.rb", code);
+    scratch.write("worker.rb", format!("{RESQUE}{code}"));
     scratch
         .run(&["record", "-o", "out", "--no-trace", "--watch", "--", "ruby", "worker.rb"])
         .text();
@@ -102,7 +153,7 @@ fn forks_for_single_jobs_are_one_worker_whose_heavy_job_is_named() {
     let step = &report["processes"][0]["steps"][0];
     assert_eq!(
         json!([report["diagnosis"], step["work"], step["line"]]),
-        json!(["bloat", "ExportJob", 4])
+        json!(["bloat", "ExportJob", 3])
     );
     assert!((140_000_000..260_000_000).contains(&step["bytes"].as_u64().unwrap()), "{step}");
     assert_eq!(scratch.run(&["check", "out", "--max-rss", "120MB"]).code, 1);
@@ -146,6 +197,7 @@ fn stored_day() -> Option<Scratch> {
             .write(&scratch, &format!("7-{run}"));
     }
     scratch.write("out/7-0/notes.txt", "mine");
+    scratch.shell("mkdir out/saved; cp out/7-4/*.json out/7-4/gc.jsonl out/saved").text();
     Some(scratch)
 }
 
@@ -170,7 +222,8 @@ fn the_budget_takes_what_tells_least_and_only_what_is_its_own() {
     assert!(bytes_on_disk(&scratch) <= 1_000_000);
     assert_eq!(names(&listing(&scratch.path("out/7-0"))), ["notes.txt"]);
     let report = scratch.json(&["diagnose", "out"]);
-    assert_eq!(report["kills"][0]["path"], "out/7-4");
+    assert_eq!(Vec::from_iter(rows(&report, "kills").iter().map(|it| &it["path"])), ["out/7-4"]);
+    assert_eq!(scratch.read("out/saved/gc.jsonl").lines().count(), 61);
     assert_has(&report["notes"].to_string(), "--max-disk has deleted");
 }
 

@@ -39,6 +39,10 @@ impl Session {
         Self { strictness: Some("a check needs whole input, so take it again"), ..self }
     }
 
+    pub fn is_strict(self) -> bool {
+        self.strictness.is_some()
+    }
+
     pub fn open(self, named: Option<&Path>, output: &Output) -> Result<Input> {
         let path = named.map_or_else(default_dump::find, |path| Ok(path.to_owned()))?;
         let path =

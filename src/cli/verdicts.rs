@@ -101,7 +101,13 @@ impl<'a> Dumps<'a> {
         }
         let (options, roots) = (self.verdict_options(flags), SourceRoots::from(&flags.source));
         let full_paths = self.session.full_paths;
-        let settings = Settings { depth, options: &options, roots: &roots, full_paths };
+        let settings = Settings {
+            depth,
+            options: &options,
+            roots: &roots,
+            full_paths,
+            is_strict: self.session.is_strict(),
+        };
         let recording =
             JudgedRecording::of(inputs, &settings, &mut |path, again| self.load(path, again))?;
         for process in &recording.processes {

@@ -187,7 +187,11 @@ impl Incoming {
             outcome: Err(io::Error::other("the thread that received it crashed")),
             cpu: Duration::ZERO,
         });
-        let outcome = received.outcome.and_then(|()| self.target.canonicalize());
+        let outcome = received.outcome.and_then(|()| {
+            self.target
+                .canonicalize()
+                .map_err(|_| io::Error::other("--max-disk had no room to keep it"))
+        });
         Finished {
             number: self.order.dump,
             askers: self.askers,

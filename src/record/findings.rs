@@ -5,7 +5,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use super::spool::Mailbox;
-use crate::recording::{self, JobFork, Surge, Watch, WorkLog, WorkTotals};
+use crate::recording::{self, JobFork, RunningJob, Surge, Watch, WorkLog, WorkTotals};
 
 const MOST_WATCHES: usize = 40;
 /// The totals of work are saved again after this share of the process's age, within these bounds.
@@ -39,6 +39,13 @@ impl Findings {
     pub fn add_fork(&mut self, (fork, units): (JobFork, Vec<WorkTotals>)) {
         self.work.add_fork(fork, units);
         self.has_new_work = true;
+    }
+
+    pub fn note_running_jobs(&mut self, jobs: Vec<RunningJob>) {
+        if jobs != self.work.running_jobs {
+            self.work.running_jobs = jobs;
+            (self.has_new_work, self.has_new_surge) = (true, true);
+        }
     }
 
     pub fn work(&self) -> &WorkLog {

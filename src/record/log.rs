@@ -107,6 +107,12 @@ impl Log {
         self.peak_rss_bytes = self.peak_rss_bytes.max(Some(peak));
     }
 
+    /// From now on a rise is logged, even before the agent's first sample. `work` is what a fork inherited.
+    pub fn begin(&mut self, work: u64) {
+        let counters = Counters { work, ..Counters::default() };
+        self.last_counters = Some((counters, self.latest_usage().rss_bytes));
+    }
+
     pub fn is_rising(&self) -> bool {
         self.risen.is_some_and(|it| it.elapsed() < RISING_FOR)
     }

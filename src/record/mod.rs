@@ -14,6 +14,7 @@ mod findings;
 mod housekeeping;
 mod launch;
 mod log;
+mod page_faults;
 mod process;
 mod profiling;
 mod protocol;

@@ -27,7 +27,10 @@ pub struct Config {
 #[serde(tag = "order", rename_all = "snake_case")]
 pub enum Order {
     /// The process is worth recording, so it is to send [`Event::Exiting`] before it ends.
-    Adopt,
+    Adopt {
+        /// Its own in the recording. `None` if that has a name that JSON cannot carry.
+        directory: Option<String>,
+    },
     /// Run a full collection, if the program allows those.
     Collect,
     Dump(DumpOrder),
@@ -112,8 +115,10 @@ pub enum Event {
     Work {
         units: Vec<WorkTotals>,
     },
-    Surges {
-        surges: Vec<Surge>,
+    /// RSS has risen by these bytes to a new height.
+    Surge {
+        bytes: u64,
+        threads: Vec<ThreadSurge>,
     },
     /// The agent took this long to search the heap for a watch.
     Searched {
@@ -142,6 +147,15 @@ pub enum Event {
     },
 }
 
+/// One thread at a jump of memory. Its part of the jump is not known yet.
+#[derive(Deserialize, Serialize)]
+pub struct ThreadSurge {
+    /// Its id to Linux, if it has one of its own.
+    pub thread: Option<u32>,
+    #[serde(flatten)]
+    pub surge: Surge,
+}
+
 /// What a fork has from its parent, before it does anything itself.
 #[derive(Deserialize, Serialize)]
 pub struct Inherited {
@@ -151,7 +165,7 @@ pub struct Inherited {
 }
 
 /// What only Ruby knows of its process at one moment.
-#[derive(Clone, Deserialize, Serialize)]
+#[derive(Clone, Default, Deserialize, Serialize)]
 pub struct Counters {
     /// In Unix milliseconds.
     pub time_ms: u64,

@@ -17,6 +17,7 @@
 //! | In a mailbox | Meaning |
 //! |---|---|
 //! | `alive` | Is there until the process ends by itself. Even on a full disk the agent can delete it. |
+//! | `FIBER.job` | A link whose text is the RSS at which a running job began, a space, and its name |
 //! | `N-PID.event` | An `Event`, from the process with that id |
 //! | `TIME-PID.order` | An `Order`. The file `has-orders` then tells the agent to look. |
 //! | `N.json`, `N.names` | Named pipes for a dump; see `transfer` |
@@ -37,7 +38,7 @@ use tempfile::{NamedTempFile, TempDir};
 
 use super::protocol::{Config, Event, Order};
 use super::{bell, users};
-use crate::recording::{self, SPOOLS};
+use crate::recording::{self, RunningJob, SPOOLS};
 use crate::util::atomic_file::directory_of;
 
 const RUN_PREFIX: &str = "run-";
@@ -165,6 +166,19 @@ impl Mailbox {
 
     pub fn is_marked_alive(&self) -> bool {
         self.path.join("alive").exists()
+    }
+
+    /// In the order of their names.
+    pub fn running_jobs(&self) -> Vec<RunningJob> {
+        let paths = fs::read_dir(&self.path).into_iter().flatten().flatten().map(|it| it.path());
+        let links = paths.filter(|path| path.extension().is_some_and(|it| it == "job"));
+        let mut jobs = Vec::from_iter(links.flat_map(fs::read_link).filter_map(|text| {
+            let text = text.to_string_lossy();
+            let (rss_bytes, name) = text.split_once(' ')?;
+            Some(RunningJob { name: name.to_owned(), rss_bytes: rss_bytes.parse().ok()? })
+        }));
+        jobs.sort();
+        jobs
     }
 
     pub fn spool(&self) -> &Path {

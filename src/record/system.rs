@@ -5,6 +5,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
+use rustc_hash::FxHashMap;
 use rustix::io::Errno;
 use rustix::process::{Pid, Signal, WaitOptions};
 
@@ -52,6 +53,18 @@ pub fn own_cpu_time(process: u32) -> Duration {
 
 pub fn cpu_time_of_this_thread() -> Duration {
     times_in(&std::fs::read_to_string("/proc/thread-self/stat").unwrap_or_default(), 2)
+}
+
+/// The minor page faults of each thread so far, by its id. Empty where that cannot be read.
+pub fn page_faults_by_thread(process: u32) -> FxHashMap<u32, u64> {
+    let threads =
+        std::fs::read_dir(format!("/proc/{process}/task")).into_iter().flatten().flatten();
+    let faults_of = |thread: std::fs::DirEntry| {
+        let id: u32 = thread.file_name().to_str()?.parse().ok()?;
+        let stat = read_proc(process, &format!("task/{id}/stat"));
+        Some((id, stat.rsplit_once(") ")?.1.split(' ').nth(7)?.parse().ok()?))
+    };
+    threads.filter_map(faults_of).collect()
 }
 
 #[cfg(target_os = "linux")]

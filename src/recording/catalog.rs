@@ -4,6 +4,8 @@ use std::cmp::Reverse;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use rustc_hash::FxHashSet;
+
 use super::log::RecordedLog;
 use super::{PROCESS, Pruned, RecordedProcess, marker};
 use crate::util::error::{Error, Result};
@@ -72,6 +74,7 @@ impl Catalog {
                 Err(error) => return Err(error),
             }
         }
+        drop_copies(&mut processes);
         // The first release's marker does not say when the latest run began.
         if !processes.iter().any(|it| it.is_latest_run) {
             let runs = processes.iter().map(|it| it.description.run_ms);
@@ -114,6 +117,15 @@ impl Catalog {
             _ => Ok(current),
         }
     }
+}
+
+/// A process that the user has copied within the recording counts once.
+fn drop_copies(processes: &mut Vec<RecordedProcess>) {
+    let identity =
+        |it: &RecordedProcess| (it.description.run_ms, it.description.pid, it.description.began_ms);
+    let originals = processes.iter().filter(|it| it.has_recorders_name());
+    let mut seen = FxHashSet::from_iter(originals.map(identity));
+    processes.retain(|it| it.has_recorders_name() || seen.insert(identity(it)));
 }
 
 /// For a directory whose description cannot be read. Its log still tells when it began.

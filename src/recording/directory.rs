@@ -5,14 +5,14 @@ use std::io;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
-use super::{Description, ENDED, Ending, PROCESS, RecordedProcess, VERSION, marker};
+use super::{Description, ENDED, Ending, KILLED, PROCESS, RecordedProcess, VERSION, marker};
 use crate::util::atomic_file::{Access, write_file};
 
 /// It stays locked until it is dropped, which tells readers that the process is still being recorded.
 pub struct ProcessDirectory {
     pub path: PathBuf,
-    /// Whether a reader would come to the right ending if the recorder said no more.
-    is_ending_told: bool,
+    /// The empty file to leave if the recorder says no more. There is none once the ending is written.
+    parting_mark: Option<&'static str>,
     lock: File,
 }
 
@@ -33,9 +33,9 @@ impl ProcessDirectory {
         let lock = File::open(&path)?;
         // Some file systems have no locks.
         _ = lock.lock();
-        let mut directory = Self { path, is_ending_told: true, lock };
+        let mut directory = Self { path, parting_mark: None, lock };
         directory.describe(description).inspect_err(|_| {
-            directory.is_ending_told = true;
+            directory.parting_mark = None;
             _ = fs::remove_dir(&directory.path);
         })?;
         marker::ignore_in_git(&directory.path);
@@ -53,19 +53,20 @@ impl ProcessDirectory {
         let written = write_file(&self.path.join(PROCESS), Access::Private, |out| {
             writeln!(out, "{:#}", serde_json::json!(stored))
         });
-        self.is_ending_told = match &description.ending {
-            Some(ending) => written.is_ok() || *ending == Ending::Killed,
-            None => false,
+        self.parting_mark = match &description.ending {
+            Some(_) if written.is_ok() => None,
+            Some(Ending::Killed) => Some(KILLED),
+            _ => Some(ENDED),
         };
         written
     }
 }
 
-/// Without an ending the process would pass for killed. A full disk still has room for an empty file.
+/// Without an ending the process would pass for killed with its recorder. A full disk still has room for an empty file.
 impl Drop for ProcessDirectory {
     fn drop(&mut self) {
-        if !self.is_ending_told {
-            _ = File::create(self.path.join(ENDED));
+        if let Some(name) = self.parting_mark {
+            _ = File::create(self.path.join(name));
         }
     }
 }

@@ -26,7 +26,7 @@ pub use marker::{begin_run, has_lost_marker, note_unrecorded_run};
 pub use process::{LEAST_WORK, RecordedProcess, is_supervising_pace, was_idle};
 pub use pruning::Pruned;
 pub use watches::{HolderIdentity, StoreSample, Watch, WatchedHolder};
-pub use work::{JobFork, Surge, WorkLog, WorkTotals};
+pub use work::{JobFork, RunningJob, Surge, WorkLog, WorkTotals, is_heavy_fork};
 
 use std::fs;
 use std::io;
@@ -52,6 +52,8 @@ const WORK: &str = "work.json";
 const WATCHES: &str = "watches.json";
 /// An empty file that says that the process was not killed, where its ending could not be written.
 const ENDED: &str = "ended";
+/// The same for one that was killed while its recorder lived.
+const KILLED: &str = "killed";
 const DUMP_ENDING: &str = ".json.zst";
 
 /// Whether `path` is a recording, or one process of one.

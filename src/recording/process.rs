@@ -5,7 +5,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::log::RecordedLog;
-use super::{ACCOUNT, ENDED, LOG, PROCESS, WORK};
+use super::{ACCOUNT, ENDED, KILLED, LOG, PROCESS, WORK};
 use super::{Account, Description, Ending, Watch, WorkLog};
 use super::{dump_number, dumps_in, read_description, read_json, watches_of};
 use crate::memory_log::Sample;
@@ -70,6 +70,8 @@ impl RecordedProcess {
         let is_original = inode.is_some() && inode == description.directory_inode;
         if self.path.join(ENDED).exists() {
             description.ending = Some(Ending::Unknown);
+        } else if self.path.join(KILLED).exists() {
+            description.ending = Some(Ending::Killed);
         } else if is_original || description.run_ms < latest_run_ms {
             (description.ending, self.died_with_recorder) = (Some(Ending::Killed), true);
         }
@@ -118,6 +120,13 @@ impl RecordedProcess {
     /// Its id and title, as reports call it.
     pub fn name(&self) -> String {
         format!("{} {}", self.description.pid, self.description.title)
+    }
+
+    /// Whether its directory has a name that a recorder gives, such as `7` or `7-2`. Any other is a
+    /// copy that the user has made, or has been renamed to be kept.
+    pub fn has_recorders_name(&self) -> bool {
+        let name = self.path.file_name().and_then(|it| it.to_str()).unwrap_or_default();
+        name.splitn(2, '-').all(|number| number.parse::<u64>().is_ok())
     }
 
     pub fn was_killed(&self) -> bool {

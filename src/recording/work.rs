@@ -24,6 +24,16 @@ pub struct WorkLog {
     /// The newest and the biggest.
     pub surges: Vec<Surge>,
     pub forks: JobForks,
+    /// Those that were running at a kill, or have been since RSS last rose.
+    pub running_jobs: Vec<RunningJob>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
+#[serde(default)]
+pub struct RunningJob {
+    pub name: String,
+    /// The most that the process had had when the job began.
+    pub rss_bytes: u64,
 }
 
 /// The forks that a process made for one job each, and that have no directory of their own.
@@ -53,8 +63,12 @@ pub struct JobFork {
 #[serde(default)]
 pub struct Surge {
     pub time_ms: u64,
-    /// The jump, divided among the threads that were running.
+    /// The thread's part of the jump.
     pub bytes: u64,
+    /// Whether that is by the pages that it touched. Otherwise the threads that were running have equal parts.
+    pub is_measured: bool,
+    /// Whether it had gone on to wait, so that it took the memory on some line before.
+    pub is_waiting: bool,
     pub work: Option<String>,
     /// By how much RSS had risen since that one run of the request or job began.
     pub run_grew_bytes: u64,
@@ -86,6 +100,11 @@ pub struct Step {
     pub percent: u64,
     /// When it ended, in Unix milliseconds.
     pub time_ms: u64,
+}
+
+/// Every job's fork needs some memory. One is heavy once it adds 50 MB, and half of what it inherited.
+pub fn is_heavy_fork(inherited_bytes: u64, grew_bytes: u64) -> bool {
+    grew_bytes >= (inherited_bytes / 2).max(50_000_000)
 }
 
 impl WorkLog {

@@ -98,7 +98,10 @@ pub fn of_recorded(diagnosis: &ProcessDiagnosis, process: &RecordedProcess) -> V
 fn for_bloat(diagnosis: &ProcessDiagnosis, process: &RecordedProcess, path: &str) -> Vec<Advice> {
     let culprit = diagnosis.culprits.first();
     let work = culprit.and_then(|it| it.work.as_ref()).map(|it| it.0.clone());
-    let line = culprit.and_then(|it| it.line.as_ref()).map(|it| it.site.to_string());
+    let line = culprit.and_then(|it| it.line.as_ref()).map(|spot| {
+        let around = if spot.is_near { "the code around " } else { "" };
+        format!("{around}{}", spot.place.site)
+    });
     let subject = line.clone().or(work).unwrap_or_else(|| "whatever ran then".to_owned());
     let saves_bytes = culprit.map(|it| it.bytes);
     let saving =

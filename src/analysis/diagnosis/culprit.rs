@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use super::shape::Life;
 use super::{Kill, ProcessDiagnosis};
-use crate::recording::{JobFork, RecordedProcess, Surge};
+use crate::recording::{JobFork, RecordedProcess, Surge, is_heavy_fork};
 use crate::ruby::{SourceRoots, Sources};
 use crate::select::grouping::ranked;
 use crate::select::place::{Place, own_line};
@@ -13,10 +13,6 @@ const MOST_STEPS: usize = 3;
 /// The log, the end of a request and a backtrace are each noted up to a poll or two late.
 const LEEWAY_SECONDS: f64 = 0.5;
 
-/// Every job's fork needs some memory. One is heavy once it adds this share to what it had from its
-/// parent, and these bytes.
-const HEAVY_FORK: (f64, f64) = (0.5, 50e6);
-
 /// What became of the memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Outcome {
@@ -24,6 +20,16 @@ pub enum Outcome {
     GivenBack,
     /// It was taken in the fork for one job, and went with that.
     EndedWithFork,
+    /// The process was killed before the request or job had ended.
+    Fatal,
+}
+
+/// Where a thread was when it had just taken memory.
+#[derive(Clone, Debug)]
+pub struct Spot {
+    pub place: Place,
+    /// Whether the thread had gone on to wait, as for the next rows. The memory was then taken nearby.
+    pub is_near: bool,
 }
 
 #[derive(Debug)]
@@ -38,7 +44,7 @@ pub struct Culprit {
     /// The request or job, and its percentage of the CPU time meanwhile if that is known.
     pub work: Option<(String, Option<u64>)>,
     /// Where the threads were most as it rose.
-    pub line: Option<Place>,
+    pub line: Option<Spot>,
 }
 
 impl Culprit {
@@ -71,9 +77,9 @@ impl Culprit {
 
     /// `None` unless the fork is a heavy one.
     pub(super) fn of_fork(fork: &JobFork, parent: &RecordedProcess) -> Option<Self> {
-        let inherited = fork.peak_rss_bytes.saturating_sub(fork.grew_bytes) as f64;
+        let inherited = fork.peak_rss_bytes.saturating_sub(fork.grew_bytes);
         let moment = fork.time_ms.saturating_sub(parent.began_ms()) as f64 / 1e3;
-        (fork.grew_bytes as f64 >= HEAVY_FORK.1.max(HEAVY_FORK.0 * inherited)).then(|| Self {
+        is_heavy_fork(inherited, fork.grew_bytes).then(|| Self {
             bytes: fork.grew_bytes,
             outcome: Outcome::EndedWithFork,
             moments: (moment, moment),
@@ -108,7 +114,10 @@ impl Culprit {
         let ended = fitting
             .max_by_key(|it| it.1.own_bytes())
             .map(|(name, step)| (name.clone(), Some(step.percent)));
-        self.work = self.work.take().or(ended).or_else(|| Some((busiest_work(&surges)?, None)));
+        // The pages that a thread touched say more than its share of the CPU time.
+        let measured = Vec::from_iter(surges.iter().copied().filter(|it| it.is_measured));
+        let ended = ended.filter(|(name, _)| busiest_work(&measured).is_none_or(|it| it == *name));
+        self.work = ended.or_else(|| Some((busiest_work(&surges)?, None)));
         self.line = busiest_line(&surges, self.work.as_ref().map(|it| &it.0), sources);
         Some(())
     }
@@ -125,18 +134,21 @@ pub(super) fn busiest_work(surges: &[&Surge]) -> Option<String> {
     running.first().map(|it| it.0.clone())
 }
 
-/// Where the threads that ran `work` were during most of these jumps.
+/// Where the threads that ran `work` were during most of these jumps. A thread that was running
+/// was at the very line, and so counts for more than any number that were waiting.
 pub(super) fn busiest_line(
     surges: &[&Surge],
     work: Option<&String>,
     sources: &Sources<'_>,
-) -> Option<Place> {
+) -> Option<Spot> {
     let own = surges.iter().filter(|it| it.work.as_ref() == work);
-    let lines = Vec::from_iter(own.filter_map(|it| {
+    let is_near = own.clone().all(|it| it.is_waiting);
+    let lines = Vec::from_iter(own.filter(|it| it.is_waiting == is_near).filter_map(|it| {
         Some((own_line(&Place::all(&it.backtrace, sources))?.clone(), weight(it)))
     }));
     let (site, _) = *ranked(lines.iter().map(|(place, bytes)| (&place.site, *bytes))).first()?;
-    lines.iter().find(|it| it.0.site == *site).map(|it| it.0.quoted(sources))
+    let (place, _) = lines.iter().find(|it| it.0.site == *site)?;
+    Some(Spot { place: place.quoted(sources), is_near })
 }
 
 impl ProcessDiagnosis {
@@ -152,12 +164,13 @@ impl ProcessDiagnosis {
         let in_forks = process.work.forks.heaviest.iter().flat_map(|it| &it.surges);
         let frames = process.work.surges.iter().chain(in_forks).flat_map(|it| &it.backtrace);
         let sources = Sources::new(frames.map(|it| it.file.clone()).collect(), roots, full_paths);
+        self.kill = process.was_killed().then(|| Kill::of(process, self.kind, &sources));
         for culprit in &mut self.culprits {
             match culprit.outcome {
                 Outcome::EndedWithFork => culprit.name_in_fork(process, &sources),
-                _ => culprit.name(process, &sources),
+                Outcome::Fatal => self.kill.as_ref().map(|it| culprit.line.clone_from(&it.line)),
+                Outcome::Stayed | Outcome::GivenBack => culprit.name(process, &sources),
             };
         }
-        self.kill = process.was_killed().then(|| Kill::of(process, self.kind, &sources));
     }
 }

@@ -1,15 +1,16 @@
 //! What a killed process was doing at its end, and what that says of its memory.
 
-use super::culprit::{self, Culprit, Outcome};
+use super::culprit::{self, Culprit, Outcome, Spot};
 use super::steps::is_big_step;
 use super::{Kind, ProcessDiagnosis};
 use crate::recording::{RecordedProcess, Surge};
 use crate::ruby::Sources;
-use crate::select::place::Place;
 use crate::util::units;
 
-/// Jumps of memory led up to a kill if each came within this time of the next, and the last of the kill.
-const LEADING_UP_MS: u64 = 15_000;
+/// Jumps of memory belong together if each came within this time of the next.
+const TOGETHER_MS: u64 = 15_000;
+/// Only jobs are known to be still running. A request counts if it made memory jump this lately.
+const LATELY_MS: u64 = 3_000;
 /// One request or job is why the process died if it added this share of its memory.
 const ONE_RUN_SHARE: f64 = 0.25;
 
@@ -25,43 +26,79 @@ pub struct Kill {
     pub rss_bytes: Option<u64>,
     /// As when a whole container is killed.
     pub is_with_recorder: bool,
-    /// The request or job, and the line, that were running as memory rose for the last time.
+    /// The request or job that was making memory rise, or else the only job that was running.
     pub work: Option<String>,
-    pub line: Option<Place>,
+    /// All the jobs that were running, each name once.
+    pub running_jobs: Vec<String>,
+    pub line: Option<Spot>,
 }
 
-/// The newest first.
+fn rss_at(process: &RecordedProcess, time_ms: u64) -> Option<u64> {
+    let since = process.samples().iter().filter(|it| it.seconds >= Some(time_ms as f64 / 1e3));
+    since.filter_map(|it| it.rss_bytes).next().or(process.last_rss())
+}
+
+fn is_running_job(process: &RecordedProcess, surge: &Surge) -> bool {
+    process.work.running_jobs.iter().any(|job| Some(&job.name) == surge.work.as_ref())
+}
+
+fn has_ended(process: &RecordedProcess, surge: &Surge) -> bool {
+    let totals = process.work.units.iter().find(|it| Some(&it.name) == surge.work.as_ref());
+    let has_finished_since = totals.is_some_and(|it| {
+        it.kind == "job" || it.step.is_some_and(|step| step.time_ms >= surge.time_ms)
+    });
+    has_finished_since && !is_running_job(process, surge)
+}
+
+/// The jumps that led up to the kill, the newest first. There are none if memory rose much further
+/// after the last, since something else may have done that.
 fn last_surges(process: &RecordedProcess) -> Vec<&Surge> {
-    let mut surges = Vec::from_iter(&process.work.surges);
+    let mut surges =
+        Vec::from_iter(process.work.surges.iter().filter(|it| !has_ended(process, it)));
     surges.sort_by_key(|it| std::cmp::Reverse(it.time_ms));
-    let mut next_ms = process.last_seen_ms();
-    let leads_up = |surge: &&Surge| {
-        std::mem::replace(&mut next_ms, surge.time_ms).saturating_sub(surge.time_ms)
-            <= LEADING_UP_MS
-    };
-    let mut last = Vec::from_iter(surges.into_iter().take_while(leads_up));
-    // What ran earlier, as during boot, has no part in it once one request or job is under way.
-    let newest_ms = last.first().map(|it| it.time_ms);
-    let at_the_end = last.iter().take_while(|it| Some(it.time_ms + 100) >= newest_ms);
-    let names = Vec::from_iter(at_the_end.map(|it| it.work.clone()));
-    last.retain(|it| names.contains(&it.work));
+    let Some(&newest) = surges.first() else { return surges };
+    let is_late = process.last_seen_ms().saturating_sub(newest.time_ms) <= LATELY_MS;
+    let (then, last) =
+        (rss_at(process, newest.time_ms).unwrap_or(0), process.last_rss().unwrap_or(0));
+    if !(is_late || is_running_job(process, newest))
+        || (then as f64) < (1.0 - ONE_RUN_SHARE) * last as f64
+    {
+        return Vec::new();
+    }
+    let together = surges.chunk_by(|later, earlier| later.time_ms - earlier.time_ms <= TOGETHER_MS);
+    let mut last = together.into_iter().next().unwrap_or_default().to_vec();
+    // What came before, as during boot, has no part in it once a request or job is under way.
+    last.retain(|it| it.work.is_some() == newest.work.is_some());
     last
+}
+
+fn running_jobs(process: &RecordedProcess) -> Vec<String> {
+    let mut names = Vec::from_iter(process.work.running_jobs.iter().map(|it| it.name.clone()));
+    names.sort();
+    names.dedup();
+    names
+}
+
+fn last_work(process: &RecordedProcess, surges: &[&Surge]) -> Option<String> {
+    let mut jobs = running_jobs(process);
+    culprit::busiest_work(surges).or_else(|| jobs.pop().filter(|_| jobs.is_empty()))
 }
 
 impl Kill {
     /// Where memory rose slowly, the threads were at their line by chance, so only bloat gets one.
     pub(super) fn of(process: &RecordedProcess, kind: Kind, sources: &Sources<'_>) -> Self {
         let surges = last_surges(process);
-        let work = culprit::busiest_work(&surges);
+        let work = last_work(process, &surges);
         Self {
             pid: process.description.pid,
             path: process.path.display().to_string(),
             time_ms: process.last_seen_ms(),
             age_seconds: process.lived_ms() as f64 / 1e3,
-            rss_bytes: process.last_rss(),
+            rss_bytes: process.last_rss().or(process.peak_rss()),
             is_with_recorder: process.died_with_recorder,
             line: culprit::busiest_line(&surges, work.as_ref(), sources)
                 .filter(|_| kind == Kind::Bloat),
+            running_jobs: running_jobs(process),
             work,
         }
     }
@@ -72,13 +109,12 @@ impl ProcessDiagnosis {
     /// before it. So the request or job that was growing at the end is asked too.
     pub(super) fn judge_kill(&mut self, process: &RecordedProcess) {
         let has_step = self.lives.last().is_some_and(|life| !life.steps.is_empty());
-        if let Some(culprit) = self.fatal_run(process) {
+        if let Some(culprit) = fatal_run(process) {
             let rise = units::bytes(culprit.bytes);
-            self.conclude(
-                Kind::Bloat,
-                format!("memory rose by {rise} during one request or job, which never ended"),
-            );
-            self.culprits.retain(|it| it.moments.1 < culprit.moments.0);
+            let reason =
+                format!("memory rose by {rise} during one request or job, which never ended");
+            self.conclude(Kind::Bloat, reason);
+            self.culprits.retain(|it| it.moments.1 < culprit.moments.0 - 1.0);
             self.culprits.insert(0, culprit);
         } else if has_step && self.kind == Kind::Unknown {
             self.conclude(Kind::Bloat, "memory jumped at the very end".to_owned());
@@ -87,30 +123,39 @@ impl ProcessDiagnosis {
             self.conclude(Kind::Unknown, reason.to_owned());
         }
     }
+}
 
-    fn fatal_run(&self, process: &RecordedProcess) -> Option<Culprit> {
-        let (life, surges) = (self.lives.last()?, last_surges(process));
-        let work = culprit::busiest_work(&surges)?;
-        let own = Vec::from_iter(surges.into_iter().filter(|it| it.work.as_ref() == Some(&work)));
-        let (bytes, rss) = (own.first()?.run_grew_bytes, process.last_rss()?);
-        let is_fatal = bytes as f64 >= ONE_RUN_SHARE * rss as f64
-            && is_big_step(rss.saturating_sub(bytes) as f64, bytes as f64);
-        // A run that has ended was charged with its growth, and is an ordinary step.
-        let has_ended = process
-            .work
-            .units
-            .iter()
-            .filter(|it| it.name == work)
-            .any(|it| it.step.is_some_and(|step| step.time_ms >= own[0].time_ms));
-        let began = own.last()?.time_ms as f64 / 1e3 - life.origin?;
-        (is_fatal && !has_ended).then(|| Culprit {
-            bytes,
-            outcome: Outcome::Stayed,
-            moments: (began.clamp(0.0, life.span), life.span),
-            has_clock: true,
-            time: life.origin.map(|origin| origin + life.span),
-            work: Some((work, None)),
-            line: None,
-        })
-    }
+fn fatal_run(process: &RecordedProcess) -> Option<Culprit> {
+    let (surges, rss) = (last_surges(process), process.last_rss()?);
+    let work = last_work(process, &surges)?;
+    let own = Vec::from_iter(surges.into_iter().filter(|it| it.work.as_ref() == Some(&work)));
+    let bytes = match own.first() {
+        Some(newest) => newest.run_grew_bytes.max(rise_of_job(process, &work, rss)),
+        None => rise_of_job(process, &work, rss),
+    };
+    let moment = |time_ms: u64| time_ms.saturating_sub(process.began_ms()) as f64 / 1e3;
+    let end_ms = process.last_seen_ms();
+    let is_fatal = bytes as f64 >= ONE_RUN_SHARE * rss as f64
+        && is_big_step(rss.saturating_sub(bytes) as f64, bytes as f64);
+    is_fatal.then(|| Culprit {
+        bytes,
+        outcome: Outcome::Fatal,
+        moments: (moment(own.last().map_or(end_ms, |it| it.time_ms)), moment(end_ms)),
+        has_clock: true,
+        time: Some(end_ms as f64 / 1e3),
+        work: Some((work, None)),
+        line: None,
+    })
+}
+
+/// Since the job began, and since anything else last made memory jump.
+fn rise_of_job(process: &RecordedProcess, name: &str, last_rss: u64) -> u64 {
+    let jobs = process.work.running_jobs.iter().filter(|job| job.name == name);
+    let Some(at_begin) = jobs.map(|job| job.rss_bytes).min() else { return 0 };
+    let of_others = process.work.surges.iter().filter(|it| it.work.as_deref() != Some(name));
+    let after_others = of_others.map(|it| it.time_ms).max().and_then(|time_ms| {
+        let before = process.samples().iter().rfind(|it| it.seconds <= Some(time_ms as f64 / 1e3));
+        before?.rss_bytes
+    });
+    last_rss.saturating_sub(at_begin.max(after_others.unwrap_or(0)))
 }

@@ -66,7 +66,8 @@ impl ProcessDiagnosis {
         diagnosis.judge_job_forks(process);
         diagnosis.judge_sharing(process);
         leaks.into_iter().for_each(|leaks| diagnosis.judge_dumps(leaks));
-        if process.log.reading.is_damaged() && diagnosis.kind == Kind::Healthy {
+        let lacks_end = process.description.ending == Some(Ending::Unknown);
+        if (process.log.reading.is_damaged() || lacks_end) && diagnosis.kind == Kind::Healthy {
             diagnosis.conclude(
                 Kind::Unknown,
                 "what is left of its log is level, but part of it is lost".to_owned(),
@@ -90,7 +91,7 @@ impl ProcessDiagnosis {
         self
     }
 
-    /// For a process that is level, but has not yet outlived the trouble of one before it.
+    /// For a process that is level, but of which the rest of the recording casts doubt.
     pub fn withhold_health(&mut self, reason: String) {
         self.conclude(Kind::Unknown, reason);
     }
@@ -193,7 +194,11 @@ impl ProcessDiagnosis {
     /// Says so if it is not simply the process that runs now, or ran last.
     fn note_ending(&mut self, process: &RecordedProcess) {
         let (end, ending) = (process.lifetime().end_in_words(), &process.description.ending);
-        let how = if process.was_killed() { " without warning, as by the OOM killer" } else { "" };
+        let how = if process.was_killed() {
+            " without warning, as by the OOM killer or a crash in C"
+        } else {
+            ""
+        };
         if !process.is_latest_run {
             self.evidence.push(format!("it is of an earlier run, and {end}{how}"));
         } else if matches!(ending, Some(Ending::Killed | Ending::Exec)) {

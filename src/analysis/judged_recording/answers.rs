@@ -2,6 +2,8 @@
 
 use std::cmp::Reverse;
 
+use rustc_hash::FxHashSet;
+
 use super::{JudgedProcess, JudgedRecording};
 use crate::analysis::diagnosis::{Diagnosis, History, Kind, Server};
 use crate::analysis::leaks::{EarlierRun, Judged, ProcessVerdict, Verdict};
@@ -24,8 +26,13 @@ impl JudgedRecording {
     }
 
     fn history(&self) -> History {
-        let killed = self.processes.iter().filter(|it| it.is_trouble());
-        let mut kills = Vec::from_iter(killed.filter_map(|it| it.diagnosis.kill.clone()));
+        // A container that is killed whole is one kill, and its biggest process stands for it.
+        let mut lost_runs = FxHashSet::default();
+        let killed = self.processes.iter().filter(|it| it.is_trouble() && it.recorded.was_killed());
+        let mut killed = Vec::from_iter(killed);
+        killed.sort_by_key(|it| Reverse(it.recorded.last_rss()));
+        killed.retain(|it| !it.recorded.died_with_recorder || lost_runs.insert(it.run()));
+        let mut kills = Vec::from_iter(killed.iter().filter_map(|it| it.diagnosis.kill.clone()));
         kills.sort_by_key(|it| Reverse((it.time_ms, it.rss_bytes)));
         History { kills, findings: self.findings.clone() }
     }

@@ -21,6 +21,7 @@ struct Life {
     began_ms: u64,
     ended_ms: u64,
     work: u64,
+    has_served: bool,
 }
 
 impl Life {
@@ -30,6 +31,7 @@ impl Life {
         let samples = recorded.samples();
         Self {
             run: process.run(),
+            has_served: !recorded.work.units.is_empty(),
             began_ms: recorded.began_ms(),
             ended_ms: recorded.last_sample_ms().unwrap_or(recorded.last_seen_ms()),
             work: work(samples.last()).saturating_sub(work(samples.first())),
@@ -82,10 +84,13 @@ pub fn compare_lives(processes: &mut [JudgedProcess]) -> Vec<String> {
     Vec::from_iter(growing_back(grown))
 }
 
-/// Workers run side by side, so each run counts once, with its longest life.
+/// Workers run side by side, so each run counts once, with its longest life. A process that has run no
+/// request or job, such as a migration, says nothing of one that has.
 fn is_outlived(trouble: Life, margin: f64, healthy: &[Life]) -> bool {
     let mut by_run = FxHashMap::<u64, (u64, u64)>::default();
-    for life in healthy.iter().filter(|it| it.follows(trouble)) {
+    for life in
+        healthy.iter().filter(|it| it.follows(trouble) && (it.has_served || !trouble.has_served))
+    {
         let (milliseconds, work) = by_run.entry(life.run.1).or_default();
         (*milliseconds, *work) = (life.milliseconds().max(*milliseconds), life.work.max(*work));
     }

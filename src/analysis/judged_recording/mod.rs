@@ -46,6 +46,7 @@ pub struct JudgedProcess {
     pub diagnosis: ProcessDiagnosis,
     /// Whether it was killed or grew, and no healthy process has outlived that since.
     pub is_open_trouble: bool,
+    has_unreadable_dumps: bool,
     /// Which of the inputs it is from.
     catalog: usize,
 }
@@ -65,6 +66,8 @@ pub struct Settings<'a> {
     pub options: &'a Options,
     pub roots: &'a SourceRoots,
     pub full_paths: bool,
+    /// Whether any damage to the current processes is an error.
+    pub is_strict: bool,
 }
 
 /// Loads a dump, and is told whether it has been asked for that one before.
@@ -96,6 +99,11 @@ impl JudgedRecording {
                 settings.roots,
                 settings.full_paths,
             );
+            if process.has_unreadable_dumps && process.diagnosis.kind == Kind::Healthy {
+                process
+                    .diagnosis
+                    .withhold_health("its log is level, but its dumps cannot be read".to_owned());
+            }
         }
         roles::mark_supervisors(&mut self.processes);
         self.findings = history::compare_lives(&mut self.processes);

@@ -20,7 +20,7 @@ const LOG_BYTES: u64 = 120_000_000;
 /// So many of the newest kills, and of the biggest processes, come before the newest lives.
 const NOTABLE: usize = 20;
 /// The dumps of so many processes of earlier runs are read, while they have no more than these bytes together.
-const EARLIER_DUMPS: (usize, u64) = (3, 20_000_000);
+const EARLIER_DUMPS: (usize, u64) = (5, 20_000_000);
 
 impl JudgedRecording {
     pub(super) fn read(mut catalogs: Vec<Catalog>) -> Result<Self> {
@@ -77,7 +77,19 @@ impl JudgedRecording {
             };
             let series = self.processes[at].recorded.series();
             let dumps = if rank == 0 { with_named_dumps(series, inputs) } else { series.to_vec() };
-            self.judge(at, &dumps, settings, load)?;
+            match self.judge(at, &dumps, settings, load) {
+                // The kills and the logs are worth showing without these dumps.
+                Err(error)
+                    if settings.depth == Depth::EveryLife
+                        && !settings.is_strict
+                        && dumps.iter().all(|it| recording::process_of(it).is_some()) =>
+                {
+                    self.notes.push(format!("left out the dumps of one process: {error}"));
+                    self.processes[at].recorded.dumps.clear();
+                    self.processes[at].has_unreadable_dumps = true;
+                }
+                outcome => outcome?,
+            }
         }
         for process in self.processes.iter_mut().filter(|it| it.is_current && needs_dump(it)) {
             let leaks = Leaks::without_dumps(&process.recorded);
@@ -91,7 +103,7 @@ impl JudgedRecording {
         Ok(())
     }
 
-    /// Their places: first those whose logs show open trouble, and then the newest.
+    /// Their places: first those whose logs show open trouble, and then the newest run's biggest.
     fn quickly_judged_earlier_processes(&self) -> Vec<usize> {
         let earlier = self
             .processes
@@ -99,7 +111,9 @@ impl JudgedRecording {
             .enumerate()
             .filter(|(_, it)| !it.is_current && !it.diagnosis.is_supervisor && is_unjudged(it));
         let mut earlier = Vec::from_iter(earlier);
-        earlier.sort_by_key(|(_, it)| Reverse((it.is_open_trouble, it.recorded.last_seen_ms())));
+        earlier.sort_by_key(|(_, it)| {
+            Reverse((it.is_open_trouble, it.recorded.description.run_ms, it.recorded.peak_rss()))
+        });
         let mut bytes = 0;
         let is_quick = |(_, process): &(usize, &JudgedProcess)| {
             let files = process.recorded.dumps.iter().flat_map(|dump| dump.metadata());

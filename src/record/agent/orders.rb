@@ -10,11 +10,13 @@ module HeapscopeAgent
       @surges = surges
       @dumper = Dumper.new(mailbox, sampler, watcher)
       @is_adopted = @may_leave = false
-      @last_threads = nil
+      @last_threads = @directory = nil
     end
 
     # Whether heapscope wants to know before the process ends, and whether it has then let it go.
     attr_reader :is_adopted, :may_leave
+    # The process's in the recording, if it has one.
+    attr_reader :directory
     # Is set once the program has ended.
     attr_writer :last_threads
 
@@ -28,7 +30,7 @@ module HeapscopeAgent
 
     def obey(order)
       case order.fetch(:order)
-      when "adopt" then @is_adopted = true
+      when "adopt" then adopt(order)
       when "collect" then @sampler.off_the_clock { collect }
       when "dump" then dump(order)
       when "survey" then @watcher.survey(order)
@@ -38,6 +40,11 @@ module HeapscopeAgent
       when "leave" then @may_leave = true
       else raise ArgumentError, "unknown order #{order[:order]}"
       end
+    end
+
+    def adopt(order)
+      @is_adopted = true
+      @directory = order.fetch(:directory)
     end
 
     def collect

@@ -20,6 +20,7 @@ module HeapscopeAgent
       @mailbox.post_urgent("started", **@greeting)
       @mailbox.alive = true
       @greeting = nil
+      Work.marks = JobMarks.new(@mailbox)
     rescue Errno::ENOSPC, Errno::EDQUOT
       nil
     end
@@ -31,6 +32,13 @@ module HeapscopeAgent
       @mailbox.alive = ending.nil?
       Work.post(@mailbox)
       @mailbox.post_urgent("ending", ending: ending)
+    end
+
+    # Without this file in its `directory` of the recording, a process that outlives its recorder would pass for killed.
+    def note_outlived(directory)
+      File.binwrite("#{directory}/ended", "", perm: 0o600) if directory && !@mailbox.recorder_runs?
+    rescue SystemCallError
+      nil
     end
 
     def abandoned?

@@ -35,9 +35,9 @@ module HeapscopeAgent
       Faults.contain { @orders.last_threads = @sampler.off_the_clock(Float::INFINITY) { LastThreads.new(may_kill: is_last_block) } }
       shielded do
         Profiling.finish
-        next if @is_finished || !@presence.known? || @presence.abandoned?
+        next if @is_finished || !@presence.known?
 
-        report_end(error)
+        @presence.abandoned? ? @presence.note_outlived(@orders.directory) : report_end(error)
       end
     ensure
       @is_finished = true
@@ -81,7 +81,8 @@ module HeapscopeAgent
     def poll
       return @sampler.off_the_clock { @presence.greet } unless @presence.known?
 
-      @sampler.off_the_clock(Surges::OWN_OBJECTS) { @surges.poll }
+      @sampler.off_the_clock { @surges.poll }
+      @sampler.off_the_clock(Surges::OWN_OBJECTS) { @surges.post_rise } if @surges.due?
       @orders.obey_all
       @sampler.off_the_clock { sample }
       @watcher.poll
@@ -119,6 +120,7 @@ module HeapscopeAgent
       Profiling.finish
       @watcher.drop
       @on_abandoned.call
+      @presence.note_outlived(@orders.directory)
       @mailbox.remove
     end
 

@@ -8,9 +8,9 @@ module HeapscopeAgent
     # Touching that much memory takes longer than this, so an idle process does not pay for reading its RSS.
     LEAST_CPU_SECONDS = 0.0005
     RISING_SECONDS = 5
-    MOST_THREADS = 8
+    MOST_THREADS = 25
     MOST_FRAMES = 100
-    # More than a poll allocates.
+    # More than noting the threads allocates.
     OWN_OBJECTS = 20 * MOST_FRAMES * MOST_THREADS
 
     def initialize(mailbox)
@@ -32,18 +32,23 @@ module HeapscopeAgent
       rise = measure
       @rising_until = Core.now + RISING_SECONDS if rise >= LEAST_BYTES / 3
       @unposted += [rise, 0].max
-      return if @unposted < LEAST_BYTES
-
-      post(@unposted, suspect_threads(rise))
-      @unposted = 0
     ensure
       @cpu_seconds = cpu_seconds
     end
 
-    # If no thread is running, any of them may be resting after its work.
+    def due?
+      @unposted >= LEAST_BYTES
+    end
+
+    def post_rise
+      post(@unposted, suspect_threads)
+    ensure
+      @unposted = 0
+    end
+
+    # For a dump that is taken for the process's size.
     def note_large
-      running = running_threads
-      post([measure, 1].max, running.empty? ? Threads.of_application : running)
+      post([measure, 1].max, suspect_threads)
     end
 
     private
@@ -62,26 +67,26 @@ module HeapscopeAgent
     end
 
     # A thread that waits for its turn has just been running.
-    def running_threads
-      Threads.of_application.select { |thread| THREAD[:status].bind_call(thread) == "run" }
+    def running?(thread)
+      THREAD[:status].bind_call(thread) == "run"
     end
 
-    # A job that loads rows mostly waits for the database. So if no thread is running, it is those whose work began before the rise.
-    def suspect_threads(rise)
-      running = running_threads
-      return running if running.any?
-
-      Threads.of_application.select { |thread| Work.on(thread)&.then { |unit| Work.rise_during(unit) >= rise } }
+    # A job that loads rows mostly waits for the database, so threads that wait count too. heapscope sees which touched the memory.
+    def suspect_threads
+      running, waiting = Threads.of_application.partition { |thread| running?(thread) }
+      at_work, others = waiting.partition { |thread| Work.on(thread) }
+      (running + at_work + others).first(MOST_THREADS)
     end
 
-    def post(bytes, all_threads)
-      threads = all_threads.first(MOST_THREADS)
-      surges = threads.map do |thread|
-        unit = Work.on(thread)
-        { time_ms: Core.unix_ms, bytes: bytes / threads.size, work: unit&.name, run_grew_bytes: unit ? Work.rise_during(unit) : 0,
-          backtrace: Code.places(Code.frames(Threads.locations(thread, MOST_FRAMES))) }
-      end
-      @mailbox.post_urgent("surges", surges: surges) if surges.any?
+    def post(bytes, threads)
+      @mailbox.post_urgent("surge", bytes: bytes, threads: threads.map { |thread| describe(thread) })
+    end
+
+    def describe(thread)
+      unit = Work.on(thread)
+      { thread: Threads.native_id(thread), time_ms: Core.unix_ms, is_waiting: !running?(thread),
+        work: unit&.name, run_grew_bytes: unit ? Work.rise_during(unit) : 0,
+        backtrace: Code.places(Code.frames(Threads.locations(thread, MOST_FRAMES))) }
     end
   end
 end

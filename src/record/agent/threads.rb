@@ -31,6 +31,8 @@ module HeapscopeAgent
   module Threads
     # Before Ruby 3.1 this needs a library, without which no server runs its requests in fibers.
     CURRENT_FIBER = (Fiber.method(:current) if Fiber.respond_to?(:current))
+    SHARE_NATIVE_ONES = RUBY_DESCRIPTION.include?("+MN")
+    NATIVE_ID = (::Thread.instance_method(:native_thread_id) if ::Thread.method_defined?(:native_thread_id) && !SHARE_NATIVE_ONES)
 
     class << self
       def of_application
@@ -44,6 +46,14 @@ module HeapscopeAgent
 
       def fiber_id
         id(CURRENT_FIBER ? CURRENT_FIBER.call : Thread.current)
+      end
+
+      # The id that Linux has for the thread. It is nil before Ruby 3.1, and where threads share native ones.
+      # In a fork, some versions of Ruby still give the main thread the id that it had in the parent.
+      def native_id(thread)
+        return unless NATIVE_ID
+
+        Core.same?(thread, Thread.main) ? Process.pid : NATIVE_ID.bind_call(thread)
       end
 
       def locations(thread, most)

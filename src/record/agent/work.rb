@@ -10,7 +10,6 @@ module HeapscopeAgent
     # A fiber that is dropped while it waits never ends its unit.
     MOST_RUNNING = 20_000
     OTHERS = "(other)"
-    SHARES_NATIVE_THREADS = RUBY_DESCRIPTION.include?("+MN")
 
     # `is_named` is false while a framework further in may know a better name. `level` is that of RSS at its start.
     Unit = Struct.new(:kind, :name, :is_named, :level, :meter)
@@ -20,9 +19,11 @@ module HeapscopeAgent
     class << self
       # Is told with `entered` and `left` of each unit, on the unit's own thread.
       attr_writer :observer
+      # The process's `JobMarks`.
+      attr_writer :marks
 
       def reset
-        @observer = @level = nil
+        @observer = @marks = @level = nil
         @by_fiber = {}
         @by_thread = {}
         @totals = {}
@@ -57,8 +58,9 @@ module HeapscopeAgent
         @level ||= Resident.bytes.to_i
         share_thread if @by_thread.key?(Threads.id)
         @by_fiber.shift if @by_fiber.size >= MOST_RUNNING
-        unit = Unit.new(kind, name, is_named, @level, SHARES_NATIVE_THREADS ? TurnMeter.new(name) : CpuMeter.new)
+        unit = Unit.new(kind, name, is_named, @level, Threads::SHARE_NATIVE_ONES ? TurnMeter.new(name) : CpuMeter.new)
         @by_fiber[Threads.fiber_id] = @by_thread[Threads.id] = unit
+        @marks&.add(unit)
         @observer&.entered(unit)
         unit
       end
@@ -67,6 +69,7 @@ module HeapscopeAgent
         return unless @by_fiber.delete(Threads.fiber_id)
 
         @by_thread.delete(Threads.id)
+        @marks&.remove(unit)
         @observer&.left(unit)
         share = unit.meter.finish
         note_level(Resident.bytes.to_i) if unit.meter.notable?
@@ -108,6 +111,8 @@ module HeapscopeAgent
 
         unit.name = name
         unit.is_named = true
+        @marks&.remove(unit)
+        @marks&.add(unit)
         @observer&.entered(unit)
         nil
       end

@@ -15,6 +15,8 @@ const RECENT_DUMPS: usize = 3;
 enum Worth {
     /// The process did nothing since the dump before, which therefore shows the same.
     Idle,
+    /// The work ended soon after it, so the next shows nearly the same, and a leak would seem to stop.
+    JustBeforeRest,
     DuringBoot,
     Routine,
     Recent,
@@ -53,6 +55,7 @@ fn worth(dumps: &[Candidate<'_>], at: usize) -> Worth {
     let booted_files = BOOTED_SHARE_OF_FILES * dumps[dumps.len() - 1].sample.loaded_files as f64;
     let baseline = dumps.iter().position(|it| it.sample.loaded_files as f64 >= booted_files);
     let is_idle = |at: usize| at > 0 && was_idle(&dumps[at - 1].sample, &dumps[at].sample);
+    let later_working = (at + 1..dumps.len()).filter(|&later| !is_idle(later)).count();
     if at == dumps.len() - 1 {
         Worth::Newest
     } else if Some(at) == dumps.iter().rposition(|it| it.is_at_rss) {
@@ -61,13 +64,26 @@ fn worth(dumps: &[Candidate<'_>], at: usize) -> Worth {
         Worth::Baseline
     } else if is_idle(at) {
         Worth::Idle
+    } else if is_just_before_rest(dumps, at) && !is_idle(at + 1) && later_working == 1 {
+        Worth::JustBeforeRest
     } else if Some(at) < baseline {
         Worth::DuringBoot
-    } else if (at + 1..dumps.len()).filter(|&later| !is_idle(later)).count() < RECENT_DUMPS {
+    } else if later_working < RECENT_DUMPS {
         Worth::Recent
     } else {
         Worth::Routine
     }
+}
+
+/// Whether less than a fifth as much work came after the dump as before it.
+fn is_just_before_rest(dumps: &[Candidate<'_>], at: usize) -> bool {
+    let Some([before, this, after]) =
+        dumps[at.saturating_sub(1)..].first_chunk().filter(|_| at > 1)
+    else {
+        return false;
+    };
+    let [before, this, after] = [before, this, after].map(|it| it.sample.work.unwrap_or(0));
+    after.saturating_sub(this) < this.saturating_sub(before) / 5
 }
 
 /// The work between a dump's neighbours, in millionths of all the work since the earlier one. Giving
@@ -113,6 +129,12 @@ mod tests {
     fn an_idle_night_replaces_no_dump_of_the_day() {
         let day_and_night = [busy(4), vec![(4_000_100, 500); 50]].concat();
         assert_eq!(left(&day_and_night, &[], 5), [1, 2, 3, 4, 54]);
+    }
+
+    #[test]
+    fn of_two_dumps_with_hardly_any_work_between_them_one_is_enough() {
+        let day_and_night = [busy(6), vec![(6_050_000, 500); 6]].concat();
+        assert_eq!(left(&day_and_night, &[], 4), [1, 5, 7, 12]);
     }
 
     #[test]

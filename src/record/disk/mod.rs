@@ -122,7 +122,9 @@ impl Budget {
 
     fn holdings(&self) -> Vec<Holding> {
         let covered = recording::readable_processes(&self.recording).into_iter().filter(|it| {
-            !it.path.is_symlink() && (self.limit.is_given || it.description.is_under_budget)
+            it.has_recorders_name()
+                && !it.path.is_symlink()
+                && (self.limit.is_given || it.description.is_under_budget)
         });
         covered
             .map(|process| Holding { bytes: pruning::bytes_of_process(&process.path), process })

@@ -16,6 +16,7 @@ impl Process<'_> {
                 let description = &mut self.description;
                 (description.ruby, description.parent) = (ruby, parent);
                 (description.is_forked, description.title) = (inherited.is_some(), title);
+                self.log.begin(inherited.as_ref().map_or(0, |it| it.work));
                 if let Some(Inherited { work, own_bytes }) = inherited {
                     self.schedule.note_inherited(work, own_bytes);
                     self.habits.inherited_bytes = own_bytes;
@@ -47,7 +48,9 @@ impl Process<'_> {
                 self.habits.units_run += units.iter().map(|it| it.runs).sum::<u64>();
                 self.findings.add_work(units);
             }
-            Event::Surges { surges } => self.findings.add_surges(surges),
+            Event::Surge { bytes, threads } => {
+                self.findings.add_surges(self.page_faults.divide(bytes, threads))
+            }
             Event::Searched { milliseconds } => {
                 self.schedule.note_watch_cost(Duration::from_millis(milliseconds));
             }

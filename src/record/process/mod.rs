@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use super::dumps::Dumps;
 use super::findings::Findings;
 use super::log::Log;
+use super::page_faults::PageFaults;
 use super::protocol::Order;
 use super::recorder::Run;
 use super::room::Needs;
@@ -23,6 +24,8 @@ use forks::ForkHabits;
 /// A process that ends sooner is a helper, and leaves nothing. Workers are forked; helpers seldom are.
 const FORKED_TRIAL: Duration = Duration::from_secs(1);
 pub const STARTED_TRIAL: Duration = Duration::from_secs(3);
+/// A process that is killed before its trial is over is worth recording if it had grown this big.
+const LARGE_BYTES: u64 = 100_000_000;
 /// So long a process is looked at often. It may change its user, or be a short program.
 const CLOSELY_FOLLOWED: Duration = Duration::from_secs(10);
 
@@ -33,9 +36,12 @@ pub struct Process<'a> {
     began: Instant,
     /// Made once the process is worth recording.
     directory: Option<ProcessDirectory>,
+    /// Whether its agent has been told to wait for a dump at its end.
+    is_adopted: bool,
     pub schedule: Schedule,
     pub habits: ForkHabits,
     pub log: Log,
+    page_faults: PageFaults,
     findings: Findings,
     dumps: Dumps,
     dump_at_rss: Option<u64>,
@@ -84,9 +90,11 @@ impl<'a> Process<'a> {
             },
             began: Instant::now(),
             directory: None,
+            is_adopted: false,
             schedule: Schedule::new(run.options.pace),
             habits: ForkHabits::default(),
             log: Log::new(pid),
+            page_faults: PageFaults::default(),
             findings: Findings::default(),
             dumps: Dumps::default(),
             dump_at_rss: run.options.dump_at_rss,
@@ -161,6 +169,7 @@ impl<'a> Process<'a> {
             self.dumps.note_agent_gone();
         }
         self.log.add_if_risen();
+        self.follow_jobs();
         self.write_log();
         self.save_findings(false);
         for finished in self.dumps.take_finished(received, !is_agent_gone) {
@@ -178,7 +187,21 @@ impl<'a> Process<'a> {
     fn measure(&mut self) {
         let status = system::read_proc(self.mailbox.process, "status");
         users::hand_over(&self.mailbox.path, &status);
-        Usage::from_status(&status).into_iter().for_each(|usage| self.log.note_usage(usage));
+        if let Some(usage) = Usage::from_status(&status) {
+            self.log.note_usage(usage);
+            self.page_faults.measure(self.mailbox.process, usage.rss_bytes);
+        }
+    }
+
+    /// The recorder may be killed with the process, so the jobs under which RSS rose are saved for as
+    /// long as they run.
+    fn follow_jobs(&mut self) {
+        let (known, is_rising) = (&self.findings.work().running_jobs, self.log.is_rising());
+        if is_rising || !known.is_empty() {
+            let mut jobs = self.mailbox.running_jobs();
+            jobs.retain(|job| is_rising || known.contains(job));
+            self.findings.note_running_jobs(jobs);
+        }
     }
 
     /// Notes how it ended, which is `unannounced` unless the agent has said.
@@ -186,14 +209,12 @@ impl<'a> Process<'a> {
         let ending = self.announced_ending.take().unwrap_or(unannounced);
         // A worker that crashes at once is no helper.
         let has_crashed = self.description.is_forked && matches!(ending, Ending::Exception(_));
-        // Nor is one that is killed in its first job, as happens again after each restart.
-        let was_at_work =
-            self.is_job_fork() || self.findings.work().surges.iter().any(|it| it.work.is_some());
-        if has_crashed || (ending == Ending::Killed && was_at_work) {
-            self.adopt();
-        }
         if ending == Ending::Killed {
+            self.findings.note_running_jobs(self.mailbox.running_jobs());
             self.log.add_latest_reading();
+        }
+        if has_crashed || (ending == Ending::Killed && self.is_kill_notable()) {
+            self.make_directory();
         }
         self.write_log();
         self.save_findings(true);
@@ -205,15 +226,31 @@ impl<'a> Process<'a> {
         self.describe();
     }
 
+    /// A program may kill its own helpers. But the command itself, a job or something large can be
+    /// killed within seconds too, and again after each restart.
+    fn is_kill_notable(&self) -> bool {
+        self.description.parent == std::process::id()
+            || self.is_job_fork()
+            || !self.findings.work().running_jobs.is_empty()
+            || self.log.peak_rss_bytes >= Some(self.habits.inherited_bytes + LARGE_BYTES)
+    }
+
+    /// Records it in full, with a dump at its end.
     fn adopt(&mut self) {
+        self.make_directory();
+        if let Some(path) = self.path().filter(|_| !self.is_adopted) {
+            let directory =
+                path.canonicalize().ok().and_then(|it| it.into_os_string().into_string().ok());
+            self.is_adopted = self.send(&Order::Adopt { directory });
+        }
+    }
+
+    fn make_directory(&mut self) {
         if self.directory.is_some() {
             return;
         }
         match ProcessDirectory::create(&self.run.options.directory, &self.description) {
-            Ok(directory) => {
-                self.directory = Some(directory);
-                self.send(&Order::Adopt);
-            }
+            Ok(directory) => self.directory = Some(directory),
             Err(error) => {
                 self.log.drop_unwritten();
                 self.complain(format!("cannot make its directory: {error}"));

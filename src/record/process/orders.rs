@@ -27,6 +27,8 @@ impl Process<'_> {
         let is_job_fork = self.is_job_fork();
         if age >= trial && !is_job_fork {
             self.adopt();
+        } else if self.is_heavy_job_fork() {
+            self.make_directory();
         }
         if self.dumping_since().is_some() {
             return;

@@ -63,12 +63,12 @@ objects! {
 
     struct StepJson<'a>(culprit: &'a Culprit) {
         bytes: u64 = culprit.bytes,
-        stayed: bool = culprit.outcome == Outcome::Stayed,
+        stayed: bool = matches!(culprit.outcome, Outcome::Stayed | Outcome::Fatal),
         at_seconds: Option<f64> = culprit.has_clock.then(|| rounded(culprit.moments.1)),
         work: Option<&'a str> = culprit.work.as_ref().map(|it| it.0.as_str()),
         cpu_share: Option<f64> = culprit.work.as_ref().and_then(|it| it.1).map(|it| it as f64 / 100.0),
-        file: Option<&'a str> = culprit.line.as_ref().map(|it| it.site.file.path.as_str()),
-        line: Option<i64> = culprit.line.as_ref().map(|it| it.site.line),
+        file: Option<&'a str> = culprit.line.as_ref().map(|it| it.place.site.file.path.as_str()),
+        line: Option<i64> = culprit.line.as_ref().map(|it| it.place.site.line),
     }
 
     struct WorkJson<'a>(work: &'a WorkTotals) {

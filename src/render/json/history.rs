@@ -24,8 +24,9 @@ objects! {
         rss_bytes: Option<u64> = kill.rss_bytes,
         with_recorder: bool = kill.is_with_recorder,
         work: Option<&'a str> = kill.work.as_deref(),
-        file: Option<&'a str> = kill.line.as_ref().map(|it| it.site.file.path.as_str()),
-        line: Option<i64> = kill.line.as_ref().map(|it| it.site.line),
+        running_jobs: &'a [String] = &kill.running_jobs,
+        file: Option<&'a str> = kill.line.as_ref().map(|it| it.place.site.file.path.as_str()),
+        line: Option<i64> = kill.line.as_ref().map(|it| it.place.site.line),
     }
 
     pub struct EarlierRunJson<'a>(run: &'a EarlierRun) {

@@ -78,7 +78,7 @@ fn culprit_fields(culprit: &Culprit) -> Vec<(&'static str, String)> {
     let time = culprit.time.filter(|&it| it >= 1e9).map(|it| units::clock_time((it * 1e3) as u64));
     let (when, size) = (when + &prefixed(", at ", time), bytes(culprit.bytes));
     let mut fields = vec![match culprit.outcome {
-        Outcome::Stayed => ("step", format!("+{size} {when}")),
+        Outcome::Stayed | Outcome::Fatal => ("step", format!("+{size} {when}")),
         Outcome::GivenBack => ("spike", format!("to {size} {when}, which was given back")),
         Outcome::EndedWithFork => ("fork", format!("+{size} {when}")),
     }];
@@ -94,7 +94,12 @@ fn culprit_fields(culprit: &Culprit) -> Vec<(&'static str, String)> {
         };
         ("during", format!("{name} ({certainty})"))
     }));
-    fields.extend(culprit.line.as_ref().map(|place| ("at", with_source(place))));
+    fields.extend(
+        culprit
+            .line
+            .as_ref()
+            .map(|spot| (if spot.is_near { "near" } else { "at" }, with_source(&spot.place))),
+    );
     fields
 }
 
@@ -199,7 +204,7 @@ fn write_processes(page: &mut Page, diagnosis: &Diagnosis, most: usize) {
     }
     if let Some(server) = diagnosis.server {
         page.plain(format!(
-            "Together {} processes took at most {} (PSS){}. Their RSS adds up to {}, since it counts shared pages in each.",
+            "Together {} processes took {} (PSS){}, the most that was measured. Their RSS adds up to {}, since it counts shared pages in each.",
             server.processes,
             bytes(server.pss_bytes),
             prefixed(" and swap of ", Some(server.swap_bytes).filter(|&it| it > 0).map(bytes)),

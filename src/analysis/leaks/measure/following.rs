@@ -138,7 +138,11 @@ impl Past {
         // A thread that has ended is reached by another path. If threads pile up, their holder shows it.
         let is_thread = holding.structure == Structure::Table
             && scene.graph.role(holding.objects[0]) == Role::Thread;
-        if self.dumps.is_empty() || !self.is_own_growth(family) || (is_new && is_thread) {
+        // So is the compiled code that was on a stack, with the blocks in it.
+        let is_code = holding.structure == Structure::Chain
+            && scene.graph.role(holding.objects[0]) == Role::Code;
+        let has_moved = is_new && (is_thread || is_code);
+        if self.dumps.is_empty() || !self.is_own_growth(family) || has_moved {
             return None;
         }
         let mut aside = Extent::default();

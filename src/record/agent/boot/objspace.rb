@@ -15,7 +15,7 @@ begin
        detached forked_dump dumper last_threads last_block
        deadlock ending sampler cpu_meter turn_meter work route_words routes frameworks weak edges gauge trail code
        survey tracker watch watcher surges profilers borrowed_signal guest_lock profile_order capture profiling
-       orders presence recorder hooks lifecycle].each { |name| require File.expand_path("../#{name}.rb", directory) }
+       orders job_marks presence recorder hooks lifecycle].each { |name| require File.expand_path("../#{name}.rb", directory) }
     HeapscopeAgent.boot(ENV["HEAPSCOPE_SPOOL"])
   end
 rescue LoadError, SystemCallError

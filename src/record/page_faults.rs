@@ -1,0 +1,110 @@
+//! Tells which threads made RSS rise. A thread that touches a new page has a page fault, which Linux
+//! counts for each thread. So a job that loads rows and waits is told from one that only computes.
+
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
+
+use rustc_hash::FxHashMap;
+
+use super::protocol::ThreadSurge;
+use super::system;
+use crate::recording::Surge;
+
+/// The counts are read when RSS has changed by this much, and otherwise after this time.
+const LEAST_CHANGE_BYTES: u64 = 500_000;
+const LONGEST_GAP: Duration = Duration::from_secs(1);
+/// The agent's report of a jump is matched with the rises of so long before the last one.
+const RECENT: Duration = Duration::from_millis(700);
+/// A thread with less of a rise has no part in it.
+const LEAST_SHARE: f64 = 0.1;
+
+#[derive(Default)]
+pub struct PageFaults {
+    /// When they were last read, RSS then, and the count of each thread by its id.
+    last: Option<(Instant, u64, FxHashMap<u32, u64>)>,
+    /// When RSS rose, a thread, and its part of the rise in bytes. The oldest is first.
+    rises: VecDeque<(Instant, u32, f64)>,
+}
+
+impl PageFaults {
+    pub fn measure(&mut self, process: u32, rss_bytes: u64) {
+        let is_due = self.last.as_ref().is_none_or(|(when, rss_then, _)| {
+            rss_then.abs_diff(rss_bytes) >= LEAST_CHANGE_BYTES || when.elapsed() >= LONGEST_GAP
+        });
+        if is_due {
+            self.note(Instant::now(), rss_bytes, system::page_faults_by_thread(process));
+        }
+    }
+
+    fn note(&mut self, now: Instant, rss_bytes: u64, counts: FxHashMap<u32, u64>) {
+        if let Some((_, rss_then, before)) = &self.last
+            && rss_bytes >= rss_then + LEAST_CHANGE_BYTES
+        {
+            let gains = counts.iter().map(|(&thread, count)| {
+                (thread, count.saturating_sub(before.get(&thread).copied().unwrap_or(0)) as f64)
+            });
+            let bytes_a_fault =
+                (rss_bytes - rss_then) as f64 / gains.clone().map(|it| it.1).sum::<f64>();
+            self.rises.retain(|it| now - it.0 <= RECENT);
+            let faulting = gains.filter(|it| it.1 > 0.0);
+            self.rises
+                .extend(faulting.map(|(thread, faults)| (now, thread, faults * bytes_a_fault)));
+        }
+        self.last = Some((now, rss_bytes, counts));
+    }
+
+    /// Divides a jump of `bytes` among the threads that caused it. Where that is not known, as before
+    /// Ruby 3.1, it goes in equal parts to those that were running, or else to those that were at work.
+    pub fn divide(&self, bytes: u64, threads: Vec<ThreadSurge>) -> Vec<Surge> {
+        let all: f64 = self.rises.iter().map(|it| it.2).sum();
+        let is_measured = all > 0.0 && threads.iter().all(|it| it.thread.is_some());
+        let is_any_running = threads.iter().any(|it| !it.surge.is_waiting);
+        let is_likely =
+            |it: &Surge| if is_any_running { !it.is_waiting } else { it.run_grew_bytes > 0 };
+        let likely = threads.iter().filter(|it| is_likely(&it.surge)).count();
+        let share_of = |it: &ThreadSurge| match is_measured {
+            true => {
+                self.rises
+                    .iter()
+                    .filter(|rise| Some(rise.1) == it.thread)
+                    .map(|rise| rise.2)
+                    .sum::<f64>()
+                    / all
+            }
+            false if is_likely(&it.surge) => 1.0 / likely as f64,
+            false => 0.0,
+        };
+        let shares = threads.into_iter().map(|it| (share_of(&it), it.surge));
+        let counting = shares.filter(|it| it.0 > if is_measured { LEAST_SHARE } else { 0.0 });
+        counting
+            .map(|(share, surge)| Surge {
+                bytes: (share * bytes as f64) as u64,
+                is_measured,
+                ..surge
+            })
+            .collect()
+    }
+}
+
+#[test]
+fn a_jump_goes_to_the_thread_that_touched_the_pages_and_not_to_the_one_that_runs() {
+    let (mut faults, now) = (PageFaults::default(), Instant::now());
+    faults.note(now, 100_000_000, FxHashMap::from_iter([(1, 90_000), (2, 10)]));
+    faults.note(now, 110_000_000, FxHashMap::from_iter([(1, 90_000), (2, 2_510)]));
+    let blamed = |ids: [Option<u32>; 2]| {
+        let threads = ids.into_iter().zip([("computes", false), ("loads", true)]).map(
+            |(thread, (name, is_waiting))| ThreadSurge {
+                thread,
+                surge: Surge { work: Some(name.to_owned()), is_waiting, ..Surge::default() },
+            },
+        );
+        Vec::from_iter(
+            faults
+                .divide(9_000, threads.collect())
+                .into_iter()
+                .map(|it| (it.work.unwrap(), it.bytes)),
+        )
+    };
+    assert_eq!(blamed([Some(1), Some(2)]), [("loads".to_owned(), 9_000)]);
+    assert_eq!(blamed([None, None]), [("computes".to_owned(), 9_000)]);
+}
