@@ -108,3 +108,18 @@ fn the_agents_own_calls_at_exit_are_no_leak_of_a_forked_worker() {
     let report = scratch.json(&["leaks", worker.to_str().unwrap()]);
     assert_eq!(report["verdict"], "none", "{}", report["reasons"]);
 }
+
+#[test]
+fn the_code_that_pumas_master_stops_running_is_no_leak() {
+    let Some(scratch) = with_ruby(&["puma", "rack"]) else { return };
+    scratch.write("config.ru", "run ->(_) { [200, {}, []] }");
+    // Without some work the last dump would be left out.
+    scratch.write("puma.rb", "at_exit { 9_000.times { +'x' } }");
+    let script = "touch log
+        heapscope record -o out --no-trace --every 0 -- puma -C ./puma.rb -w 1 -b unix://socket --pidfile pid >> log &
+        until grep -q booted log; do sleep 0.05; done
+        master=$(cat pid); heapscope snapshot $master > /dev/null; kill $master; wait
+        heapscope leaks out/$master --format json";
+    let report = scratch.shell(script).json();
+    assert_eq!((rows(&report, "compared").len(), &report["verdict"]), (2, &"none".into()));
+}

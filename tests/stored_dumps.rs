@@ -81,10 +81,12 @@ fn saved_facts_stand_in_for_a_dump_and_are_made_again_when_they_cannot() {
 
 #[test]
 fn the_frozen_frames_have_the_objects_that_a_json_parser_finds() {
-    let dump = fixture("frozen/frames-v1.json.zst");
-    let (report, objects) = (json(&["generations", &dump]), objects(&dump));
-    assert_eq!(
-        [&report["objects"], &report["bytes"]],
-        [objects.len() as u64, sum(&objects, "memsize")]
-    );
+    for name in ["frames-v1.json.zst", "recording-v1-restarted/2/0001.json.zst"] {
+        let dump = fixture(&format!("frozen/{name}"));
+        let (report, objects) = (json(&["generations", &dump, "--strict"]), objects(&dump));
+        assert_eq!(
+            [&report["objects"], &report["bytes"]],
+            [objects.len() as u64, sum(&objects, "memsize")]
+        );
+    }
 }

@@ -5,7 +5,9 @@ use std::io;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
-use super::{Description, ENDED, Ending, KILLED, PROCESS, RecordedProcess, VERSION, marker};
+use super::{
+    Description, ENDED, Ending, KILLED, PROCESS, RecordedProcess, VERSION, marker, pruning,
+};
 use crate::util::atomic_file::{Access, write_file};
 
 /// It stays locked until it is dropped, which tells readers that the process is still being recorded.
@@ -59,6 +61,11 @@ impl ProcessDirectory {
             _ => Some(ENDED),
         };
         written
+    }
+
+    pub fn remove(mut self) {
+        self.parting_mark = None;
+        pruning::remove_process(&self.path);
     }
 }
 

@@ -13,7 +13,7 @@ use crate::analysis::diagnosis::Kind;
 use crate::analysis::leaks::{Judged, Leaks};
 use crate::recording::{self, Catalog, RecordedProcess};
 use crate::util::error::Result;
-use crate::util::units::{count, counted};
+use crate::util::units::counted;
 
 /// Reading this much takes about half a second, and 40 MB of memory.
 const LOG_BYTES: u64 = 120_000_000;
@@ -38,8 +38,8 @@ impl JudgedRecording {
             if let pruned @ 1.. = catalog.pruned.processes {
                 has_lost_process |= catalog.pruned.run_ms == catalog.latest_run_ms;
                 let (pruned, kills) =
-                    (counted(pruned, "older process"), count(catalog.pruned.kills));
-                notes.push(format!("--max-disk has deleted {pruned}, {kills} of them killed"));
+                    (counted(pruned, "older process"), counted(catalog.pruned.kills, "kill"));
+                notes.push(format!("--max-disk has deleted {pruned}, with {kills} among them"));
             }
         }
         processes.par_iter_mut().for_each(|it| it.recorded.read_outline());

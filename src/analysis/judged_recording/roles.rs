@@ -10,19 +10,20 @@ use crate::recording::{RecordedProcess, is_supervising_pace};
 /// That too little is known of a master casts no doubt on its workers, so it comes last, and its
 /// verdict does not count. It is no master if it grew, or its dumps show a suspect.
 pub fn mark_supervisors(processes: &mut [JudgedProcess]) {
-    let mut first_child_ms = FxHashMap::default();
+    let mut children_began_ms = FxHashMap::<_, Vec<u64>>::default();
     for child in &*processes {
-        let began_ms = child.recorded.began_ms();
         let parent = (child.run(), child.recorded.description.parent);
-        let first_ms = first_child_ms.entry(parent).or_insert(began_ms);
-        *first_ms = began_ms.min(*first_ms);
+        children_began_ms.entry(parent).or_default().push(child.recorded.began_ms());
     }
     for process in processes {
-        let first_child_ms = first_child_ms.get(&(process.run(), process.recorded.description.pid));
-        process.diagnosis.is_supervisor = first_child_ms
-            .is_some_and(|&since_ms| has_only_waited(&process.recorded, since_ms))
-            && process.diagnosis.kind <= Kind::Unknown
-            && process.leaks().is_none_or(shows_nothing);
+        let recorded = &process.recorded;
+        let children = children_began_ms.get(&(process.run(), recorded.description.pid));
+        // After a hot restart, the children of the process before have the same parent.
+        let own_children = children.into_iter().flatten().filter(|&&it| it >= recorded.began_ms());
+        process.diagnosis.is_supervisor =
+            own_children.min().is_some_and(|&since_ms| has_only_waited(recorded, since_ms))
+                && process.diagnosis.kind <= Kind::Unknown
+                && process.leaks().is_none_or(shows_nothing);
     }
 }
 

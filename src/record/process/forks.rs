@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use super::{Process, StoredProcess};
-use crate::recording::{Ending, JobFork, WorkTotals, is_heavy_fork};
+use crate::recording::{Ending, JobFork, WorkTotals};
 
 /// A fork that lives longer is worth a record of its own, even if it runs only one job.
 const LONGEST_JOB_FORK: Duration = Duration::from_secs(60);
@@ -56,13 +56,6 @@ impl Process<'_> {
         !self.is_adopted && self.habits.seems_for_job && self.is_short_fork()
     }
 
-    /// Such a fork has a directory for as long as it runs, in case the whole container is killed.
-    pub(super) fn is_heavy_job_fork(&self) -> bool {
-        let inherited_bytes = self.habits.inherited_bytes;
-        let grew_bytes = self.log.latest_usage().own_bytes().saturating_sub(inherited_bytes);
-        self.is_job_fork() && is_heavy_fork(inherited_bytes, grew_bytes)
-    }
-
     /// `fork` is one of this process's, and has ended.
     pub fn take_over(&mut self, fork: &mut Process<'_>) {
         let is_telling =
@@ -78,10 +71,6 @@ impl Process<'_> {
         let has_ended_well =
             matches!(fork.description.ending, Some(Ending::Abrupt | Ending::Exit(0)));
         match fork.stored() {
-            Some(stored) if fork.is_job_fork() && has_ended_well => {
-                self.habits.on_trial.push((stored, fork.account_of_job()));
-                self.fold_forks_on_trial();
-            }
             Some(stored)
                 if self.habits.short_forks > 0
                     && has_ended_well

@@ -18,14 +18,14 @@ use super::schedule::Schedule;
 use super::spool::Mailbox;
 use super::usage::Usage;
 use super::{system, users};
-use crate::recording::{self, Description, Ending, ProcessDirectory, RecordedProcess};
+use crate::recording::{
+    self, Description, Ending, ProcessDirectory, RecordedProcess, is_heavy_fork,
+};
 use forks::ForkHabits;
 
 /// A process that ends sooner is a helper, and leaves nothing. Workers are forked; helpers seldom are.
 const FORKED_TRIAL: Duration = Duration::from_secs(1);
 pub const STARTED_TRIAL: Duration = Duration::from_secs(3);
-/// A process that is killed before its trial is over is worth recording if it had grown this big.
-const LARGE_BYTES: u64 = 100_000_000;
 /// So long a process is looked at often. It may change its user, or be a short program.
 const CLOSELY_FOLLOWED: Duration = Duration::from_secs(10);
 
@@ -36,8 +36,9 @@ pub struct Process<'a> {
     began: Instant,
     /// Made once the process is worth recording.
     directory: Option<ProcessDirectory>,
-    /// Whether its agent has been told to wait for a dump at its end.
+    /// Whether it is recorded in full, and whether its agent knows that, which a full disk can delay.
     is_adopted: bool,
+    is_told_of_adoption: bool,
     pub schedule: Schedule,
     pub habits: ForkHabits,
     pub log: Log,
@@ -91,6 +92,7 @@ impl<'a> Process<'a> {
             began: Instant::now(),
             directory: None,
             is_adopted: false,
+            is_told_of_adoption: false,
             schedule: Schedule::new(run.options.pace),
             habits: ForkHabits::default(),
             log: Log::new(pid),
@@ -209,11 +211,12 @@ impl<'a> Process<'a> {
         let ending = self.announced_ending.take().unwrap_or(unannounced);
         // A worker that crashes at once is no helper.
         let has_crashed = self.description.is_forked && matches!(ending, Ending::Exception(_));
-        if ending == Ending::Killed {
+        let was_killed = ending == Ending::Killed;
+        if was_killed {
             self.findings.note_running_jobs(self.mailbox.running_jobs());
             self.log.add_latest_reading();
         }
-        if has_crashed || (ending == Ending::Killed && self.is_kill_notable()) {
+        if has_crashed || (was_killed && self.is_kill_notable()) {
             self.make_directory();
         }
         self.write_log();
@@ -224,6 +227,9 @@ impl<'a> Process<'a> {
         description.peak_rss_bytes =
             self.log.peak_rss_bytes.max(self.findings.work().forks.peak_rss_bytes);
         self.describe();
+        if !self.is_adopted && !has_crashed && !was_killed {
+            self.directory.take().into_iter().for_each(ProcessDirectory::remove);
+        }
     }
 
     /// A program may kill its own helpers. But the command itself, a job or something large can be
@@ -232,16 +238,27 @@ impl<'a> Process<'a> {
         self.description.parent == std::process::id()
             || self.is_job_fork()
             || !self.findings.work().running_jobs.is_empty()
-            || self.log.peak_rss_bytes >= Some(self.habits.inherited_bytes + LARGE_BYTES)
+            || self.has_grown_large()
+    }
+
+    /// Such a process gets its directory before its trial is over, in case the whole container is
+    /// killed. It loses that again if it ends by itself first.
+    fn has_grown_large(&self) -> bool {
+        let inherited_bytes = self.habits.inherited_bytes;
+        is_heavy_fork(
+            inherited_bytes,
+            self.log.latest_usage().own_bytes().saturating_sub(inherited_bytes),
+        )
     }
 
     /// Records it in full, with a dump at its end.
     fn adopt(&mut self) {
         self.make_directory();
-        if let Some(path) = self.path().filter(|_| !self.is_adopted) {
+        if let Some(path) = self.path().filter(|_| !self.is_told_of_adoption) {
             let directory =
                 path.canonicalize().ok().and_then(|it| it.into_os_string().into_string().ok());
-            self.is_adopted = self.send(&Order::Adopt { directory });
+            self.is_adopted = true;
+            self.is_told_of_adoption = self.send(&Order::Adopt { directory });
         }
     }
 

@@ -27,7 +27,7 @@ impl Process<'_> {
         let is_job_fork = self.is_job_fork();
         if age >= trial && !is_job_fork {
             self.adopt();
-        } else if self.is_heavy_job_fork() {
+        } else if self.has_grown_large() {
             self.make_directory();
         }
         if self.dumping_since().is_some() {

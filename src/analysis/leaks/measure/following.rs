@@ -138,11 +138,15 @@ impl Past {
         // A thread that has ended is reached by another path. If threads pile up, their holder shows it.
         let is_thread = holding.structure == Structure::Table
             && scene.graph.role(holding.objects[0]) == Role::Thread;
-        // So is the compiled code that was on a stack, with the blocks in it.
-        let is_code = holding.structure == Structure::Chain
-            && scene.graph.role(holding.objects[0]) == Role::Code;
-        let has_moved = is_new && (is_thread || is_code);
-        if self.dumps.is_empty() || !self.is_own_growth(family) || has_moved {
+        // Compiled code is a tree of its blocks, which never gains one. It only comes by another path
+        // once the stack that ran it has let go.
+        let is_compiled_code = holding.structure == Structure::Chain
+            && &*scene.heap.kind(holding.objects[0]).subtype == "iseq";
+        if self.dumps.is_empty()
+            || !self.is_own_growth(family)
+            || (is_new && is_thread)
+            || is_compiled_code
+        {
             return None;
         }
         let mut aside = Extent::default();
