@@ -22,6 +22,7 @@ struct Life {
     ended_ms: u64,
     work: u64,
     has_served: bool,
+    was_killed: bool,
 }
 
 impl Life {
@@ -31,6 +32,7 @@ impl Life {
         let samples = recorded.samples();
         Self {
             run: process.run(),
+            was_killed: recorded.was_killed(),
             has_served: !recorded.work.units.is_empty(),
             began_ms: recorded.began_ms(),
             ended_ms: recorded.last_sample_ms().unwrap_or(recorded.last_seen_ms()),
@@ -63,16 +65,15 @@ pub fn compare_lives(processes: &mut [JudgedProcess]) -> Vec<String> {
             && !is_outlived(Life::of(process), margin, &healthy);
     }
     let open = processes.iter().filter(|it| it.is_open_trouble);
-    let mut open =
-        Vec::from_iter(open.map(|it| (Life::of(it), it.recorded.was_killed(), it.diagnosis.kind)));
+    let mut open = Vec::from_iter(open.map(|it| (Life::of(it), it.diagnosis.kind)));
     open.sort_by_key(|it| it.0.ended_ms);
     for process in processes
         .iter_mut()
         .filter(|it| it.diagnosis.kind == Kind::Healthy && !it.diagnosis.is_supervisor)
     {
         let life = Life::of(process);
-        if let Some(&(before, was_killed, _)) = open.iter().rfind(|it| life.follows(it.0)) {
-            let what = if was_killed { "was killed after" } else { "grew in its" };
+        if let Some(&(before, _)) = open.iter().rfind(|it| life.follows(it.0)) {
+            let what = if before.was_killed { "was killed after" } else { "grew in its" };
             let age = units::duration(before.milliseconds() as f64 / 1e3);
             let reason = format!(
                 "it is level so far, but has not yet run and worked long enough: one before it {what} {age}"
@@ -80,7 +81,7 @@ pub fn compare_lives(processes: &mut [JudgedProcess]) -> Vec<String> {
             process.diagnosis.withhold_health(reason);
         }
     }
-    let grown = open.iter().filter(|it| it.2 > Kind::Unknown).map(|it| it.0);
+    let grown = open.iter().filter(|it| it.1 > Kind::Unknown).map(|it| it.0);
     Vec::from_iter(growing_back(grown))
 }
 
@@ -104,7 +105,12 @@ fn is_outlived(trouble: Life, margin: f64, healthy: &[Life]) -> bool {
 fn growing_back(grown: impl Iterator<Item = Life>) -> Option<String> {
     let mut in_a_row: Vec<Life> = Vec::new();
     for life in grown {
-        if in_a_row.last().is_none_or(|&before| life.follows(before)) {
+        // Early in a life, the warm-up can pass for growth.
+        let is_repeat = |before: &Life| {
+            life.follows(*before)
+                && (life.was_killed || life.milliseconds() >= before.milliseconds() / 2)
+        };
+        if in_a_row.last().is_none_or(is_repeat) {
             in_a_row.push(life);
         }
     }
