@@ -14,7 +14,7 @@ const HUNGRY_JOB: &str = r#"require "sidekiq"; require "sidekiq/processor"
 class DigestJob
   def perform
     rows = []; (rows << Array.new(4_000) { "x" * 1_000 }; sleep 0.05) until rows.size > 200 || (rows.size > 25 && saved_rise > 60e6)
-    Process.kill(:KILL, ARGV[0] ? Process.ppid : $$)
+    ARGV[0] ? system("kill -STOP #{$$}; kill -KILL #{Process.ppid}") : Process.kill(:KILL, $$)
     sleep
   end
 
@@ -243,7 +243,7 @@ fn on_a_small_disk_old_runs_give_way_to_the_newest() {
 #[test]
 fn a_disk_that_is_full_for_a_moment_invents_no_kill() {
     let Some(scratch) = with_own_mounts() else { return };
-    // One worker begins on the full disk, and another ends on it.
+    // The worker begins on the full disk, and ends on it. So the agent cannot write to its mailbox either.
     let code = "def fill; File.write('out/fill', 'x' * 99_000_000); rescue Errno::ENOSPC; end
         def recorded?(pid); File.exist?(%(out/#{pid}/gc.jsonl)); end
         reader, writer = IO.pipe; begun, begins = IO.pipe
@@ -255,7 +255,7 @@ fn a_disk_that_is_full_for_a_moment_invents_no_kill() {
         sleep 0.02 until File.exist?(%(out/#{worker}/ended))
         File.delete('out/fill')";
     scratch.write("app.rb", code);
-    let script = "mkdir out; mount -t tmpfs -o size=80m none out
+    let script = "mkdir out; mount -t tmpfs -o size=80m none out; mkdir out/cache; mount --bind out/cache /var/cache
         heapscope record -o out --no-trace -- ruby app.rb; heapscope diagnose out --format json";
     let report = in_own_mounts(&scratch, script).json();
     assert_eq!((rows(&report, "processes").len(), &report["kills"]), (2, &json!([])));
