@@ -252,7 +252,7 @@ fn a_disk_that_is_full_for_a_moment_invents_no_kill() {
         begun.gets; File.delete('out/fill')
         sleep 0.02 until recorded?(worker)
         fill; writer.close; Process.wait(worker)
-        sleep 0.02 until File.exist?(%(out/#{worker}/ended))
+        sleep 0.02 until File.exist?(%(out/#{worker}/ended)) || File.read(%(out/#{worker}/process.json)).include?(%(how))
         File.delete('out/fill')";
     scratch.write("app.rb", code);
     let script = "mkdir out; mount -t tmpfs -o size=80m none out; mkdir out/cache; mount --bind out/cache /var/cache

@@ -12,6 +12,8 @@ use crate::util::units::{self, counted};
 
 /// A leak that is less than this share of the rise is not why the process is big.
 const MAIN_SHARE: f64 = 0.25;
+/// What a bare Ruby has outside its objects. That is no part of any rise.
+const RUBYS_OWN_C_BYTES: u64 = 6_000_000;
 /// Pages that turn private count once they are this share of RSS.
 const UNSHARED_SHARE: f64 = 0.25;
 /// Holders that may leak leave a process in doubt once they are this share of its live objects.
@@ -150,11 +152,17 @@ impl ProcessDiagnosis {
             self.work.first().and_then(|it| it.step).is_some_and(|it| it.own_bytes() >= rise / 3);
         let of_tracer = self.parts.bytes(&[Part::Tracer]);
         let rose = format!("memory rose by {}", units::bytes(rise));
-        if !is_open && !is_staircase && !is_filled {
+        let is_by_tracer = of_tracer > 0
+            && rise <= 2 * of_tracer
+            && are_objects_level
+            && outside.saturating_sub(RUBYS_OWN_C_BYTES) < rise / 2;
+        // The tracer's table doubles now and then, which makes even a small rise uneven.
+        let is_uneven = self.kind == Kind::Unknown && life.steps.is_empty();
+        if !(is_open || is_staircase || is_filled || (is_uneven && is_by_tracer)) {
             return;
         }
         let is_growing = matches!(self.kind, Kind::Native | Kind::Growth);
-        if of_tracer > 0 && rise <= 2 * of_tracer && are_objects_level && outside < rise / 2 {
+        if is_by_tracer {
             self.conclude(
                 Kind::Healthy,
                 format!("{rose}, which is what tracing allocations costs"),

@@ -101,13 +101,18 @@ module HeapscopeAgent
       @units = 0
       @is_by_unit = @order.only || (@order.mode == "wall" && Work.seen?)
       Work.observer = self
-      start_throughout unless @is_by_unit
+      @is_by_unit ? @order.count_time_from(Core.now) : start_throughout
     end
 
     def start_throughout
-      return @profiler.start(nil) if Thread.current == Thread.main || !(@profiler.follows_thread? && @profiler.adds_up?)
+      return start_now if Thread.current == Thread.main || !(@profiler.follows_thread? && @profiler.adds_up?)
 
-      @signal.run_on_main_thread { exclusively { @profiler.start(nil) unless @is_over || @is_by_unit } }
+      @signal.run_on_main_thread { exclusively { start_now } }
+    end
+
+    def start_now
+      @profiler.start(nil) unless @is_over || @is_by_unit
+      @order.count_time_from(Core.now)
     end
 
     # What went before is a server's boot and wait. An old stackprof would go on to sample only the main thread.

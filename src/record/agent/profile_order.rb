@@ -6,18 +6,24 @@ module HeapscopeAgent
     # Results that wait for the recorder's thread to write them. Beyond these, units go unprofiled.
     MOST_UNWRITTEN = 20
     MOST_NAMES = 20
+    # In a busy process, loading and starting a profiler can take seconds. Up to this long, that is no part of the profile's time.
+    START_SECONDS = 20
 
     attr_reader :interval, :only
     attr_accessor :mode
 
     def initialize(order)
-      directory, @mode, @interval, milliseconds, @only = order.fetch_values(:directory, :mode, :interval, :milliseconds, :only)
-      @deadline = milliseconds && (Core.now + (milliseconds / 1000.0))
+      directory, @mode, @interval, @milliseconds, @only = order.fetch_values(:directory, :mode, :interval, :milliseconds, :only)
+      count_time_from(Core.now + START_SECONDS)
       @directory = directory
       @mailbox = Mailbox.new(directory).tap(&:open)
       @unwritten = []
       @written = 0
       @names = {}
+    end
+
+    def count_time_from(moment)
+      @deadline = @milliseconds && (moment + (@milliseconds / 1000.0))
     end
 
     # A command may yet load a profiler, but a running process will not.

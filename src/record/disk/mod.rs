@@ -193,7 +193,9 @@ fn weigh(
     for holding in holdings {
         let process = &holding.process;
         let key = (process.description.pid, process.last_seen_ms());
-        let evidence = if process.is_running {
+        // On a file system without locks, only the lack of an ending shows that.
+        let may_run = process.is_latest_run && process.description.ending.is_none();
+        let evidence = if process.is_running || may_run {
             Evidence::Running
         } else {
             let had_trouble = known.get(&key).copied().unwrap_or_else(|| had_trouble(process));

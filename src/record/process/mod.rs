@@ -244,11 +244,11 @@ impl<'a> Process<'a> {
     /// Such a process gets its directory before its trial is over, in case the whole container is
     /// killed. It loses that again if it ends by itself first.
     fn has_grown_large(&self) -> bool {
+        // Until the agent has spoken, what a fork has inherited is unknown.
+        let has_started = !self.description.ruby.is_empty();
         let inherited_bytes = self.habits.inherited_bytes;
-        is_heavy_fork(
-            inherited_bytes,
-            self.log.latest_usage().own_bytes().saturating_sub(inherited_bytes),
-        )
+        let grew_bytes = self.log.latest_usage().own_bytes().saturating_sub(inherited_bytes);
+        has_started && is_heavy_fork(inherited_bytes, grew_bytes)
     }
 
     /// Records it in full, with a dump at its end.
