@@ -27,6 +27,7 @@ module HeapscopeAgent
         @by_fiber = {}
         @by_thread = {}
         @totals = {}
+        @posted = {}
         TurnMeter.reset
       end
 
@@ -55,7 +56,7 @@ module HeapscopeAgent
         outer = @by_fiber[Threads.fiber_id]
         return rename(outer, kind, name) if outer
 
-        @level ||= Resident.bytes.to_i
+        note_first_level(Resident.bytes.to_i) unless @level
         share_thread if @by_thread.key?(Threads.id)
         @by_fiber.shift if @by_fiber.size >= MOST_RUNNING
         unit = Unit.new(kind, name, is_named, @level, Threads::SHARE_NATIVE_ONES ? TurnMeter.new(name) : CpuMeter.new)
@@ -85,14 +86,28 @@ module HeapscopeAgent
         @level - unit.level
       end
 
-      # The totals since the last call.
+      # Posts the totals since the last call. A thread can lose its turn while it adds to them, so those that were posted
+      # last time are looked at once more.
       def post(mailbox)
-        taken = @totals
+        tables = [@posted, @posted = @totals]
         @totals = {}
-        mailbox.post("work", units: taken.values.map(&:to_h)) if taken.any?
+        units = tables.flat_map(&:values).filter_map { |totals| take(totals) if totals.runs.positive? }
+        mailbox.post("work", units: units) if units.any?
       end
 
       private
+
+      # Reading RSS lets other threads run, and one of them may have set the level since.
+      def note_first_level(rss)
+        @level = rss if @level.nil?
+      end
+
+      def take(totals)
+        taken = totals.to_h
+        %i[runs objects grew_bytes].each { |count| totals[count] -= taken[count] }
+        totals.step = nil
+        taken
+      end
 
       # Two units overlap on one thread. From now on a unit is charged only while its fiber runs. The event changes no instruction.
       def share_thread
@@ -119,7 +134,12 @@ module HeapscopeAgent
 
       def totals_of(unit)
         name = @totals.size < MOST_NAMES || @totals.key?(unit.name) ? unit.name : OTHERS
-        @totals[name] ||= Totals.new(unit.kind, name, 0, 0, 0)
+        @totals[name] || add(Totals.new(unit.kind, name, 0, 0, 0))
+      end
+
+      # Allocating can start a collection, after which another thread may have been first.
+      def add(totals)
+        @totals[totals.name] ||= totals
       end
 
       def charge(totals, unit, share)
