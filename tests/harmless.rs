@@ -311,3 +311,16 @@ fn many_workers_all_get_their_turns() {
     let counts = Vec::from_iter(processes(&scratch).iter().map(|it| dumps(it).len()));
     assert!(counts.len() == 13 && counts.iter().all(|&count| count >= 2), "{counts:?}");
 }
+
+#[test]
+fn a_wait_to_open_a_named_pipe_is_not_interrupted() {
+    let Some(scratch) = with_ruby(&[]) else { return };
+    let code = "File.mkfifo('pipe')
+        Thread.new { sleep 0.01 until File.read(\"/proc/#{$$}/wchan\").match?(/partner|fifo/); puts $$; gets; File.write('pipe', 'whole') }
+        puts File.read('pipe')";
+    let mut running = record(&scratch, &[], code);
+    let process = running.line();
+    assert_has(&scratch.run(&["snapshot", &process]).stderr, "waiting for a named pipe");
+    writeln!(running.0.stdin.as_mut().unwrap()).unwrap();
+    assert_eq!((running.line().as_str(), running.code()), ("whole", 0));
+}

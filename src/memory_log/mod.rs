@@ -96,6 +96,12 @@ pub struct Sample {
     /// RSS with each shared page divided among its users, and RSS without those. 0 if not measured.
     pub pss_bytes: u64,
     pub private_bytes: u64,
+    /// The part of RSS that is in transparent huge pages. It is measured along with `pss_bytes`.
+    pub huge_page_bytes: u64,
+    /// YJIT's code, and what it knows of that code.
+    pub jit_bytes: u64,
+    /// What Ruby knows to have been taken from malloc since the last full collection.
+    pub malloc_increase_bytes: u64,
     pub loaded_files: u64,
 }
 

@@ -11,11 +11,13 @@ use super::protocol::{DumpOrder, Occasion, Order};
 use super::room::{self, Needs};
 use super::schedule::Moment;
 use super::spool::Mailbox;
+use super::system;
 use super::transfer::{ORDER_PATIENCE, Received, Transfer};
 use crate::dump::StringKey;
 use crate::recording::{self, archive::Keeper};
 
 const REPORT_PATIENCE: Duration = Duration::from_secs(60);
+const IN_FRAGILE_WAIT: &str = "it is waiting for a named pipe or a file lock, which a dump would interrupt, so it was skipped";
 const NO_ROOM: &str = "memory is too near its limit for a dump, so it was skipped";
 
 /// A dump as it is asked for, before memory is known to have room for it.
@@ -93,6 +95,9 @@ impl Dumps {
         let begun = match (directory, plan(number, &wish, needs, room::around(mailbox.process))) {
             (None, _) => Err("its directory cannot be made".to_owned()),
             (_, None) => Err(NO_ROOM.to_owned()),
+            _ if wish.forks && system::is_in_fragile_wait(mailbox.process) => {
+                Err(IN_FRAGILE_WAIT.to_owned())
+            }
             (Some(directory), Some(order)) => {
                 let target = recording::dump_path(directory, number);
                 Incoming::begin(order, &wish, mailbox, target, needs).map_err(|it| it.to_string())

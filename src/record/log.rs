@@ -57,6 +57,10 @@ struct Line<'a> {
     pss_bytes: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     private_bytes: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    huge_page_bytes: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    jit_bytes: Option<u64>,
 }
 
 pub struct Log {
@@ -179,6 +183,8 @@ impl Log {
             stat: &counters.stat,
             pss_bytes: sharing.map(|it| it.pss_bytes),
             private_bytes: sharing.map(|it| it.private_bytes),
+            huge_page_bytes: sharing.map(|it| it.huge_page_bytes).filter(|&it| it > 0),
+            jit_bytes: counters.jit_bytes,
         };
         self.unwritten.extend(serde_json::to_string(&line).map(|text| text + "\n"));
     }

@@ -178,6 +178,7 @@ pub struct Counters {
     pub is_in_job: bool,
     pub gc_by: Option<String>,
     pub major_by: Option<String>,
+    pub jit_bytes: Option<u64>,
     /// `GC.stat`, whose keys depend on the version of Ruby.
     pub stat: Map<String, Value>,
 }

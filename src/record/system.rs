@@ -42,6 +42,14 @@ fn times_in(stat: &str, count: usize) -> Duration {
     Duration::from_millis(TICK_MS * ticks)
 }
 
+/// Whether the main thread waits to open a named pipe or to lock a file. The end of any child process
+/// sends a signal, and in some versions of Ruby these calls then raise `Errno::EINTR`.
+pub fn is_in_fragile_wait(process: u32) -> bool {
+    const WAITS: [&str; 4] = ["wait_for_partner", "fifo_open", "fcntl_setlk", "do_lock_file_wait"];
+    let kernel_function = read_proc(process, "wchan");
+    WAITS.iter().any(|it| kernel_function.starts_with(it))
+}
+
 /// With that of the children that it has waited for. Zero where it cannot be read.
 pub fn cpu_time(process: u32) -> Duration {
     times_in(&read_proc(process, "stat"), 4)

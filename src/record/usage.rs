@@ -18,6 +18,8 @@ pub struct Sharing {
     /// RSS with each shared page divided among its users.
     pub pss_bytes: u64,
     pub private_bytes: u64,
+    /// The part of RSS that is in transparent huge pages.
+    pub huge_page_bytes: u64,
 }
 
 /// The sum of the lines that begin with `prefix`, in a file of /proc that counts in kB.
@@ -57,6 +59,7 @@ impl Sharing {
         Some(Self {
             pss_bytes: bytes_in(&text, "Pss:")?,
             private_bytes: bytes_in(&text, "Private_")?,
+            huge_page_bytes: bytes_in(&text, "AnonHugePages:").unwrap_or(0),
         })
     }
 }

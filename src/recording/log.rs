@@ -25,6 +25,8 @@ struct LogLine<'a> {
     swap_bytes: Option<u64>,
     pss_bytes: Option<u64>,
     private_bytes: Option<u64>,
+    huge_page_bytes: Option<u64>,
+    jit_bytes: Option<u64>,
     loaded_files: Option<u64>,
     work: Option<u64>,
     dump: Option<u64>,
@@ -39,6 +41,7 @@ struct LogLine<'a> {
     heap_live_slots: Option<u64>,
     heap_free_slots: Option<u64>,
     heap_marked_slots: Option<u64>,
+    oldmalloc_increase_bytes: Option<u64>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -68,6 +71,9 @@ impl LogLine<'_> {
             mapped_bytes: self.mapped_bytes.unwrap_or(0),
             pss_bytes: self.pss_bytes.unwrap_or(0),
             private_bytes: self.private_bytes.unwrap_or(0),
+            huge_page_bytes: self.huge_page_bytes.unwrap_or(0),
+            jit_bytes: self.jit_bytes.unwrap_or(0),
+            malloc_increase_bytes: self.oldmalloc_increase_bytes.unwrap_or(0),
             loaded_files: self.loaded_files.unwrap_or(0),
         }
     }

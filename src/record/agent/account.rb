@@ -7,6 +7,8 @@ module HeapscopeAgent
     WAITS = 1_000
     WAIT_SECONDS = 0.01
     ALLOCATORS = %w[jemalloc tcmalloc mimalloc].freeze
+    # jemalloc's `MALLCTL_ARENAS_ALL`.
+    ALL_ARENAS = 4096
     EXTENSION = /\.(?:so|bundle)\z/.freeze
     # malloc reads it once, when the process starts.
     ARENA_MAX = ENV["MALLOC_ARENA_MAX"].to_i
@@ -38,7 +40,10 @@ module HeapscopeAgent
       def measure
         account = of_heap.merge(allocator: allocator, arena_max: ARENA_MAX.abs, extensions: $LOADED_FEATURES.grep(EXTENSION))
         yield account
-        yield account.merge(of_malloc) if account[:allocator] == "glibc" && load_fiddle
+        case account[:allocator]
+        when "glibc" then yield account.merge(of_glibc) if load_fiddle
+        when "jemalloc" then yield account.merge(of_jemalloc) if load_fiddle && jemalloc_keeps_statistics?
+        end
       end
 
       def of_heap
@@ -64,13 +69,39 @@ module HeapscopeAgent
         Fiddle.define_singleton_method(:last_error=) { |_| nil }
       end
 
-      def of_malloc
+      def of_glibc
         *arenas, total = malloc_report.split("</heap>")
         free = arenas.map { |arena| sizes(arena, "total", "fast") + sizes(arena, "total", "rest") }
-        before = Resident.anonymous_bytes
-        call("malloc_trim", 0)
         { malloc_bytes: sizes(total, "system", "current") + sizes(total, "total", "mmap"), arena_free_bytes: free,
-          trimmed_bytes: [before - Resident.anonymous_bytes, 0].max }
+          trimmed_bytes: given_back { call("malloc_trim", 0) } }
+      end
+
+      # jemalloc brings its statistics up to date when `epoch` is written. Its own bookkeeping is neither free nor the program's.
+      def of_jemalloc
+        call("mallctl", "epoch", 0, 0, [1].pack("Q"), 8)
+        held = jemalloc_number("stats.resident") - jemalloc_number("stats.metadata")
+        { malloc_bytes: held, arena_free_bytes: [[held - jemalloc_number("stats.allocated"), 0].max],
+          trimmed_bytes: given_back { call("mallctl", "arena.#{ALL_ARENAS}.purge", 0, 0, 0, 0) } }
+      end
+
+      # It can be built without them, or with a prefix on its functions.
+      def jemalloc_keeps_statistics?
+        jemalloc_number("stats.allocated").positive?
+      rescue Fiddle::DLError
+        false
+      end
+
+      # 0 for a name that it does not know.
+      def jemalloc_number(name)
+        number = [0].pack("J")
+        call("mallctl", name, number, [number.bytesize].pack("J"), 0, 0)
+        number.unpack1("J")
+      end
+
+      def given_back
+        before = Resident.anonymous_bytes
+        yield
+        [before - Resident.anonymous_bytes, 0].max
       end
 
       def malloc_report

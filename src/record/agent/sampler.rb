@@ -8,6 +8,7 @@ module HeapscopeAgent
     GAP_SHARE_OF_AGE = 0.01
     # More than taking and posting a sample allocates.
     OWN_OBJECTS = 500
+    JIT_STATISTICS = (RubyVM::YJIT.method(:runtime_stats) if defined?(RubyVM::YJIT.runtime_stats) && RUBY_VERSION >= "3.2")
 
     def initialize
       @born = @sampled = Core.now
@@ -43,7 +44,14 @@ module HeapscopeAgent
       latest = GC.latest_gc_info
       stat.delete(:heap_marked_slots) if latest[:state] == :marking
       { time_ms: Core.unix_ms, title: Names.title, loaded_files: $LOADED_FEATURES.size, work: work, forced_gc_count: @forced,
-        is_in_job: Work.on(Thread.main)&.kind == "job", gc_by: latest[:gc_by], major_by: latest[:major_by], stat: stat }
+        is_in_job: Work.on(Thread.main)&.kind == "job", gc_by: latest[:gc_by], major_by: latest[:major_by], jit_bytes: jit_bytes, stat: stat }
+    end
+
+    private
+
+    # YJIT's machine code, and from Ruby 3.3 what it knows of that code. It has no figures while it is off.
+    def jit_bytes
+      JIT_STATISTICS&.call&.slice(:code_region_size, :yjit_alloc_size)&.values&.sum
     end
   end
 end

@@ -39,8 +39,13 @@ impl Process<'_> {
             }
             Event::Account { account } => {
                 self.schedule.note_object_bytes(account.object_bytes);
+                let account = match self.account.take() {
+                    Some(before) => account.following(before),
+                    None => account,
+                };
                 // The dump is of use without it.
                 _ = self.path().map(|it| recording::save_account(it, &account));
+                self.account = Some(account);
             }
             Event::DumpAsked { asker, keeps_strings } => self.askers.push((asker, keeps_strings)),
             Event::Work { units } => {

@@ -19,7 +19,7 @@ use super::spool::Mailbox;
 use super::usage::Usage;
 use super::{system, users};
 use crate::recording::{
-    self, Description, Ending, ProcessDirectory, RecordedProcess, is_heavy_fork,
+    self, Account, Description, Ending, ProcessDirectory, RecordedProcess, is_heavy_fork,
 };
 use forks::ForkHabits;
 
@@ -45,6 +45,7 @@ pub struct Process<'a> {
     page_faults: PageFaults,
     findings: Findings,
     dumps: Dumps,
+    account: Option<Account>,
     dump_at_rss: Option<u64>,
     /// The `snapshot` commands that wait for the next dump, and whether each wants the strings.
     askers: Vec<(u32, bool)>,
@@ -99,6 +100,7 @@ impl<'a> Process<'a> {
             page_faults: PageFaults::default(),
             findings: Findings::default(),
             dumps: Dumps::default(),
+            account: None,
             dump_at_rss: run.options.dump_at_rss,
             askers: Vec::new(),
             collection_ordered: None,
