@@ -1,7 +1,7 @@
 //! One file or folder for each question that a user can ask. Each returns plain data for `render`.
 
 pub mod browse;
-pub mod course;
+pub mod curve;
 pub mod diagnosis;
 pub mod diff;
 pub mod flame;
@@ -12,6 +12,7 @@ pub mod leaks;
 pub mod overview;
 pub mod profile;
 pub mod summary;
+pub mod thresholds;
 pub mod top;
 pub mod trend;
 pub mod why;

@@ -1,10 +1,11 @@
 //! Memory and the collector over time, in one life of one process. The judgement is that of `diagnosis`.
 
-pub use super::course::Point;
-use super::course::survivors;
-use super::diagnosis::shape::{FEWEST_SAMPLES, moments, series};
-use super::diagnosis::{Diagnosis, History, Kind, ProcessDiagnosis, lives};
-use super::leaks::{Leaks, Verdict};
+pub use super::curve::Point;
+use super::curve::{Shape, survivors};
+use super::diagnosis::{
+    CauseKind, Diagnosis, History, Kind, Life, ProcessDiagnosis, lives, moments, series,
+};
+use super::thresholds::{FEWEST_SAMPLES, WARM_UP};
 use crate::memory_log::{MemoryLog, ProcessLog, Sample};
 use crate::recording::RecordedProcess;
 use crate::select::grouping::ranked;
@@ -19,6 +20,28 @@ pub enum TrendVerdict {
 }
 
 impl TrendVerdict {
+    /// The diagnosis in the words of `trend`, which are about where the curves are heading.
+    fn of(diagnosis: &ProcessDiagnosis, life: &Life, samples: usize) -> Self {
+        let outline = &life.judgement.outline;
+        let are_objects_level = outline.objects == Some(Shape::Level);
+        let has_settled = outline.steps.iter().all(|it| it.to.0 < (1.0 - WARM_UP) * life.span)
+            && !outline.is_growing()
+            && outline.objects.is_none_or(|_| are_objects_level)
+            && diagnosis.kill.is_none();
+        let has_only_objects = outline.memory_levels.is_none() && samples >= FEWEST_SAMPLES;
+        let has_any = |kinds: &[CauseKind]| kinds.iter().any(|&it| diagnosis.has_cause(it));
+        match diagnosis.kind {
+            _ if has_any(&[CauseKind::Leak]) => Self::Leak,
+            _ if has_any(&[CauseKind::Native, CauseKind::Fragmentation]) => Self::Native,
+            Kind::Growth if are_objects_level && outline.is_growing() => Self::Native,
+            _ if diagnosis.has_suspect => Self::Unknown,
+            Kind::Healthy => Self::Plateau,
+            Kind::Bloat if has_settled => Self::Plateau,
+            Kind::Unknown if has_only_objects && are_objects_level => Self::Plateau,
+            _ => Self::Unknown,
+        }
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Leak => "leak",
@@ -77,18 +100,8 @@ impl Trend {
         trend
     }
 
-    /// It never clears what `leaks` does not.
-    pub fn of_recorded(
-        process: &RecordedProcess,
-        diagnosis: &ProcessDiagnosis,
-        leaks: Option<&Leaks>,
-    ) -> Self {
+    pub fn of_recorded(process: &RecordedProcess, diagnosis: &ProcessDiagnosis) -> Self {
         let mut trend = Self::of(&process.log.curves, diagnosis);
-        trend.verdict = match (leaks.map(|it| (it.verdict, it.suspects().len())), trend.verdict) {
-            (Some((Verdict::Leak, _)), _) => TrendVerdict::Leak,
-            (Some((Verdict::Unknown, 1..)), TrendVerdict::Plateau) => TrendVerdict::Unknown,
-            (_, verdict) => verdict,
-        };
         let command = if trend.verdict == TrendVerdict::Leak { "leaks" } else { "diagnose" };
         let command =
             format!("heapscope {command} {}", shell::word(&process.path.to_string_lossy()));
@@ -102,34 +115,10 @@ impl Trend {
         let (samples, has_clock) = moments(own);
         let (rss, live) =
             (series(&samples, |it| it.rss_bytes), series(&samples, |it| it.live_slots));
-        let life = worst.map(|at| &diagnosis.lives[at]);
-        let are_objects_level = life.and_then(|it| it.are_objects_level);
-        let has_settled =
-            life.is_some_and(|life| life.steps.iter().all(|it| it.to.0 < 0.8 * life.span));
-        let verdict = match diagnosis.kind {
-            Kind::Leak => TrendVerdict::Leak,
-            Kind::Native | Kind::Fragmentation => TrendVerdict::Native,
-            Kind::Growth if are_objects_level == Some(true) && diagnosis.unshared_bytes == 0 => {
-                TrendVerdict::Native
-            }
-            Kind::Healthy => TrendVerdict::Plateau,
-            Kind::Bloat
-                if has_settled && diagnosis.kill.is_none() && are_objects_level != Some(false) =>
-            {
-                TrendVerdict::Plateau
-            }
-            Kind::Unknown
-                if rss.is_empty()
-                    && are_objects_level == Some(true)
-                    && own.len() >= FEWEST_SAMPLES =>
-            {
-                TrendVerdict::Plateau
-            }
-            _ => TrendVerdict::Unknown,
-        };
+        let verdict = |at: usize| TrendVerdict::of(diagnosis, &diagnosis.lives[at], own.len());
         Self {
-            verdict,
-            evidence: diagnosis.evidence.clone(),
+            verdict: worst.map_or(TrendVerdict::Unknown, verdict),
+            evidence: diagnosis.all_evidence(),
             has_clock,
             rss,
             is_rss_peak: log.is_rss_peak,

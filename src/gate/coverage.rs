@@ -1,6 +1,6 @@
 //! What a recording did not capture. A rule cannot pass what it has not seen.
 
-use crate::analysis::course::swelling;
+use crate::analysis::curve::swelling;
 use crate::recording::{Ending, RecordedProcess, dump_number};
 use crate::util::error::Error;
 use crate::util::units::bytes;

@@ -96,7 +96,7 @@ impl Watcher {
         let dumps = series[series.len().saturating_sub(COMPARED_DUMPS)..].to_vec();
         let (series, graph, _) = read_series(&dumps, load)?;
         let options = Options { min_bytes: MIN_BYTES, explain: None };
-        let leaks = Leaks::of(&graph, &series, process.samples(), &options);
+        let leaks = Leaks::of(&graph, &series, Some(&process), &options);
         let suspects = worth_watching(&leaks, if is_sparing { &process.watches } else { &[] });
         if suspects.is_empty() {
             return Ok(None);

@@ -5,6 +5,7 @@ pub mod caches;
 mod checkout;
 mod class_name;
 mod frame;
+pub mod known;
 mod source_file;
 mod source_text;
 mod sources;

@@ -18,9 +18,11 @@ pub fn counted(value: u64, noun: &str) -> String {
     let number = count(value);
     match noun.strip_suffix('y') {
         _ if value == 1 => format!("1 {noun}"),
-        Some(stem) => format!("{number} {stem}ies"),
-        None if noun.ends_with('s') => format!("{number} {noun}es"),
-        None => format!("{number} {noun}s"),
+        Some(stem) if !stem.ends_with(['a', 'e', 'o', 'u']) => format!("{number} {stem}ies"),
+        _ if ["s", "x", "z", "sh", "ch"].iter().any(|it| noun.ends_with(it)) => {
+            format!("{number} {noun}es")
+        }
+        _ => format!("{number} {noun}s"),
     }
 }
 
@@ -131,6 +133,8 @@ mod tests {
         assert_eq!(counted(1, "entry"), "1 entry");
         assert_eq!(counted(48_210, "entry"), "48,210 entries");
         assert_eq!(counted(0, "class"), "0 classes");
+        let plurals = ["Array", "Hash", "Batch", "Mutex", "Key"].map(|noun| counted(2, noun));
+        assert_eq!(plurals, ["2 Arrays", "2 Hashes", "2 Batches", "2 Mutexes", "2 Keys"]);
         assert_eq!(counted(1_000_000, "object"), "1,000,000 objects");
     }
 }

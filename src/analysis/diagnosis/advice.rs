@@ -1,15 +1,18 @@
-//! What to do next, by what was found. A saving is given only where it was measured.
+//! What to do about each cause. A saving is given only where it was measured.
 
-use super::{Kind, Outcome, Part, ProcessDiagnosis};
+use super::cause::{Cause, suspect_of};
+use super::finding::Reason;
+use super::{CauseKind, Kind, Outcome, Part, ProcessDiagnosis};
 use crate::analysis::leaks::Leaks;
+use crate::analysis::thresholds::WORKING_ROOM;
 use crate::recording::{Account, RecordedProcess};
-use crate::ruby::{Package, SourceFile};
+use crate::ruby::{Package, SourceFile, known};
 use crate::util::shell;
 use crate::util::units::bytes;
 
 const RECORD: &str = "heapscope record -o recording --no-trace --watch -- COMMAND";
-/// A part is worth advice once it is this share of RSS, and these bytes.
-const WORTH: (f64, u64) = (0.2, 30_000_000);
+const SEE_HOLDER: &str = "To see what holds the objects, and the line to edit:";
+const FOR_UNSHARED: &str = "The workers write to what their parent loaded. Freeze that data or build it after the fork, and call Process.warmup (Ruby 3.3) or GC.compact before forking.";
 const MOST_EXTENSIONS: usize = 12;
 
 #[derive(Debug)]
@@ -29,9 +32,10 @@ impl Advice {
     }
 }
 
-pub fn without_recording(kind: Kind) -> Vec<Advice> {
-    let text = match kind {
-        Kind::Healthy => return Vec::new(),
+/// Whatever a log shows, the next step is a recording.
+pub fn add_for_log(diagnosis: &mut ProcessDiagnosis) {
+    let text = match diagnosis.kind {
+        Kind::Healthy => return,
         Kind::Leak => "To find the line that keeps the objects, record the process:",
         Kind::Native | Kind::Fragmentation => {
             "To tell C memory from malloc's fragments and from large strings, record the process:"
@@ -42,99 +46,177 @@ pub fn without_recording(kind: Kind) -> Vec<Advice> {
         Kind::Growth => "To tell a leak from fragments and from C memory, record the process:",
         Kind::Unknown => "Take a longer log with RSS, or record the process:",
     };
-    vec![Advice::run(text, RECORD)]
+    diagnosis.advice = vec![Advice::run(text, RECORD)];
 }
 
 pub fn of_dumps(leaks: &Leaks) -> Vec<Advice> {
     let dumps = Vec::from_iter(leaks.dumps.iter().map(|it| shell::word(it))).join(" ");
     match leaks.suspects() {
         [] => vec![Advice::run("To see the whole of its memory, record the process:", RECORD)],
-        _ => vec![Advice::run(
-            "To see what holds the objects, and the line to edit:",
-            format!("heapscope leaks {dumps}"),
-        )],
+        _ => vec![Advice::run(SEE_HOLDER, format!("heapscope leaks {dumps}"))],
     }
 }
 
-pub fn of_recorded(diagnosis: &ProcessDiagnosis, process: &RecordedProcess) -> Vec<Advice> {
-    let (path, account) = (shell::word(&process.path.to_string_lossy()), process.account.as_ref());
-    let worth = |part: Part| {
-        let least = WORTH.1.max((WORTH.0 * diagnosis.last_rss_bytes.unwrap_or(0) as f64) as u64);
-        Some(diagnosis.parts.bytes(&[part]))
-            .filter(|&it| it >= least || (diagnosis.kind == Kind::Fragmentation && it >= least / 3))
-    };
-    let mut advice = Vec::new();
-    match diagnosis.kind {
-        Kind::Bloat => advice.extend(for_bloat(diagnosis, process, &path)),
-        Kind::Native => {
-            advice.extend(account.filter(|it| it.trimmed_bytes.is_some()).map(for_native))
+/// What advice on a recorded process draws on.
+struct Adviser<'a> {
+    diagnosis: &'a ProcessDiagnosis,
+    process: &'a RecordedProcess,
+    leaks: Option<&'a Leaks>,
+    /// The process's directory, as a word for the shell.
+    path: String,
+}
+
+pub fn add_for_recorded(
+    diagnosis: &mut ProcessDiagnosis,
+    process: &RecordedProcess,
+    leaks: Option<&Leaks>,
+) {
+    let path = shell::word(&process.path.to_string_lossy());
+    let adviser = Adviser { diagnosis, process, leaks, path };
+    let for_causes = Vec::from_iter(diagnosis.causes.iter().map(|it| adviser.for_cause(it)));
+    diagnosis.advice = adviser.beside_causes();
+    diagnosis.causes.iter_mut().zip(for_causes).for_each(|(cause, advice)| cause.advice = advice);
+}
+
+impl Adviser<'_> {
+    fn for_cause(&self, cause: &Cause) -> Vec<Advice> {
+        match cause.kind() {
+            CauseKind::Leak => self.for_leak(cause),
+            CauseKind::Native => self.for_native(),
+            CauseKind::Bloat => self.for_bloat(cause),
+            CauseKind::Fragmentation => self.for_free_memory(cause.finding.bytes / 4),
+            CauseKind::Uncollected => vec![Advice::new(
+                "Dead objects keep C memory until Ruby collects, and it is not told how much. Close or release such objects (images, documents, streams) when they are done with, or have their extension call rb_gc_adjust_memory_usage.",
+            )],
+            CauseKind::Unshared => vec![Advice::new(FOR_UNSHARED)],
+            CauseKind::Jit => vec![Advice::new(
+                "YJIT grows as more methods get hot, up to its limit. Lower that with --yjit-mem-size (--yjit-exec-mem-size before Ruby 3.4).",
+            )],
+            CauseKind::HugePages => vec![Advice::new(
+                "Each small piece that is touched takes a page of 2 MB. Set /sys/kernel/mm/transparent_hugepage/enabled to madvise on the host, or with jemalloc start with MALLOC_CONF=thp:never.",
+            )],
         }
-        _ => {}
     }
-    if diagnosis.has_suspect || (diagnosis.kind == Kind::Leak && process.dumps.len() > 2) {
-        let leaks = Advice::run(
-            "To see what holds the objects, and the line to edit:",
-            format!("heapscope leaks {path}"),
-        );
-        advice.insert(if diagnosis.kind == Kind::Leak { 0 } else { advice.len() }, leaks);
-    }
-    if diagnosis.kind != Kind::Bloat {
-        advice.extend(
-            worth(Part::MallocFree)
-                .zip(account)
-                .map(|(free, account)| for_fragments(free, account)),
-        );
-    }
-    advice.extend(worth(Part::RubyFreeSlots).map(for_free_slots));
-    if diagnosis.unshared_bytes > 0 {
-        advice.push(Advice::new("The workers write to what their parent loaded. Freeze that data or build it after the fork, and call Process.warmup (Ruby 3.3) or GC.compact before forking."));
-    }
-    if advice.is_empty() && diagnosis.kind != Kind::Healthy {
-        advice.push(Advice::run("Record for longer, under load and with more dumps:", RECORD));
-    }
-    advice
-}
 
-fn for_bloat(diagnosis: &ProcessDiagnosis, process: &RecordedProcess, path: &str) -> Vec<Advice> {
-    let culprit = diagnosis.culprits.first();
-    let work = culprit.and_then(|it| it.work.as_ref()).map(|it| it.0.clone());
-    let line = culprit.and_then(|it| it.line.as_ref()).map(|spot| {
-        let around = if spot.is_near { "the code around " } else { "" };
-        format!("{around}{}", spot.place.site)
-    });
-    let subject = line.clone().or(work).unwrap_or_else(|| "whatever ran then".to_owned());
-    let saves_bytes = culprit.map(|it| it.bytes);
-    let saving =
-        saves_bytes.map(|it| format!(" That step took {}.", bytes(it))).unwrap_or_default();
-    let text = format!(
-        "Have {subject} work in batches (find_each, in_batches, a streamed response), so that it never holds everything at once.{saving}"
-    );
-    let mut advice = vec![Advice { saves_bytes, ..Advice::new(text) }];
+    fn see_holder(&self) -> Advice {
+        Advice::run(SEE_HOLDER, format!("heapscope leaks {}", self.path))
+    }
 
-    // What a fork took is in no dump.
-    if culprit.is_some_and(|it| it.outcome == Outcome::EndedWithFork) {
-        return advice;
+    fn for_leak(&self, cause: &Cause) -> Vec<Advice> {
+        match suspect_of(&cause.finding, self.leaks) {
+            Some(suspect) => {
+                let known = suspect.known.and_then(|it| it.advice).map(Advice::new);
+                known.into_iter().chain([self.see_holder()]).collect()
+            }
+            None => {
+                vec![Advice::run("To find the line that keeps the objects, take dumps:", RECORD)]
+            }
+        }
     }
-    if diagnosis.parts.bytes(&[Part::RubyLive]) >= saves_bytes.unwrap_or(0) / 2
-        && !process.dumps.is_empty()
-    {
-        advice.push(Advice::run(
-            "Much of it is in the last dump. To see what it is:",
-            format!("heapscope top {path} --by class --retained"),
-        ));
-    } else if line.is_none() {
-        let halfway = saves_bytes.unwrap_or(0) / 2;
-        let size = diagnosis.peak_rss_bytes.unwrap_or(0).saturating_sub(halfway) / 1_000_000;
-        advice.push(Advice::run(
-            "To get the line, and a dump while it is large:",
-            format!("heapscope record -o recording --no-trace --dump-at-rss {size}MB -- COMMAND"),
-        ));
+
+    fn for_native(&self) -> Vec<Advice> {
+        let with_leak = self.diagnosis.has_cause(CauseKind::Leak).then(|| {
+            Advice::new(
+                "Leaked Ruby objects can own C memory, so fix the leak first and look again.",
+            )
+        });
+        with_leak.into_iter().chain(self.process.account.as_ref().map(for_extensions)).collect()
     }
-    advice
+
+    /// On each kind of free memory of which there is at least `least`, the bigger first.
+    fn for_free_memory(&self, least: u64) -> Vec<Advice> {
+        let parts = &self.diagnosis.parts;
+        let [in_malloc, in_slots] =
+            [Part::MallocFree, Part::RubyFreeSlots].map(|it| parts.bytes(&[it]));
+        let account = self.process.account.as_ref().filter(|_| in_malloc >= least);
+        let mut advice = Vec::from_iter(account.map(|it| for_fragments(in_malloc, it)));
+        let place = if in_slots > in_malloc { 0 } else { advice.len() };
+        advice.splice(place..place, (in_slots >= least).then(|| for_free_slots(in_slots)));
+        advice
+    }
+
+    fn for_bloat(&self, cause: &Cause) -> Vec<Advice> {
+        let Some(culprit) = cause.culprits.first() else { return Vec::new() };
+        let line = culprit.line.as_ref().map(|spot| {
+            let around = if spot.is_near { "the code around " } else { "" };
+            format!("{around}{}", spot.place.site)
+        });
+        let subject = line.as_deref().or(cause.work()).unwrap_or("whatever ran then");
+        let text = format!(
+            "Have {subject} work in batches (find_each, in_batches, a streamed response), so that it never holds everything at once."
+        );
+        let mut advice = Vec::from_iter(self.for_query_cache(cause));
+        advice.push(Advice { saves_bytes: Some(culprit.bytes), ..Advice::new(text) });
+        if self.is_in_last_dump(cause) {
+            let command = format!("heapscope top {} --by class --retained", self.path);
+            advice.push(Advice::run("Much of it is in the last dump. To see what it is:", command));
+        } else if line.is_none() && culprit.outcome != Outcome::EndedWithFork {
+            let peak = self.diagnosis.peak_rss_bytes.unwrap_or(0);
+            let halfway = peak.saturating_sub(culprit.bytes / 2) / 1_000_000;
+            advice.push(Advice::run(
+                "To get the line, and a dump while it is large:",
+                format!(
+                    "heapscope record -o recording --no-trace --dump-at-rss {halfway}MB -- COMMAND"
+                ),
+            ));
+        }
+        advice
+    }
+
+    /// For a long run that was seen reading through Active Record's query cache.
+    fn for_query_cache(&self, cause: &Cause) -> Option<Advice> {
+        let surges =
+            self.process.work.surges.iter().filter(|it| it.work.as_deref() == cause.work());
+        let mut frames = surges.flat_map(|it| &it.backtrace);
+        let is_long = matches!(cause.finding.reason, Reason::LongRun(_) | Reason::FatalRun(_));
+        let is_cached = frames.any(|it| known::reads_through_query_cache(it.method.as_deref()));
+        known::QUERY_CACHE.advice.filter(|_| is_long && is_cached).map(Advice::new)
+    }
+
+    /// Whether the last dump came after the step, and its objects take at least half of that more than
+    /// they did before. Before a dump, all of the process's memory counts as objects.
+    fn is_in_last_dump(&self, cause: &Cause) -> bool {
+        let (Some(culprit), Some(last)) = (cause.culprits.first(), &self.process.account) else {
+            return false;
+        };
+        let samples = self.process.samples();
+        let began = culprit.time.map(|end| end - (culprit.moments.1 - culprit.moments.0));
+        let is_before = |account: &&Account| {
+            samples.iter().any(|it| it.dump == Some(account.dump) && it.seconds <= began)
+        };
+        let in_dump = last.earlier.iter().chain([last]).rfind(is_before).map(|it| it.object_bytes);
+        let in_log = samples.iter().rfind(|it| it.seconds <= began).and_then(|it| it.own_bytes());
+        let gain = last.object_bytes.saturating_sub(in_dump.or(in_log).unwrap_or(u64::MAX));
+        culprit.outcome != Outcome::EndedWithFork
+            && !self.process.dumps.is_empty()
+            && 2 * gain >= culprit.bytes
+    }
+
+    /// On what is large or open, and yet is no cause.
+    fn beside_causes(&self) -> Vec<Advice> {
+        let diagnosis = self.diagnosis;
+        let mut advice = Vec::new();
+        if diagnosis.has_suspect && !diagnosis.has_cause(CauseKind::Leak) {
+            let first = self.leaks.and_then(|it| it.suspects().first());
+            advice.extend(first.and_then(|it| it.known?.advice).map(Advice::new));
+            advice.push(self.see_holder());
+        }
+        let frees = [CauseKind::Bloat, CauseKind::Fragmentation, CauseKind::Uncollected];
+        if !frees.iter().any(|&it| diagnosis.has_cause(it)) {
+            let size = diagnosis.last_rss_bytes.unwrap_or(0) as f64;
+            advice.extend(self.for_free_memory(WORKING_ROOM.of(size) as u64));
+        }
+        advice.extend((diagnosis.unshared_bytes > 0).then(|| Advice::new(FOR_UNSHARED)));
+        if advice.is_empty() && diagnosis.main_cause().is_none() && diagnosis.kind != Kind::Healthy
+        {
+            advice.push(Advice::run("Record for longer, under load and with more dumps:", RECORD));
+        }
+        advice
+    }
 }
 
 /// Ruby's own extensions are the least likely.
-fn for_native(account: &Account) -> Advice {
+fn for_extensions(account: &Account) -> Advice {
     let files = SourceFile::describe_all(account.extensions.clone(), false);
     let stem = |file: &SourceFile| file.path.rsplit('/').next().unwrap_or_default().to_owned();
     let is_plain = |file: &&SourceFile| {
@@ -163,6 +245,14 @@ fn for_native(account: &Account) -> Advice {
 
 /// With two arenas, about as much stays free as the two with most hold now.
 fn for_fragments(free: u64, account: &Account) -> Advice {
+    if account.allocator == "jemalloc" {
+        let text = format!(
+            "jemalloc keeps {} that is free. MALLOC_CONF=dirty_decay_ms:1000,narenas:2,background_thread:true has it give that back sooner. A purge here freed {}.",
+            bytes(free),
+            bytes(account.trimmed_bytes.unwrap_or(0))
+        );
+        return Advice { saves_bytes: account.trimmed_bytes, ..Advice::new(text) };
+    }
     let mut arenas = account.arena_free_bytes.clone();
     arenas.sort_unstable_by(|a, b| b.cmp(a));
     let sum = |arenas: &[u64]| arenas.iter().map(|&it| it as f64).sum::<f64>();

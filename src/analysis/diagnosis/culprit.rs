@@ -1,15 +1,11 @@
 //! Names the request or job, and the line, under which memory stepped up.
 
-use std::cmp::Reverse;
-
-use super::shape::Life;
 use super::{Kill, ProcessDiagnosis};
-use crate::recording::{JobFork, RecordedProcess, Surge, is_heavy_fork};
+use crate::recording::{RecordedProcess, Surge};
 use crate::ruby::{SourceRoots, Sources};
 use crate::select::grouping::ranked;
 use crate::select::place::{Place, own_line};
 
-const MOST_STEPS: usize = 3;
 /// The log, the end of a request and a backtrace are each noted up to a poll or two late.
 const LEEWAY_SECONDS: f64 = 0.5;
 
@@ -17,6 +13,8 @@ const LEEWAY_SECONDS: f64 = 0.5;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Outcome {
     Stayed,
+    /// One long request or job took it bit by bit.
+    StayedAfterLongRun,
     GivenBack,
     /// It was taken in the fork for one job, and went with that.
     EndedWithFork,
@@ -48,48 +46,6 @@ pub struct Culprit {
 }
 
 impl Culprit {
-    /// The biggest first.
-    pub(super) fn all(life: &Life) -> Vec<Self> {
-        let new = |bytes: f64, outcome: Outcome, moments: (f64, f64)| {
-            let time = life.origin.map(|origin| origin + moments.1);
-            Self {
-                bytes: bytes as u64,
-                outcome,
-                moments,
-                has_clock: life.has_clock,
-                time,
-                work: None,
-                line: None,
-            }
-        };
-        let mut all = Vec::from_iter(
-            life.steps.iter().map(|it| new(it.bytes(), Outcome::Stayed, (it.from.0, it.to.0))),
-        );
-        all.sort_by_key(|it| Reverse(it.bytes));
-        all.truncate(MOST_STEPS);
-        all.extend(
-            life.spike
-                .filter(|_| all.is_empty())
-                .map(|(at, peak)| new(peak, Outcome::GivenBack, (at, at))),
-        );
-        all
-    }
-
-    /// `None` unless the fork is a heavy one.
-    pub(super) fn of_fork(fork: &JobFork, parent: &RecordedProcess) -> Option<Self> {
-        let inherited = fork.peak_rss_bytes.saturating_sub(fork.grew_bytes);
-        let moment = fork.time_ms.saturating_sub(parent.began_ms()) as f64 / 1e3;
-        is_heavy_fork(inherited, fork.grew_bytes).then(|| Self {
-            bytes: fork.grew_bytes,
-            outcome: Outcome::EndedWithFork,
-            moments: (moment, moment),
-            has_clock: true,
-            time: Some(fork.time_ms as f64 / 1e3),
-            work: fork.work.clone().map(|name| (name, None)),
-            line: None,
-        })
-    }
-
     fn name_in_fork(&mut self, process: &RecordedProcess, sources: &Sources<'_>) -> Option<()> {
         let work = self.work.as_ref().map(|it| &it.0);
         let fork = process.work.forks.heaviest.iter().find(|it| it.work.as_ref() == work)?;
@@ -118,7 +74,9 @@ impl Culprit {
         let measured = Vec::from_iter(surges.iter().copied().filter(|it| it.is_measured));
         let ended = ended.filter(|(name, _)| busiest_work(&measured).is_none_or(|it| it == *name));
         self.work = ended.or_else(|| Some((busiest_work(&surges)?, None)));
-        self.line = busiest_line(&surges, self.work.as_ref().map(|it| &it.0), sources);
+        // A thread that waits outside any request or job is most likely in its main loop.
+        self.line = busiest_line(&surges, self.work.as_ref().map(|it| &it.0), sources)
+            .filter(|it| !it.is_near || self.work.is_some());
         Some(())
     }
 }
@@ -158,17 +116,23 @@ impl ProcessDiagnosis {
         roots: &SourceRoots,
         full_paths: bool,
     ) {
-        if self.culprits.is_empty() && !process.was_killed() {
+        if self.culprits().next().is_none() && !process.was_killed() {
             return;
         }
         let in_forks = process.work.forks.heaviest.iter().flat_map(|it| &it.surges);
         let frames = process.work.surges.iter().chain(in_forks).flat_map(|it| &it.backtrace);
         let sources = Sources::new(frames.map(|it| it.file.clone()).collect(), roots, full_paths);
         self.kill = process.was_killed().then(|| Kill::of(process, self.kind, &sources));
-        for culprit in &mut self.culprits {
+        let of_causes = self.causes.iter_mut().flat_map(|it| &mut it.culprits);
+        for culprit in of_causes.chain(&mut self.spike) {
             match culprit.outcome {
                 Outcome::EndedWithFork => culprit.name_in_fork(process, &sources),
                 Outcome::Fatal => self.kill.as_ref().map(|it| culprit.line.clone_from(&it.line)),
+                Outcome::StayedAfterLongRun => {
+                    let (surges, work) = (Vec::from_iter(&process.work.surges), &culprit.work);
+                    culprit.line = busiest_line(&surges, work.as_ref().map(|it| &it.0), &sources);
+                    None
+                }
                 Outcome::Stayed | Outcome::GivenBack => culprit.name(process, &sources),
             };
         }

@@ -1,18 +1,18 @@
 //! What a killed process was doing at its end, and what that says of its memory.
 
-use super::culprit::{self, Culprit, Outcome, Spot};
-use super::steps::is_big_step;
-use super::{Kind, ProcessDiagnosis};
+use super::Kind;
+use super::culprit::{self, Spot};
+use super::facts::Run;
+use super::measure::moment_of;
+use crate::analysis::curve::steps::is_big_step;
+use crate::analysis::thresholds::ONE_RUN_SHARE;
 use crate::recording::{RecordedProcess, Surge};
 use crate::ruby::Sources;
-use crate::util::units;
 
 /// Jumps of memory belong together if each came within this time of the next.
 const TOGETHER_MS: u64 = 15_000;
 /// Only jobs are known to be still running. A request counts if it made memory jump this lately.
 const LATELY_MS: u64 = 3_000;
-/// One request or job is why the process died if it added this share of its memory.
-const ONE_RUN_SHARE: f64 = 0.25;
 
 #[derive(Clone, Debug)]
 pub struct Kill {
@@ -104,28 +104,8 @@ impl Kill {
     }
 }
 
-impl ProcessDiagnosis {
-    /// A jump that ends in a kill has no time to stay, and one that comes just after boot has no level
-    /// before it. So the request or job that was growing at the end is asked too.
-    pub(super) fn judge_kill(&mut self, process: &RecordedProcess) {
-        let has_step = self.lives.last().is_some_and(|life| !life.steps.is_empty());
-        if let Some(culprit) = fatal_run(process) {
-            let rise = units::bytes(culprit.bytes);
-            let reason =
-                format!("memory rose by {rise} during one request or job, which never ended");
-            self.conclude(Kind::Bloat, reason);
-            self.culprits.retain(|it| it.moments.1 < culprit.moments.0 - 1.0);
-            self.culprits.insert(0, culprit);
-        } else if has_step && self.kind == Kind::Unknown {
-            self.conclude(Kind::Bloat, "memory jumped at the very end".to_owned());
-        } else if self.kind == Kind::Healthy {
-            let reason = "its memory was level when last measured, so the cause may be another process, a sudden jump, or not memory at all";
-            self.conclude(Kind::Unknown, reason.to_owned());
-        }
-    }
-}
-
-fn fatal_run(process: &RecordedProcess) -> Option<Culprit> {
+/// The request or job that was making memory rise at the kill, if that is why the process was large.
+pub(super) fn fatal_run(process: &RecordedProcess) -> Option<Run> {
     let (surges, rss) = (last_surges(process), process.last_rss()?);
     let work = last_work(process, &surges)?;
     let own = Vec::from_iter(surges.into_iter().filter(|it| it.work.as_ref() == Some(&work)));
@@ -133,19 +113,12 @@ fn fatal_run(process: &RecordedProcess) -> Option<Culprit> {
         Some(newest) => newest.run_grew_bytes.max(rise_of_job(process, &work, rss)),
         None => rise_of_job(process, &work, rss),
     };
-    let moment = |time_ms: u64| time_ms.saturating_sub(process.began_ms()) as f64 / 1e3;
     let end_ms = process.last_seen_ms();
     let is_fatal = bytes as f64 >= ONE_RUN_SHARE * rss as f64
         && is_big_step(rss.saturating_sub(bytes) as f64, bytes as f64);
-    is_fatal.then(|| Culprit {
-        bytes,
-        outcome: Outcome::Fatal,
-        moments: (moment(own.last().map_or(end_ms, |it| it.time_ms)), moment(end_ms)),
-        has_clock: true,
-        time: Some(end_ms as f64 / 1e3),
-        work: Some((work, None)),
-        line: None,
-    })
+    let moments = [own.last().map_or(end_ms, |it| it.time_ms), end_ms];
+    let moments = moments.map(|time_ms| moment_of(process, time_ms)).into();
+    is_fatal.then_some(Run { bytes, moments, work: Some(work) })
 }
 
 /// Since the job began, and since anything else last made memory jump.

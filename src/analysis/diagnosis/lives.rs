@@ -1,11 +1,59 @@
-//! Cuts one process's log where it was restarted.
+//! Cuts one process's log where it was restarted. Each life is judged alone.
 
+use super::Kind;
+use super::combine::Judgement;
+use super::culprit::{Culprit, Outcome};
+use super::facts::Facts;
 use crate::memory_log::Sample;
 
 /// Without a count of collections, a restart is a fall to less than this share.
 const FALL: f64 = 0.75;
 /// A jump takes at most this many samples.
 const JUMP_SAMPLES: usize = 3;
+
+#[derive(Debug)]
+pub struct Life {
+    pub judgement: Judgement,
+    /// Whether moments are seconds since the first sample, as opposed to samples.
+    pub has_clock: bool,
+    pub span: f64,
+    /// What the log's clock read at the first sample.
+    origin: Option<f64>,
+    has_mapped_files: bool,
+}
+
+impl Life {
+    pub(super) fn of(facts: &Facts, samples: &[Sample]) -> Self {
+        Self {
+            judgement: Judgement::of(facts),
+            has_clock: facts.has_clock,
+            span: facts.span,
+            origin: samples.first().and_then(|it| it.seconds).filter(|_| facts.has_clock),
+            has_mapped_files: samples.iter().any(|it| it.mapped_bytes > 0),
+        }
+    }
+
+    pub fn kind(&self) -> Kind {
+        self.judgement.kind
+    }
+
+    pub(super) fn evidence(&self) -> Vec<String> {
+        self.judgement.evidence(if self.has_mapped_files { "RSS without files" } else { "RSS" })
+    }
+
+    /// A rise between these moments, whose work and line are still to be named.
+    pub(super) fn culprit(&self, bytes: f64, outcome: Outcome, moments: (f64, f64)) -> Culprit {
+        Culprit {
+            bytes: bytes as u64,
+            outcome,
+            moments,
+            has_clock: self.has_clock,
+            time: self.origin.map(|origin| origin + moments.1),
+            work: None,
+            line: None,
+        }
+    }
+}
 
 pub fn lives(samples: &[Sample]) -> Vec<&[Sample]> {
     let (mut lives, mut start) = (Vec::new(), 0);

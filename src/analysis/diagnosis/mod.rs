@@ -1,23 +1,35 @@
 //! Why is this process big? `docs/diagnose.md` explains the method.
 //!
-//! `lives` cuts a log at restarts, and `shape` judges each life by its curves and its `steps`. For a
-//! recording, `recorded` then holds that against the dumps and the `parts` of RSS, `culprit` names
-//! the work behind a step, `kill` that at a kill, and `server` adds up the processes. `advice` says what to do.
+//! `lives` cuts a log at restarts, and each life is judged in three stages: `measure` makes `facts`,
+//! `rules` make findings of those and their `outline`, and `combine` gives the diagnosis. Then each
+//! finding becomes a `cause` to show: `culprit` and `kill` name its work and its line, and `advice`
+//! says what to do. `server` adds up the processes.
 
 mod advice;
+mod cause;
+mod combine;
 mod culprit;
+mod facts;
+mod finding;
 mod kill;
 mod lives;
+mod measure;
+mod outline;
 mod parts;
 mod recorded;
+mod rules;
 mod server;
-pub mod shape;
-mod steps;
+#[cfg(test)]
+mod tests;
+mod words;
 
 pub use advice::Advice;
+pub use cause::Cause;
 pub use culprit::{Culprit, Outcome};
+pub use finding::CauseKind;
 pub use kill::Kill;
-pub use lives::lives;
+pub use lives::{Life, lives};
+pub use measure::{moments, series};
 pub use parts::{Part, Parts};
 pub use server::Server;
 
@@ -27,8 +39,9 @@ use super::leaks::{Leaks, Verdict};
 use crate::memory_log::{MemoryLog, ProcessLog, Sample};
 use crate::recording::{Lifetime, WorkTotals};
 use crate::util::units::{self, counted};
+use facts::Facts;
+use finding::{Finding, Reason};
 use parts::Measured;
-use shape::Life;
 
 /// From the best to the worst.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -66,6 +79,9 @@ pub struct History {
 pub struct ProcessDiagnosis {
     pub name: String,
     pub kind: Kind,
+    /// The biggest first.
+    pub causes: Vec<Cause>,
+    /// What is to be said of the process as a whole.
     pub evidence: Vec<String>,
     pub seconds: Option<f64>,
     pub first_rss_bytes: Option<u64>,
@@ -75,7 +91,7 @@ pub struct ProcessDiagnosis {
     pub pss_bytes: Option<u64>,
     pub private_bytes: Option<u64>,
     pub swap_bytes: u64,
-    /// Pages that it shared with its parent at first, if they are many.
+    /// Pages that it shared with its parent at first, if they are many and have stopped turning private.
     pub unshared_bytes: u64,
     /// Whether `leaks` has a holder to show.
     pub has_suspect: bool,
@@ -83,10 +99,11 @@ pub struct ProcessDiagnosis {
     pub lives: Vec<Life>,
     pub parts: Parts,
     pub allocator: Option<String>,
-    /// The biggest steps and spikes of memory, each with its cause where that is known.
-    pub culprits: Vec<Culprit>,
+    /// A peak that was given back.
+    pub spike: Option<Culprit>,
     /// The most growth first.
     pub work: Vec<WorkTotals>,
+    /// What belongs to no one cause.
     pub advice: Vec<Advice>,
     /// A master that did too little to be judged.
     pub is_supervisor: bool,
@@ -114,7 +131,7 @@ impl Diagnosis {
         let of_process = |process: &ProcessLog| {
             let name = if process.name.is_empty() { &log.reading.path } else { &process.name };
             let mut diagnosis = ProcessDiagnosis::of_samples(name, &process.samples);
-            diagnosis.advice = advice::without_recording(diagnosis.kind);
+            advice::add_for_log(&mut diagnosis);
             diagnosis
         };
         Self::new(log.processes.iter().map(of_process).collect(), log.notes.clone())
@@ -123,7 +140,8 @@ impl Diagnosis {
     /// Dumps know nothing of RSS, so they can show a leak, but not health.
     pub fn of_dumps(leaks: &Leaks) -> Self {
         let kind = if leaks.verdict == Verdict::Leak { Kind::Leak } else { Kind::Unknown };
-        let mut evidence = vec![recorded::verdict_in_words(leaks)];
+        let mut evidence =
+            Vec::from_iter((kind != Kind::Leak).then(|| words::verdict_in_words(leaks)));
         evidence.extend(leaks.live_bytes.last().map(|&it| {
             format!(
                 "live Ruby objects take {}; dumps do not show the rest of RSS",
@@ -132,8 +150,20 @@ impl Diagnosis {
         }));
         let advice = advice::of_dumps(leaks);
         let name = leaks.dumps.last().cloned().unwrap_or_default();
-        let process =
-            ProcessDiagnosis { name, kind, evidence, advice, ..ProcessDiagnosis::default() };
+        let life = Life::of(&Facts::default(), &[]);
+        let causes = leaks.leaks.iter().enumerate().map(|(place, suspect)| {
+            let (reason, bytes) = (Reason::Holder(place), suspect.retained.bytes);
+            Cause::new(&Finding { reason, bytes, bytes_per_hour: None }, &life, Some(leaks))
+        });
+        let causes = causes.take(rules::MOST_LEAKS).collect();
+        let process = ProcessDiagnosis {
+            name,
+            kind,
+            causes,
+            evidence,
+            advice,
+            ..ProcessDiagnosis::default()
+        };
         Self::new(vec![process], leaks.notes.clone())
     }
 
@@ -156,25 +186,14 @@ fn is_brief(life: &Life, longest: f64) -> bool {
 
 impl ProcessDiagnosis {
     pub fn of_samples(name: &str, samples: &[Sample]) -> Self {
-        let mut diagnosis = Self { name: name.to_owned(), ..Self::default() };
-        let [first, .., last] = samples else {
-            diagnosis.evidence.push("there are too few samples; a trend needs eight".to_owned());
-            diagnosis.note_sizes(samples);
-            return diagnosis;
-        };
-        diagnosis.seconds =
-            last.seconds.zip(first.seconds).map(|(to, from)| to - from).filter(|&it| it > 0.0);
-        diagnosis.lives = lives(samples).into_iter().map(Life::of).collect();
-        diagnosis.note_sizes(samples);
-        let Some(life) = diagnosis.worst_life().map(|at| &diagnosis.lives[at]) else {
-            return diagnosis;
-        };
-        diagnosis.kind = life.kind;
-        diagnosis.evidence = life.levels.iter().cloned().chain([life.reason.to_owned()]).collect();
-        diagnosis.culprits = Culprit::all(life);
+        let mut diagnosis = Self::with_sizes(name, samples);
+        let last = samples.iter().rfind(|it| it.rss_bytes.is_some());
+        diagnosis.parts = last.map(|it| Parts::of(it, &Measured::default())).unwrap_or_default();
+        let judge = |samples: &[Sample]| Life::of(&Facts::of_samples(samples), samples);
+        diagnosis.adopt(lives(samples).into_iter().map(judge).collect(), None);
         if let lives @ [_, _, ..] = &diagnosis.lives[..] {
             let latest = Vec::from_iter(
-                lives[lives.len().saturating_sub(6)..].iter().map(|it| it.kind.name()),
+                lives[lives.len().saturating_sub(6)..].iter().map(|it| it.kind().name()),
             );
             let times = counted(lives.len() as u64 - 1, "time");
             diagnosis.evidence.push(format!(
@@ -185,28 +204,76 @@ impl ProcessDiagnosis {
         diagnosis
     }
 
+    /// Takes the diagnosis and the causes of the worst of these lives.
+    fn adopt(&mut self, lives: Vec<Life>, leaks: Option<&Leaks>) {
+        self.lives = lives;
+        let Some(life) = self.worst_life().map(|at| &self.lives[at]) else { return };
+        let findings = life.judgement.findings.causes.iter();
+        self.causes = findings.map(|it| Cause::new(it, life, leaks)).collect();
+        (self.kind, self.evidence) = (life.kind(), life.evidence());
+        let is_covered = self.has_cause(CauseKind::Bloat) || self.has_cause(CauseKind::Uncollected);
+        let spike = life.judgement.outline.spike.filter(|_| !is_covered);
+        self.spike = spike.map(|(at, peak)| life.culprit(peak, Outcome::GivenBack, (at, at)));
+    }
+
+    pub fn has_cause(&self, kind: CauseKind) -> bool {
+        self.causes.iter().any(|it| it.kind() == kind)
+    }
+
+    /// `None` if there is none, or if more has grown for a reason that is not known.
+    pub fn main_cause(&self) -> Option<&Cause> {
+        let life = self.worst_life().map(|at| &self.lives[at]);
+        let unexplained = life.and_then(|it| it.judgement.findings.unexplained);
+        self.causes
+            .first()
+            .filter(|it| unexplained.is_none_or(|rest| rest.bytes <= it.finding.bytes))
+    }
+
+    /// The steps of all its causes, and its spike.
+    pub fn culprits(&self) -> impl Iterator<Item = &Culprit> {
+        self.causes.iter().flat_map(|it| &it.culprits).chain(&self.spike)
+    }
+
+    /// With that of each cause.
+    pub fn all_evidence(&self) -> Vec<String> {
+        self.evidence.iter().chain(self.causes.iter().map(|it| &it.evidence)).cloned().collect()
+    }
+
+    pub fn all_advice(&self) -> impl Iterator<Item = &Advice> {
+        self.causes.iter().flat_map(|it| &it.advice).chain(&self.advice)
+    }
+
     /// Its place in `lives`; of equals the longest.
     pub fn worst_life(&self) -> Option<usize> {
         let longest = self.lives.iter().map(|it| it.span).fold(0.0, f64::max);
         // In a brief life, the warm-up would pass for growth.
         let counting = self.lives.iter().enumerate().filter(|(_, it)| {
-            !is_brief(it, longest) || matches!(it.kind, Kind::Leak | Kind::Bloat)
+            !is_brief(it, longest) || matches!(it.kind(), Kind::Leak | Kind::Bloat)
         });
         counting
-            .max_by(|(_, a), (_, b)| a.kind.cmp(&b.kind).then(a.span.total_cmp(&b.span)))
+            .max_by(|(_, a), (_, b)| a.kind().cmp(&b.kind()).then(a.span.total_cmp(&b.span)))
             .map(|it| it.0)
     }
 
-    fn note_sizes(&mut self, samples: &[Sample]) {
-        let last = samples.iter().rev().find(|it| it.rss_bytes.is_some());
-        self.first_rss_bytes = samples.iter().find_map(|it| it.rss_bytes);
-        self.last_rss_bytes = last.and_then(|it| it.rss_bytes);
-        self.peak_rss_bytes =
-            samples.iter().filter_map(|it| it.rss_bytes.max(it.peak_rss_bytes)).max();
-        self.swap_bytes = last.map_or(0, |it| it.swap_bytes);
-        let shared = samples.iter().rev().find(|it| it.pss_bytes > 0);
-        (self.pss_bytes, self.private_bytes) =
-            (shared.map(|it| it.pss_bytes), shared.map(|it| it.private_bytes));
-        self.parts = last.map(|it| Parts::of(it, &Measured::default())).unwrap_or_default();
+    fn with_sizes(name: &str, samples: &[Sample]) -> Self {
+        let last = samples.iter().rfind(|it| it.rss_bytes.is_some());
+        let shared = samples.iter().rfind(|it| it.pss_bytes > 0);
+        let ends = samples.first().zip(samples.last());
+        Self {
+            name: name.to_owned(),
+            seconds: ends
+                .and_then(|(from, to)| Some(to.seconds? - from.seconds?))
+                .filter(|&it| it > 0.0),
+            first_rss_bytes: samples.iter().find_map(|it| it.rss_bytes),
+            last_rss_bytes: last.and_then(|it| it.rss_bytes),
+            peak_rss_bytes: samples
+                .iter()
+                .filter_map(|it| it.rss_bytes.max(it.peak_rss_bytes))
+                .max(),
+            swap_bytes: last.map_or(0, |it| it.swap_bytes),
+            pss_bytes: shared.map(|it| it.pss_bytes),
+            private_bytes: shared.map(|it| it.private_bytes),
+            ..Self::default()
+        }
     }
 }

@@ -1,9 +1,10 @@
 //! Divides a process's RSS into parts that add up.
 
-use super::shape::SLOT_BYTES;
 use crate::memory_log::Sample;
 use crate::recording::Account;
 
+/// The smallest slot.
+pub const SLOT_BYTES: u64 = 40;
 /// What the tracer has malloc give it for each object, beside its table.
 const TRACER_BYTES_AN_OBJECT: u64 = 64;
 
@@ -13,13 +14,16 @@ pub enum Part {
     RubyFreeSlots,
     MallocFree,
     Native,
+    Jit,
+    /// What huge pages add to the small pieces that were touched in them.
+    HugePages,
     Tracer,
     Files,
     Other,
 }
 
 /// Those that are known and not empty.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Parts(pub Vec<(Part, u64)>);
 
 /// What a recording knows beyond its log.
@@ -31,6 +35,8 @@ pub struct Measured<'a> {
     pub tracer_table_bytes: u64,
     /// By the last dump.
     pub live_bytes: Option<u64>,
+    /// So far. A dump's fork splits huge pages up, and they then stay in memory as small ones.
+    pub most_huge_page_bytes: u64,
     /// Before Ruby 3.1 the pages of slots come from malloc.
     pub are_pages_from_malloc: bool,
 }
@@ -42,6 +48,8 @@ impl Part {
             Self::RubyFreeSlots => "ruby_free_slots",
             Self::MallocFree => "malloc_free",
             Self::Native => "native",
+            Self::Jit => "jit",
+            Self::HugePages => "huge_pages",
             Self::Tracer => "tracer",
             Self::Files => "files",
             Self::Other => "other",
@@ -81,6 +89,7 @@ fn claims(last: &Sample, measured: &Measured<'_>) -> Vec<(Part, u64)> {
         return vec![
             (Part::Files, last.mapped_bytes),
             (Part::RubyFreeSlots, in_bytes(last.free_slots)),
+            (Part::Jit, last.jit_bytes),
             (Part::Tracer, tracer),
             (Part::RubyLive, live),
         ];
@@ -97,10 +106,12 @@ fn claims(last: &Sample, measured: &Measured<'_>) -> Vec<(Part, u64)> {
         (Part::Files, last.mapped_bytes),
         (Part::MallocFree, trimmed),
         (Part::RubyFreeSlots, account.free_slot_bytes),
+        (Part::Jit, last.jit_bytes),
         (Part::Tracer, tracer),
         (Part::RubyLive, live),
         (Part::Native, account.malloc_bytes.saturating_sub(free).saturating_sub(of_ruby)),
         // Free chunks that share their pages with used ones.
         (Part::MallocFree, free.saturating_sub(trimmed)),
+        (Part::HugePages, account.trimmed_bytes.map_or(0, |_| measured.most_huge_page_bytes)),
     ]
 }

@@ -5,8 +5,8 @@ use std::cmp::Reverse;
 use rustc_hash::FxHashSet;
 
 use super::{JudgedProcess, JudgedRecording};
-use crate::analysis::diagnosis::{Diagnosis, History, Kind, Server};
-use crate::analysis::leaks::{EarlierRun, Judged, ProcessVerdict, Verdict};
+use crate::analysis::diagnosis::{CauseKind, Diagnosis, History, Server};
+use crate::analysis::leaks::{EarlierRun, Judged, ProcessVerdict};
 use crate::analysis::trend::Trend;
 use crate::input::Reading;
 use crate::util::error::{Error, Result};
@@ -48,7 +48,7 @@ impl JudgedRecording {
     /// Of the first process.
     pub fn trend(&self) -> Trend {
         let worst = &self.processes[0];
-        let trend = Trend::of_recorded(&worst.recorded, &worst.diagnosis, worst.leaks());
+        let trend = Trend::of_recorded(&worst.recorded, &worst.diagnosis);
         let mut notes = self.notes.clone();
         if let count @ 2.. = self.processes.len() {
             let (path, title) = (worst.recorded.path.display(), &worst.recorded.description.title);
@@ -61,9 +61,7 @@ impl JudgedRecording {
 
     /// The processes of earlier runs that were killed or leaked, the newest first.
     pub fn earlier_runs(&self) -> Vec<EarlierRun> {
-        let has_leaked = |it: &JudgedProcess| {
-            it.diagnosis.kind == Kind::Leak || it.leak_verdict() == Some(Verdict::Leak)
-        };
+        let has_leaked = |it: &JudgedProcess| it.diagnosis.has_cause(CauseKind::Leak);
         let troubled = self.processes.iter().filter(|it| {
             !it.is_current && (has_leaked(it) || (it.is_trouble() && it.recorded.was_killed()))
         });

@@ -94,10 +94,11 @@ impl JudgedRecording {
         for process in &mut self.processes {
             let leaks =
                 process.verdict.as_ref().map(|it| &it.leaks).filter(|it| !it.dumps.is_empty());
+            let sources = (settings.roots, settings.full_paths);
             process.diagnosis = ProcessDiagnosis::of_recorded(&process.recorded, leaks).explained(
                 &process.recorded,
-                settings.roots,
-                settings.full_paths,
+                leaks,
+                sources,
             );
             if process.has_unreadable_dumps && process.diagnosis.kind == Kind::Healthy {
                 process

@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use rayon::prelude::*;
 
 use super::{Depth, JudgedProcess, JudgedRecording, Load, Settings};
-use crate::analysis::diagnosis::Kind;
+use crate::analysis::diagnosis::CauseKind;
 use crate::analysis::leaks::{Judged, Leaks};
 use crate::recording::{self, Catalog, RecordedProcess};
 use crate::util::error::Result;
@@ -160,7 +160,7 @@ fn needs_dump(process: &JudgedProcess) -> bool {
     recorded.dumps.is_empty()
         && (!recorded.description.missed_dumps.is_empty()
             || (recorded.was_killed() && !process.diagnosis.is_supervisor)
-            || process.diagnosis.kind == Kind::Leak)
+            || process.diagnosis.has_cause(CauseKind::Leak))
 }
 
 /// `series` in the place of the first recording among `inputs`, and without the other recordings.

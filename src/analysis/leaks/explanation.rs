@@ -29,7 +29,7 @@ pub struct Explained {
     pub title: String,
     pub holder: Holder,
     /// Each rule's name and finding; `None` where it does not apply.
-    pub rules: [(&'static str, Option<Finding>); 5],
+    pub rules: [(&'static str, Option<Finding>); 7],
     pub finding: Option<Finding>,
     pub bytes: u64,
     pub standing: Standing,

@@ -23,6 +23,11 @@ pub struct DumpFacts {
     pub generation: Option<u32>,
     /// The objects that the application had allocated, which a recording knows.
     pub work: Option<u64>,
+    /// When it was taken, from any origin, and how many requests and jobs had run. A recording knows these.
+    pub seconds: Option<f64>,
+    pub runs: Option<u64>,
+    /// How many source files have compiled code, if the recorder saved their paths.
+    pub source_files: Option<u64>,
     pub live_objects: u64,
     /// Without the tracer's table.
     pub live_bytes: u64,
@@ -98,6 +103,11 @@ pub struct HolderFacts {
     pub at_one_length: u64,
     pub marks: Marks,
     pub limit: Option<Limit>,
+    /// The name of its row in `ruby/known.rs`.
+    pub known: Option<String>,
+    /// Whether it is held only by the stack of a thread that is in the middle of a request or job.
+    #[serde(default)]
+    pub is_in_running_work: bool,
     pub contents: Option<Contents>,
     pub cohorts: Vec<CohortFacts>,
     /// `None` for one dump, and for collections that grow only in number.

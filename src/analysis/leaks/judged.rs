@@ -41,10 +41,9 @@ impl Judged {
         load: &mut dyn FnMut(&Path, bool) -> Result<Graph>,
     ) -> Result<(Self, Graph)> {
         let (mut series, graph, readings) = read_series(dumps, load)?;
-        let log = process.map_or(&[][..], RecordedProcess::samples);
-        let mut leaks = Leaks::of(&graph, &series, log, options);
+        let mut leaks = Leaks::of(&graph, &series, process, options);
         if let Some((path, were_many)) = series.step_back_from_shutdown(&graph) {
-            let before = Leaks::of(&load(Path::new(&path), true)?, &series, log, options);
+            let before = Leaks::of(&load(Path::new(&path), true)?, &series, process, options);
             // Of equal verdicts, the earlier has the threads' holders too, if it has dumps enough.
             let is_fuller = (before.verdict, before.dumps.len() > 2) > (leaks.verdict, false);
             if is_fuller && (were_many || before.verdict == Verdict::Leak) {
@@ -52,6 +51,10 @@ impl Judged {
             }
         }
         leaks.recording = recording::process_of(Path::new(&graph.heap.reading.path));
+        if process.and_then(RecordedProcess::peak_rss).is_some_and(|rss| leaks.suspect_bytes > rss)
+        {
+            leaks.notes.push("these sizes are more than the process's RSS: Ruby counts a thread or fiber with its whole stack, and a String with its capacity, of which little may be in memory".to_owned());
+        }
         if let Some(idle @ 1..) = process.map(|it| it.dumps.len() - it.series().len()) {
             let dumps = counted(idle as u64, "dump");
             leaks

@@ -34,7 +34,7 @@ pub use suspects::{Survivors, Suspect};
 pub use verdict::{Standing, Verdict};
 
 use crate::graph::Graph;
-use crate::memory_log::Sample;
+use crate::recording::RecordedProcess;
 use crate::select::naming::Namer;
 use facts::{DumpFacts, Facts};
 use measure::families::Families;
@@ -53,10 +53,15 @@ pub struct Options {
 }
 
 impl Leaks {
-    /// `graph` is of the newest dump, `series` has the ones before it, and `log` is a recording's.
-    pub fn of(graph: &Graph, series: &Series, log: &[Sample], options: &Options) -> Self {
+    /// `graph` is of the newest dump, `series` has the ones before it, and `process` is a recording's.
+    pub fn of(
+        graph: &Graph,
+        series: &Series,
+        process: Option<&RecordedProcess>,
+        options: &Options,
+    ) -> Self {
         let (heap, earlier) = (&graph.heap, &series.snapshots[..]);
-        let dumps = series.paths.iter().chain([&heap.reading.path]).cloned().collect();
+        let dumps: Vec<String> = series.paths.iter().chain([&heap.reading.path]).cloned().collect();
         let notes = series.notes.clone();
         if graph.rooted().is_none() {
             return Self { dumps, notes, ..Self::without_roots() };
@@ -81,8 +86,13 @@ impl Leaks {
         let (namer, families, timeline) = (&namer, &families, timeline.as_ref());
         let scene = Scene { heap, graph, retention, namer, families, timeline };
         let (holders, measured) = measure::holders(&scene, holdings, &past);
+        let mut totals = past.totals;
+        for (dump, path) in totals.iter_mut().zip(&dumps) {
+            process.into_iter().for_each(|process| measure::log::date(dump, path, process));
+        }
+        let log = process.map_or(&[][..], RecordedProcess::samples);
         let facts = Facts {
-            dumps: past.totals,
+            dumps: totals,
             is_damaged: series.is_damaged || heap.reading.cut,
             lost_tracing: series.lost_tracing,
             history: timeline.map(|timeline| timeline.history.clone()),

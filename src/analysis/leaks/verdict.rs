@@ -5,7 +5,8 @@
 //! 2. Findings that conflict give `unknown`, and a rule that says nothing clears nothing.
 //! 3. `none` needs the books to balance: no unexplained rest of the heap may keep growing.
 //! 4. `none` covers only what was seen, so missing generations or missing work give `unknown`.
-//! 5. A recording's verdict is that of its worst process, which `processes.rs` picks.
+//! 5. A recording's verdict is that of its worst process, which `judged_recording` picks.
+//! 6. `leak` needs positive evidence: objects that outlive their work, and more than a warm-up.
 
 use rayon::prelude::*;
 
@@ -13,8 +14,8 @@ use super::facts::{CohortFacts, Facts, HolderFacts, SeriesFacts, Weight};
 use super::rules::books::{self, Books};
 use super::rules::clock::{self, Clock};
 use super::rules::finding::{Bound, Doubt, Finding, Gap, Growth, Outlook};
-use super::rules::thresholds::{ENOUGH_ENTRIES, FEW_AGES, MOSTLY_KEPT, WEAK_EVIDENCE};
-use super::rules::{ages, coverage, in_place, limit, loading, sizes};
+use super::rules::{ages, coverage, in_place, lifetime, limit, loading, sizes};
+use crate::analysis::thresholds::{ENOUGH_ENTRIES, FEW_AGES, MOSTLY_KEPT, WEAK_EVIDENCE};
 
 /// From best to worst.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -71,17 +72,21 @@ pub struct Said {
     pub loading: Option<Finding>,
     pub ages: Option<Finding>,
     pub in_place: Option<Finding>,
+    pub known: Option<Finding>,
+    pub running_work: Option<Finding>,
 }
 
 impl Said {
-    pub fn by_name(self) -> [(&'static str, Option<Finding>); 5] {
-        let Self { limit, sizes, loading, ages, in_place } = self;
+    pub fn by_name(self) -> [(&'static str, Option<Finding>); 7] {
+        let Self { limit, sizes, loading, ages, in_place, known, running_work } = self;
         [
             ("limit", limit),
             ("sizes", sizes),
             ("loading", loading),
             ("ages", ages),
             ("in place", in_place),
+            ("known", known),
+            ("running work", running_work),
         ]
     }
 }
@@ -175,9 +180,12 @@ impl Court<'_> {
             loading: sizes.and_then(|_| loading::judge(self.facts, holder)),
             ages,
             in_place: history.and_then(|history| in_place::judge(history, holder)),
+            known: lifetime::of_known(holder),
+            running_work: lifetime::of_running_work(holder),
         };
         let Some(finding) = self.combine(holder, said) else { return HolderJudgement::default() };
         let cohorts = cohorts.filter(|_| Some(finding) != said.in_place).unwrap_or_default();
+        let finding = self.demand_evidence(holder, said, finding);
         let (weight, entries) = weigh(holder, &cohorts);
         let (finding, is_heavy) = self.by_weight(finding, weight, entries);
         let standing = match cover {
@@ -234,6 +242,20 @@ impl Court<'_> {
             }
             _ => measured,
         }))
+    }
+
+    /// The sixth law. It can only make a finding milder.
+    fn demand_evidence(&self, holder: &HolderFacts, said: Said, finding: Finding) -> Finding {
+        let warm_up = match finding {
+            Finding::Grows(Growth::ByAges(..)) => None,
+            Finding::Grows(growth) => {
+                lifetime::of_warm_up(self.facts, holder, growth, self.min_bytes)
+            }
+            _ => None,
+        };
+        let milder = [said.known, said.running_work, warm_up].into_iter().flatten();
+        let mildest = milder.min_by_key(|it| it.outlook());
+        mildest.filter(|_| finding.outlook() > Outlook::Bounded).unwrap_or(finding)
     }
 
     /// In the last interval in which the holder grew.
@@ -300,7 +322,9 @@ impl Court<'_> {
             {
                 (Finding::CannotTell(Gap::FewEntries { count: entries }), weighs(WEAK_EVIDENCE))
             }
-            Finding::CannotTell(Gap::OneStep | Gap::Paused) => (finding, weighs(WEAK_EVIDENCE)),
+            Finding::CannotTell(Gap::OneStep | Gap::Paused | Gap::WarmUp | Gap::RunningWork) => {
+                (finding, weighs(WEAK_EVIDENCE))
+            }
             _ => (finding, weighs(if are_few { WEAK_EVIDENCE } else { 1 })),
         }
     }

@@ -7,7 +7,8 @@ mod allowance;
 
 use std::time::Duration;
 
-use crate::analysis::course::{RSS_NOISE, SLOT_NOISE};
+use crate::analysis::curve::Noise;
+use crate::analysis::thresholds::{RSS_NOISE, SLOT_NOISE};
 use crate::recording::{LEAST_WORK, is_supervising_pace};
 use allowance::{Allowance, Terms};
 
@@ -32,10 +33,10 @@ const QUIET_AFTER_BOOT: [Duration; 2] = [Duration::from_secs(1), Duration::from_
 const WORKER_BOOT_WORK: u64 = 100_000;
 /// A test suite may load files to its end.
 const LONGEST_BOOT: Duration = Duration::from_secs(120);
-/// Less growth of the live objects from dump to dump is no reason for a watch: a share, and bytes.
-const OBJECT_BYTES_NOISE: (f64, f64) = (0.025, 20e3);
-/// The RSS of a master creeps by less than this share and these bytes, as garbage fills its free slots.
-const SUPERVISING_NOISE: (f64, f64) = (0.15, 6e6);
+/// Less growth of the live objects from dump to dump is no reason for a watch.
+const OBJECT_BYTES_NOISE: Noise = Noise { share: 0.025, amount: 20e3 };
+/// The RSS of a master creeps by less than this, as garbage fills its free slots.
+const SUPERVISING_NOISE: Noise = Noise { share: 0.15, amount: 6e6 };
 
 /// Only a full collection tells live objects from old garbage, and Ruby may go for days without one.
 /// So one is due when none has run for this share of the process's age.
@@ -90,9 +91,8 @@ pub struct Schedule {
     collections: Allowance,
 }
 
-/// `noise` is a share of the level and an amount, of which the greater must be passed.
-fn has_risen(before: u64, after: u64, (share, amount): (f64, f64)) -> bool {
-    after as f64 > before as f64 + amount.max(share * before as f64)
+fn has_risen(before: u64, after: u64, noise: Noise) -> bool {
+    after as f64 > before as f64 + noise.of(before as f64)
 }
 
 impl Schedule {

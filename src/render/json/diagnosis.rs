@@ -1,9 +1,8 @@
 //! The JSON of `diagnose`.
 
 use super::history::{EndingJson, KillJson};
-use crate::analysis::diagnosis::shape::Life;
 use crate::analysis::diagnosis::{
-    Advice, Culprit, Diagnosis, Outcome, Part, ProcessDiagnosis, Server,
+    Advice, Cause, Culprit, Diagnosis, Life, Outcome, Part, ProcessDiagnosis, Server,
 };
 use crate::recording::WorkTotals;
 use crate::render::report::View;
@@ -28,7 +27,8 @@ objects! {
     struct ProcessJson<'a>(process: &'a ProcessDiagnosis) {
         name: &'a str = &process.name,
         diagnosis: &'static str = process.kind.name(),
-        evidence: &'a [String] = &process.evidence,
+        causes: Vec<CauseJson<'a>> = process.causes.iter().map(CauseJson::of).collect(),
+        evidence: Vec<String> = process.all_evidence(),
         seconds: Option<f64> = process.seconds.map(rounded),
         first_rss_bytes: Option<u64> = process.first_rss_bytes,
         last_rss_bytes: Option<u64> = process.last_rss_bytes,
@@ -40,15 +40,27 @@ objects! {
         parts: Vec<PartJson> = process.parts.0.iter().copied().map(PartJson::of).collect(),
         restarts: usize = process.lives.len().saturating_sub(1),
         lives: Vec<LifeJson> = process.lives.iter().map(LifeJson::of).collect(),
-        steps: Vec<StepJson<'a>> = process.culprits.iter().map(StepJson::of).collect(),
+        steps: Vec<StepJson<'a>> = process.culprits().map(StepJson::of).collect(),
         work: Vec<WorkJson<'a>> = process.work.iter().map(WorkJson::of).collect(),
-        advice: Vec<String> = process.advice.iter().map(in_one_line).collect(),
-        saving_bytes: Option<u64> = process.advice.iter().find_map(|it| it.saves_bytes),
+        advice: Vec<String> = process.all_advice().map(in_one_line).collect(),
+        saving_bytes: Option<u64> = process.all_advice().find_map(|it| it.saves_bytes),
         pid: Option<u32> = process.lifetime.as_ref().map(|it| it.pid),
         path: Option<&'a str> = process.lifetime.as_ref().map(|it| it.path.as_str()),
         ending: Option<EndingJson> = process.lifetime.as_ref().and_then(EndingJson::if_ended),
         is_latest_run: bool = process.lifetime.as_ref().is_none_or(|it| it.is_latest_run),
         is_supervisor: bool = process.is_supervisor,
+    }
+
+    struct CauseJson<'a>(cause: &'a Cause) {
+        kind: &'static str = cause.kind().name(),
+        bytes: u64 = cause.finding.bytes,
+        bytes_per_hour: Option<u64> = cause.finding.bytes_per_hour,
+        work: Option<&'a str> = cause.work(),
+        file: Option<&'a str> = cause.site().map(|it| it.file.path.as_str()),
+        line: Option<i64> = cause.site().map(|it| it.line),
+        library: Option<&'a str> = None,
+        evidence: &'a str = &cause.evidence,
+        advice: Vec<String> = cause.advice.iter().map(in_one_line).collect(),
     }
 
     struct PartJson((part, bytes): (Part, u64)) {
@@ -57,13 +69,13 @@ objects! {
     }
 
     struct LifeJson(life: &Life) {
-        diagnosis: &'static str = life.kind.name(),
+        diagnosis: &'static str = life.kind().name(),
         seconds: Option<f64> = life.has_clock.then(|| rounded(life.span)),
     }
 
     struct StepJson<'a>(culprit: &'a Culprit) {
         bytes: u64 = culprit.bytes,
-        stayed: bool = matches!(culprit.outcome, Outcome::Stayed | Outcome::Fatal),
+        stayed: bool = matches!(culprit.outcome, Outcome::Stayed | Outcome::StayedAfterLongRun | Outcome::Fatal),
         at_seconds: Option<f64> = culprit.has_clock.then(|| rounded(culprit.moments.1)),
         work: Option<&'a str> = culprit.work.as_ref().map(|it| it.0.as_str()),
         cpu_share: Option<f64> = culprit.work.as_ref().and_then(|it| it.1).map(|it| it as f64 / 100.0),

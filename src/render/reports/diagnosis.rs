@@ -1,8 +1,10 @@
-//! The report of `diagnose`: the diagnosis, where the memory is, the work behind it, and what to do.
+//! The report of `diagnose`: each cause with its line and its advice, and where the memory is.
 
 use super::history::{LIVES, write_history};
 use super::suspect::with_source;
-use crate::analysis::diagnosis::{Culprit, Diagnosis, Kind, Outcome, Part, ProcessDiagnosis};
+use crate::analysis::diagnosis::{
+    Cause, CauseKind, Culprit, Diagnosis, Kind, Outcome, Part, ProcessDiagnosis,
+};
 use crate::recording::{Ending, Lifetime, WorkTotals};
 use crate::render::page::{Page, Tone, prefixed};
 use crate::render::report::View;
@@ -15,21 +17,56 @@ const PROCESS_ROWS: usize = 8;
 const SURE_PERCENT: u64 = 75;
 
 pub fn headline(process: &ProcessDiagnosis) -> &'static str {
-    match process.kind {
-        Kind::Leak => "Leak: live Ruby objects keep growing",
-        Kind::Native => "Native growth: memory grows, and Ruby's objects do not",
-        Kind::Bloat if process.kill.is_some() => "Bloat: something needed a lot at once",
-        Kind::Bloat
-            if process.culprits.first().is_some_and(|it| it.outcome == Outcome::EndedWithFork) =>
-        {
-            "Bloat: a job needed a lot at once, in its own fork"
+    let Some(cause) = process.main_cause() else {
+        return match process.kind {
+            Kind::Healthy => "Healthy: nothing keeps growing",
+            Kind::Unknown => "Unknown: this input cannot tell",
+            _ => "Growth: memory keeps rising, and this input cannot say why",
+        };
+    };
+    match (cause.kind(), cause.culprits.first().map(|it| it.outcome)) {
+        (CauseKind::Leak, _) => "Leak: live Ruby objects keep growing",
+        (CauseKind::Native, _) => "Native growth: memory outside Ruby's objects keeps growing",
+        (_, Some(Outcome::EndedWithFork)) => "Bloat: a job needed a lot at once, in its own fork",
+        (CauseKind::Bloat, _) if process.kill.is_some() => "Bloat: something needed a lot at once",
+        (CauseKind::Bloat, _) => {
+            "Bloat: something needed a lot at once, and the process stayed large"
         }
-        Kind::Bloat => "Bloat: something needed a lot at once, and the process stayed large",
-        Kind::Fragmentation => "Fragmentation: what grew is free, but not given back",
-        Kind::Growth => "Growth: memory keeps rising, and Ruby's objects are not known to be why",
-        Kind::Healthy => "Healthy: memory is level after the warm-up",
-        Kind::Unknown => "Unknown: this input cannot tell",
+        (CauseKind::Fragmentation, _) => "Fragmentation: what grew is free, but not given back",
+        (CauseKind::Uncollected, _) => {
+            "Growth: dead objects hold C memory, and Ruby does not collect them"
+        }
+        (CauseKind::Unshared, _) => "Growth: pages that the workers shared are turning private",
+        (CauseKind::Jit, _) => "Growth: YJIT is compiling more and more code",
+        (CauseKind::HugePages, _) => "Growth: transparent huge pages make it big",
     }
+}
+
+fn cause_label(kind: CauseKind) -> &'static str {
+    match kind {
+        CauseKind::Native => "C memory",
+        CauseKind::Uncollected => "uncollected C memory",
+        CauseKind::Unshared => "unshared pages",
+        CauseKind::Jit => "YJIT",
+        CauseKind::HugePages => "huge pages",
+        _ => kind.name(),
+    }
+}
+
+fn write_cause(page: &mut Page, number: usize, cause: &Cause) {
+    let rate = cause.finding.bytes_per_hour.map(|it| format!(", about +{} an hour", bytes(it)));
+    let (label, size) = (cause_label(cause.kind()), bytes(cause.finding.bytes));
+    page.gap();
+    page.line(Tone::Strong, format!("{number}. {size} {label}{}", rate.unwrap_or_default()));
+    let mut fields = vec![("evidence", cause.evidence.clone())];
+    fields.extend(cause.store.as_ref().map(|it| (it.label, with_source(&it.place))));
+    fields.extend(cause.storing_work.clone().map(|name| ("during", name)));
+    fields.extend(cause.culprits.iter().flat_map(culprit_fields));
+    for advice in &cause.advice {
+        fields.push(("to do", advice.text.clone()));
+        fields.extend(advice.command.clone().map(|command| ("", command)));
+    }
+    page.fields(3, fields);
 }
 
 pub fn page(diagnosis: &Diagnosis, view: &View) -> Page {
@@ -44,9 +81,10 @@ pub fn write_details(page: &mut Page, diagnosis: &Diagnosis, most_processes: usi
     let worst = &diagnosis.processes[0];
     page.plain(format!("  {}{}", worst.name, prefixed(": ", sizes(worst))));
     worst.evidence.iter().for_each(|text| page.plain(format!("  {text}")));
-    for culprit in &worst.culprits {
+    (1..).zip(&worst.causes).for_each(|(number, cause)| write_cause(page, number, cause));
+    if let Some(spike) = &worst.spike {
         page.gap();
-        page.fields(2, culprit_fields(culprit));
+        page.fields(2, culprit_fields(spike));
     }
     write_parts(page, worst);
     write_work(page, &worst.work);
@@ -79,6 +117,7 @@ fn culprit_fields(culprit: &Culprit) -> Vec<(&'static str, String)> {
     let (when, size) = (when + &prefixed(", at ", time), bytes(culprit.bytes));
     let mut fields = vec![match culprit.outcome {
         Outcome::Stayed | Outcome::Fatal => ("step", format!("+{size} {when}")),
+        Outcome::StayedAfterLongRun => ("run", format!("+{size}, ending {when}")),
         Outcome::GivenBack => ("spike", format!("to {size} {when}, which was given back")),
         Outcome::EndedWithFork => ("fork", format!("+{size} {when}")),
     }];
@@ -115,12 +154,14 @@ fn part_label(part: Part, process: &ProcessDiagnosis) -> String {
             format!("free in malloc ({})", allocator.as_deref().unwrap_or_default())
         }
         (Part::Native, _) => "C memory in use".to_owned(),
+        (Part::Jit, _) => "YJIT's code and data".to_owned(),
+        (Part::HugePages, _) => "unused parts of huge pages".to_owned(),
         (Part::Tracer, _) => "the allocation tracer, gone with --no-trace".to_owned(),
         (Part::Files, _) => "mapped files".to_owned(),
         (Part::Other, Some(allocator)) if !knows_malloc => {
             format!("C memory, in use or free: malloc ({allocator}) could not be asked")
         }
-        (Part::Other, Some(_)) => "stacks, JIT code, and growth since the last dump".to_owned(),
+        (Part::Other, Some(_)) => "stacks, and growth since the last dump".to_owned(),
         (Part::Other, None) => "not known from this input".to_owned(),
     }
 }

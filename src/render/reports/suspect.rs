@@ -114,6 +114,7 @@ pub fn suspect_fields(suspect: &Suspect) -> Vec<(&'static str, String)> {
     for (index, text) in suspect.evidence.iter().enumerate() {
         fields.push((if index == 0 { "evidence" } else { "" }, text.clone()));
     }
+    fields.extend(suspect.known.and_then(|it| it.advice).map(|text| ("to do", text.to_owned())));
     fields
 }
 

@@ -6,6 +6,7 @@ use std::hash::BuildHasher;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use serde::{Deserialize, Serialize};
 
+use crate::analysis::thresholds::MOST_CALL_CACHES;
 use crate::dump::RecordType;
 use crate::graph::{Graph, Landing, Role, Trie};
 use crate::heap::{Interner, ObjectId, PerId};
@@ -306,8 +307,15 @@ pub fn slots(graph: &Graph, object: ObjectId) -> u64 {
             let held = heap.references(object).filter(|&it| !graph.role(it).is_plumbing()).count();
             if held > MOST_FIELDS { held as u64 } else { 0 }
         }
+        _ if hoards_caches(graph, object) => references() as u64,
         _ => heap.references(object).filter(|&held| graph.role(held) != Role::Cache).count() as u64,
     }
+}
+
+/// Call caches come and go, and are nobody's entries, unless a class has more than any program needs.
+pub fn hoards_caches(graph: &Graph, object: ObjectId) -> bool {
+    graph.role(object) == Role::Module
+        && graph.heap.references_in_place(object).len() > MOST_CALL_CACHES
 }
 
 fn is_array_storage(graph: &Graph, object: ObjectId) -> bool {

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::families::{Families, FamilyId, MAX_CHAIN_PERIOD, array_storage, slots};
+use super::families::{Families, FamilyId, MAX_CHAIN_PERIOD, array_storage, hoards_caches, slots};
 use super::scene::Scene;
 use crate::analysis::leaks::facts::{Structure, Weight};
 use crate::dump::RecordType;
@@ -90,8 +90,10 @@ impl Holding {
             })
         });
         let mut seen = FxHashSet::default();
+        let has_caches = hoards_caches(scene.graph, self.objects[0]);
         read_ahead(held, |member| scene.heap.touch(member.object))
-            .filter(|it| scene.graph.role(it.object) != Role::Cache && seen.insert(it.object))
+            .filter(|it| has_caches || scene.graph.role(it.object) != Role::Cache)
+            .filter(|it| seen.insert(it.object))
             .collect()
     }
 

@@ -1,8 +1,12 @@
 //! What a recording's log adds to its dumps: how long each generation was, and what kept rising.
 
-use crate::analysis::course::{self, Course, RSS_NOISE, SLOT_NOISE};
-use crate::analysis::leaks::facts::LogFacts;
+use std::path::Path;
+
+use crate::analysis::curve::{self, Course};
+use crate::analysis::leaks::facts::{DumpFacts, LogFacts};
+use crate::analysis::thresholds::{RSS_NOISE, SLOT_NOISE};
 use crate::memory_log::Sample;
+use crate::recording::{self, RecordedProcess};
 
 /// `None` if the log does not know the application's work. `boot_end` is a generation.
 pub fn facts(log: &[Sample], boot_end: Option<u32>) -> Option<LogFacts> {
@@ -12,9 +16,9 @@ pub fn facts(log: &[Sample], boot_end: Option<u32>) -> Option<LogFacts> {
     let by_work: Vec<(f64, &Sample)> =
         booted.iter().filter_map(|it| Some((it.work?.saturating_sub(start) as f64, it))).collect();
     let span = by_work.last()?.0;
-    let (survivors, are_certain) = course::survivors(&by_work);
+    let (survivors, are_certain) = curve::survivors(&by_work);
     let rss: Vec<_> =
-        by_work.iter().filter_map(|(at, it)| Some((*at, it.rss_bytes? as f64))).collect();
+        by_work.iter().filter_map(|(at, it)| Some((*at, it.own_bytes()? as f64))).collect();
     let mut work: Vec<(u32, u64)> =
         log.iter().filter_map(|it| Some((it.collections?.try_into().ok()?, it.work?))).collect();
     work.dedup_by(|next, kept| next.0 <= kept.0 || next.1 < kept.1);
@@ -27,9 +31,17 @@ pub fn facts(log: &[Sample], boot_end: Option<u32>) -> Option<LogFacts> {
             .iter()
             .rev()
             .find_map(|it| it.dump)
-            .and_then(|last| course::swelling(log, last)),
+            .and_then(|last| curve::swelling(log, last)),
         rising_rss: Course::of(&rss, span, RSS_NOISE).and_then(|it| it.rise()),
     })
+}
+
+/// Notes when the dump at `path` was taken, if it is one of the process's.
+pub fn date(dump: &mut DumpFacts, path: &str, process: &RecordedProcess) {
+    let sample = recording::process_of(Path::new(path)).and(process.sample_at(Path::new(path)));
+    dump.seconds = sample.and_then(|it| it.seconds);
+    let runs = sample.and_then(|it| process.work.runs_between((None, it.dump?), |_| true));
+    dump.runs = runs.map(|(runs, _)| runs);
 }
 
 /// In a process that is mostly idle, boot is most of the work, and would pass for steady growth.

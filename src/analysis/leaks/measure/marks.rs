@@ -3,12 +3,14 @@
 use rustc_hash::FxHashSet;
 
 use super::families::{Family, slots};
-use super::holding::{Holding, contents};
+use super::holding::{Holding, Member, contents};
 use super::scene::Scene;
 use crate::analysis::leaks::facts::{Contents, Limit, Marks, Structure};
 use crate::graph::Role;
 use crate::heap::ObjectId;
+use crate::ruby::known::{self, Known};
 use crate::ruby::{Package, caches};
+use crate::select::grouping::ranked;
 
 /// A row of Ruby's hash table: hash, key and value.
 const HASH_ROW_BYTES: u64 = 24;
@@ -16,6 +18,10 @@ const HASH_ROW_BYTES: u64 = 24;
 const SMALLEST_TELLING_HASH: u64 = 32;
 /// One this long that is appended to is full by chance about once in a thousand times.
 const SMALLEST_TELLING_ARRAY: u64 = 10_000;
+/// So many members of a holder are looked at to recognise it, and so many objects of each.
+const SAMPLED_MEMBERS: usize = 9;
+/// A holder's owner, or its thread, is looked for this far up.
+const MOST_STEPS: usize = 64;
 /// A slot, a terminator and rounding.
 const EXACT_FIT_BYTES: u64 = 64;
 
@@ -85,6 +91,42 @@ pub fn limit(scene: &Scene<'_>, holding: &Holding, collection: ObjectId) -> Opti
         (Some(most), _) => Some(Limit::Entries { most, used: slots(graph, collection) }),
         (None, _) => caches::limits_its_bytes(class).then_some(Limit::Unseen),
     }
+}
+
+/// The row for a structure of Ruby's or of a framework, if `holder` is one.
+pub fn known(scene: &Scene<'_>, holder: ObjectId, members: &[Member]) -> Option<&'static Known> {
+    let Scene { graph, heap, namer, .. } = *scene;
+    let is_owner =
+        |&step: &ObjectId| graph.role(step) != Role::Collection && !graph.role(step).is_plumbing();
+    let owner = graph.path_upwards(holder).take(MOST_STEPS).find(is_owner)?;
+    let sample = members.iter().step_by(members.len().div_ceil(SAMPLED_MEMBERS) | 1);
+    let with_parts = sample.clone().flat_map(|member| {
+        let is_collection = graph.role(member.object) == Role::Collection;
+        let parts =
+            heap.references(member.object).take(if is_collection { SAMPLED_MEMBERS } else { 0 });
+        [member.object].into_iter().chain(parts)
+    });
+    let classes = ranked(with_parts.map(|object| (namer.class(object), 1)));
+    let common = classes.iter().filter(|it| 3 * it.1 >= sample.len() as u64).map(|it| it.0);
+    let name = graph.constant_name(owner).unwrap_or_else(|| namer.class(owner));
+    known::recognise(name, &Vec::from_iter(common))
+}
+
+/// Whether every path to `holder` leads through a thread that is running a request or job, and not
+/// through one of that thread's own variables.
+pub fn is_in_running_work(scene: &Scene<'_>, holder: ObjectId) -> bool {
+    let variables = &scene.heap.variables;
+    let dominators = std::iter::successors(Some(holder), |&step| scene.retention.dominator(step));
+    let mut unnamed = dominators.take(MOST_STEPS).take_while(|&step| {
+        scene.graph.role(step) == Role::Thread || variables.holding(step).is_empty()
+    });
+    let is_at_work = |thread| variables.stacks.get(&thread).is_some_and(|it| it.work.is_some());
+    let is_busy_stack = |step: ObjectId| {
+        is_at_work(step)
+            || (scene.graph.role(step) == Role::Thread
+                && scene.graph.parent(step).is_some_and(is_at_work))
+    };
+    scene.graph.role(holder) != Role::Thread && unnamed.any(is_busy_stack)
 }
 
 pub fn may_grow_in_place(family: &Family<'_>) -> bool {

@@ -107,6 +107,7 @@ pub fn totals(namer: &Namer<'_>, families: &Families<'_>) -> DumpFacts {
     let named = families.all.iter().filter(|it| it.parent.is_none() && it.root.is_none());
     DumpFacts {
         work: graph.heap.variables.work,
+        source_files: Some(graph.heap.variables.files.len() as u64).filter(|&count| count > 0),
         live_objects: live.objects,
         live_bytes: live.bytes.saturating_sub(graph.heap.tracer_bytes()),
         code_objects: code.objects,

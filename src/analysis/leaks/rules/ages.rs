@@ -6,9 +6,10 @@
 
 use super::clock::Clock;
 use super::finding::{Bound, Eviction, Finding, Gap, Growth, Pattern, Start};
-use super::thresholds::*;
 use super::{coverage, loading};
+use crate::analysis::curve::Shape;
 use crate::analysis::leaks::facts::{CohortFacts, History, HolderFacts, Structure};
+use crate::analysis::thresholds::*;
 
 /// `check` is a second clock, by which a cohort must not grow if it is to be cleared. `live_objects`
 /// are those of the newest dump.
@@ -72,7 +73,7 @@ fn worked_after(history: &History, cohort: &CohortFacts) -> bool {
     let later = history.survivors.between(midway.max(last.saturating_add(2)), history.end);
     let quiet = later.iter().filter(|it| history.new_files.within(it.0, it.0) == 0);
     let usual_gap = ((last - first) as usize + 1).div_ceil(cohort.births.0.len());
-    quiet.clone().count() >= 4 * usual_gap
+    quiet.clone().count() >= ENDING_GAPS as usize * usual_gap
         && quiet.map(|&(_, objects)| objects).sum::<u64>() >= LEAST_CHANGE
 }
 
@@ -153,7 +154,7 @@ impl<'a> Ages<'a> {
         let mut older = 0.0;
         let most = self.births.iter().find(|&&(_, count)| {
             older += count as f64;
-            older > 0.1 * self.total()
+            older > STRAY * self.total()
         });
         let since = self.clock.start_of(most.map_or(self.first, |it| it.0));
         self.share_of_life() * (self.clock.now() - since) / self.span
@@ -177,7 +178,7 @@ impl<'a> Ages<'a> {
         let mut waves = vec![Wave { members: self.births[0].1, pause_before: 0.0 }];
         for pair in self.births.windows(2) {
             let pause_before = self.clock.start_of(pair[1].0) - self.clock.end_of(pair[0].0);
-            match waves.last_mut().filter(|_| pause_before < 0.1 * self.span) {
+            match waves.last_mut().filter(|_| pause_before < LONG_PAUSE * self.span) {
                 Some(wave) => wave.members += pair[1].1,
                 None => waves.push(Wave { members: pair[1].1, pause_before }),
             }
@@ -191,14 +192,16 @@ impl<'a> Ages<'a> {
         let silence = self.clock.now() - self.clock.end_of(last);
         let usual_gap = (self.span - silence) / self.births.len() as f64;
         let waves = self.waves();
-        let big = waves.iter().filter(|wave| wave.members as f64 >= 0.1 * self.total());
+        let big = waves.iter().filter(|wave| wave.members as f64 >= STRAY * self.total());
         let longest_pause = big.map(|wave| wave.pause_before).fold(0.0, f64::max);
         let is_younger_than_members = self.holder.collections == 1
             && self.cohort.holder_born.is_some_and(|born| born >= last && born < self.clock.end);
         if silence <= 2.0 * longest_pause {
             None
         } else if silence
-            > (4.0 * usual_gap).max(3.0 * self.span / self.generations()).max(0.1 * self.span)
+            > (ENDING_GAPS * usual_gap)
+                .max(PATIENT_GAPS * self.span / self.generations())
+                .max(LONG_PAUSE * self.span)
         {
             Some(Bound::NotGrowing)
         } else {
@@ -220,11 +223,11 @@ impl<'a> Ages<'a> {
         let late_share = (self.fifths[3] + self.fifths[4]) / self.total();
         let (occupied, fifths_with_births) =
             (self.births.len(), self.fifths.iter().filter(|&&it| it > 0.0).count());
-        if late_share < 0.15 {
+        if late_share < LATE_BURSTS.0 {
             Err(Finding::Bounded(Bound::LevellingOff))
-        } else if late_share > 0.8 || self.eviction() == Some(Eviction::Overwritten) {
+        } else if late_share > LATE_BURSTS.1 || self.eviction() == Some(Eviction::Overwritten) {
             Err(Finding::Bounded(Bound::Churning))
-        } else if occupied >= 5 && fifths_with_births >= 4 && late_share >= SLIGHT {
+        } else if occupied >= FEWEST_BURSTS && fifths_with_births >= 4 && late_share >= SLIGHT {
             Ok(Pattern::Bursts { generations: occupied })
         } else if fifths_with_births >= 3 {
             Err(Finding::CannotTell(Gap::FewBursts { count: self.waves().len() }))
@@ -247,31 +250,31 @@ impl<'a> Ages<'a> {
 
     fn by_pace(&self) -> Result<Pattern, Finding> {
         let (pace, fifths) = (self.pace(), &self.fifths);
+        let (is_steady, has_levelled) =
+            (Shape::of_pace(pace) == Shape::Growing, Shape::of_pace(pace) == Shape::Level);
         let is_shuffled = self.is_ordered() && self.cohort.order.is_shuffled();
         // New entries may then be taking the places of those.
         let was_filled_first =
-            self.cohort.from_boot as f64 + fifths[0] > 3.0 * fifths[2].max(fifths[3]);
-        if is_shuffled && (pace > 1.0 / STEADY || (pace >= LEVELLED && was_filled_first)) {
+            self.cohort.from_boot as f64 + fifths[0] > FILLED_FIRST * fifths[2].max(fifths[3]);
+        if is_shuffled && (pace > 1.0 / STEADY || (!has_levelled && was_filled_first)) {
             Err(Finding::Bounded(Bound::Churning))
         } else if pace > QUICKENED {
             self.by_quickening()
-        } else if pace >= STEADY && is_shuffled {
+        } else if is_steady && is_shuffled {
             Err(Finding::CannotTell(Gap::Shuffled))
-        } else if let Some(eviction) =
-            self.eviction().filter(|_| pace >= STEADY && was_filled_first)
-        {
+        } else if let Some(eviction) = self.eviction().filter(|_| is_steady && was_filled_first) {
             Err(Finding::CannotTell(Gap::Evicts(eviction)))
-        } else if pace >= STEADY {
+        } else if is_steady {
             Ok(Pattern::Even { pace })
         } else if is_level(&fifths[2..], ENOUGH_ENTRIES, EVEN) && !is_shuffled {
             Ok(Pattern::EvenAfterWarmUp)
-        } else if pace >= STEPPED && is_level(&fifths[3..], MANY_ENTRIES, 0.95) && !is_shuffled {
+        } else if pace >= STEPPED && is_level(&fifths[3..], MANY_ENTRIES, VERY_EVEN) && !is_shuffled
+        {
             Ok(Pattern::EvenAfterStep)
         } else if is_level(&fifths[3..], ENOUGH_ENTRIES, EVEN) && !is_shuffled {
             // A cache that fills slows down to the end. A leak that makes generations shorter need not.
             Err(Finding::CannotTell(Gap::SteadyTail))
-        } else if pace < LEVELLED
-            || (fifths[4] < 0.1 * fifths[0] && fifths[4] < STEPPED * fifths[2])
+        } else if has_levelled || (fifths[4] < STRAY * fifths[0] && fifths[4] < STEPPED * fifths[2])
         {
             Err(Finding::Bounded(Bound::LevellingOff))
         } else {
@@ -309,7 +312,8 @@ impl<'a> Ages<'a> {
         let idle = self.wait_since(could_have_begun);
         let is_holders_age =
             holder_born <= self.first.saturating_add(1) && self.began_soon_after(holder_born);
-        let is_most_of_life = history.saw_boot && !ran_before && self.share_of_life() >= 0.5;
+        let is_most_of_life =
+            history.saw_boot && !ran_before && self.share_of_life() >= MOST_OF_LIFE;
         let window = match self.share_of_life() < RECENT && self.followed_work() {
             true if eviction.is_some() => Finding::Bounded(Bound::Churning),
             true => Finding::Bounded(Bound::Recent),
@@ -373,7 +377,7 @@ impl<'a> Ages<'a> {
     /// Whether the oldest member came about as soon after `generation` as members usually come.
     fn began_soon_after(&self, generation: u32) -> bool {
         let usual_gap = self.span / self.births.len() as f64;
-        let patience = (3.0 * usual_gap).max(0.1 * self.span).min(self.span);
+        let patience = (PATIENT_GAPS * usual_gap).max(LONG_PAUSE * self.span).min(self.span);
         self.wait_since(generation) <= patience
     }
 

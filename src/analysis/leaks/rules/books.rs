@@ -1,10 +1,11 @@
 //! Sets the growth of the live heap against what the findings explain. A leak that no rule saw is
 //! still in the total.
 
-use super::clock;
 use super::finding::Doubt;
-use super::thresholds::{LEVELLED, UNEXPLAINED};
+use super::{clock, lifetime};
+use crate::analysis::curve::{self, Shape};
 use crate::analysis::leaks::facts::{Facts, HolderFacts};
+use crate::analysis::thresholds::{STILL_BOOTING, UNEXPLAINED};
 use crate::util::units::ratio;
 
 /// From the first dump to the last, in bytes.
@@ -32,13 +33,24 @@ fn live_with_ended_stacks(facts: &Facts) -> Vec<u64> {
     with_ended.collect()
 }
 
-/// For each dump, the live bytes that are neither code nor in those holders, give or take a constant.
+/// For each dump, the live bytes that are neither loaded code nor in those holders, give or take a constant.
 fn rests(facts: &Facts, explained: &[&HolderFacts]) -> Vec<f64> {
     let mut rests: Vec<f64> = live_with_ended_stacks(facts)
         .iter()
         .zip(&facts.dumps)
         .map(|(&live, it)| live as f64 - it.code_bytes as f64)
         .collect();
+    // Call caches settle for long after the last file, but by much less than this.
+    let mut evaluated = 0.0;
+    for (rest, pair) in rests.iter_mut().skip(1).zip(facts.dumps.windows(2)) {
+        let code = pair[1].code_bytes.saturating_sub(pair[0].code_bytes);
+        let beyond =
+            (code - lifetime::loaded_code_bytes(&pair[0], &pair[1]).unwrap_or(code)) as f64;
+        if beyond > STILL_BOOTING * pair[0].code_bytes as f64 {
+            evaluated += beyond;
+        }
+        *rest += evaluated;
+    }
     for series in explained.iter().filter_map(|holder| holder.series.as_ref()) {
         let entry_bytes = ratio(series.gained.bytes, series.gain());
         rests
@@ -58,7 +70,7 @@ pub fn unexplained_rest(
     let live = live_with_ended_stacks(facts);
     let (rests, (moments, _)) =
         (rests(facts, explained), clock::for_sizes(facts, live.get(..1).map(|_| &live[..])?));
-    let later = moments.get((moments.len() - 1) / 4..).filter(|later| later.len() > 1)?;
+    let later = Some(curve::after_warm_up(&moments)).filter(|later| later.len() > 1)?;
     let (first, middle, last) = (later[0], later[(later.len() - 1) / 2], later[later.len() - 1]);
     let gain = |from: (usize, f64), to: (usize, f64)| {
         (rests[to.0] - rests[from.0]).min(live[to.0] as f64 - live[from.0] as f64)
@@ -66,7 +78,8 @@ pub fn unexplained_rest(
     let least = min_bytes.saturating_mul(UNEXPLAINED) as f64;
     let (early, late) = (gain(first, middle), gain(middle, last));
     let pace = late / (last.1 - middle.1) * (middle.1 - first.1) / early;
-    let keeps_growing = late >= least && (middle == first || (early >= least && pace > LEVELLED));
+    let keeps_growing = late >= least
+        && (middle == first || (early >= least && Shape::of_pace(pace) != Shape::Level));
     keeps_growing.then_some(Doubt::Unexplained { bytes: gain(first, last) as u64 })
 }
 

@@ -1,8 +1,8 @@
 //! Time. It is the application's work where a recording knows that. Generations alone are no clock,
 //! since collections also run in an idle process, and come faster or slower as the heap changes.
 
-use super::thresholds::{LEAST_CHANGE, LEAST_WORK, SHORT_INTERVAL};
-use crate::analysis::leaks::facts::{Births, Facts, History};
+use crate::analysis::leaks::facts::{Births, DumpFacts, Facts, History};
+use crate::analysis::thresholds::{LEAST_CHANGE, LEAST_WORK, SHORT_INTERVAL};
 
 /// Says when each generation began, in a unit of its own.
 pub struct Clock {
@@ -137,6 +137,17 @@ pub fn for_sizes(facts: &Facts, sizes: &[u64]) -> (Moments, Vec<Moments>) {
         facts.dumps.windows(2).map(|pair| pair[1].generation?.checked_sub(pair[0].generation?));
     let generations: Option<Vec<u32>> = generations.collect();
     (by_dumps, Vec::from_iter(generations.map(|it| moments(it.into_iter().map(f64::from), 1.0))))
+}
+
+/// By the requests and jobs that have run, or where there are none by the seconds. Only a recording has either.
+pub fn by_runs_or_time(facts: &Facts) -> Option<Moments> {
+    let by = |clock: fn(&DumpFacts) -> Option<f64>| {
+        let lengths = facts.dumps.windows(2).map(|pair| Some(clock(&pair[1])? - clock(&pair[0])?));
+        let lengths: Vec<f64> = lengths.collect::<Option<_>>()?;
+        let longest = lengths.iter().copied().fold(0.0, f64::max);
+        (longest > 0.0).then(|| moments(lengths.into_iter(), longest / SHORT_INTERVAL))
+    };
+    by(|dump| dump.runs.map(|it| it as f64)).or_else(|| by(|dump| dump.seconds))
 }
 
 /// Of dumps that are less than `least` apart, the later stands for both.

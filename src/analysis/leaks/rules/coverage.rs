@@ -2,10 +2,10 @@
 
 use std::cmp::Reverse;
 
-use super::clock;
 use super::finding::Doubt;
-use super::thresholds::*;
+use super::{clock, lifetime};
 use crate::analysis::leaks::facts::{Facts, History, Weight};
+use crate::analysis::thresholds::*;
 
 /// Whether there are several dumps, and the process worked between them.
 pub fn has_series(facts: &Facts) -> bool {
@@ -38,8 +38,9 @@ fn of_series(facts: &Facts) -> Option<Doubt> {
     if has_no_order && only_shrinks {
         return Some(Doubt::Shrinking);
     }
-    (last.code_bytes as f64 > (1.0 + STILL_BOOTING) * before.code_bytes as f64)
-        .then_some(Doubt::StillLoading)
+    let loaded = lifetime::loaded_code_bytes(before, last)
+        .unwrap_or(last.code_bytes.saturating_sub(before.code_bytes));
+    (loaded as f64 > STILL_BOOTING * before.code_bytes as f64).then_some(Doubt::StillLoading)
 }
 
 pub fn has_lost_ages(history: &History) -> bool {

@@ -1,6 +1,7 @@
 //! What a rule can say of one holder or of the whole process, with the reason as data.
 
 use crate::analysis::leaks::facts::Limit;
+use crate::ruby::known::Known;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Finding {
@@ -76,6 +77,7 @@ pub enum Bound {
     Capped,
     Churning,
     Limited(Limit),
+    Known(&'static Known),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -96,6 +98,11 @@ pub enum Gap {
     /// The members' ages say that it grows, and the dumps that it does not.
     Conflict,
     LikeCodeLoading,
+    /// It grew only while code was loaded, and by less than that code.
+    WarmUp,
+    /// Only a request or job that has not ended holds it.
+    RunningWork,
+    Known(&'static Known),
     FewEntries {
         count: u64,
     },

@@ -2,8 +2,8 @@
 //! Nothing in one dump dates such growth.
 
 use super::finding::{Finding, Gap};
-use super::thresholds::{LIBRARY_TABLE_BYTES, MIN_GENERATIONS};
 use crate::analysis::leaks::facts::{History, HolderFacts, Structure};
+use crate::analysis::thresholds::{LIBRARY_TABLE_BYTES, MIN_GENERATIONS};
 
 pub fn judge(history: &History, holder: &HolderFacts) -> Option<Finding> {
     let contents = holder.contents?;

@@ -1,10 +1,10 @@
 //! Whether growth comes from code that is loaded late, which ends when all of it is loaded.
 
 use super::finding::{Bound, Finding, Gap};
-use super::thresholds::{
-    ENOUGH_ENTRIES, ENTRIES_PER_CLASS, ENTRIES_PER_FILE, GENERATED_CLASSES, MIN_GENERATIONS,
-};
 use crate::analysis::leaks::facts::{Births, Facts, History, HolderFacts, Structure};
+use crate::analysis::thresholds::{
+    ENOUGH_ENTRIES, ENTRIES_PER_CLASS, ENTRIES_PER_FILE, EVEN, GENERATED_CLASSES, MIN_GENERATIONS,
+};
 use crate::util::units::ratio;
 
 /// For what a holder gained between the dumps. Without ages there is only a likeness in number.
@@ -17,7 +17,7 @@ pub fn judge(facts: &Facts, holder: &HolderFacts) -> Option<Finding> {
     }
     let classes = facts.dumps.last()?.modules.saturating_sub(facts.dumps[0].modules);
     let own = series.modules as f64 * ratio(series.gain(), *series.sizes.last()?);
-    let is_generated = classes >= GENERATED_CLASSES && own >= 0.8 * classes as f64;
+    let is_generated = classes >= GENERATED_CLASSES && own >= EVEN * classes as f64;
     let is_alike = holder.structure != Structure::Text
         && !is_generated
         && !outlasts_loading(facts, &series.sizes)

@@ -2,8 +2,9 @@
 
 use super::clock::{self, Moments};
 use super::finding::{Bound, Finding, Gap, Growth};
-use super::thresholds::*;
+use crate::analysis::curve::{self, Shape};
 use crate::analysis::leaks::facts::{Facts, HolderFacts, SeriesFacts, Structure};
+use crate::analysis::thresholds::*;
 
 /// `None` for one dump, and if the process did nothing between them.
 pub fn judge(facts: &Facts, holder: &HolderFacts) -> Option<Finding> {
@@ -22,7 +23,13 @@ pub fn judge(facts: &Facts, holder: &HolderFacts) -> Option<Finding> {
     if has_slowed && others.iter().any(|it| matches!(by(it), Some(Finding::Grows(_)))) {
         return Some(Finding::CannotTell(Gap::ClocksDisagree));
     }
-    Some(finding)
+    // One export can pass for much work, and a leak can make each request allocate more. So growth
+    // that has only slowed by the allocations is steady if it is by the requests, or else by the hour.
+    let steady = clock::by_runs_or_time(facts)
+        .filter(|_| matches!(finding, Finding::CannotTell(Gap::Slowing { .. })))
+        .and_then(|moments| by(&moments))
+        .filter(|it| matches!(it, Finding::Grows(Growth::Steady { .. })));
+    steady.or(Some(finding))
 }
 
 #[derive(Clone, Copy)]
@@ -108,13 +115,12 @@ impl Course {
 
     /// For `points` of which the last is the highest.
     fn by_rise(&self, points: &[Point]) -> Finding {
-        // The first of many dumps are often of a process that is still warming up.
-        let later = &points[(points.len() - 1) / 4..];
+        let later = curve::after_warm_up(points);
         let (first, last) = (later[0], later[later.len() - 1]);
         let gain = last.size - first.size;
         let has_lost_many = |it: &Point| {
             let is_more_than_gained = (1.0 - it.kept) * it.size > gain / (later.len() - 1) as f64;
-            let is_most_of_a_fair_part = it.kept < 0.5 && it.size >= SLIGHT * last.size;
+            let is_most_of_a_fair_part = it.kept < MOSTLY_GONE && it.size >= SLIGHT * last.size;
             (is_more_than_gained && it.kept < MOSTLY_KEPT) || is_most_of_a_fair_part
         };
         if later.iter().any(has_lost_many) {
@@ -134,9 +140,9 @@ impl Course {
         let second_half = &points[points.len() / 2..];
         if began > 0 && later.len() - began > 3 {
             steadiness(&later[began..])
-        } else if waves(points).is_some() && pace < STEADY {
+        } else if waves(points).is_some() && Shape::of_pace(pace) != Shape::Growing {
             Finding::Grows(Growth::Waves)
-        } else if pace > LEVELLED {
+        } else if Shape::of_pace(pace) != Shape::Level {
             steadiness(later)
         } else if second_half.len() > 2
             && matches!(steadiness(second_half), Finding::Grows(_))
@@ -184,15 +190,11 @@ impl Course {
 }
 
 fn rate(from: Point, to: Point) -> f64 {
-    (to.size - from.size) / (to.moment - from.moment)
+    curve::rate((from.moment, from.size), (to.moment, to.size))
 }
 
-/// Growth after the middle point over growth before it. `None` for two points.
 fn pace(points: &[Point]) -> Option<f64> {
-    let [first, between @ .., last] = points else { return None };
-    let off_centre = |it: &Point| (2.0 * it.moment - first.moment - last.moment).abs();
-    let middle = *between.iter().min_by(|a, b| off_centre(a).total_cmp(&off_centre(b)))?;
-    Some(rate(middle, *last) / rate(*first, middle).max(f64::MIN_POSITIVE))
+    curve::pace(&Vec::from_iter(points.iter().map(|it| (it.moment, it.size))))
 }
 
 /// For three or more `points` of which the last is the highest.
@@ -207,7 +209,7 @@ fn steadiness(points: &[Point]) -> Finding {
     };
     if points.windows(2).any(is_step) || pace > SHORT_INTERVAL {
         Finding::CannotTell(Gap::OneStep)
-    } else if pace < STEADY {
+    } else if Shape::of_pace(pace) != Shape::Growing {
         Finding::CannotTell(Gap::Slowing { pace: pace.max(0.0) })
     } else if rates.is_sorted_by(|a, b| a > b) && rates[rates.len() - 1] < STEADY * rates[0] {
         Finding::CannotTell(Gap::Slowing { pace: rates[rates.len() - 1] / rates[0] })

@@ -81,7 +81,7 @@ impl Bound {
             Self::LevellingOff => "levelling off",
             Self::Capped => "capped",
             Self::Churning => "churning",
-            Self::Limited(_) => "limited",
+            Self::Limited(_) | Self::Known(_) => "limited",
         }
     }
 
@@ -94,6 +94,7 @@ impl Bound {
                 format!("bounded at {}, {} used", counted(most, "entry"), count(used))
             }
             Self::Limited(Limit::Unseen) => "bounded by its own limit".into(),
+            Self::Known(row) => row.reason.into(),
             _ => self.name().into(),
         }
     }
@@ -120,6 +121,9 @@ impl Gap {
             Self::ClocksDisagree => "it seems to level off, but the process may only have done less of the work that adds to it".into(),
             Self::Conflict => "its entries' ages look like a leak's, but the dumps show little or no growth".into(),
             Self::LikeCodeLoading => "it grew about as much as the number of classes, so code loading may explain it".into(),
+            Self::WarmUp => "it grew only while the process was still loading code, as many tables do".into(),
+            Self::RunningWork => "only a thread that is in the middle of a request or job holds it, so it may go when that ends".into(),
+            Self::Known(row) => row.reason.into(),
             Self::FewEntries { count } => format!("it gained only {}, too few to show a trend", counted(count, "entry")),
             Self::FewGenerations => "it has been growing, but over too few generations to show a trend".into(),
             Self::InBulk => "it took in much of what the process allocated, as a table that is being loaded does too".into(),

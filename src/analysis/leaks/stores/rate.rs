@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::analysis::leaks::Suspect;
+use crate::analysis::leaks::{Finding, Suspect};
 use crate::memory_log::Sample;
 use crate::recording::{self, RecordedProcess};
 
@@ -45,7 +45,11 @@ impl Period {
 }
 
 impl Rate {
+    /// `None` for a holder that is not known to go on growing, such as one that was built once.
     pub fn of(suspect: &Suspect, process: &RecordedProcess, dumps: &[String]) -> Option<Self> {
+        if !matches!(suspect.finding, Finding::Grows(_)) {
+            return None;
+        }
         let (bytes, first) = by_sizes(suspect, process, dumps).or_else(|| {
             let born = u64::from(suspect.survivors.as_ref()?.first_generation);
             let first = process.samples().iter().find(|it| it.collections >= Some(born))?;

@@ -7,6 +7,7 @@ use crate::analysis::leaks::measure::scene::Scene;
 use crate::analysis::leaks::rules::finding::Finding;
 use crate::analysis::leaks::verdict::HolderJudgement;
 use crate::heap::{ObjectId, Tally};
+use crate::ruby::known::{self, Known, Nature};
 use crate::select::grouping::ranked;
 use crate::util::units::{self, ratio};
 
@@ -62,7 +63,13 @@ impl<'a> Case<'a> {
     pub fn evidence(&self) -> Vec<String> {
         let sizes = self.facts.series.as_ref().filter(|_| self.judgement.said.sizes.is_some());
         let sizes = sizes.map(|series| sizes_in_words(&series.sizes, self.holding.structure));
-        sizes.into_iter().chain(self.finding.sentences()).collect()
+        let explanation = self.known().filter(|row| row.nature == Nature::Unbounded);
+        let explanation = explanation.map(|row| row.reason.to_owned());
+        sizes.into_iter().chain(self.finding.sentences()).chain(explanation).collect()
+    }
+
+    pub fn known(&self) -> Option<&'static Known> {
+        known::named(self.facts.known.as_deref()?)
     }
 }
 

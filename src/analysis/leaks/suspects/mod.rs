@@ -23,6 +23,7 @@ use crate::graph::Role;
 use crate::heap::{ObjectId, Site, Stack, Tally};
 use crate::recording::HolderIdentity;
 use crate::ruby::Package;
+use crate::ruby::known::Known;
 use crate::select::holder::Holder;
 use crate::select::naming::Described;
 use crate::select::place::Place;
@@ -58,6 +59,8 @@ pub struct Suspect {
     /// Entries, or a String's bytes, in each dump of a series.
     pub sizes: Vec<u64>,
     pub evidence: Vec<String>,
+    /// If it is a structure of Ruby's or of a framework.
+    pub known: Option<&'static Known>,
     /// Other holders that grow by the same cause.
     pub also_held_by: Vec<Holder>,
     /// The text of the first site, if the file is at hand.
@@ -205,6 +208,7 @@ fn describe(scene: &Scene<'_>, case: &Case<'_>) -> Suspect {
         survivors: survivors(scene, &case.members),
         sizes: case.facts.series.as_ref().map(|series| series.sizes.clone()).unwrap_or_default(),
         evidence: case.evidence(),
+        known: case.known(),
         also_held_by: Vec::new(),
         source_line: None,
         stored: stored::of(scene, case),

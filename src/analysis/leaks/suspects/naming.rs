@@ -58,6 +58,9 @@ pub fn name_holder(scene: &Scene<'_>, case: &Case<'_>) -> (ObjectId, Holder, Str
         Structure::Table if !case.members.is_empty() => {
             match (commonest_class(scene, &case.members), holder.object.class.as_str()) {
                 (Some("IMEMO ment"), _) => format!("methods of {}", holder.title),
+                (Some("IMEMO callcache" | "IMEMO callinfo"), _) => {
+                    format!("call caches of {}", holder.title)
+                }
                 (Some(class), "Ractor") => format!("{class} objects held by the VM"),
                 (class, _) => format!("{} objects in {}", class.unwrap_or_default(), holder.title),
             }

@@ -8,8 +8,8 @@ use super::corpus::{RUNS, verdict};
 use crate::analysis::leaks::DEFAULT_MIN_BYTES;
 use crate::analysis::leaks::facts::{Births, DumpFacts, Facts, HolderFacts};
 use crate::analysis::leaks::rules::finding::{Bound, Finding};
-use crate::analysis::leaks::rules::thresholds::LEAST_CHANGE;
 use crate::analysis::leaks::verdict::{Judgement, Standing, Verdict};
+use crate::analysis::thresholds::LEAST_CHANGE;
 
 /// One of the saved runs that leaks and is found to, of one dump or of three.
 fn found_leak(choice: Index, is_series: bool) -> (String, Facts) {

@@ -1,28 +1,20 @@
-//! Whether a counter in a log keeps growing after the warm-up. `diagnose` and `leaks` both ask.
+//! The shape of a counter in a log, whose points are many and have garbage on top.
 
+use super::{Point, Shape, pace, rate};
+use crate::analysis::thresholds::*;
 use crate::memory_log::Sample;
 
-/// This share of the log is warm-up, and is not judged.
-const WARM_UP: f64 = 0.2;
-/// Bounds on late growth over early growth.
-const LEVELLED: f64 = 0.4;
-const STEADY: f64 = 0.6;
-/// Less growth than this share of the level, or than this amount, is noise. RSS creeps for long
-/// after the objects have levelled off, as malloc and the tracer's table settle.
-pub const SLOT_NOISE: (f64, f64) = (0.02, 500.0);
-pub const RSS_NOISE: (f64, f64) = (0.04, 6e6);
+/// An amount that depends on a level: `share` of it, but at least `amount`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Noise {
+    pub share: f64,
+    pub amount: f64,
+}
 
-/// RSS wavers by less than this share, or in a small process by less than these bytes.
-const SWELLING: (f64, u64) = (0.25, 10_000_000);
-
-/// A moment, and a value then.
-pub type Point = (f64, f64);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Shape {
-    Level,
-    Unclear,
-    Growing,
+impl Noise {
+    pub fn of(self, level: f64) -> f64 {
+        self.amount.max(self.share * level)
+    }
 }
 
 /// A series in the three parts of its time after the warm-up.
@@ -34,8 +26,8 @@ pub struct Course {
 /// RSS at the dump with this number and the most after it, if that is much more.
 pub fn swelling(log: &[Sample], dump: u64) -> Option<(u64, u64)> {
     let since = &log[log.iter().position(|it| it.dump == Some(dump))?..];
-    let (then, most) = (since[0].rss_bytes?, since.iter().filter_map(|it| it.rss_bytes).max()?);
-    (most - then > SWELLING.1.max((SWELLING.0 * then as f64) as u64)).then_some((then, most))
+    let (then, most) = (since[0].own_bytes()?, since.iter().filter_map(Sample::own_bytes).max()?);
+    ((most - then) as f64 > SWELLING.of(then as f64)).then_some((then, most))
 }
 
 /// The best measure of live objects that the log has, and whether it is free of old garbage or
@@ -57,8 +49,7 @@ pub fn survivors(samples: &[(f64, &Sample)]) -> (Vec<Point>, bool) {
     let is_unknowable = samples.iter().all(|(_, it)| it.major_collections.is_none());
     // A growing heap is collected in full only each time that it has doubled.
     let late = certain.iter().rev().take(2).collect::<Vec<_>>();
-    let is_confirmed =
-        matches!(late[..], [last, before] if last.0 >= 0.4 * span && last.1 > 1.2 * before.1);
+    let is_confirmed = matches!(late[..], [last, before] if last.0 >= ENDED * span && last.1 > CONFIRMING_GAIN * before.1);
     let all: Vec<Point> = samples.iter().filter_map(point).collect();
     (if has_marks { without_dips(all) } else { all }, is_unknowable || is_confirmed)
 }
@@ -74,14 +65,14 @@ fn without_dips(points: Vec<Point>) -> Vec<Point> {
             && neighbours
                 .map(|it| it.1)
                 .reduce(f64::min)
-                .is_some_and(|lowest| points[index].1 < 0.95 * lowest)
+                .is_some_and(|lowest| points[index].1 < DIP * lowest)
     };
     (0..points.len()).filter(|&index| !is_dip(index)).map(|index| points[index]).collect()
 }
 
 impl Course {
     /// Each part's level is its lowest point, since garbage only ever adds to it.
-    pub fn of(points: &[Point], span: f64, (share, amount): (f64, f64)) -> Option<Self> {
+    pub fn of(points: &[Point], span: f64, noise: Noise) -> Option<Self> {
         let part = |index: usize| {
             let edge = |index: usize| span * (WARM_UP + (1.0 - WARM_UP) * index as f64 / 3.0);
             let within = points
@@ -90,22 +81,19 @@ impl Course {
             within.copied().reduce(|lowest, point| if point.1 < lowest.1 { point } else { lowest })
         };
         let [first, second, third] = [part(0)?, part(1)?, part(2)?];
-        let rate = |from: Point, to: Point| (to.1 - from.1) / (to.0 - from.0);
-        let (noise, pace) = (
-            amount.max(share * first.1),
-            rate(second, third) / rate(first, second).max(f64::MIN_POSITIVE),
-        );
+        let (noise, pace) = (noise.of(first.1), pace(&[first, second, third])?);
         // A cache that filled during the last part has a level end, which the lowest point misses.
-        let end: Vec<Point> = points.iter().copied().filter(|(at, _)| *at >= 0.8 * span).collect();
+        let end: Vec<Point> =
+            points.iter().copied().filter(|(at, _)| *at >= (1.0 - WARM_UP) * span).collect();
         let is_flat = |&(_, value): &Point| {
-            (value - end[0].1).abs() < 0.1 * rate(first, third) * (span - end[0].0)
+            (value - end[0].1).abs() < FLAT * rate(first, third) * (span - end[0].0)
         };
-        let has_level_end = end.len() >= 2 && end[0].0 < 0.9 * span && end.iter().all(is_flat);
-        let shape = match third.1 - second.1 {
-            rise if rise < noise / 2.0 || pace <= LEVELLED => Shape::Level,
-            _ if has_level_end => Shape::Unclear,
-            _ if pace >= STEADY && second.1 - first.1 >= noise / 4.0 => Shape::Growing,
-            _ => Shape::Unclear,
+        let has_level_end =
+            end.len() >= 2 && end[0].0 < (1.0 - WARM_UP / 2.0) * span && end.iter().all(is_flat);
+        let shape = match Shape::of_pace(pace) {
+            _ if third.1 - second.1 < noise / 2.0 => Shape::Level,
+            Shape::Growing if has_level_end || second.1 - first.1 < noise / 4.0 => Shape::Unclear,
+            shape => shape,
         };
         Some(Self { shape, levels: [first.1, second.1, third.1] })
     }
@@ -115,10 +103,25 @@ impl Course {
         (self.shape == Shape::Growing).then_some((self.levels[0] as u64, self.levels[2] as u64))
     }
 
-    pub fn in_words(&self, what: &str, spell: fn(u64) -> String) -> String {
-        format!(
-            "{what} after the warm-up: {}",
-            self.levels.map(|level| spell(level as u64)).join(" → ")
-        )
+    /// A course takes each part at its lowest, and so misses a rise in the last. This also holds the
+    /// very end against nearly the highest of all before, which a busy hour does not pass.
+    pub fn shape_to_the_end(points: &[Point], span: f64, noise: Noise) -> Option<Shape> {
+        let shape = Self::of(points, span, noise)?.shape;
+        let late_from = points.partition_point(|it| it.0 < (1.0 - LATE) * span);
+        let (earlier, late) = points.split_at(late_from);
+        let mut values = Vec::from_iter(earlier.iter().map(|it| it.1));
+        let nearly_all = values.len().checked_sub(1)? * 19 / 20;
+        let high = *values.select_nth_unstable_by(nearly_all, f64::total_cmp).1;
+        let lowest = |points: &[Point]| points.iter().map(|it| it.1).reduce(f64::min);
+        let end = lowest(&late[late.len().saturating_sub((late.len() / 5).max(2))..])?;
+        let (rise, middle) = (end - high, lowest(&late[late.len() / 3..])?);
+        // Objects come and go with requests, so a late rise of theirs is never more than unclear.
+        let is_still_rising =
+            noise == RSS_NOISE && rise > 2.0 * noise.of(high) && end - middle > SLIGHT * rise;
+        Some(match shape {
+            _ if is_still_rising => Shape::Growing,
+            Shape::Level if rise > noise.of(high) => Shape::Unclear,
+            _ => shape,
+        })
     }
 }

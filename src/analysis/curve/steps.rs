@@ -1,15 +1,7 @@
 //! Finds the moments at which memory jumped after a level stretch, and then stayed.
 
-use crate::analysis::course::Point;
-
-/// A step adds at least this share of the level before it, and these bytes.
-const LEAST: (f64, f64) = (0.12, 15e6);
-/// It rises this many times as fast as the whole log does.
-const STEEPNESS: f64 = 2.0;
-/// It takes at most this share of the log, or these samples, or these seconds.
-const SUDDEN: (f64, usize, f64) = (0.05, 3, 10.0);
-/// Before it, memory rose by less than this share of it in twice its time.
-const CALM: f64 = 0.25;
+use super::Point;
+use crate::analysis::thresholds::{CALM, LEAST_STEP, STEEPNESS, SUDDEN};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Step {
@@ -25,7 +17,7 @@ impl Step {
 }
 
 pub fn is_big_step(level_before: f64, bytes: f64) -> bool {
-    bytes >= LEAST.1.max(LEAST.0 * level_before)
+    bytes >= LEAST_STEP.of(level_before)
 }
 
 /// At each point, the lowest value from there on: what was never given back.

@@ -1,0 +1,173 @@
+//! Makes [`Facts`] of a log, and of all else that a recording has.
+
+use super::facts::{DumpVerdict, Facts, ForcedCollection, Ledger, Run};
+use super::kill;
+use super::parts::{Measured, Parts, SLOT_BYTES};
+use crate::analysis::curve::{self, Point};
+use crate::analysis::leaks::{Doubt, Leaks};
+use crate::memory_log::Sample;
+use crate::recording::{Account, Ending, RecordedProcess, is_heavy_fork};
+
+/// Each sample with its moment, and whether that is in seconds.
+pub fn moments(samples: &[Sample]) -> (Vec<(f64, &Sample)>, bool) {
+    let has_clock = samples.iter().all(|it| it.seconds.is_some())
+        && samples.is_sorted_by(|a, b| a.seconds <= b.seconds)
+        && samples.first().map(|it| it.seconds) < samples.last().map(|it| it.seconds);
+    let since_first =
+        |sample: &Sample| Some(sample.seconds? - samples[0].seconds?).filter(|_| has_clock);
+    let timed =
+        samples.iter().enumerate().map(|(at, it)| (since_first(it).unwrap_or(at as f64), it));
+    (timed.collect(), has_clock)
+}
+
+pub fn series(samples: &[(f64, &Sample)], value: impl Fn(&Sample) -> Option<u64>) -> Vec<Point> {
+    samples.iter().filter_map(|(at, it)| Some((*at, value(it)? as f64))).collect()
+}
+
+impl Facts {
+    pub fn of_samples(samples: &[Sample]) -> Self {
+        let (timed, has_clock) = moments(samples);
+        let (survivors, are_survivors_certain) = curve::survivors(&timed);
+        Self {
+            samples: samples.len(),
+            has_clock,
+            span: timed.last().map_or(0.0, |it| it.0),
+            memory: series(&timed, Sample::own_bytes),
+            survivors,
+            are_survivors_certain,
+            free_slots: series(&timed, |it| it.free_slots),
+            loaded_files: series(&timed, |it| Some(it.loaded_files).filter(|&it| it > 0)),
+            work: series(&timed, |it| it.work),
+            jit: series(&timed, |it| Some(it.jit_bytes).filter(|&it| it > 0)),
+            ..Self::default()
+        }
+    }
+
+    pub fn of_recorded(process: &RecordedProcess, dumps: Option<DumpVerdict>) -> Self {
+        let timed = moments(process.samples()).0;
+        let accounts = process.account.iter().flat_map(|it| it.earlier.iter().chain([it]));
+        Self {
+            unshared: if process.description.is_forked { unshared(&timed) } else { Vec::new() },
+            ledgers: accounts
+                .filter_map(|it| ledger(process, it, dumps.as_ref(), &timed))
+                .collect(),
+            forced_collections: forced_collections(&timed),
+            dumps,
+            heaviest_run: heaviest_run(process),
+            fatal_run: process.was_killed().then(|| kill::fatal_run(process)).flatten(),
+            heavy_forks: heavy_forks(process),
+            was_killed: process.was_killed(),
+            is_log_damaged: process.log.reading.is_damaged()
+                || process.description.ending == Some(Ending::Unknown),
+            ..Self::of_samples(process.samples())
+        }
+    }
+}
+
+impl DumpVerdict {
+    pub fn of(leaks: &Leaks) -> Self {
+        let suspects = leaks.suspects().iter();
+        Self {
+            verdict: leaks.verdict,
+            can_show_growth: leaks.dumps.len() > 1 || !leaks.suspects().is_empty(),
+            has_worked: leaks.doubt != Some(Doubt::NoWork),
+            suspects: suspects
+                .map(|it| (it.retained.bytes, it.rate.as_ref().map(|rate| rate.bytes_per_hour)))
+                .collect(),
+            suspect_bytes: leaks.suspect_bytes,
+            live_bytes: leaks.live_bytes.last().copied().unwrap_or(0),
+            tracer_bytes: leaks.left_out.tracer,
+        }
+    }
+}
+
+/// The parts of RSS at `sample`, by an account of that moment or an earlier one.
+pub fn parts_at(
+    process: &RecordedProcess,
+    sample: &Sample,
+    account: Option<&Account>,
+    dumps: Option<&DumpVerdict>,
+) -> Parts {
+    let samples = process.samples();
+    let then = account.and_then(|account| samples.iter().find(|it| it.dump == Some(account.dump)));
+    let until_then = samples.iter().take_while(|it| it.seconds <= sample.seconds);
+    let ruby = &process.description.ruby;
+    let measured = Measured {
+        account,
+        live_slots: then.unwrap_or(sample).live_slots.unwrap_or(0),
+        tracer_table_bytes: dumps.map_or(0, |it| it.tracer_bytes),
+        live_bytes: dumps.map(|it| it.live_bytes),
+        most_huge_page_bytes: until_then.map(|it| it.huge_page_bytes).max().unwrap_or(0),
+        are_pages_from_malloc: ruby.starts_with("2.") || ruby.starts_with("3.0"),
+    };
+    Parts::of(sample, &measured)
+}
+
+/// `None` if the log no longer has the line of the account's dump.
+fn ledger(
+    process: &RecordedProcess,
+    account: &Account,
+    dumps: Option<&DumpVerdict>,
+    timed: &[(f64, &Sample)],
+) -> Option<Ledger> {
+    let &(moment, sample) = timed.iter().find(|it| it.1.dump == Some(account.dump))?;
+    sample.rss_bytes.map(|_| Ledger {
+        moment,
+        parts: parts_at(process, sample, Some(account), dumps),
+        knows_malloc: account.trimmed_bytes.is_some(),
+    })
+}
+
+fn unshared(timed: &[(f64, &Sample)]) -> Vec<Point> {
+    let shared = series(timed, |it| {
+        Some(it.rss_bytes?.saturating_sub(it.private_bytes)).filter(|_| it.private_bytes > 0)
+    });
+    shared.iter().map(|&(at, bytes)| (at, (shared[0].1 - bytes).max(0.0))).collect()
+}
+
+fn forced_collections(timed: &[(f64, &Sample)]) -> Vec<ForcedCollection> {
+    let own = |it: &Sample| Some(it.collections?.saturating_sub(it.forced_collections?));
+    let (mut found, mut own_before) = (Vec::new(), None);
+    for pair in timed.windows(2) {
+        let (before, (moment, after)) = (pair[0].1, pair[1]);
+        if after.forced_collections <= before.forced_collections {
+            continue;
+        }
+        let fall = |value: fn(&Sample) -> Option<u64>| {
+            value(before).zip(value(after)).map_or(0, |(from, to)| from.saturating_sub(to))
+        };
+        let known = SLOT_BYTES.saturating_mul(fall(|it| it.live_slots));
+        let known = known.saturating_add(before.malloc_increase_bytes);
+        found.push(ForcedCollection {
+            moment,
+            unreported_bytes: fall(Sample::own_bytes).saturating_sub(known),
+            follows_own: own(after) != own_before,
+        });
+        own_before = own(after);
+    }
+    found
+}
+
+/// The moment in the process's life of a time in Unix milliseconds.
+pub fn moment_of(process: &RecordedProcess, time_ms: u64) -> f64 {
+    let origin = process.samples().first().and_then(|it| it.seconds);
+    (time_ms as f64 / 1e3 - origin.unwrap_or(process.began_ms() as f64 / 1e3)).max(0.0)
+}
+
+fn heaviest_run(process: &RecordedProcess) -> Option<Run> {
+    let steps = process.work.units.iter().filter_map(|unit| Some((unit, unit.step?)));
+    let (unit, step) = steps.max_by_key(|it| it.1.own_bytes())?;
+    let end = moment_of(process, step.time_ms);
+    Some(Run { bytes: step.own_bytes(), moments: (end, end), work: Some(unit.name.clone()) })
+}
+
+fn heavy_forks(process: &RecordedProcess) -> Vec<Run> {
+    let forks = process.work.forks.heaviest.iter();
+    forks
+        .filter(|it| is_heavy_fork(it.peak_rss_bytes.saturating_sub(it.grew_bytes), it.grew_bytes))
+        .map(|fork| {
+            let end = moment_of(process, fork.time_ms);
+            Run { bytes: fork.grew_bytes, moments: (end, end), work: fork.work.clone() }
+        })
+        .collect()
+}

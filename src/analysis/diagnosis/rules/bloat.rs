@@ -1,0 +1,32 @@
+//! Requests and jobs that needed a lot at once.
+
+use super::{Evidence, without_rate};
+use crate::analysis::diagnosis::finding::{Finding, Reason};
+
+/// So many samples must follow a step to show that it stayed.
+const SAMPLES_AFTER: usize = 2;
+
+/// A jump that ends in a kill has no time to stay, and counts all the same.
+pub fn steps(evidence: &Evidence<'_>) -> Option<Finding> {
+    let facts = evidence.facts;
+    // The log's last step and the run that was killed are the same memory.
+    let fatal_from = facts.fatal_run.as_ref().map_or(f64::INFINITY, |it| it.moments.0 - 1.0);
+    let earlier = evidence.outline.steps.iter().copied().filter(|it| it.to.0 < fatal_from);
+    let steps = Vec::from_iter(earlier);
+    let first_end = steps.first()?.to.0;
+    let has_stayed = facts.memory.iter().filter(|it| it.0 > first_end).count() >= SAMPLES_AFTER;
+    let bytes = steps.iter().map(|it| it.bytes() as u64).sum();
+    (has_stayed || facts.was_killed).then(|| without_rate(Reason::Steps(steps), bytes))
+}
+
+/// A run that comes just after boot has no level before it, and so shows as no step.
+pub fn fatal_run(evidence: &Evidence<'_>) -> Option<Finding> {
+    let run = evidence.facts.fatal_run.as_ref()?;
+    Some(without_rate(Reason::FatalRun(run.clone()), run.bytes))
+}
+
+/// A process that forks for each job stays small itself, however much a job needs.
+pub fn heavy_forks(evidence: &Evidence<'_>) -> Option<Finding> {
+    let forks = &evidence.facts.heavy_forks;
+    Some(without_rate(Reason::HeavyForks(forks.clone()), forks.first()?.bytes))
+}

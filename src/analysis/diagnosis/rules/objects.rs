@@ -1,0 +1,55 @@
+//! Leaks of Ruby objects. Where there are dumps to compare, only they can show one.
+
+use super::Evidence;
+use crate::analysis::curve::Shape;
+use crate::analysis::diagnosis::finding::{Change, Finding, Reason};
+use crate::analysis::diagnosis::parts::{Part, SLOT_BYTES};
+use crate::analysis::leaks::Verdict;
+use crate::analysis::thresholds::{FEWEST_SAMPLES, WARM_UP};
+
+/// `heapscope leaks` lists the rest.
+pub const MOST_LEAKS: usize = 3;
+
+pub fn leaks(evidence: &Evidence<'_>) -> Vec<Finding> {
+    match evidence.facts.dumps.as_ref().filter(|it| it.can_show_growth) {
+        Some(dumps) if dumps.verdict == Verdict::Leak => {
+            let suspects = dumps.suspects.iter().take(MOST_LEAKS).enumerate();
+            suspects.map(|(place, &suspect)| of_suspect(evidence, place, suspect)).collect()
+        }
+        Some(_) => Vec::new(),
+        None => Vec::from_iter(by_the_log(evidence)),
+    }
+}
+
+/// Ruby counts a thread with its whole stack, of which little is in memory. So a leak is charged with
+/// no more than the process has grown by.
+fn of_suspect(
+    evidence: &Evidence<'_>,
+    place: usize,
+    (claimed, hourly): (u64, Option<u64>),
+) -> Finding {
+    let memory = evidence.facts.memory.iter().map(|it| it.1 as u64);
+    let peak = memory.clone().max().unwrap_or(u64::MAX);
+    let bytes = if claimed > peak { peak - memory.min().unwrap_or(0) } else { claimed };
+    let scale = |hourly: u64| (hourly as f64 * bytes as f64 / claimed.max(1) as f64) as u64;
+    Finding { reason: Reason::Holder(place), bytes, bytes_per_hour: hourly.map(scale) }
+}
+
+fn by_the_log(evidence: &Evidence<'_>) -> Option<Finding> {
+    let Evidence { facts, outline, ledgers } = evidence;
+    let [from, _, to] = outline.object_levels?;
+    let is_shown = outline.objects == Some(Shape::Growing)
+        && to > from
+        && facts.are_survivors_certain
+        && facts.samples >= FEWEST_SAMPLES
+        && !outline.may_be_warming_up;
+    // A log does not say what the objects own, so all the rise may be theirs. A dump does.
+    let live = ledgers.as_ref().map(|it| it.last().parts.bytes(&[Part::RubyLive]) as f64);
+    let in_slots = (to - from) * SLOT_BYTES as f64;
+    let bytes = match live {
+        Some(live) if 2.0 * live < outline.gradual_rise => in_slots,
+        _ => outline.gradual_rise.max(in_slots),
+    };
+    let rate = bytes / ((1.0 - WARM_UP) * facts.span);
+    is_shown.then(|| evidence.growing(Reason::Survivors(Change::new(from, to)), bytes, rate))
+}

@@ -1,0 +1,65 @@
+//! A leak needs positive evidence too. These rules say when growth that was measured is still no leak:
+//! when its objects have not outlived the work that made them, or it can be the warm-up.
+
+use super::finding::{Bound, Finding, Gap, Growth};
+use crate::analysis::leaks::facts::{DumpFacts, Facts, HolderFacts, SeriesFacts};
+use crate::analysis::thresholds::{CODE_BYTES_A_FILE, MOSTLY_KEPT, TWO_DUMPS};
+use crate::ruby::known::{self, Nature};
+use crate::util::units::ratio;
+
+/// What is known of a framework's own structure outranks what it is seen to do.
+pub fn of_known(holder: &HolderFacts) -> Option<Finding> {
+    let row = known::named(holder.known.as_deref()?)?;
+    match row.nature {
+        Nature::Bounded => Some(Finding::Bounded(Bound::Known(row))),
+        Nature::UntilWorkEnds => Some(Finding::CannotTell(Gap::Known(row))),
+        Nature::Unbounded => None,
+    }
+}
+
+/// For what only a running request or job holds. One that earlier dumps have too belongs to a long
+/// job, or to the loop around the jobs.
+pub fn of_running_work(holder: &HolderFacts) -> Option<Finding> {
+    let has_lasted = |series: &SeriesFacts| {
+        series.is_same || series.kept.iter().flatten().any(|&share| share >= MOSTLY_KEPT)
+    };
+    holder.is_in_running_work.then(|| match holder.series.as_ref().is_none_or(has_lasted) {
+        true => Finding::CannotTell(Gap::RunningWork),
+        false => Finding::Bounded(Bound::Recent),
+    })
+}
+
+/// The code that came between two dumps, as far as new source files can have brought it. `None` if the
+/// dumps do not have their files. Code that is evaluated again and again has no file.
+pub fn loaded_code_bytes(before: &DumpFacts, after: &DumpFacts) -> Option<u64> {
+    let files = after.source_files?.saturating_sub(before.source_files?);
+    let code = after.code_bytes.saturating_sub(before.code_bytes);
+    Some(code.min(files.saturating_mul(CODE_BYTES_A_FILE)))
+}
+
+/// While a process loads code it also fills tables, of which many gain less than the code itself
+/// takes. So a holder must have gained more than that between some two dumps, as it does where no
+/// file was loaded. With only two dumps it must also weigh enough to be no accident.
+pub fn of_warm_up(
+    facts: &Facts,
+    holder: &HolderFacts,
+    growth: Growth,
+    min_bytes: u64,
+) -> Option<Finding> {
+    let series = holder.series.as_ref()?;
+    let entry_bytes = ratio(series.gained.bytes, series.gain());
+    let intervals = facts.dumps.windows(2).zip(series.sizes.windows(2));
+    let mut with_gain = intervals.filter(|(_, sizes)| sizes[1] > sizes[0]).peekable();
+    with_gain.peek()?;
+    let is_all_during_loading = with_gain.all(|(dumps, sizes)| {
+        let gained = entry_bytes * (sizes[1] - sizes[0]) as f64;
+        loaded_code_bytes(&dumps[0], &dumps[1]).is_some_and(|code| gained < code as f64)
+    });
+    let is_light = growth == Growth::BetweenTwoDumps
+        && series.gained.bytes < min_bytes.saturating_mul(TWO_DUMPS);
+    if is_all_during_loading {
+        Some(Finding::CannotTell(Gap::WarmUp))
+    } else {
+        is_light.then_some(Finding::CannotTell(Gap::TwoDumps))
+    }
+}
