@@ -67,7 +67,7 @@ fn dump(bytes: &[u8]) -> Option<()> {
     let leaks = Leaks::of(
         &graph,
         &Series::default(),
-        &[],
+        None,
         &Options { min_bytes: 1, explain: Some(String::new()) },
     );
     render(&leaks);

@@ -29,14 +29,13 @@ fn c_memory_is_told_from_fragments() {
     let code =
         "require 'fiddle'; busy(4) { Fiddle::Pointer.malloc(250_000)[0, 250_000] = 'n' * 250_000 }";
     let process = &diagnosed(&scratch, &["--no-trace"], code)["processes"][0];
-    if process["allocator"] != "glibc" {
-        // No other allocator is asked, so the answer must not pretend to know.
-        assert_eq!(process["diagnosis"], "growth", "{process:#}");
-        return assert_has(&process["evidence"].to_string(), "(jemalloc) could not be asked");
-    }
     assert_eq!(process["diagnosis"], "native", "{process:#}");
     assert!(part(process, "native").abs_diff(400 * 250_000) < 15_000_000, "{process:#}");
     assert_has(process["advice"][0].as_str().unwrap(), "fiddle.so");
+    if process["allocator"] != "glibc" {
+        // jemalloc gives back what the threads below have freed.
+        return;
+    }
 
     // Each thread adds less than a step, so the answer does not depend on how evenly they follow.
     let code = "pins = []
@@ -62,6 +61,31 @@ fn glibcs_malloc_is_asked_on_every_ruby() {
     let account = std::fs::read(processes(&scratch)[0].join("account.json")).unwrap();
     let account: Value = serde_json::from_slice(&account).unwrap();
     assert!(account["malloc_bytes"].as_u64() > Some(100_000_000), "{account}");
+}
+
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+#[test]
+fn a_c_leak_and_a_small_leak_of_objects_are_both_listed() {
+    let Some(scratch) = with_ruby(&["fiddle"]) else { return };
+    let code = format!(
+        "require 'fiddle'; {WAITS}; SEEN = []; sampled 1
+        5.times {{ busy(0.5) {{ Fiddle::Pointer.malloc(500_000)[0, 500_000] = 'n' * 500_000; SEEN << 's' * 9_000 }}; dumped 1 }}"
+    );
+    let process = &diagnosed(&scratch, &["--no-trace", "--every", "1s"], &code)["processes"][0];
+    let causes = rows(process, "causes");
+    assert_eq!(causes[0]["kind"], "native", "{process:#}");
+    assert!(causes.iter().any(|it| it["kind"] == "leak" && it["line"] == 3), "{process:#}");
+}
+
+#[test]
+fn yjits_memory_is_a_part_of_its_own() {
+    let Some(scratch) = with_ruby(&[]) else { return };
+    let code = "300.times { |n| eval(\"def m#{n}(x); x + #{n}; end\"); 200.times { send(\"m#{n}\", n) } }
+        File.write('jit', defined?(RubyVM::YJIT) && RUBY_VERSION >= '3.2' && RubyVM::YJIT.runtime_stats&.fetch(:code_region_size) || 0)";
+    let process = &diagnosed(&scratch, &["--no-trace"], code)["processes"][0];
+    let code_bytes: u64 = std::fs::read_to_string(scratch.path("jit")).unwrap().parse().unwrap();
+    assert_eq!(part(process, "jit") > 0, code_bytes > 0, "{process:#}");
+    assert!(part(process, "jit") >= code_bytes, "{process:#}");
 }
 
 #[test]

@@ -123,3 +123,35 @@ fn the_code_that_pumas_master_stops_running_is_no_leak() {
     let report = scratch.shell(script).json();
     assert_eq!((rows(&report, "compared").len(), &report["verdict"]), (2, &"none".into()));
 }
+
+#[test]
+fn a_leak_in_a_local_variable_is_not_cleared_by_the_end_of_the_program() {
+    let code = "def main; seen = []; 4.times { serve(200) { |id| seen << id.to_s * 5_000 } }; end
+        main; Array.new(50_000, &:to_s)";
+    let Some(leaks) = leaks(code) else { return };
+    assert_eq!(leaks["verdict"], "leak", "{leaks:#}");
+}
+
+#[test]
+fn rspecs_list_of_the_examples_that_ran_is_no_leak() {
+    let Some(_) = with_ruby(&["rspec/core"]) else { return };
+    let code =
+        "require 'rspec/core'; RSpec.configuration.output_stream = File.open(File::NULL, 'w')
+        groups = Array.new(4) { RSpec.describe('cart') { 400.times { it('adds') { } } } }
+        groups.each { |group| serve(1) { group.run(RSpec.configuration.reporter) } }";
+    let leaks = leaks(code).unwrap();
+    assert_ne!(leaks["verdict"], "leak", "{leaks:#}");
+    assert_has(&leaks["bounded"].to_string(), "RSpec lists each example");
+}
+
+#[test]
+fn call_caches_that_each_eval_leaves_are_a_leak_and_no_new_code() {
+    let Some(scratch) = with_ruby(&[]) else { return };
+    let code = "class Money; def show(value, unit: 1); end; end; $money = Money.new
+        4.times { serve(8) { 1_500.times { eval('$money.show(1, unit: 2)') } } }";
+    let leaks = leaks(code).unwrap();
+    if ((3, 0)..(3, 3)).contains(&ruby_version(&scratch)) {
+        assert_eq!(leaks["suspects"][0]["title"], "call caches of Money", "{leaks:#}");
+    }
+    assert_ne!(leaks["reasons"][0]["code"], "still_loading", "{leaks:#}");
+}

@@ -26,12 +26,15 @@ mod words;
 pub use advice::Advice;
 pub use cause::Cause;
 pub use culprit::{Culprit, Outcome};
+pub use facts::Facts;
 pub use finding::CauseKind;
 pub use kill::Kill;
 pub use lives::{Life, lives};
 pub use measure::{moments, series};
 pub use parts::{Part, Parts};
 pub use server::Server;
+#[cfg(test)]
+pub use {combine::Judgement, facts::DumpVerdict};
 
 use std::cmp::Reverse;
 
@@ -39,7 +42,6 @@ use super::leaks::{Leaks, Verdict};
 use crate::memory_log::{MemoryLog, ProcessLog, Sample};
 use crate::recording::{Lifetime, WorkTotals};
 use crate::util::units::{self, counted};
-use facts::Facts;
 use finding::{Finding, Reason};
 use parts::Measured;
 

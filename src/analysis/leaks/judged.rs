@@ -2,8 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Leaks, Options, Series, Verdict};
-use crate::graph::Graph;
+use super::{Leaks, Options, Series, Suspect, Verdict};
+use crate::analysis::thresholds::MOSTLY_KEPT;
+use crate::graph::{Graph, Role};
 use crate::input::Reading;
 use crate::recording::{self, RecordedProcess};
 use crate::util::error::Result;
@@ -50,6 +51,18 @@ impl Judged {
                 leaks = before;
             }
         }
+        let has_lost_locals = leaks.verdict != Verdict::Leak
+            && leaks.dumps.last() == Some(&graph.heap.reading.path)
+            && process.is_some_and(|process| shrank_at_exit(process, &leaks));
+        if has_lost_locals
+            && series.paths.len() + 1 == leaks.dumps.len()
+            && let Some(path) = series.step_back_from_exit()
+        {
+            let before = Leaks::of(&load(Path::new(&path), true)?, &series, process, options);
+            if before.leaks.iter().any(is_in_local_variable) {
+                leaks = before;
+            }
+        }
         leaks.recording = recording::process_of(Path::new(&graph.heap.reading.path));
         if process.and_then(RecordedProcess::peak_rss).is_some_and(|rss| leaks.suspect_bytes > rss)
         {
@@ -63,4 +76,26 @@ impl Judged {
         }
         Ok((Self { leaks, readings }, graph))
     }
+}
+
+/// Whether the last dump has much less than the one before, although no collection between them found less.
+fn shrank_at_exit(process: &RecordedProcess, leaks: &Leaks) -> bool {
+    let ([.., before, last], [.., before_bytes, last_bytes]) =
+        (&leaks.dumps[..], &leaks.live_bytes[..])
+    else {
+        return false;
+    };
+    let [before, last] = [before, last].map(|dump| process.sample_at(Path::new(dump)));
+    let Some((before, last)) = before.zip(last) else { return false };
+    let mut between = process
+        .samples()
+        .iter()
+        .filter(|it| it.collections > before.collections && it.collections < last.collections);
+    process.description.ending.is_some()
+        && *last_bytes as f64 <= MOSTLY_KEPT * *before_bytes as f64
+        && between.all(|it| it.marked_slots.is_none() || it.marked_slots >= before.marked_slots)
+}
+
+fn is_in_local_variable(suspect: &Suspect) -> bool {
+    suspect.holder.path.steps.iter().all(|step| step.object.role != Role::Module)
 }

@@ -133,6 +133,18 @@ impl Series {
         self.snapshots.pop();
         Some((self.paths.pop()?, ran_blocks || 3 * ended >= then))
     }
+
+    /// A program's local variables go when it ends. This takes the dump before the one at the exit off
+    /// the series and gives its path, if there are dumps enough to judge without the last.
+    pub(super) fn step_back_from_exit(&mut self) -> Option<String> {
+        const EARLIER_DUMPS: usize = 3;
+        self.snapshots.get(EARLIER_DUMPS - 1)?;
+        self.notes.push(
+            "what local variables held had gone by the last dump, at the exit, so it was left out"
+                .to_owned(),
+        );
+        self.snapshots.pop().and(self.paths.pop())
+    }
 }
 
 /// Once tracing is stopped, a new object has no generation, or that of the last one in its slot. So

@@ -246,13 +246,7 @@ impl Court<'_> {
 
     /// The sixth law. It can only make a finding milder.
     fn demand_evidence(&self, holder: &HolderFacts, said: Said, finding: Finding) -> Finding {
-        let warm_up = match finding {
-            Finding::Grows(Growth::ByAges(..)) => None,
-            Finding::Grows(growth) => {
-                lifetime::of_warm_up(self.facts, holder, growth, self.min_bytes)
-            }
-            _ => None,
-        };
+        let warm_up = lifetime::of_warm_up(self.facts, holder, finding, self.min_bytes);
         let milder = [said.known, said.running_work, warm_up].into_iter().flatten();
         let mildest = milder.min_by_key(|it| it.outlook());
         mildest.filter(|_| finding.outlook() > Outlook::Bounded).unwrap_or(finding)

@@ -32,9 +32,11 @@ pub fn apply(facts: &Facts, outline: &Outline) -> Findings {
     causes.extend(bloat::heavy_forks(&evidence));
     if facts.samples >= FEWEST_SAMPLES {
         let uncollected = outside::uncollected(&evidence);
-        // What the recorder's collections have freed is no fragmentation of the program's.
+        // What piles up between two of the recorder's collections is no step and no fragmentation.
+        let forced = facts.forced_collections.iter().filter(|_| uncollected.is_some());
+        let piled_up = forced.map(|it| it.unreported_bytes).max().unwrap_or(0);
         causes.extend(uncollected.or_else(|| outside::free_memory(&evidence)));
-        causes.extend(bloat::steps(&evidence));
+        causes.extend(bloat::steps(&evidence).filter(|it| it.bytes > piled_up));
         causes.extend(outside::native(&evidence));
         causes.extend(outside::jit(&evidence));
         causes.extend(outside::unshared(&evidence));

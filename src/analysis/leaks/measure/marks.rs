@@ -113,9 +113,14 @@ pub fn known(scene: &Scene<'_>, holder: ObjectId, members: &[Member]) -> Option<
 }
 
 /// Whether every path to `holder` leads through a thread that is running a request or job, and not
-/// through one of that thread's own variables.
-pub fn is_in_running_work(scene: &Scene<'_>, holder: ObjectId) -> bool {
+/// through one of that thread's own variables. Of a thread itself: whether its `members` are mostly on
+/// its stack, which a recording tells by their having no names.
+pub fn is_in_running_work(scene: &Scene<'_>, holder: ObjectId, members: &[Member]) -> bool {
     let variables = &scene.heap.variables;
+    if scene.graph.role(holder) == Role::Thread {
+        let named = members.iter().filter(|it| !variables.holding(it.object).is_empty());
+        return !variables.stacks.is_empty() && 4 * named.count() < members.len();
+    }
     let dominators = std::iter::successors(Some(holder), |&step| scene.retention.dominator(step));
     let mut unnamed = dominators.take(MOST_STEPS).take_while(|&step| {
         scene.graph.role(step) == Role::Thread || variables.holding(step).is_empty()
@@ -126,7 +131,7 @@ pub fn is_in_running_work(scene: &Scene<'_>, holder: ObjectId) -> bool {
             || (scene.graph.role(step) == Role::Thread
                 && scene.graph.parent(step).is_some_and(is_at_work))
     };
-    scene.graph.role(holder) != Role::Thread && unnamed.any(is_busy_stack)
+    unnamed.any(is_busy_stack)
 }
 
 pub fn may_grow_in_place(family: &Family<'_>) -> bool {

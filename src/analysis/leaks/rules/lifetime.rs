@@ -2,7 +2,7 @@
 //! when its objects have not outlived the work that made them, or it can be the warm-up.
 
 use super::finding::{Bound, Finding, Gap, Growth};
-use crate::analysis::leaks::facts::{DumpFacts, Facts, HolderFacts, SeriesFacts};
+use crate::analysis::leaks::facts::{DumpFacts, Facts, HolderFacts, SeriesFacts, Structure};
 use crate::analysis::thresholds::{CODE_BYTES_A_FILE, MOSTLY_KEPT, TWO_DUMPS};
 use crate::ruby::known::{self, Nature};
 use crate::util::units::ratio;
@@ -17,11 +17,12 @@ pub fn of_known(holder: &HolderFacts) -> Option<Finding> {
     }
 }
 
-/// For what only a running request or job holds. One that earlier dumps have too belongs to a long
-/// job, or to the loop around the jobs.
+/// For what only a running request or job holds. A collection that earlier dumps have too belongs
+/// to a long job, or to the loop around the jobs. A thread is the same whatever is on its stack.
 pub fn of_running_work(holder: &HolderFacts) -> Option<Finding> {
     let has_lasted = |series: &SeriesFacts| {
-        series.is_same || series.kept.iter().flatten().any(|&share| share >= MOSTLY_KEPT)
+        (series.is_same && holder.structure != Structure::Table)
+            || series.kept.iter().flatten().any(|&share| share >= MOSTLY_KEPT)
     };
     holder.is_in_running_work.then(|| match holder.series.as_ref().is_none_or(has_lasted) {
         true => Finding::CannotTell(Gap::RunningWork),
@@ -43,23 +44,26 @@ pub fn loaded_code_bytes(before: &DumpFacts, after: &DumpFacts) -> Option<u64> {
 pub fn of_warm_up(
     facts: &Facts,
     holder: &HolderFacts,
-    growth: Growth,
+    finding: Finding,
     min_bytes: u64,
 ) -> Option<Finding> {
-    let series = holder.series.as_ref()?;
+    let series = holder.series.as_ref().filter(|it| it.gain() > 0)?;
     let entry_bytes = ratio(series.gained.bytes, series.gain());
     let intervals = facts.dumps.windows(2).zip(series.sizes.windows(2));
-    let mut with_gain = intervals.filter(|(_, sizes)| sizes[1] > sizes[0]).peekable();
-    with_gain.peek()?;
-    let is_all_during_loading = with_gain.all(|(dumps, sizes)| {
+    let is_all_during_loading = intervals.filter(|it| it.1[1] > it.1[0]).all(|(dumps, sizes)| {
         let gained = entry_bytes * (sizes[1] - sizes[0]) as f64;
         loaded_code_bytes(&dumps[0], &dumps[1]).is_some_and(|code| gained < code as f64)
     });
-    let is_light = growth == Growth::BetweenTwoDumps
-        && series.gained.bytes < min_bytes.saturating_mul(TWO_DUMPS);
-    if is_all_during_loading {
-        Some(Finding::CannotTell(Gap::WarmUp))
-    } else {
-        is_light.then_some(Finding::CannotTell(Gap::TwoDumps))
+    let is_light = series.gained.bytes < min_bytes.saturating_mul(TWO_DUMPS);
+    match finding {
+        Finding::Grows(Growth::ByAges(..)) => None,
+        Finding::Grows(_) if is_all_during_loading => Some(Finding::CannotTell(Gap::WarmUp)),
+        Finding::Grows(Growth::BetweenTwoDumps) if is_light => {
+            Some(Finding::CannotTell(Gap::TwoDumps))
+        }
+        Finding::CannotTell(Gap::Paused) if is_all_during_loading => {
+            Some(Finding::Bounded(Bound::CodeLoading))
+        }
+        _ => None,
     }
 }

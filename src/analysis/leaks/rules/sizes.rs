@@ -20,16 +20,15 @@ pub fn judge(facts: &Facts, holder: &HolderFacts) -> Option<Finding> {
     let by = |moments: &Moments| Course::new(facts, holder, series, moments).map(|it| it.judge());
     let finding = by(&best)?;
     let has_slowed = matches!(finding, Finding::Bounded(Bound::LevellingOff));
-    if has_slowed && others.iter().any(|it| matches!(by(it), Some(Finding::Grows(_)))) {
-        return Some(Finding::CannotTell(Gap::ClocksDisagree));
-    }
     // One export can pass for much work, and a leak can make each request allocate more. So growth
-    // that has only slowed by the allocations is steady if it is by the requests, or else by the hour.
+    // that has slowed only by the allocations is steady if it is by the requests, or else by the hour.
     let steady = clock::by_runs_or_time(facts)
-        .filter(|_| matches!(finding, Finding::CannotTell(Gap::Slowing { .. })))
+        .filter(|_| has_slowed || matches!(finding, Finding::CannotTell(Gap::Slowing { .. })))
         .and_then(|moments| by(&moments))
         .filter(|it| matches!(it, Finding::Grows(Growth::Steady { .. })));
-    steady.or(Some(finding))
+    let is_disputed =
+        has_slowed && others.iter().any(|it| matches!(by(it), Some(Finding::Grows(_))));
+    steady.or(Some(if is_disputed { Finding::CannotTell(Gap::ClocksDisagree) } else { finding }))
 }
 
 #[derive(Clone, Copy)]

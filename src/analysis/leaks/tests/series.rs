@@ -99,3 +99,57 @@ fn a_process_that_did_no_work_is_not_cleared() {
     facts.dumps.iter_mut().for_each(|dump| dump.work = Some(100_000));
     assert_eq!(verdict(&facts), Verdict::Unknown);
 }
+
+#[test]
+fn a_response_that_is_dumped_half_built_and_then_whole_is_no_leak() {
+    let mut facts = recording(&[100, 200]);
+    assert_eq!(verdict(&facts), Verdict::Leak);
+    facts.holders[0].is_in_running_work = true;
+    assert_eq!(finding(&facts), Finding::CannotTell(Gap::RunningWork));
+}
+
+#[test]
+fn the_hashes_of_requests_in_flight_are_cleared() {
+    let mut facts = recording(&[0, 200]);
+    facts.holders[0].is_in_running_work = true;
+    facts.holders[0].series.as_mut().unwrap().kept = vec![None];
+    assert_eq!(finding(&facts), Finding::Bounded(Bound::Recent));
+}
+
+#[test]
+fn a_few_dozen_kilobytes_between_two_dumps_of_an_idle_worker_are_no_leak() {
+    let mut facts = recording(&[100, 200]);
+    facts.holders[0].series.as_mut().unwrap().gained.bytes = 40_000;
+    assert_eq!(finding(&facts), Finding::CannotTell(Gap::TwoDumps));
+}
+
+#[test]
+fn new_code_excuses_a_smaller_holder_only_if_it_came_from_new_files() {
+    let with_files = |files: u64| {
+        let mut facts = recording(&[100, 200, 300]);
+        for (number, dump) in (0..).zip(&mut facts.dumps) {
+            (dump.code_bytes, dump.source_files) = (5_000_000 * number, Some(900 + files * number));
+        }
+        finding(&facts)
+    };
+    assert_eq!(with_files(100), Finding::CannotTell(Gap::WarmUp));
+    assert_eq!(with_files(0), Finding::Grows(Growth::Steady { pace: 1.0 }));
+}
+
+#[test]
+fn rspecs_list_of_examples_is_bounded_and_the_query_cache_is_left_open() {
+    for (name, expected) in [("list of tests", Verdict::None), ("query cache", Verdict::Unknown)] {
+        let mut facts = recording(&[1_000, 2_000, 3_000]);
+        facts.holders[0].known = Some(name.to_owned());
+        assert_eq!(verdict(&facts), expected);
+    }
+}
+
+#[test]
+fn an_export_that_passes_for_much_work_does_not_make_a_leak_slow_down() {
+    let mut facts = recording(&[1_000, 2_000, 3_000]);
+    facts.dumps[2].work = Some(360_000);
+    assert_eq!(verdict(&facts), Verdict::Unknown);
+    (1..).zip(&mut facts.dumps).for_each(|(number, dump)| dump.runs = Some(500 * number));
+    assert_eq!(verdict(&facts), Verdict::Leak);
+}
