@@ -322,5 +322,5 @@ fn a_wait_to_open_a_named_pipe_is_not_interrupted() {
     let process = running.line();
     assert_has(&scratch.run(&["snapshot", &process]).stderr, "waiting for a named pipe");
     writeln!(running.0.stdin.as_mut().unwrap()).unwrap();
-    assert_eq!((running.line().as_str(), running.code()), ("whole", 0));
+    assert_eq!((running.line().as_str(), running.code()), ("whole", Some(0)));
 }
