@@ -19,6 +19,7 @@ mod guest;
 mod harmless;
 mod history;
 mod incomplete;
+mod innocent_lines;
 mod install;
 mod leaks;
 mod lifetime;

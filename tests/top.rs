@@ -1,5 +1,6 @@
 //! `top` and the heap filters, against the graph that `fixtures/rubies/make.rb` builds.
 
+use crate::ruby::with_ruby;
 use crate::support::*;
 
 #[test]
@@ -166,4 +167,22 @@ fn sites_are_short_unless_asked_for_whole() {
         &run(&["top", &shop(), "--full-paths"]).text(),
         "  /srv/shop/app/models/cart.rb:6\n",
     );
+}
+
+#[test]
+fn a_top_level_constant_belongs_to_whoever_set_it_even_untraced() {
+    let Some(scratch) = with_ruby(&[]) else { return };
+    scratch.write("gems/atlas-1.2.0/lib/atlas.rb", "MAPS = Array.new(30) { 'm' * 100_000 }");
+    scratch.write("lazy.rb", "File.write('was_loaded', ''); LAZY = 1");
+    let program = "require './gems/atlas-1.2.0/lib/atlas'
+        autoload :LAZY, './lazy.rb'
+        def Object.const_source_location(*); File.write('was_called', ''); end
+        POSTCODES = Array.new(50) { 'p' * 100_000 }
+        module Rates; TABLE = Array.new(20) { 'r' * 100_000 }; end";
+    scratch.write("main.rb", program);
+    scratch.run(&["record", "-o", "out", "--no-trace", "--", "ruby", "main.rb"]);
+    let top = scratch.json(&["top", "out", "--by", "owner"]);
+    let megabytes = |owner| row(&top, owner)["bytes"].as_u64().unwrap() / 1_000_000;
+    assert_eq!([megabytes("app"), megabytes("atlas-1.2.0")], [7, 3], "{top:#}");
+    assert!(!scratch.path("was_loaded").exists() && !scratch.path("was_called").exists());
 }

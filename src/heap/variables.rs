@@ -1,6 +1,6 @@
 //! The names that the recorder's agent saved with a dump: constants, globals, variables of classes
-//! and threads, and with them the source files and the stacks. `record/agent/names.rb` and
-//! `stacks.rb` write them.
+//! and threads, and with them the source files and the stacks. `record/agent/names.rb`,
+//! `definitions.rb` and `stacks.rb` write them.
 
 use std::collections::BTreeMap;
 
@@ -22,6 +22,8 @@ pub struct Variables {
     pub work: Option<u64>,
     /// The paths of the program's source files.
     pub files: Vec<String>,
+    /// The value of each top-level constant, with the path of the file that set the constant.
+    pub definitions: Vec<(ObjectId, String)>,
     /// Of a sample of the threads and fibers.
     pub stacks: BTreeMap<ObjectId, Stack>,
 }
@@ -65,6 +67,9 @@ impl Variables {
             match line.splitn(4, '\t').collect::<Vec<_>>()[..] {
                 ["work", allocated] => variables.work = allocated.parse().ok(),
                 ["file", path] => variables.files.push(path.to_owned()),
+                ["defined", value, path] => {
+                    variables.definitions.extend(find(value).map(|it| (it, path.to_owned())));
+                }
                 [kind @ ("started" | "frame" | "doing"), owner, line, text] => {
                     if let Some((owner, line)) = find(owner).zip(line.parse().ok()) {
                         variables.stacks.entry(owner).or_default().add(kind, line, text);

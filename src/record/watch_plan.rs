@@ -84,7 +84,7 @@ impl Clues {
 
 impl HolderClues {
     fn for_search(&self, suspect: &Suspect, sources: &Sources<'_>) -> Vec<Clue> {
-        let mut clues = suspect.quarry.growth.clues(self.files.clone());
+        let mut clues = suspect.quarry.clues(self.files.clone());
         if suspect.quarry.growth == Growth::Table && suspect.holder.object.class == "Thread" {
             clues.push(Clue::new("Thread.current", Vec::new(), 0));
         }

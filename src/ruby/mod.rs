@@ -2,17 +2,24 @@
 
 mod app_root;
 pub mod caches;
+mod calls;
+mod candidates;
 mod checkout;
 mod class_name;
+mod clue;
 mod frame;
 mod source_file;
 mod source_text;
 mod sources;
-pub mod writes;
+mod syntax;
+mod writes;
 
+pub use calls::Receiver;
+pub use candidates::Candidate;
 pub use checkout::Checkout;
 pub use class_name::without_addresses;
+pub use clue::{Clue, ClueKind};
 pub use frame::Frame;
 pub use source_file::{Package, SourceFile};
 pub use source_text::{SourceRoot, SourceRoots};
-pub use sources::{Candidate, Clue, Sources};
+pub use sources::Sources;

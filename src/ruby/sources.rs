@@ -1,61 +1,36 @@
 //! Searches a program's source files for the lines that may put something into a holder.
+//!
+//! An application has thousands of files. Their text is searched first, and only a file that has the
+//! name in it is parsed, once, for `candidates.rs` to look at.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
 use rayon::prelude::*;
+use rustc_hash::FxHashSet;
 
-use super::writes::{self, Use};
-use super::{Frame, Package, SourceFile, SourceRoots};
+use super::candidates::{Candidate, Search};
+use super::clue::{Clue, ClueKind};
+use super::syntax::{Syntax, last_name};
+use super::{Package, SourceFile, SourceRoots, writes};
 
-/// A variable is often given another name, and written to through that within this many lines.
-const ALIAS_REACH: usize = 12;
+/// These have Ruby inside another language, which the parser would misread.
+const TEMPLATE_EXTENSIONS: [&str; 3] = [".erb", ".haml", ".slim"];
+/// How many methods that each return the next one's result are followed back to the holder.
+const MOST_ALIAS_STEPS: usize = 3;
+/// Each name costs a search of all files.
+const MOST_NAMES: usize = 64;
 
 /// The files of one process. Their texts are read when they are first searched.
 pub struct Sources<'a> {
     roots: &'a SourceRoots,
-    files: BTreeMap<String, Arc<SourceFile>>,
-    texts: OnceLock<Vec<(Arc<SourceFile>, String)>>,
+    files: BTreeMap<String, Source>,
 }
 
-/// A name by which code reaches a holder.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Clue {
-    /// `@list`, `LIST`, `$list`, `:list` or `list`.
-    pub name: String,
-    /// The paths of the files in which the name surely means the holder. Without any, it does everywhere.
-    pub homes: Vec<String>,
-    /// How many variables lie between it and the holder.
-    pub distance: usize,
-    /// Whether it is a method of which each call stores, such as `at_exit`.
-    pub is_call: bool,
-}
-
-pub struct Candidate {
-    pub file: Arc<SourceFile>,
-    pub line: usize,
-    /// The last line of its statement, if that writes to the holder.
-    pub last_line: Option<usize>,
-    pub method: Option<String>,
-    /// Whether the text leaves little doubt that it stores.
-    pub is_plain: bool,
-    /// Less is likelier.
-    rank: (usize, bool),
-}
-
-impl Clue {
-    pub fn new(name: &str, homes: Vec<String>, distance: usize) -> Self {
-        Self { name: name.to_owned(), homes, distance, is_call: false }
-    }
-
-    fn is_at_home(&self, file: &SourceFile) -> bool {
-        self.homes.is_empty() || self.homes.contains(&file.path)
-    }
-
-    fn alias(&self, name: &str, file: &SourceFile) -> Self {
-        let homes = self.homes.iter().chain([&file.path]).cloned().collect();
-        Self::new(name, homes, self.distance)
-    }
+struct Source {
+    file: Arc<SourceFile>,
+    text: OnceLock<Option<Arc<str>>>,
+    syntax: OnceLock<Option<Syntax>>,
 }
 
 impl<'a> Sources<'a> {
@@ -63,147 +38,208 @@ impl<'a> Sources<'a> {
         paths.sort_unstable();
         paths.dedup();
         let files = SourceFile::describe_all(paths, full_paths).into_iter();
-        let files = files.map(|file| (file.path.clone(), Arc::new(file))).collect();
-        Self { roots, files, texts: OnceLock::new() }
+        Self { roots, files: files.map(|file| (file.path.clone(), Source::new(file))).collect() }
     }
 
     pub fn file(&self, path: &str) -> Option<&Arc<SourceFile>> {
-        self.files.get(path)
+        self.files.get(path).map(|it| &it.file)
     }
 
     pub fn line(&self, file: &SourceFile, line: i64) -> Option<String> {
         self.roots.line(file, line)
     }
 
-    fn texts(&self) -> &[(Arc<SourceFile>, String)] {
-        self.texts.get_or_init(|| {
-            let files = self.files.par_iter().filter(|(_, it)| it.package.name() != "heapscope");
-            files.filter_map(|(_, file)| Some((Arc::clone(file), self.roots.text(file)?))).collect()
-        })
+    /// Whether the line puts something into anything.
+    pub fn has_write(&self, path: &str, line: i64) -> bool {
+        self.at(path, line).is_some_and(|(it, line)| it.nodes_in_line(line).any(writes::is_write))
     }
 
-    /// The paths of the files that open the class or module `name`.
-    pub fn homes_of(&self, name: &str) -> Vec<String> {
-        let own = name.rsplit("::").next().unwrap_or(name);
-        let opens = |line: &str| {
-            ["class ", "module "].iter().any(|it| line.trim_start().starts_with(it))
-                && writes::occurrences(line.split(" < ").next().unwrap_or(line), own)
-                    .any(|(_, after)| !after.starts_with(':'))
-        };
-        let homes = self.texts().par_iter().filter(|(_, text)| {
-            name.split("::").all(|part| text.contains(part)) && text.lines().any(opens)
-        });
-        homes.map(|(file, _)| file.path.clone()).collect()
+    /// Whether the line is like `flags[:busy] = true`, which cannot make anything grow for long.
+    pub fn only_sets_fixed_key(&self, path: &str, line: i64) -> bool {
+        self.at(path, line).is_some_and(|(it, line)| writes::only_sets_fixed_key(it, line))
+    }
+
+    /// The variable, constant or `:key` that the line first assigns to.
+    pub fn assigned_name(&self, path: &str, line: i64) -> Option<&str> {
+        self.at(path, line).and_then(|(it, line)| writes::assigned_name(it, line))
+    }
+
+    /// Whether any file opens this class or module.
+    pub fn has_module(&self, name: &str) -> bool {
+        self.files.par_iter().any(|(_, source)| self.opens(source, name))
     }
 
     /// The likeliest first.
     pub fn candidates(&self, clues: &[Clue]) -> Vec<Candidate> {
-        let mut all = clues.to_vec();
-        for alias in clues.iter().filter(|it| !it.is_call).flat_map(|it| self.aliases(it)) {
-            if !all.iter().any(|known| known.name == alias.name) {
-                all.push(alias);
-            }
-        }
-        let in_file = |(file, text): &(Arc<SourceFile>, String)| {
-            let present = all.iter().filter(|clue| text.contains(&clue.name));
-            Vec::from_iter(present.flat_map(|clue| candidates_in(file, text, clue)))
-        };
-        let mut found: Vec<Candidate> = self.texts().par_iter().flat_map_iter(in_file).collect();
+        let clues = self.with_aliases(clues);
+        let mut found = self.search(&clues, |it| it.candidates());
         found.sort_by_key(|it| (it.rank, !it.is_plain));
-        let mut seen = rustc_hash::FxHashSet::default();
+        let mut seen = FxHashSet::default();
         found.retain(|it| seen.insert((Arc::clone(&it.file), it.line)));
         found
     }
 
-    /// Its accessor, the methods that end by returning it, and the constants that hold it as a key.
-    fn aliases(&self, clue: &Clue) -> Vec<Clue> {
-        let accessor = clue.name.starts_with('@').then(|| clue.name.trim_start_matches('@'));
-        let mut aliases =
-            Vec::from_iter(accessor.map(|it| Clue::new(it, clue.homes.clone(), clue.distance)));
-        let homes = self.texts().iter().filter(|it| clue.is_at_home(&it.0));
-        for (file, text) in homes.filter(|it| it.1.contains(&clue.name)) {
-            let lines = Vec::from_iter(text.lines());
-            for at in (0..lines.len()).filter(|&at| lines[at].contains(&clue.name)) {
-                let is_last = lines[at].ends_with("end")
-                    || lines.get(at + 1).is_some_and(|next| next.trim() == "end");
-                let constant = writes::assigned_name(lines[at])
-                    .filter(|it| it.starts_with(char::is_uppercase) && clue.name.starts_with(':'));
-                let getter =
-                    enclosing_method(&lines, at).filter(|it| is_last && *it != "initialize");
-                if writes::use_of(lines[at], &clue.name) == Some(Use::Mention) {
-                    let words =
-                        constant.or(getter).filter(|it| it.starts_with(char::is_alphabetic));
-                    aliases.extend(words.map(|name| clue.alias(name, file)));
-                }
-            }
+    /// Adds the other names of the holder: accessors, methods that return it, methods that return
+    /// what those return, and constants.
+    fn with_aliases(&self, clues: &[Clue]) -> Vec<Clue> {
+        let mut all = clues.to_vec();
+        add_new(&mut all, clues.iter().filter_map(Clue::accessor).collect());
+        let mut followed = 0;
+        for _ in 0..MOST_ALIAS_STEPS {
+            let mut newest = all[followed..].to_vec();
+            newest.retain(|it| !it.is_doubtful && !matches!(it.kind, ClueKind::Call(_)));
+            followed = all.len();
+            add_new(&mut all, self.search(&newest, |it| it.aliases()));
         }
-        aliases
+        all
     }
-}
 
-fn candidates_in(file: &Arc<SourceFile>, text: &str, clue: &Clue) -> Vec<Candidate> {
-    let (is_home, is_app) = (clue.is_at_home(file), file.package == Package::App);
-    if !is_home && (clue.name.starts_with('@') || (clue.is_call && !is_app)) {
-        return Vec::new();
+    /// What `find` finds for each clue in each file, in the order of the paths.
+    fn search<T: Send>(&self, clues: &[Clue], find: fn(Search<'_>) -> Vec<T>) -> Vec<T> {
+        let searches = self.files.par_iter().flat_map_iter(|(_, source)| {
+            clues.iter().filter_map(move |clue| self.search_of(source, clue))
+        });
+        searches.flat_map_iter(find).collect()
     }
-    let lines = Vec::from_iter(text.lines());
-    let candidate = |at: usize| {
-        let found = writes::use_of(lines[at], &clue.name)?;
-        let found = if clue.is_call { Use::Write } else { found };
-        let is_qualified =
-            writes::occurrences(lines[at], &clue.name).any(|it| it.0.ends_with(['.', ':']));
-        let is_sure = is_home || (is_qualified && clue.name.starts_with(char::is_uppercase));
-        let is_likely = is_sure || is_app || is_qualified || clue.name.starts_with(':');
-        let is_near_write = lines[at..].iter().take(ALIAS_REACH).any(|it| writes::has_write(it));
-        let tier = match (found, is_sure) {
-            (Use::Write, true) => 0,
-            (Use::Assignment, true) => 1,
-            (Use::Mention, true) if is_near_write => 1,
-            (Use::Write, false) if is_likely => 2,
-            (Use::Mention, true) => 3,
-            (Use::Mention, false) if is_near_write && (is_app || is_qualified) => 4,
-            _ => return None,
+
+    /// `None` if the text shows that the file is not worth parsing for this clue.
+    fn search_of<'s>(&self, source: &'s Source, clue: &'s Clue) -> Option<Search<'s>> {
+        let text = source.text(self.roots).filter(|it| has_word(it, &clue.name, |_| true))?;
+        let is_home = clue.is_at_home_everywhere()
+            || clue.homes.contains(&source.file.path)
+            || clue.owner.as_ref().is_some_and(|it| self.opens(source, it));
+        let is_app = source.file.package == Package::App;
+        let can_mean_holder = match clue.kind {
+            _ if is_home => true,
+            _ if clue.name.starts_with('@') => false,
+            ClueKind::Call(_) => is_app,
+            _ if is_app || clue.name.starts_with(':') => true,
+            // Another library must say whose name it means, as in `Shop::LIST` or `cart.items`.
+            _ if clue.is_doubtful => false,
+            _ => {
+                has_word(text, &clue.name, |before| before.ends_with('.') || before.ends_with("::"))
+            }
         };
-        let method = enclosing_method(&lines, at);
-        let may_write =
-            found == Use::Write || (found == Use::Assignment && method != Some("initialize"));
-        Some(Candidate {
-            file: Arc::clone(file),
-            line: at + 1,
-            last_line: may_write.then(|| at + 1 + continuation(&lines[at..], clue)),
-            method: method.map(str::to_owned),
-            is_plain: found == Use::Write && (is_sure || (is_app && is_qualified)),
-            rank: (tier + clue.distance, !is_app),
-        })
-    };
-    (0..lines.len()).filter(|&at| lines[at].contains(&clue.name)).filter_map(candidate).collect()
+        let syntax = can_mean_holder.then(|| source.syntax(self.roots))??;
+        Some(Search { file: &source.file, syntax, clue, is_home })
+    }
+
+    fn opens(&self, source: &Source, module: &str) -> bool {
+        let follows_keyword = |before: &str| {
+            let outer = before.trim_end_matches(|it| is_word(it) || it == ':').trim_end();
+            outer.ends_with("class") || outer.ends_with("module")
+        };
+        let may_open = source.text(self.roots).is_some_and(|text| {
+            module.split("::").all(|part| text.contains(part))
+                && has_word(text, last_name(module), follows_keyword)
+        });
+        may_open && source.syntax(self.roots).is_some_and(|it| it.opens(module))
+    }
+
+    fn at(&self, path: &str, line: i64) -> Option<(&Syntax, usize)> {
+        self.files.get(path)?.syntax(self.roots).zip(usize::try_from(line).ok())
+    }
 }
 
-/// How many lines after the first belong to its statement. Those of a call's block run at another time.
-fn continuation(lines: &[&str], clue: &Clue) -> usize {
-    let is_deeper = |line: &&&str| {
-        line.trim().is_empty() || writes::indentation(line) > writes::indentation(lines[0])
-    };
-    if clue.is_call { 0 } else { lines[1..].iter().take(200).take_while(is_deeper).count() }
+impl Source {
+    fn new(file: SourceFile) -> Self {
+        Self { file: Arc::new(file), text: OnceLock::new(), syntax: OnceLock::new() }
+    }
+
+    /// `None` for a template, for the recorder's own agent, and for a file that is not at hand.
+    fn text(&self, roots: &SourceRoots) -> Option<&Arc<str>> {
+        let text = self.text.get_or_init(|| {
+            let is_template = TEMPLATE_EXTENSIONS.iter().any(|it| self.file.path.ends_with(it));
+            let is_searched = !is_template && self.file.package.name() != "heapscope";
+            is_searched.then(|| roots.text(&self.file))?.map(Arc::from)
+        });
+        text.as_ref()
+    }
+
+    fn syntax(&self, roots: &SourceRoots) -> Option<&Syntax> {
+        self.syntax.get_or_init(|| Syntax::parse(self.text(roots)?)).as_ref()
+    }
 }
 
-/// By indentation.
-fn enclosing_method<'a>(lines: &[&'a str], at: usize) -> Option<&'a str> {
-    let mut depth = usize::MAX;
-    for line in lines[..=at].iter().rev().take(500).filter(|line| !line.trim().is_empty()) {
-        if writes::indentation(line) < depth {
-            depth = writes::indentation(line);
-            if let Some(name) = writes::defined_name(line) {
-                return Some(name);
-            }
+/// Adds the aliases that say something new, the certain ones first.
+fn add_new(known: &mut Vec<Clue>, mut aliases: Vec<Clue>) {
+    aliases.sort_by_key(|it| it.is_doubtful);
+    for alias in aliases {
+        let covers = |it: &Clue| {
+            it.name == alias.name && alias.homes.iter().all(|home| it.homes.contains(home))
+        };
+        if known.len() < MOST_NAMES && !known.iter().any(covers) {
+            known.push(alias);
         }
     }
-    None
 }
 
-impl From<&Candidate> for Frame {
-    fn from(candidate: &Candidate) -> Self {
-        let (file, line) = (candidate.file.path.clone(), candidate.line as i64);
-        Self { file, line, method: candidate.method.clone() }
+fn is_word(character: char) -> bool {
+    character.is_alphanumeric() || character == '_'
+}
+
+/// Whether `word` is in the text, not as part of a longer word, and after text that `fits`.
+fn has_word(text: &str, word: &str, fits: impl Fn(&str) -> bool) -> bool {
+    memchr::memmem::find_iter(text.as_bytes(), word).any(|at| {
+        let around = text.get(..at).zip(text.get(at + word.len()..));
+        around.is_some_and(|(before, after)| {
+            let is_joined = before.ends_with(is_word) && word.starts_with(is_word);
+            !is_joined && !after.starts_with(is_word) && fits(before)
+        })
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The places that would be named without a watch, and the files that were parsed to find them.
+    fn search(files: &[(&str, &str)], clue: Clue) -> (Vec<String>, Vec<String>) {
+        let (directory, roots) = (tempfile::tempdir().unwrap(), SourceRoots::default());
+        let mut paths = Vec::new();
+        for (name, code) in files {
+            std::fs::write(directory.path().join(name), code).unwrap();
+            paths.push(directory.path().join(name).display().to_string());
+        }
+        let sources = Sources::new(paths, &roots, false);
+        let name = |file: &SourceFile| file.path.rsplit('/').next().unwrap().to_owned();
+        let plain = sources.candidates(&[clue]).into_iter().filter(|it| it.is_plain);
+        let plain = plain.map(|it| format!("{}:{}", name(&it.file), it.line)).collect();
+        let parsed = sources.files.values().filter(|it| it.syntax.get().is_some());
+        (plain, parsed.map(|it| name(&it.file)).collect())
+    }
+
+    #[test]
+    fn a_holder_is_followed_through_the_methods_that_return_it() {
+        let files = [
+            ("a.rb", "module Support\n def self.data\n  Thread.current[:data] ||= {}\n end\nend"),
+            (
+                "b.rb",
+                "module Guard\n def self.flags = Support.data\n def self.rows = Csv.data\nend",
+            ),
+            ("c.rb", "Guard.flags[key] = 1\nGuard.rows << 1\nOther.flags[key] = 1"),
+        ];
+        assert_eq!(search(&files, Clue::new(":data", Vec::new(), 0)).0, ["c.rb:1"]);
+    }
+
+    #[test]
+    fn a_local_variable_is_not_the_accessor_of_its_name() {
+        let code = "class Cart\n def a(x) = items << x\n def b(items) = items << 1\nend";
+        let clue = Clue { owner: Some("Cart".into()), ..Clue::new("@items", Vec::new(), 0) };
+        assert_eq!(search(&[("cart.rb", code)], clue).0, ["cart.rb:2"]);
+    }
+
+    #[test]
+    fn only_ruby_is_named_and_only_files_with_the_name_are_parsed() {
+        let files = [
+            ("broken.rb", "puts(\"\nLIST << x\n"),
+            ("good.rb", "LIST << x"),
+            ("other.rb", "BLOCKLIST << x"),
+            ("page.haml", "LIST << x"),
+            ("page.html.erb", "<pre>\nLIST << x\n</pre>"),
+        ];
+        let (named, parsed) = search(&files, Clue::new("LIST", Vec::new(), 0));
+        assert_eq!(named, ["good.rb:1"]);
+        assert_eq!(parsed, ["broken.rb", "good.rb"]);
     }
 }

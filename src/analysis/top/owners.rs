@@ -1,12 +1,13 @@
 //! Which gem does each object belong to? Compiled code belongs to the gem of its source file, a class
-//! to the gem that wrote most of its methods, and data to whatever holds it.
+//! to the gem that wrote most of its methods, a top-level constant to the gem that set it, and other
+//! data to whatever holds it.
 
 use rustc_hash::FxHashMap;
 
 use crate::dump::RecordType;
 use crate::graph::{Graph, Role};
 use crate::heap::{Heap, Interner, ObjectId, PerId, TRACER_LABEL};
-use crate::ruby::SourceFile;
+use crate::ruby::{Package, SourceFile};
 use crate::select::grouping::{Group, ranked};
 
 const NOBODY: u32 = u32::MAX;
@@ -40,6 +41,7 @@ impl Owners {
         let mut finder = Finder { graph, groups, of: vec![NOBODY; heap.len()].into(), ruby };
         finder.claim_code();
         finder.claim_modules();
+        let definers = finder.definers();
         let (mut groups, mut of) = (finder.groups, finder.of);
         let by_origin = heap.catalog.origins.map(|origin| {
             let is_loading =
@@ -53,7 +55,8 @@ impl Owners {
         graph.parents_first(|object, parent| {
             if of[object] == NOBODY {
                 let holder = parent.map(|it| of[it]).filter(|&it| it != ruby);
-                of[object] = holder.or(by_origin[heap.origin_id(object)]).unwrap_or(ruby);
+                let known = holder.or_else(|| definers.get(&object).copied());
+                of[object] = known.or(by_origin[heap.origin_id(object)]).unwrap_or(ruby);
             }
         });
         for object in heap.objects() {
@@ -110,6 +113,18 @@ impl Finder<'_> {
                 self.of[literal] = owner;
             }
         }
+    }
+
+    /// For the value of each top-level constant, the application or gem that set it. Only a
+    /// recording's dumps have that.
+    fn definers(&mut self) -> FxHashMap<ObjectId, u32> {
+        let (values, paths): (Vec<_>, Vec<_>) =
+            self.graph.heap.variables.definitions.iter().cloned().unzip();
+        let files = values.into_iter().zip(SourceFile::describe_all(paths, false));
+        let outside_ruby = files.filter(|(_, file)| file.package != Package::Ruby);
+        outside_ruby
+            .map(|(value, file)| (value, self.groups.intern(&Group::named(file.package.label()))))
+            .collect()
     }
 
     /// One without methods is left to its holder or its site.

@@ -87,7 +87,7 @@ module HeapscopeAgent
   KERNEL = Core.table(::Kernel, :to_s, :class, :instance_variables, :instance_variable_get)
   MODULE = Core.table(Module, :name, :ancestors, :constants, :autoload?, :const_defined?, :const_get, :class_variables,
                       :class_variable_defined?, :class_variable_get, :instance_methods, :private_instance_methods, :instance_method,
-                      :method_defined?, :private_method_defined?, :singleton_class?, :<=)
+                      :method_defined?, :private_method_defined?, :singleton_class?, :<=, :const_source_location)
   HASH = Core.table(Hash, :size, :to_a, :fetch, :default_proc)
   PROC = Core.table(Proc, :binding, :source_location)
   NEW_TRACE_POINT = TracePoint.method(:new)

@@ -94,9 +94,10 @@ module HeapscopeAgent
     end
 
     def samples_of(tracker)
-      alike = tracker.samples.dup.group_by { |it| [it.target.path, it.line, it.unit&.name, it.frames] }
+      lasting = tracker.samples.dup.select { |it| it.lasting_stores.positive? }
+      alike = lasting.group_by { |it| [it.target.path, it.line, it.unit&.name, it.frames] }
       alike.map do |(path, line, work), samples|
-        { stores: samples.sum(&:stores), samples: samples.size, work: work, is_direct: samples[0].target.writes.key?(line),
+        { stores: samples.sum(&:lasting_stores), samples: samples.size, work: work, is_direct: samples[0].direct?,
           file: path, line: line, backtrace: Code.places(samples[0].frames) }
       end
     end

@@ -5,7 +5,7 @@ use crate::analysis::leaks::Suspect;
 use crate::analysis::leaks::suspects::quarry::Growth;
 use crate::graph::Role;
 use crate::recording::Watch;
-use crate::ruby::{Clue, Frame, Sources, writes};
+use crate::ruby::{Clue, Frame, Sources};
 use crate::select::path_tree::Step;
 use crate::select::place::Place;
 
@@ -40,8 +40,9 @@ pub fn clues(suspect: &Suspect, sources: &Sources<'_>) -> Vec<Clue> {
     match suspect.quarry.growth {
         Growth::Collection => {}
         Growth::Table | Growth::Calls(_) => {
-            let homes = sources.homes_of(&suspect.holder.owner).into_iter().chain(sites());
-            return suspect.quarry.growth.clues(homes.collect());
+            let owner = Some(&suspect.holder.owner);
+            let calls = suspect.quarry.clues(sites().collect()).into_iter();
+            return calls.map(|it| Clue { owner: owner.cloned(), ..it }).collect();
         }
         _ => return Vec::new(),
     }
@@ -61,8 +62,7 @@ fn of_step(step: &Step, owner: Option<&Step>, sources: &Sources<'_>) -> Option<C
     let named = step.via.as_deref().and_then(|via| of_variable(via, owner, sources));
     named.or_else(|| {
         let site = step.object.site.as_ref()?;
-        let line = sources.line(&site.file, site.line)?;
-        let name = writes::assigned_name(&line)?;
+        let name = sources.assigned_name(&site.file.path, site.line)?;
         let is_shared = name.starts_with(['$', ':']);
         Some(Clue::new(name, if is_shared { Vec::new() } else { vec![site.file.path.clone()] }, 0))
     })
@@ -77,7 +77,7 @@ fn of_variable(variable: &str, owner: Option<&Step>, sources: &Sources<'_>) -> O
         _ if variable.contains(' ') || variable.starts_with(char::is_lowercase) => return None,
         _ => variable.rsplit_once("::").unwrap_or(("", variable)),
     };
-    let homes = if matches!(scope, "" | "Object") { Vec::new() } else { sources.homes_of(scope) };
-    let is_homeless = homes.is_empty() && !matches!(scope, "" | "Object");
-    (!is_homeless && !name.is_empty()).then(|| Clue::new(name, homes, 0))
+    let owner = Some(scope.to_owned()).filter(|_| !matches!(scope, "" | "Object"));
+    let is_homeless = owner.is_some() && !sources.has_module(scope);
+    (!is_homeless && !name.is_empty()).then(|| Clue { owner, ..Clue::new(name, Vec::new(), 0) })
 }

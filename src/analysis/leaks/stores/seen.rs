@@ -3,7 +3,7 @@
 use super::{Proof, Store};
 use crate::analysis::leaks::Suspect;
 use crate::recording::{StoreSample, Watch, WatchedHolder};
-use crate::ruby::{Frame, Sources, writes};
+use crate::ruby::{Frame, Sources};
 use crate::select::grouping::ranked;
 use crate::select::place::{Place, own_line};
 use crate::util::units::ratio;
@@ -41,6 +41,8 @@ pub fn add(suspect: &mut Suspect, watches: &[Watch], sources: &Sources<'_>) {
         let seen = holder.samples.iter().fold(0u64, |sum, it| sum.saturating_add(it.stores));
         samples.extend(holder.samples.iter().filter(|it| it.is_direct || seen > holder.missed));
     }
+    // A watch can catch a flag between being set and being deleted again.
+    samples.retain(|it| it.is_direct || !sources.only_sets_fixed_key(&it.file, it.line));
     let lines = ranked(samples.iter().map(|it| ((&it.file, it.line), weight(it))));
     let store = |(line, _): ((&String, i64), u64)| {
         store(
@@ -68,7 +70,7 @@ fn store(samples: &[&StoreSample], sources: &Sources<'_>) -> Option<Store> {
         ranked(backtraces.iter().zip(samples).map(|(it, sample)| (site(it), weight(sample))));
     let backtrace = backtraces.into_iter().find(|it| site(it) == callers[0].0)?;
     let place = backtrace.first()?.quoted(sources);
-    let is_write = samples[0].is_direct || place.source.as_deref().is_some_and(writes::has_write);
+    let is_write = samples[0].is_direct || sources.has_write(&samples[0].file, samples[0].line);
     Some(Store {
         proof: if is_write { Proof::Seen } else { Proof::SeenWithin },
         caller: caller(&backtrace).map(|it| it.quoted(sources)),

@@ -7,30 +7,30 @@ use crate::analysis::leaks::measure::scene::Scene;
 use crate::dump::Address;
 use crate::graph::{Graph, Role};
 use crate::heap::ObjectId;
-use crate::ruby::Clue;
+use crate::ruby::{Clue, ClueKind, Receiver};
 
 /// Of many like holders, the first are watched. Each adds to the cost of every event.
 const MOST_HOLDERS: usize = 24;
 const MOST_STEPS: usize = 7;
-const DEFINING_METHODS: [&str; 11] = [
-    "define_method",
-    "define_singleton_method",
-    "const_set",
-    "class_eval",
-    "module_eval",
-    "instance_eval",
-    "instance_variable_set",
-    "class_variable_set",
-    "thread_variable_set",
-    "alias_method",
-    "extend",
-];
+/// The calls that can give a class or a module more methods.
+const METHOD_DEFINERS: &str = "define_method define_singleton_method alias_method attr_reader \
+    attr_writer attr_accessor class_eval module_eval instance_eval";
+/// The calls that can give a class or a module more constants, variables or ancestors.
+const CONTENT_DEFINERS: &str = "const_set class_variable_set instance_variable_set extend \
+    class_eval module_eval instance_eval";
+/// The calls that can give a thread or another instance more variables or methods.
+const INSTANCE_DEFINERS: &str =
+    "instance_variable_set thread_variable_set define_singleton_method extend instance_eval";
 
 #[derive(Clone, Debug)]
 pub struct Quarry {
     pub growth: Growth,
     /// The holders; for a chain its owner, and for calls some of the blocks that they were given.
     pub objects: Vec<Address>,
+    /// The methods that make it grow, where no variable is written to.
+    calls: Vec<&'static str>,
+    /// What those must be called on.
+    receiver: Receiver,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -53,21 +53,6 @@ pub struct Waypoint {
     pub address: Address,
     pub length: u64,
     pub class: String,
-}
-
-impl Growth {
-    /// The methods that make it grow, where no variable is written to.
-    pub fn clues(&self, homes: Vec<String>) -> Vec<Clue> {
-        let methods = match self {
-            Self::Table => &DEFINING_METHODS[..],
-            Self::Calls(method) => std::slice::from_ref(method),
-            _ => &[],
-        };
-        // No file is called so, and a clue without homes would be at home everywhere.
-        let homes = if homes.is_empty() { vec![String::new()] } else { homes };
-        let clue = |name: &&str| Clue { is_call: true, ..Clue::new(name, homes.clone(), 0) };
-        methods.iter().map(clue).collect()
-    }
 }
 
 impl Quarry {
@@ -97,7 +82,20 @@ impl Quarry {
                 }
                 _ => (Growth::Collection, holders.take(MOST_HOLDERS).collect()),
             };
-        Self { growth, objects: objects.into_iter().map(|it| scene.heap.address(it)).collect() }
+        let (calls, receiver) = match growth {
+            Growth::Table => (definers(scene, case), receiver(scene, case.holders[0])),
+            Growth::Calls(method) => (vec![method], Receiver::Any),
+            _ => (Vec::new(), Receiver::Any),
+        };
+        let objects = objects.into_iter().map(|it| scene.heap.address(it)).collect();
+        Self { growth, objects, calls, receiver }
+    }
+
+    /// A clue for each method that makes the holder grow. `homes` are the files likeliest to call it.
+    pub fn clues(&self, homes: Vec<String>) -> Vec<Clue> {
+        let kind = ClueKind::Call(self.receiver.clone());
+        let clue = |name: &&str| Clue { kind: kind.clone(), ..Clue::new(name, homes.clone(), 0) };
+        self.calls.iter().map(clue).collect()
     }
 
     /// For each object, the way there from a module or a thread, and one thing that it holds.
@@ -125,6 +123,33 @@ impl Quarry {
             (steps.iter().rev().map(waypoint).collect(), member.map(|it| heap.address(it)))
         };
         self.objects.iter().filter_map(|&address| heap.find(address)).map(trail).collect()
+    }
+}
+
+/// The calls that can add the kind of member that a table has gained.
+fn definers(scene: &Scene<'_>, case: &Case<'_>) -> Vec<&'static str> {
+    let is_method = |member: &&ObjectId| &*scene.heap.kind(**member).subtype == "ment";
+    let methods = case.members.iter().filter(is_method).count();
+    let lists: &[&str] = if scene.graph.role(case.holders[0]) != Role::Module {
+        &[INSTANCE_DEFINERS]
+    } else if 2 * methods > case.members.len() {
+        &[METHOD_DEFINERS]
+    } else if methods == 0 && !case.members.is_empty() {
+        &[CONTENT_DEFINERS]
+    } else {
+        &[METHOD_DEFINERS, CONTENT_DEFINERS]
+    };
+    lists.iter().flat_map(|it| it.split(' ')).collect()
+}
+
+/// How source code would refer to the table. A singleton class goes by the module that it belongs to.
+fn receiver(scene: &Scene<'_>, table: ObjectId) -> Receiver {
+    let graph = scene.graph;
+    let object = graph.singleton_of(table).flatten().unwrap_or(table);
+    match graph.constant_name(object) {
+        Some(name) => Receiver::Module(name.to_owned()),
+        None if graph.role(object) == Role::Module => Receiver::Anonymous,
+        None => Receiver::InstanceOf(scene.namer.class(object).to_owned()),
     }
 }
 
