@@ -86,7 +86,9 @@ impl<'a> Call<'a> {
     }
 
     fn effect_on_instance(&self, class: &str) -> Effect {
+        let is_own_thread = self.node.text_of("receiver") == "Thread.current";
         match self.receiver().map(constant_name) {
+            _ if is_own_thread && class == "Thread" => Effect::Grows,
             None if self.is_written_in(class) && self.is_in_instance_method() => Effect::Grows,
             Some(Some(constant)) if is_module_name(constant) => Effect::None,
             _ => Effect::MayGrow,

@@ -120,8 +120,12 @@ impl<'a> Search<'a> {
         let is_sure = match call.effect_on(receiver) {
             Effect::None => return None,
             Effect::MayGrow => false,
-            // Any file can call `at_exit`, but only some make the blocks that pile up.
-            Effect::Grows => self.is_home || *receiver != Receiver::Any,
+            // Many files register one `at_exit` block, so a bare call counts only where the blocks
+            // were made. One with a receiver, as `ObjectSpace.define_finalizer` has, is rarer.
+            Effect::Grows if *receiver == Receiver::Any => {
+                self.is_home || call.node.child("receiver").is_some()
+            }
+            Effect::Grows => true,
         };
         let tier = if is_sure { 0 } else { 1 + usize::from(!self.is_home) };
         // The later lines of a call are those of its block, which runs at another time.

@@ -230,6 +230,15 @@ mod tests {
     }
 
     #[test]
+    fn a_finalizer_is_named_where_a_method_defines_it() {
+        let code =
+            "ObjectSpace.define_finalizer(ONE, a)\ndef b = ObjectSpace.define_finalizer(self, c)";
+        let kind = ClueKind::Call(crate::ruby::Receiver::Any);
+        let clue = Clue { kind, ..Clue::new("define_finalizer", Vec::new(), 0) };
+        assert_eq!(search(&[("image.rb", code)], clue).0, ["image.rb:2"]);
+    }
+
+    #[test]
     fn only_ruby_is_named_and_only_files_with_the_name_are_parsed() {
         let files = [
             ("broken.rb", "puts(\"\nLIST << x\n"),

@@ -82,9 +82,10 @@ pub fn last_name(constant: &str) -> &str {
 }
 
 fn parse_tree(text: &str) -> Option<Tree> {
-    if text.len() > MOST_BYTES || text.lines().any(has_overlong_heredoc_names) {
+    if text.len() > MOST_BYTES {
         return None;
     }
+    let text = without_overlong_heredocs(text);
     let mut parser = Parser::new();
     parser.set_language(&RUBY).ok()?;
     // The parser reports after every hundred steps, and Ruby takes a few steps for each token. This
@@ -95,30 +96,45 @@ fn parse_tree(text: &str) -> Option<Tree> {
         if reports_left == 0 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     };
     parser.parse_with_options(
-        &mut |offset, _| text.as_bytes().get(offset..).unwrap_or_default(),
+        &mut |offset, _| text.get(offset..).unwrap_or_default(),
         None,
         Some(ParseOptions::new().progress_callback(&mut on_progress)),
     )
 }
 
-/// Whether the line may begin heredocs whose names the grammar has no room for. It keeps the length
-/// of a name in one byte and all open names in a small buffer, and aborts the process beyond that.
-fn has_overlong_heredoc_names(line: &str) -> bool {
+/// The text with `< ` for each `<<` that could begin a heredoc whose name the grammar has no room for.
+///
+/// The grammar keeps a name's length in one byte and all open names in a small buffer, and aborts the
+/// process beyond that. Nearly always such a `<<` ends a string, as in `'<<'`, where this does no harm.
+fn without_overlong_heredocs(text: &str) -> Vec<u8> {
     const ROOM: usize = 255;
-    const OVERHEAD: usize = 4;
-    let mut needed = 0;
-    for (at, _) in line.match_indices("<<") {
-        let name = line[at + 2..].trim_start_matches(['~', '-']);
-        let length = match name.chars().next() {
-            Some(quote @ ('"' | '\'' | '`')) => name[1..].find(quote).unwrap_or(ROOM),
-            _ => name.find(|it: char| !it.is_alphanumeric() && it != '_').unwrap_or(name.len()),
-        };
-        needed += if length == 0 { 0 } else { length + OVERHEAD };
-        if needed > ROOM {
-            return true;
+    const BYTES_BESIDE_NAME: usize = 4;
+    let mut bytes = text.as_bytes().to_vec();
+    for line in bytes.split_mut(|&it| it == b'\n') {
+        let mut needed = 0;
+        for at in 1..line.len() {
+            if line[at - 1..=at] == *b"<<" {
+                let length = heredoc_name_length(&line[at + 1..], ROOM);
+                needed += if length == 0 { 0 } else { length + BYTES_BESIDE_NAME };
+                if length > 0 && needed > ROOM {
+                    line[at] = b' ';
+                }
+            }
         }
     }
-    false
+    bytes
+}
+
+/// `rest` is what follows a `<<` in its line. A quoted name that does not end there counts as `most`.
+fn heredoc_name_length(rest: &[u8], most: usize) -> usize {
+    let name = rest.strip_prefix(b"~").or(rest.strip_prefix(b"-")).unwrap_or(rest);
+    let is_letter = |it: &&u8| it.is_ascii_alphanumeric() || **it == b'_' || !it.is_ascii();
+    match name {
+        [quote @ (b'"' | b'\'' | b'`'), quoted @ ..] => {
+            quoted.iter().take(most).position(|it| it == quote).unwrap_or(most)
+        }
+        _ => name.iter().take(most).take_while(is_letter).count(),
+    }
 }
 
 /// Leaves out comments, keywords and punctuation, but keeps operators.
@@ -310,6 +326,11 @@ mod tests {
         );
         assert_eq!(node("Y").module_name().as_deref(), Some("A::B::C"));
         assert!(syntax.opens("A::B::C") && !syntax.opens("A::B"));
+    }
+
+    #[test]
+    fn a_string_that_ends_like_a_heredoc_is_still_a_string() {
+        assert!(!Syntax::parse(&"operator = '<<'\nputs operator".into()).unwrap().has_errors);
     }
 
     #[test]

@@ -122,7 +122,9 @@ impl<'a> Access<'a> {
 
     /// What it means to assign `value` to the variable, or to a fixed key of it.
     fn assignment_of(self, value: Node<'a>, name: Node<'a>) -> Option<Use> {
-        let is_extended = value.and_descendants().any(|it| it.text() == name.text());
+        // In `self.rows = rows` the value is a local variable, and not the attribute.
+        let is_same = |it: Node<'_>| it.text() == name.text() && it.is_local() == name.is_local();
+        let is_extended = value.and_descendants().any(is_same);
         match self.key {
             // `@list = @list + [item]`. With a key, the same key must be read: `@by[:a] = @by[:a] + [item]`.
             None if is_extended => Some(Use::Write),
@@ -130,12 +132,7 @@ impl<'a> Access<'a> {
                 let is_read = value.descendants().any(|it| it.text() == self.expression.text());
                 is_read.then_some(Use::Write)
             }
-            None if is_fresh(value)
-                || self.expression.text().starts_with(char::is_uppercase)
-                    && name.kind() == "constant" =>
-            {
-                Some(Use::Setup)
-            }
+            None if is_fresh(value) || constant_name(self.expression).is_some() => Some(Use::Setup),
             None => Some(Use::Assignment),
         }
     }
