@@ -81,7 +81,8 @@ fn dumps_of_an_idle_process_do_not_clear_its_leak() {
     let dumps = dumps(&processes(&scratch)[0]);
     assert_eq!(scratch.json(&["leaks", "out"])["compared"].as_array().unwrap().len(), 1);
     for inputs in [vec!["out"], vec![&dumps[0], &dumps[1], &dumps[2]]] {
-        assert_eq!(scratch.json(&[&["leaks"], &inputs[..]].concat())["verdict"], "leak");
+        let leaks = scratch.json(&[&["leaks"], &inputs[..]].concat());
+        assert_eq!(leaks["verdict"], "leak", "{inputs:?}: {}", leaks["reasons"]);
     }
 }
 

@@ -19,7 +19,7 @@ const FILES: &[(&str, &str)] = files!(
     "definitions" "detached" "dump" "dumper" "edges" "ending" "faults" "forked_dump" "frameworks" "gauge"
     "guest_lock" "hidden_fork" "hooks" "job_marks" "json" "last_block" "last_threads" "lifecycle" "mailbox" "names" "orders" "presence" "profile_order" "profilers" "profiling"
     "quiet_fork" "rbtrace" "recorder" "resident" "rises" "route_words" "routes" "sampler" "stacks" "surges" "survey"
-    "thread_lines" "threads" "tracker" "trail" "turn_meter" "watch" "watcher" "weak" "work"
+    "thread_lines" "threads" "totals" "tracker" "trail" "turn_meter" "watch" "watcher" "weak" "work"
     // Last, since Ruby loads the others as soon as it finds this one.
     "boot/objspace"
 );

@@ -44,7 +44,8 @@ module HeapscopeAgent
       latest = GC.latest_gc_info
       stat.delete(:heap_marked_slots) if latest[:state] == :marking
       { time_ms: Core.unix_ms, title: Names.title, loaded_files: $LOADED_FEATURES.size, work: work, forced_gc_count: @forced,
-        is_in_job: Work.on(Thread.main)&.kind == "job", gc_by: latest[:gc_by], major_by: latest[:major_by], jit_bytes: jit_bytes, stat: stat }
+        is_in_job: Work.on(Thread.main)&.kind == "job", gc_by: latest[:gc_by], major_by: latest[:major_by],
+        jit_bytes: jit_bytes, stat: stat }
     end
 
     private

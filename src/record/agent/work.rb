@@ -6,15 +6,11 @@ module HeapscopeAgent
   #
   # The application's threads run this, so it takes no lock and rescues nothing: a `rescue` here would swallow their timeouts.
   module Work
-    MOST_NAMES = 200
     # A fiber that is dropped while it waits never ends its unit.
     MOST_RUNNING = 20_000
-    OTHERS = "(other)"
 
     # `is_named` is false while a framework further in may know a better name. `level` is that of RSS at its start.
     Unit = Struct.new(:kind, :name, :is_named, :level, :meter)
-    # `step` is the one unit under which memory rose most.
-    Totals = Struct.new(:kind, :name, :runs, :objects, :grew_bytes, :step)
 
     class << self
       # Is told with `entered` and `left` of each unit, on the unit's own thread.
@@ -26,8 +22,7 @@ module HeapscopeAgent
         @observer = @marks = @level = nil
         @by_fiber = {}
         @by_thread = {}
-        @totals = {}
-        @posted = {}
+        @totals = Totals.new
         TurnMeter.reset
       end
 
@@ -74,7 +69,7 @@ module HeapscopeAgent
         @observer&.left(unit)
         share = unit.meter.finish
         note_level(Resident.bytes.to_i) if unit.meter.notable?
-        charge(totals_of(unit), unit, share)
+        @totals.add(unit, rise_during(unit), share)
       end
 
       # The level is the most RSS seen, so that memory which comes and goes counts once.
@@ -86,12 +81,8 @@ module HeapscopeAgent
         @level - unit.level
       end
 
-      # Posts the totals since the last call. A thread can lose its turn while it adds to them, so those that were posted
-      # last time are looked at once more.
       def post(mailbox)
-        tables = [@posted, @posted = @totals]
-        @totals = {}
-        units = tables.flat_map(&:values).filter_map { |totals| take(totals) if totals.runs.positive? }
+        units = @totals.take
         mailbox.post("work", units: units) if units.any?
       end
 
@@ -100,13 +91,6 @@ module HeapscopeAgent
       # Reading RSS lets other threads run, and one of them may have set the level since.
       def note_first_level(rss)
         @level = rss if @level.nil?
-      end
-
-      def take(totals)
-        taken = totals.to_h
-        %i[runs objects grew_bytes].each { |count| totals[count] -= taken[count] }
-        totals.step = nil
-        taken
       end
 
       # Two units overlap on one thread. From now on a unit is charged only while its fiber runs. The event changes no instruction.
@@ -130,26 +114,6 @@ module HeapscopeAgent
         @marks&.add(unit)
         @observer&.entered(unit)
         nil
-      end
-
-      def totals_of(unit)
-        name = @totals.size < MOST_NAMES || @totals.key?(unit.name) ? unit.name : OTHERS
-        @totals[name] || add(Totals.new(unit.kind, name, 0, 0, 0))
-      end
-
-      # Allocating can start a collection, after which another thread may have been first.
-      def add(totals)
-        @totals[totals.name] ||= totals
-      end
-
-      def charge(totals, unit, share)
-        rise = rise_during(unit)
-        totals.runs += 1
-        totals.objects += unit.meter.objects
-        totals.grew_bytes += (share * rise).round
-        return unless share * rise > (totals.step ? totals.step[:bytes] * totals.step[:percent] / 100 : 0)
-
-        totals.step = { bytes: rise, percent: (100 * share).round, time_ms: Core.unix_ms }
       end
     end
 
