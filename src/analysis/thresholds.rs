@@ -108,6 +108,8 @@ pub const WEAK_EVIDENCE: u64 = 10;
 pub const TWO_DUMPS: u64 = 5;
 /// What a few entries must weigh to be a leak by their ages alone.
 pub const FEW_AGES: u64 = 25;
+/// Growth in each of the last two intervals stands against `none` too, if it is this share of the live heap.
+pub const LATE_REST: f64 = 0.05;
 /// What the heap must gain in each half of a series, unexplained, to stand against `none`.
 pub const UNEXPLAINED: u64 = 2;
 
@@ -123,6 +125,8 @@ pub const FEWEST_SAMPLES: usize = 8;
 pub const SLOT_NOISE: Noise = Noise { share: 0.02, amount: 500.0 };
 /// RSS creeps for long after the objects have levelled off, as malloc and the tracer's table settle.
 pub const RSS_NOISE: Noise = Noise { share: 0.04, amount: 6e6 };
+/// A rise of this much in each third, in a straight line, is too little to judge and too even to be chance.
+pub const CREEP: Noise = Noise { share: 0.005, amount: 750e3 };
 /// RSS after the last dump wavers by less than this.
 pub const SWELLING: Noise = Noise { share: 0.25, amount: 10e6 };
 /// The last part of a log, which is held against nearly the highest of all before it.
@@ -144,6 +148,8 @@ pub const STEEPNESS: f64 = 2.0;
 pub const SUDDEN: (f64, usize, f64) = (0.05, 3, 10.0);
 /// Before it, memory rose by less than this share of it in twice its time.
 pub const CALM: f64 = 0.25;
+/// A step has stayed once these samples have followed it, and this share of the log or these seconds.
+pub const STAYING: (usize, f64, f64) = (2, 0.03, 5.0);
 /// Steps are bloat if together they add this share to the level before them.
 pub const BLOAT_SHARE: f64 = 0.2;
 /// This many steps at a steady pace are growth.
@@ -184,5 +190,8 @@ pub const APPLICATION_FILES: u64 = 500;
 /// For so long it can be warming up, and grow by this share of its first size.
 pub const WARM_UP_SECONDS: f64 = 600.0;
 pub const WARM_UP_GROWTH: f64 = 0.6;
+/// A table that fills as code is loaded gains less than this many times that code. In Redmine, Ruby's
+/// symbols gain most, at 1.1.
+pub const TABLES_TO_CODE: f64 = 2.0;
 /// The most code that one new source file brings, with all that its first run compiles and caches.
 pub const CODE_BYTES_A_FILE: u64 = 200_000;

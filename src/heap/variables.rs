@@ -36,11 +36,14 @@ pub struct Stack {
     pub frames: Vec<Frame>,
     /// The request or job that it is in.
     pub work: Option<String>,
+    /// For how long it has been. Earlier releases saved 0.
+    pub work_ms: u64,
 }
 
 impl Stack {
     fn add(&mut self, kind: &str, line: i64, text: &str) {
         let Some((method, file)) = text.split_once('\t') else {
+            self.work_ms = line.unsigned_abs();
             return self.work = Some(text.to_owned());
         };
         let method = Some(method.to_owned()).filter(|it| !it.is_empty());

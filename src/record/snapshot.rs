@@ -127,7 +127,7 @@ fn from_rbtrace(
         format!("'{}'", path.to_string_lossy().replace('\\', "\\\\").replace('\'', "\\'"))
     };
     let code = format!(
-        "%w[core threads json collector names stacks dump].each {{ |name| require File.join({}, name) }}\nHeapscopeAgent::Dump.answer({}, GC.stat(:heap_live_slots) < {})\n",
+        "%w[core threads json collector names definitions stacks dump].each {{ |name| require File.join({}, name) }}\nHeapscopeAgent::Dump.answer({}, GC.stat(:heap_live_slots) < {})\n",
         literal(&agent),
         literal(&stem),
         needs.most_buffered_objects(room)

@@ -22,9 +22,14 @@ pub enum Nature {
     Bounded,
     /// It is emptied when its request or job ends, which may be never.
     UntilWorkEnds,
+    /// It can leak, but every new method fills it too, so two dumps never show that it does.
+    FillsWithCode,
     /// It is judged like any other holder, and the row only explains it.
     Unbounded,
 }
+
+/// The owner of a table that Ruby code cannot see.
+pub const THE_VM: &str = "the VM";
 
 pub const QUERY_CACHE: Known = Known {
     name: "query cache",
@@ -68,6 +73,14 @@ const TABLE: &[Known] = &[
         advice: None,
     },
     Known {
+        name: "symbols",
+        owners: &[THE_VM],
+        members: &["Symbol", "String"],
+        nature: Nature::FillsWithCode,
+        reason: "Ruby keeps the name of every method and variable that was ever defined",
+        advice: None,
+    },
+    Known {
         name: "call caches",
         owners: &[],
         members: &["IMEMO callcache", "IMEMO callinfo"],
@@ -91,7 +104,7 @@ pub fn named(name: &str) -> Option<&'static Known> {
     TABLE.iter().find(|row| row.name == name)
 }
 
-/// Whether a backtrace with a frame of this method is in a read that the query cache will keep.
-pub fn reads_through_query_cache(method: Option<&str>) -> bool {
-    method.is_some_and(|it| it.ends_with("cache_sql"))
+/// Whether a backtrace with a frame in this file is of work for which Rails turns the query cache on.
+pub fn runs_under_query_cache(file: &str) -> bool {
+    ["/active_record/", "/active_job/", "/action_controller/"].iter().any(|it| file.contains(it))
 }

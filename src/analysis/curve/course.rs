@@ -1,6 +1,6 @@
 //! The shape of a counter in a log, whose points are many and have garbage on top.
 
-use super::{Point, Shape, pace, rate};
+use super::{Point, Shape, is_even, pace, rate};
 use crate::analysis::thresholds::*;
 use crate::memory_log::Sample;
 
@@ -21,6 +21,7 @@ impl Noise {
 pub struct Course {
     pub shape: Shape,
     pub levels: [f64; 3],
+    pace: f64,
 }
 
 /// RSS at the dump with this number and the most after it, if that is much more.
@@ -95,7 +96,7 @@ impl Course {
             Shape::Growing if has_level_end || second.1 - first.1 < noise / 4.0 => Shape::Unclear,
             shape => shape,
         };
-        Some(Self { shape, levels: [first.1, second.1, third.1] })
+        Some(Self { shape, pace, levels: [first.1, second.1, third.1] })
     }
 
     /// The first level and the last, if it keeps growing.
@@ -106,7 +107,9 @@ impl Course {
     /// A course takes each part at its lowest, and so misses a rise in the last. This also holds the
     /// very end against nearly the highest of all before, which a busy hour does not pass.
     pub fn shape_to_the_end(points: &[Point], span: f64, noise: Noise) -> Option<Shape> {
-        let shape = Self::of(points, span, noise)?.shape;
+        let Self { shape, levels, pace } = Self::of(points, span, noise)?;
+        let is_creeping =
+            noise == RSS_NOISE && is_even(pace) && levels[2] - levels[1] >= CREEP.of(levels[0]);
         let late_from = points.partition_point(|it| it.0 < (1.0 - LATE) * span);
         let (earlier, late) = points.split_at(late_from);
         let mut values = Vec::from_iter(earlier.iter().map(|it| it.1));
@@ -120,7 +123,7 @@ impl Course {
             noise == RSS_NOISE && rise > 2.0 * noise.of(high) && end - middle > SLIGHT * rise;
         Some(match shape {
             _ if is_still_rising => Shape::Growing,
-            Shape::Level if rise > noise.of(high) => Shape::Unclear,
+            Shape::Level if is_creeping || rise > noise.of(high) => Shape::Unclear,
             _ => shape,
         })
     }

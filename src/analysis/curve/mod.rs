@@ -10,7 +10,7 @@ pub mod steps;
 
 pub use course::{Course, Noise, survivors, swelling};
 
-use super::thresholds::{LEVELLED, STEADY};
+use super::thresholds::{EVEN, LEVELLED, STEADY};
 
 /// A moment, and a value then.
 pub type Point = (f64, f64);
@@ -45,6 +45,11 @@ pub fn pace(points: &[Point]) -> Option<f64> {
     let off_centre = |it: &Point| (2.0 * it.0 - first.0 - last.0).abs();
     let middle = *between.iter().min_by(|a, b| off_centre(a).total_cmp(&off_centre(b)))?;
     Some(rate(middle, *last) / rate(*first, middle).max(f64::MIN_POSITIVE))
+}
+
+/// Whether that pace is of a nearly straight line.
+pub fn is_even(pace: f64) -> bool {
+    (EVEN..=1.0 / EVEN).contains(&pace)
 }
 
 /// Without the first quarter. The first of many dumps are often of a process that is still warming up.

@@ -106,7 +106,9 @@ impl Adviser<'_> {
         match suspect_of(&cause.finding, self.leaks) {
             Some(suspect) => {
                 let known = suspect.known.and_then(|it| it.advice).map(Advice::new);
-                known.into_iter().chain([self.see_holder()]).collect()
+                // One command shows them all.
+                let is_first = matches!(cause.finding.reason, Reason::Holder(0));
+                known.into_iter().chain(is_first.then(|| self.see_holder())).collect()
             }
             None => {
                 vec![Advice::run("To find the line that keeps the objects, take dumps:", RECORD)]
@@ -115,12 +117,16 @@ impl Adviser<'_> {
     }
 
     fn for_native(&self) -> Vec<Advice> {
-        let with_leak = self.diagnosis.has_cause(CauseKind::Leak).then(|| {
-            Advice::new(
-                "Leaked Ruby objects can own C memory, so fix the leak first and look again.",
-            )
-        });
-        with_leak.into_iter().chain(self.process.account.as_ref().map(for_extensions)).collect()
+        let mut advice = Vec::from_iter(self.process.account.as_ref().map(for_extensions));
+        let mut leaked = self.leaks.iter().flat_map(|it| &it.leaks).flat_map(|it| &it.stored);
+        if let Some(stored) = leaked.find(|it| !it.is_plain()) {
+            let text = format!(
+                "Each leaked {} may own C memory, so fix that leak first and look again.",
+                stored.class
+            );
+            advice.insert(0, Advice::new(text));
+        }
+        advice
     }
 
     /// On each kind of free memory of which there is at least `least`, the bigger first.
@@ -141,16 +147,29 @@ impl Adviser<'_> {
             let around = if spot.is_near { "the code around " } else { "" };
             format!("{around}{}", spot.place.site)
         });
+        let has_stayed = culprit.outcome == Outcome::Stayed;
+        if has_stayed && self.is_in_last_dump(cause) {
+            let text = "Much of it is still alive in the last dump. Unless it is meant to stay, let go of it. To see what it is:";
+            return vec![Advice::run(
+                text,
+                format!("heapscope top {} --by class --retained", self.path),
+            )];
+        }
+        let in_c = self.diagnosis.parts.bytes(&[Part::Native]);
+        let free = self.diagnosis.parts.bytes(&[Part::MallocFree, Part::RubyFreeSlots]);
+        let is_in_c = in_c >= culprit.bytes && 2 * free < culprit.bytes;
+        if has_stayed && is_in_c && !self.diagnosis.has_cause(CauseKind::Native) {
+            return vec![Advice::new(
+                "C code has that much in use, so it was most likely allocated once and kept. Look for a buffer or a cache that an extension can be told to keep smaller.",
+            )];
+        }
         let subject = line.as_deref().or(cause.work()).unwrap_or("whatever ran then");
         let text = format!(
             "Have {subject} work in batches (find_each, in_batches, a streamed response), so that it never holds everything at once."
         );
         let mut advice = Vec::from_iter(self.for_query_cache(cause));
         advice.push(Advice { saves_bytes: Some(culprit.bytes), ..Advice::new(text) });
-        if self.is_in_last_dump(cause) {
-            let command = format!("heapscope top {} --by class --retained", self.path);
-            advice.push(Advice::run("Much of it is in the last dump. To see what it is:", command));
-        } else if line.is_none() && culprit.outcome != Outcome::EndedWithFork {
+        if line.is_none() && culprit.outcome != Outcome::EndedWithFork {
             let peak = self.diagnosis.peak_rss_bytes.unwrap_or(0);
             let halfway = peak.saturating_sub(culprit.bytes / 2) / 1_000_000;
             advice.push(Advice::run(
@@ -163,13 +182,13 @@ impl Adviser<'_> {
         advice
     }
 
-    /// For a long run that was seen reading through Active Record's query cache.
+    /// For a long run in Rails, which turns that cache on around each request and job.
     fn for_query_cache(&self, cause: &Cause) -> Option<Advice> {
         let surges =
             self.process.work.surges.iter().filter(|it| it.work.as_deref() == cause.work());
         let mut frames = surges.flat_map(|it| &it.backtrace);
         let is_long = matches!(cause.finding.reason, Reason::LongRun(_) | Reason::FatalRun(_));
-        let is_cached = frames.any(|it| known::reads_through_query_cache(it.method.as_deref()));
+        let is_cached = frames.any(|it| known::runs_under_query_cache(&it.file));
         known::QUERY_CACHE.advice.filter(|_| is_long && is_cached).map(Advice::new)
     }
 
@@ -187,9 +206,7 @@ impl Adviser<'_> {
         let in_dump = last.earlier.iter().chain([last]).rfind(is_before).map(|it| it.object_bytes);
         let in_log = samples.iter().rfind(|it| it.seconds <= began).and_then(|it| it.own_bytes());
         let gain = last.object_bytes.saturating_sub(in_dump.or(in_log).unwrap_or(u64::MAX));
-        culprit.outcome != Outcome::EndedWithFork
-            && !self.process.dumps.is_empty()
-            && 2 * gain >= culprit.bytes
+        !self.process.dumps.is_empty() && 2 * gain >= culprit.bytes
     }
 
     /// On what is large or open, and yet is no cause.

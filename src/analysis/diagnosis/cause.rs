@@ -86,6 +86,7 @@ pub(super) fn suspect_of<'a>(finding: &Finding, leaks: Option<&'a Leaks>) -> Opt
 
 fn leak_line(suspect: &Suspect) -> Option<LeakLine> {
     let (site, label) = suspect.line_to_edit()?;
+    let label = if label == "allocated at" { "allocated" } else { label };
     let mut known = suspect.stores.iter().flat_map(|it| it.caller.iter().chain([&it.place]));
     let place = known.find(|it| it.site == *site).cloned();
     let allocating =

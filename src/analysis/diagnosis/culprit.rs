@@ -74,9 +74,7 @@ impl Culprit {
         let measured = Vec::from_iter(surges.iter().copied().filter(|it| it.is_measured));
         let ended = ended.filter(|(name, _)| busiest_work(&measured).is_none_or(|it| it == *name));
         self.work = ended.or_else(|| Some((busiest_work(&surges)?, None)));
-        // A thread that waits outside any request or job is most likely in its main loop.
-        self.line = busiest_line(&surges, self.work.as_ref().map(|it| &it.0), sources)
-            .filter(|it| !it.is_near || self.work.is_some());
+        self.line = busiest_line(&surges, self.work.as_ref().map(|it| &it.0), sources);
         Some(())
     }
 }

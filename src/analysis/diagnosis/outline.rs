@@ -70,6 +70,11 @@ impl Outline {
         self.steps.iter().map(Step::bytes).sum()
     }
 
+    /// How much can be free, or newly in use, just because of the process's ordinary work.
+    pub fn working_room(&self) -> f64 {
+        WORKING_ROOM.of(self.size - self.stepped_bytes())
+    }
+
     pub fn is_growing(&self) -> bool {
         self.memory == Some(Shape::Growing)
     }

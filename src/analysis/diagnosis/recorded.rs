@@ -3,8 +3,8 @@
 use super::facts::{DumpVerdict, Facts};
 use super::lives::Life;
 use super::{CauseKind, Kind, ProcessDiagnosis, advice, measure, words};
-use crate::analysis::leaks::{Leaks, Verdict};
-use crate::analysis::thresholds::UNSHARED;
+use crate::analysis::leaks::{BoundedHolder, Leaks, Verdict};
+use crate::analysis::thresholds::{NOTABLE, UNSHARED};
 use crate::recording::{Ending, RecordedProcess};
 use crate::ruby::SourceRoots;
 use crate::util::units::{bytes, counted};
@@ -72,6 +72,12 @@ impl ProcessDiagnosis {
         if leaks.verdict == Verdict::None || (leaks.verdict == Verdict::Unknown && self.has_suspect)
         {
             self.evidence.push(words::verdict_in_words(leaks));
+        }
+        let biggest = leaks.bounded.iter().max_by_key(|it| it.retained.bytes);
+        let is_notable = |it: &&BoundedHolder| it.retained.bytes as f64 >= NOTABLE.amount;
+        if let Some(holder) = biggest.filter(|it| self.kind == Kind::Growth && is_notable(it)) {
+            let (title, size) = (&holder.title, bytes(holder.retained.bytes));
+            self.evidence.push(format!("{title} has gained {size}: {}", holder.bound.in_words()));
         }
     }
 }

@@ -135,6 +135,21 @@ fn the_room_that_a_batch_needs_is_no_fragmentation_but_much_more_is() {
 }
 
 #[test]
+fn a_c_leak_that_is_too_slow_to_judge_is_not_cleared() {
+    let plants = Plants { native: 4.0, ..Plants::default() };
+    for facts in [plants.recorded(), plants.logged()] {
+        assert_eq!(doubt(&facts), (Kind::Unknown, Some(Doubt::MemoryRises)));
+    }
+}
+
+#[test]
+fn objects_that_grow_without_a_known_holder_are_not_hidden_by_fragments() {
+    let mut facts = Plants { leak: 200.0, free: 100.0, ..Plants::default() }.recorded();
+    facts.dumps = Some(DumpVerdict { can_show_growth: true, ..DumpVerdict::default() });
+    assert_eq!(answer(&facts), (Kind::Growth, vec![(CauseKind::Fragmentation, 94)]));
+}
+
+#[test]
 fn what_one_long_job_has_left_free_is_bloat() {
     let run = Run { bytes: 150_000_000, moments: (HOUR, HOUR), work: Some("AuditJob".to_owned()) };
     let facts =

@@ -108,6 +108,8 @@ pub struct HolderFacts {
     /// Whether it is held only by the stack of a thread that is in the middle of a request or job.
     #[serde(default)]
     pub is_in_running_work: bool,
+    /// For how long that request or job has been running, if that is known.
+    pub running_work_seconds: Option<f64>,
     pub contents: Option<Contents>,
     pub cohorts: Vec<CohortFacts>,
     /// `None` for one dump, and for collections that grow only in number.

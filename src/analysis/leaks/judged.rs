@@ -47,7 +47,11 @@ impl Judged {
             let before = Leaks::of(&load(Path::new(&path), true)?, &series, process, options);
             // Of equal verdicts, the earlier has the threads' holders too, if it has dumps enough.
             let is_fuller = (before.verdict, before.dumps.len() > 2) > (leaks.verdict, false);
-            if is_fuller && (were_many || before.verdict == Verdict::Leak) {
+            // What is still there, the last dump has judged with more to go on.
+            let suspects = before.suspects();
+            let has_seen_all =
+                !suspects.is_empty() && suspects.iter().all(|it| is_still_in(&graph, it));
+            if is_fuller && !has_seen_all && (were_many || before.verdict == Verdict::Leak) {
                 leaks = before;
             }
         }
@@ -94,6 +98,14 @@ fn shrank_at_exit(process: &RecordedProcess, leaks: &Leaks) -> bool {
     process.description.ending.is_some()
         && *last_bytes as f64 <= MOSTLY_KEPT * *before_bytes as f64
         && between.all(|it| it.marked_slots.is_none() || it.marked_slots >= before.marked_slots)
+}
+
+/// Whether its holder is alive in a later dump. Those of threads are many, and some may have gone.
+fn is_still_in(later: &Graph, suspect: &Suspect) -> bool {
+    let holder = later.heap.find(suspect.holder.object.address).filter(|&it| later.is_live(it));
+    let is_on_thread =
+        suspect.holder.path.steps.iter().any(|step| step.object.role == Role::Thread);
+    !is_on_thread && holder.is_some_and(|it| later.role(it) == suspect.holder.object.role)
 }
 
 fn is_in_local_variable(suspect: &Suspect) -> bool {

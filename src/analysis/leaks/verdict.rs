@@ -181,7 +181,7 @@ impl Court<'_> {
             ages,
             in_place: history.and_then(|history| in_place::judge(history, holder)),
             known: lifetime::of_known(holder),
-            running_work: lifetime::of_running_work(holder),
+            running_work: lifetime::of_running_work(self.facts, holder),
         };
         let Some(finding) = self.combine(holder, said) else { return HolderJudgement::default() };
         let cohorts = cohorts.filter(|_| Some(finding) != said.in_place).unwrap_or_default();
@@ -316,9 +316,9 @@ impl Court<'_> {
             {
                 (Finding::CannotTell(Gap::FewEntries { count: entries }), weighs(WEAK_EVIDENCE))
             }
-            Finding::CannotTell(Gap::OneStep | Gap::Paused | Gap::WarmUp | Gap::RunningWork) => {
-                (finding, weighs(WEAK_EVIDENCE))
-            }
+            Finding::CannotTell(
+                Gap::OneStep | Gap::Paused | Gap::WarmUp | Gap::RunningWork | Gap::Known(_),
+            ) => (finding, weighs(WEAK_EVIDENCE)),
             _ => (finding, weighs(if are_few { WEAK_EVIDENCE } else { 1 })),
         }
     }

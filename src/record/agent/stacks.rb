@@ -10,14 +10,16 @@ module HeapscopeAgent
     FIBER = Core.table(Fiber, :to_s, *(:backtrace_locations if Fiber.method_defined?(:backtrace_locations)))
 
     # `description` is the end of what `to_s` gives, with the place where the thread or fiber was started.
-    Stack = Struct.new(:address, :description, :frames, :work)
+    # `work_ms` is for how long it has been at its request or job.
+    Stack = Struct.new(:address, :description, :frames, :work, :work_ms)
 
     class << self
       # Lets no other thread run. `describe` makes lines of the result.
       def capture(threads)
         sample(threads).map do |thread|
           description = THREAD[:to_s].bind_call(thread).b.sub(/\A\S+?0x\h+(?:@\S*)?/, "")
-          Stack.new(Names.address(thread), description, frames(thread, THREAD), (Work.on(thread)&.name if defined?(Work)))
+          unit = Work.on(thread) if defined?(Work)
+          Stack.new(Names.address(thread), description, frames(thread, THREAD), unit&.name, unit && Core.milliseconds_since(unit.began))
         end
       end
 
@@ -47,7 +49,7 @@ module HeapscopeAgent
       def lines(stack)
         file, number = stack.description.match(/\A[ @](.+):(\d+) \S+>\z/)&.captures
         file = File.realpath(file) if file && File.file?(file)
-        doing = stack.work ? line("doing", stack.address, 0, stack.work) : ""
+        doing = stack.work ? line("doing", stack.address, stack.work_ms, stack.work) : ""
         started = file ? line("started", stack.address, number, "", file) : ""
         doing + started + stack.frames.map { |frame| line("frame", stack.address, *frame) }.join
       end

@@ -10,7 +10,7 @@ module HeapscopeAgent
     MOST_RUNNING = 20_000
 
     # `is_named` is false while a framework further in may know a better name. `level` is that of RSS at its start.
-    Unit = Struct.new(:kind, :name, :is_named, :level, :meter)
+    Unit = Struct.new(:kind, :name, :is_named, :level, :meter, :began)
 
     class << self
       # Is told with `entered` and `left` of each unit, on the unit's own thread.
@@ -54,7 +54,7 @@ module HeapscopeAgent
         note_first_level(Resident.bytes.to_i) unless @level
         share_thread if @by_thread.key?(Threads.id)
         @by_fiber.shift if @by_fiber.size >= MOST_RUNNING
-        unit = Unit.new(kind, name, is_named, @level, Threads::SHARE_NATIVE_ONES ? TurnMeter.new(name) : CpuMeter.new)
+        unit = Unit.new(kind, name, is_named, @level, Threads::SHARE_NATIVE_ONES ? TurnMeter.new(name) : CpuMeter.new, Core.now)
         @by_fiber[Threads.fiber_id] = @by_thread[Threads.id] = unit
         @marks&.add(unit)
         @observer&.entered(unit)

@@ -2,9 +2,7 @@
 
 use super::{Evidence, without_rate};
 use crate::analysis::diagnosis::finding::{Finding, Reason};
-
-/// So many samples must follow a step to show that it stayed.
-const SAMPLES_AFTER: usize = 2;
+use crate::analysis::thresholds::STAYING;
 
 /// A jump that ends in a kill has no time to stay, and counts all the same.
 pub fn steps(evidence: &Evidence<'_>) -> Option<Finding> {
@@ -14,7 +12,8 @@ pub fn steps(evidence: &Evidence<'_>) -> Option<Finding> {
     let earlier = evidence.outline.steps.iter().copied().filter(|it| it.to.0 < fatal_from);
     let steps = Vec::from_iter(earlier);
     let first_end = steps.first()?.to.0;
-    let has_stayed = facts.memory.iter().filter(|it| it.0 > first_end).count() >= SAMPLES_AFTER;
+    let has_stayed = facts.memory.iter().filter(|it| it.0 > first_end).count() >= STAYING.0
+        && facts.span - first_end >= (STAYING.1 * facts.span).min(STAYING.2);
     let bytes = steps.iter().map(|it| it.bytes() as u64).sum();
     (has_stayed || facts.was_killed).then(|| without_rate(Reason::Steps(steps), bytes))
 }

@@ -20,10 +20,21 @@ pub fn unexplained(evidence: &Evidence<'_>, causes: &[Finding]) -> Option<Unexpl
         && explained < MAIN_SHARE * outline.gradual_rise
         && !outline.may_be_warming_up
         && !is_rise_harmless(evidence);
-    is_left.then(|| Unexplained {
-        bytes: (outline.gradual_rise - explained) as u64,
-        lack: lack(evidence),
-    })
+    let bytes = (outline.gradual_rise - explained) as u64;
+    let of_rss = is_left.then(|| Unexplained { bytes, lack: lack(evidence) });
+    of_rss.or_else(|| unexplained_objects(evidence, causes))
+}
+
+/// Live objects that keep growing are not explained by a cause outside them, however big that is.
+fn unexplained_objects(evidence: &Evidence<'_>, causes: &[Finding]) -> Option<Unexplained> {
+    let gain = evidence.ledgers.as_ref()?.gain(LIVE);
+    let leaks = causes.iter().filter(|it| it.reason.kind() == CauseKind::Leak);
+    let leaked: f64 = leaks.map(|it| it.bytes as f64).sum();
+    let is_left = gain.is_steady
+        && gain.late_bytes >= evidence.outline.working_room()
+        && leaked < MAIN_SHARE * gain.late_bytes
+        && !evidence.outline.may_be_warming_up;
+    is_left.then(|| Unexplained { bytes: (gain.bytes() - leaked) as u64, lack: Lack::Holder })
 }
 
 /// Whether the dumps show that the rise went into working room, the tracer, or objects that have a
@@ -36,7 +47,8 @@ fn is_rise_harmless(evidence: &Evidence<'_>) -> bool {
     let room = if are_objects_bounded { WORKING_ROOM } else { RSS_NOISE };
     // The tracer's table is measured only in the last dump, and doubles now and then.
     let tracer = ledgers.last().parts.bytes(TRACER) as f64;
-    gain(FREE) - outline.stepped_bytes() < WORKING_ROOM.of(outline.size)
+    gain(FREE) - outline.stepped_bytes() < outline.working_room()
+        && (tracer > 0.0 || !ledgers.gain(NATIVE).is_creeping)
         && gain(LIVE) - tracer < room.of(outline.size)
         && gain(&[NATIVE, OTHER].concat()) - tracer < RSS_NOISE.of(outline.size)
 }

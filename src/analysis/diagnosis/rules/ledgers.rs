@@ -33,6 +33,8 @@ pub struct Gain {
     pub rate: f64,
     /// Whether the dumps alone show that it keeps growing.
     pub is_steady: bool,
+    /// The same, but by any amount that can be measured.
+    pub is_creeping: bool,
 }
 
 impl<'a> Ledgers<'a> {
@@ -77,6 +79,7 @@ impl<'a> Ledgers<'a> {
             change: Change::new(points[0].1.min(later[0].1).min(last.1), last.1),
             late_bytes,
             rate: if late_bytes > 0.0 { curve::rate(later[0], last) } else { 0.0 },
+            is_creeping: is_even && late_bytes >= 2.0 * CREEP.of(self.outline.size),
             is_steady: is_even && late_bytes >= NOTABLE.of(self.outline.size),
         }
     }
@@ -103,6 +106,7 @@ impl<'a> Ledgers<'a> {
             late_bytes: bytes,
             rate: self.outline.gradual_rate * bytes / rise.max(1.0),
             is_steady: false,
+            is_creeping: false,
         }
     }
 }

@@ -5,7 +5,7 @@ use crate::analysis::curve::Shape;
 use crate::analysis::diagnosis::finding::{Change, Finding, Reason};
 use crate::analysis::diagnosis::parts::{Part, SLOT_BYTES};
 use crate::analysis::leaks::Verdict;
-use crate::analysis::thresholds::{FEWEST_SAMPLES, WARM_UP};
+use crate::analysis::thresholds::{FEWEST_SAMPLES, NOTABLE, WARM_UP};
 
 /// `heapscope leaks` lists the rest.
 pub const MOST_LEAKS: usize = 3;
@@ -21,16 +21,17 @@ pub fn leaks(evidence: &Evidence<'_>) -> Vec<Finding> {
     }
 }
 
-/// Ruby counts a thread with its whole stack, of which little is in memory. So a leak is charged with
-/// no more than the process has grown by.
+/// Ruby counts a thread with its whole stack and a String with its capacity, of which little may be in
+/// memory. So a big leak is charged with no more than the process has grown by.
 fn of_suspect(
     evidence: &Evidence<'_>,
     place: usize,
     (claimed, hourly): (u64, Option<u64>),
 ) -> Finding {
     let memory = evidence.facts.memory.iter().map(|it| it.1 as u64);
-    let peak = memory.clone().max().unwrap_or(u64::MAX);
-    let bytes = if claimed > peak { peak - memory.min().unwrap_or(0) } else { claimed };
+    let growth =
+        memory.clone().max().zip(memory.min()).map_or(u64::MAX, |(most, least)| most - least);
+    let bytes = claimed.min(growth.max(NOTABLE.amount as u64));
     let scale = |hourly: u64| (hourly as f64 * bytes as f64 / claimed.max(1) as f64) as u64;
     Finding { reason: Reason::Holder(place), bytes, bytes_per_hour: hourly.map(scale) }
 }

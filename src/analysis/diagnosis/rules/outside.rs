@@ -32,7 +32,7 @@ pub fn free_memory(evidence: &Evidence<'_>) -> Option<Finding> {
     let Some(ledgers) = ledgers else { return free_slots(evidence) };
     let gain = ledgers.gain(FREE);
     let beyond_steps = gain.late_bytes - outline.stepped_bytes();
-    let least = WORKING_ROOM.of(outline.size);
+    let least = outline.working_room();
     // A dump that falls just after a peak finds much free that is about to be given back.
     if beyond_steps < least || outline.gradual_rise < least {
         return None;

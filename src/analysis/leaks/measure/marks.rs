@@ -98,7 +98,10 @@ pub fn known(scene: &Scene<'_>, holder: ObjectId, members: &[Member]) -> Option<
     let Scene { graph, heap, namer, .. } = *scene;
     let is_owner =
         |&step: &ObjectId| graph.role(step) != Role::Collection && !graph.role(step).is_plumbing();
-    let owner = graph.path_upwards(holder).take(MOST_STEPS).find(is_owner)?;
+    let name = match graph.path_upwards(holder).take(MOST_STEPS).find(is_owner) {
+        Some(owner) => graph.constant_name(owner).unwrap_or_else(|| namer.class(owner)),
+        None => heap.class_of(holder).is_none().then_some(known::THE_VM)?,
+    };
     let sample = members.iter().step_by(members.len().div_ceil(SAMPLED_MEMBERS) | 1);
     let with_parts = sample.clone().flat_map(|member| {
         let is_collection = graph.role(member.object) == Role::Collection;
@@ -108,30 +111,38 @@ pub fn known(scene: &Scene<'_>, holder: ObjectId, members: &[Member]) -> Option<
     });
     let classes = ranked(with_parts.map(|object| (namer.class(object), 1)));
     let common = classes.iter().filter(|it| 3 * it.1 >= sample.len() as u64).map(|it| it.0);
-    let name = graph.constant_name(owner).unwrap_or_else(|| namer.class(owner));
     known::recognise(name, &Vec::from_iter(common))
 }
 
-/// Whether every path to `holder` leads through a thread that is running a request or job, and not
-/// through one of that thread's own variables. Of a thread itself: whether its `members` are mostly on
-/// its stack, which a recording tells by their having no names.
-pub fn is_in_running_work(scene: &Scene<'_>, holder: ObjectId, members: &[Member]) -> bool {
+/// For how many seconds the request or job has been running whose thread alone holds `holder`, and
+/// not in one of that thread's own variables.
+pub fn running_work_seconds(scene: &Scene<'_>, holder: ObjectId) -> Option<f64> {
     let variables = &scene.heap.variables;
-    if scene.graph.role(holder) == Role::Thread {
-        let named = members.iter().filter(|it| !variables.holding(it.object).is_empty());
-        return !variables.stacks.is_empty() && 4 * named.count() < members.len();
-    }
+    let is_thread = |step: &ObjectId| scene.graph.role(*step) == Role::Thread;
     let dominators = std::iter::successors(Some(holder), |&step| scene.retention.dominator(step));
-    let mut unnamed = dominators.take(MOST_STEPS).take_while(|&step| {
-        scene.graph.role(step) == Role::Thread || variables.holding(step).is_empty()
-    });
-    let is_at_work = |thread| variables.stacks.get(&thread).is_some_and(|it| it.work.is_some());
-    let is_busy_stack = |step: ObjectId| {
-        is_at_work(step)
-            || (scene.graph.role(step) == Role::Thread
-                && scene.graph.parent(step).is_some_and(is_at_work))
-    };
-    unnamed.any(is_busy_stack)
+    let unnamed = dominators
+        .take(MOST_STEPS)
+        .take_while(|step| is_thread(step) || variables.holding(*step).is_empty());
+    // A thread's stack can be in its first fiber.
+    let threads = unnamed.filter(is_thread).flat_map(|it| scene.graph.path_upwards(it).take(2));
+    let stack = threads.filter_map(|it| variables.stacks.get(&it)).find(|it| it.work.is_some())?;
+    (!is_thread(&holder)).then_some(stack.work_ms as f64 / 1e3)
+}
+
+/// Whether `holder` is a thread whose `members` are mostly on its stack. A recording tells that by
+/// their having no names.
+pub fn is_stack(scene: &Scene<'_>, holder: ObjectId, members: &[Member]) -> bool {
+    let variables = &scene.heap.variables;
+    let named = members.iter().filter(|it| !variables.holding(it.object).is_empty());
+    scene.graph.role(holder) == Role::Thread
+        && !variables.stacks.is_empty()
+        && 4 * named.count() < members.len()
+}
+
+/// Whether it is the list in which the agent keeps the program's threads for the dump at its exit.
+pub fn is_agents_list(scene: &Scene<'_>, holding: &Holding) -> bool {
+    let owner = scene.graph.parent(holding.objects[0]);
+    owner.is_some_and(|it| scene.namer.class(it) == "HeapscopeAgent::LastThreads")
 }
 
 pub fn may_grow_in_place(family: &Family<'_>) -> bool {

@@ -67,6 +67,7 @@ pub fn holders(
     let (mut facts, measured): (Vec<_>, Vec<_>) = holdings
         .into_par_iter()
         .with_max_len(1)
+        .filter(|holding| !marks::is_agents_list(scene, holding))
         .map(|holding| holder(scene, holding, past))
         .unzip();
     let owners = owners(scene, &measured, past);
@@ -85,6 +86,8 @@ fn holder(scene: &Scene<'_>, mut holding: Holding, past: &Past) -> (HolderFacts,
     let cohorts = Cohort::split(scene, &holding, &members, &at_one_length);
     let (series, gained) = past.follow(scene, &holding, &members, &unchanged).unzip();
     let main = past.most_grown(scene, &holding).unwrap_or(longest);
+    let running_work_seconds =
+        marks::running_work_seconds(scene, main).filter(|_| !holding.is_its_members());
     let facts = HolderFacts {
         structure: holding.structure,
         within: Vec::new(),
@@ -93,8 +96,9 @@ fn holder(scene: &Scene<'_>, mut holding: Holding, past: &Past) -> (HolderFacts,
         marks: marks::of(scene, &holding, longest),
         limit: marks::limit(scene, &holding, main),
         known: marks::known(scene, main, &members).map(|row| row.name.to_owned()),
-        is_in_running_work: !holding.is_its_members()
-            && marks::is_in_running_work(scene, main, &members),
+        is_in_running_work: running_work_seconds.is_some()
+            || marks::is_stack(scene, main, &members),
+        running_work_seconds,
         contents: marks::contents_in_place(scene, &holding, longest, members.len()),
         cohorts: cohorts.iter().map(|cohort| cohort.facts.clone()).collect(),
         series,

@@ -5,7 +5,7 @@ use super::finding::Doubt;
 use super::{clock, lifetime};
 use crate::analysis::curve::{self, Shape};
 use crate::analysis::leaks::facts::{Facts, HolderFacts};
-use crate::analysis::thresholds::{STILL_BOOTING, UNEXPLAINED};
+use crate::analysis::thresholds::{LATE_REST, STILL_BOOTING, UNEXPLAINED};
 use crate::util::units::ratio;
 
 /// From the first dump to the last, in bytes.
@@ -76,11 +76,20 @@ pub fn unexplained_rest(
         (rests[to.0] - rests[from.0]).min(live[to.0] as f64 - live[from.0] as f64)
     };
     let least = min_bytes.saturating_mul(UNEXPLAINED) as f64;
-    let (early, late) = (gain(first, middle), gain(middle, last));
-    let pace = late / (last.1 - middle.1) * (middle.1 - first.1) / early;
-    let keeps_growing = late >= least
-        && (middle == first || (early >= least && Shape::of_pace(pace) != Shape::Level));
-    keeps_growing.then_some(Doubt::Unexplained { bytes: gain(first, last) as u64 })
+    let keeps_growing = |[first, middle, last]: [(usize, f64); 3], least: f64| {
+        let (early, late) = (gain(first, middle), gain(middle, last));
+        let pace = late / (last.1 - middle.1) * (middle.1 - first.1) / early;
+        late >= least
+            && (middle == first || (early >= least && Shape::of_pace(pace) != Shape::Level))
+    };
+    // A holder that filled early is charged with what its entries weigh now, which can hide that they grow.
+    let late_start = later
+        .last_chunk()
+        .filter(|&&three| keeps_growing(three, least.max(LATE_REST * live[last.0] as f64)));
+    let start = keeps_growing([first, middle, last], least)
+        .then_some(first)
+        .or(late_start.map(|it| it[0]))?;
+    Some(Doubt::Unexplained { bytes: gain(start, last) as u64 })
 }
 
 /// By the log, which also covers the time before the first dump and after the last. `objects` is what

@@ -3,7 +3,7 @@
 
 use super::finding::{Bound, Finding, Gap, Growth};
 use crate::analysis::leaks::facts::{DumpFacts, Facts, HolderFacts, SeriesFacts, Structure};
-use crate::analysis::thresholds::{CODE_BYTES_A_FILE, MOSTLY_KEPT, TWO_DUMPS};
+use crate::analysis::thresholds::{CODE_BYTES_A_FILE, MOSTLY_KEPT, TABLES_TO_CODE, TWO_DUMPS};
 use crate::ruby::known::{self, Nature};
 use crate::util::units::ratio;
 
@@ -13,21 +13,32 @@ pub fn of_known(holder: &HolderFacts) -> Option<Finding> {
     match row.nature {
         Nature::Bounded => Some(Finding::Bounded(Bound::Known(row))),
         Nature::UntilWorkEnds => Some(Finding::CannotTell(Gap::Known(row))),
-        Nature::Unbounded => None,
+        Nature::FillsWithCode | Nature::Unbounded => None,
     }
 }
 
-/// For what only a running request or job holds. A collection that earlier dumps have too belongs
-/// to a long job, or to the loop around the jobs. A thread is the same whatever is on its stack.
-pub fn of_running_work(holder: &HolderFacts) -> Option<Finding> {
+/// For what only a running request or job holds. `None` for a collection that is older than that run,
+/// and so belongs to the loop around the jobs.
+pub fn of_running_work(facts: &Facts, holder: &HolderFacts) -> Option<Finding> {
+    // A thread is the same whatever is on its stack.
+    let is_same = |series: &SeriesFacts| series.is_same && holder.structure != Structure::Table;
     let has_lasted = |series: &SeriesFacts| {
-        (series.is_same && holder.structure != Structure::Table)
-            || series.kept.iter().flatten().any(|&share| share >= MOSTLY_KEPT)
+        is_same(series) || series.kept.iter().flatten().any(|&share| share >= MOSTLY_KEPT)
     };
-    holder.is_in_running_work.then(|| match holder.series.as_ref().is_none_or(has_lasted) {
-        true => Finding::CannotTell(Gap::RunningWork),
-        false => Finding::Bounded(Bound::Recent),
-    })
+    let is_older_than_run = holder.series.as_ref().filter(|it| is_same(it)).is_some_and(|series| {
+        let first_seen = series.sizes.iter().position(|&size| size > 0);
+        let seen_for = || Some(facts.dumps.last()?.seconds? - facts.dumps[first_seen?].seconds?);
+        // A dump is dated after its collection, and so a little later than its threads were looked at.
+        let run = holder.running_work_seconds;
+        seen_for().zip(run).is_some_and(|(seen_for, run)| seen_for > 2.0 * run)
+    });
+    if !holder.is_in_running_work || is_older_than_run {
+        None
+    } else if holder.series.as_ref().is_none_or(has_lasted) {
+        Some(Finding::CannotTell(Gap::RunningWork))
+    } else {
+        Some(Finding::Bounded(Bound::Recent))
+    }
 }
 
 /// The code that came between two dumps, as far as new source files can have brought it. `None` if the
@@ -38,9 +49,9 @@ pub fn loaded_code_bytes(before: &DumpFacts, after: &DumpFacts) -> Option<u64> {
     Some(code.min(files.saturating_mul(CODE_BYTES_A_FILE)))
 }
 
-/// While a process loads code it also fills tables, of which many gain less than the code itself
-/// takes. So a holder must have gained more than that between some two dumps, as it does where no
-/// file was loaded. With only two dumps it must also weigh enough to be no accident.
+/// While a process loads code it also fills tables, by about as much as the code itself takes. So a
+/// holder must have gained clearly more than that between some two dumps, as any does where no file was
+/// loaded. With only two dumps it must also weigh enough to be no accident.
 pub fn of_warm_up(
     facts: &Facts,
     holder: &HolderFacts,
@@ -52,9 +63,12 @@ pub fn of_warm_up(
     let intervals = facts.dumps.windows(2).zip(series.sizes.windows(2));
     let is_all_during_loading = intervals.filter(|it| it.1[1] > it.1[0]).all(|(dumps, sizes)| {
         let gained = entry_bytes * (sizes[1] - sizes[0]) as f64;
-        loaded_code_bytes(&dumps[0], &dumps[1]).is_some_and(|code| gained < code as f64)
+        loaded_code_bytes(&dumps[0], &dumps[1])
+            .is_some_and(|code| gained < TABLES_TO_CODE * code as f64)
     });
     let is_light = series.gained.bytes < min_bytes.saturating_mul(TWO_DUMPS);
+    let row = holder.known.as_deref().and_then(known::named);
+    let is_light = is_light || row.is_some_and(|row| row.nature == Nature::FillsWithCode);
     match finding {
         Finding::Grows(Growth::ByAges(..)) => None,
         Finding::Grows(_) if is_all_during_loading => Some(Finding::CannotTell(Gap::WarmUp)),

@@ -159,9 +159,7 @@ impl Course {
         let (gain, is_rising) =
             (last.size - first.size, points.is_sorted_by(|a, b| a.size < b.size));
         let even_pace = pace(points).filter(|pace| {
-            is_rising
-                && (EVEN..=1.0 / EVEN).contains(pace)
-                && (gain >= ENOUGH_ENTRIES || self.may_have_moved)
+            is_rising && curve::is_even(*pace) && (gain >= ENOUGH_ENTRIES || self.may_have_moved)
         });
         // Tables that take over from one another also keep some, but are no queue.
         let some_stay = self.is_same && points[points.len() - 2].kept > 0.0;

@@ -116,7 +116,7 @@ impl Gap {
             Self::OneStep => "it grew mostly in one step: a leak may have begun, or something was built once".into(),
             Self::Paused => "it grew and then stood still: it is full, or the work that adds to it has paused".into(),
             Self::SteadyTail => "it grew fast at first, and still grows slowly but evenly".into(),
-            Self::TwoDumps => "it grew a little between the two dumps, as a cache that is nearly full does too".into(),
+            Self::TwoDumps => "it grew between the two dumps, but too little to tell a leak from a cache that is filling".into(),
             Self::Replaced => "it is longer each time, but earlier entries have gone; it may be a queue or a batch".into(),
             Self::ClocksDisagree => "it seems to level off, but the process may only have done less of the work that adds to it".into(),
             Self::Conflict => "its entries' ages look like a leak's, but the dumps show little or no growth".into(),

@@ -19,6 +19,13 @@ pub struct Stored {
     pub is_member: bool,
 }
 
+impl Stored {
+    /// Whether it is one of Ruby's own classes for data, which own no memory that Ruby does not know of.
+    pub fn is_plain(&self) -> bool {
+        PLAIN_CLASSES.contains(&self.class.as_str())
+    }
+}
+
 fn sample<'a>(case: &'a Case<'_>) -> impl Iterator<Item = ObjectId> + 'a {
     case.members.iter().step_by(case.members.len().div_ceil(SAMPLE) | 1).copied()
 }

@@ -153,3 +153,23 @@ fn an_export_that_passes_for_much_work_does_not_make_a_leak_slow_down() {
     (1..).zip(&mut facts.dumps).for_each(|(number, dump)| dump.runs = Some(500 * number));
     assert_eq!(verdict(&facts), Verdict::Leak);
 }
+
+#[test]
+fn a_list_in_the_loop_around_the_jobs_is_a_leak_and_one_in_a_long_job_is_not() {
+    for (job_seconds, expected) in [(0.1, Verdict::Leak), (100.0, Verdict::Unknown)] {
+        let mut facts = recording(&[100, 200, 300]);
+        (0..).zip(&mut facts.dumps).for_each(|(at, dump)| dump.seconds = Some(f64::from(30 * at)));
+        let holder = &mut facts.holders[0];
+        (holder.structure, holder.series.as_mut().unwrap().is_same) = (Structure::Array, true);
+        (holder.is_in_running_work, holder.running_work_seconds) = (true, Some(job_seconds));
+        assert_eq!(verdict(&facts), expected);
+    }
+}
+
+#[test]
+fn entries_that_keep_growing_are_not_explained_by_a_holder_that_filled_early() {
+    let mut facts = recording(&[10, 100, 200, 200, 200, 200, 200]);
+    (0..).zip(&mut facts.dumps).for_each(|(at, dump)| dump.live_bytes = 5_000_000 + 8_000_000 * at);
+    facts.holders[0].series.as_mut().unwrap().gained.bytes = 46_000_000;
+    assert_eq!(verdict(&facts), Verdict::Unknown);
+}
