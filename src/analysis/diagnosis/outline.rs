@@ -72,7 +72,7 @@ impl Outline {
 
     /// How much can be free, or newly in use, just because of the process's ordinary work.
     pub fn working_room(&self) -> f64 {
-        WORKING_ROOM.of(self.size - self.stepped_bytes())
+        WORKING_ROOM.of(self.size - self.stepped_bytes() - self.gradual_rise)
     }
 
     pub fn is_growing(&self) -> bool {

@@ -86,17 +86,19 @@ fn saved_facts_of_redmine_never_show_trouble_and_end_healthy_in_nine_runs_of_ten
         *ends_healthy.entry(&worker.run).or_insert(true) &=
             answers.last().unwrap().1 == Kind::Healthy;
     }
-    assert_eq!(ends_healthy.len(), 10);
-    assert!(ends_healthy.values().filter(|&&it| it).count() >= 9, "{ends_healthy:?}");
+    let healthy = ends_healthy.values().filter(|&&it| it).count();
+    assert!(ends_healthy.len() >= 10 && 10 * healthy >= 9 * ends_healthy.len(), "{ends_healthy:?}");
 }
 
 #[test]
 fn saved_facts_of_redmine_with_20_kb_a_request_show_the_leak_within_five_minutes() {
-    let leaking = Vec::from_iter(WORKERS.iter().filter(|it| it.leaks));
-    assert!(!leaking.is_empty());
-    for worker in leaking {
+    let mut is_found: BTreeMap<&str, bool> = BTreeMap::new();
+    for worker in WORKERS.iter().filter(|it| it.leaks) {
         let answers = worker.answers();
-        let is_found = answers.iter().any(|it| it.0 <= 300.0 && it.1 == Kind::Leak);
-        assert!(is_found, "{}: {answers:?}", worker.run);
+        assert_eq!(answers.last().unwrap().2, [CauseKind::Leak], "{}", worker.run);
+        // A recording has the diagnosis of its worst worker.
+        *is_found.entry(&worker.run).or_default() |=
+            answers.iter().any(|it| it.0 <= 300.0 && it.1 == Kind::Leak);
     }
+    assert!(!is_found.is_empty() && is_found.values().all(|&it| it), "{is_found:?}");
 }
