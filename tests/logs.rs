@@ -84,6 +84,8 @@ fn each_shape_of_rss_gets_its_diagnosis() {
     assert_eq!((&spiked["diagnosis"], &spiked["restarts"]), (&"healthy".into(), &0.into()));
     assert_eq!(of_sizes(|at| level(at) + 300 * u64::from(at == 59))["diagnosis"], "unknown");
     assert_ne!(of_sizes(|at| level(at) + 8 * at.saturating_sub(42))["diagnosis"], "healthy");
+    assert_eq!(of_sizes(|at| 300 + 2 * at.saturating_sub(50))["diagnosis"], "unknown");
+    assert_eq!(of_sizes(|at| 800 + at / 3)["diagnosis"], "unknown");
 }
 
 #[test]

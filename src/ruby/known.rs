@@ -38,7 +38,7 @@ pub const QUERY_CACHE: Known = Known {
     nature: Nature::UntilWorkEnds,
     reason: "Active Record's query cache keeps the result of each read until the request or job ends",
     advice: Some(
-        "Active Record's query cache keeps the result of each read until the request or job ends. Wrap a long loop of reads in `Model.uncached { ... }`.",
+        "Wrap a long loop of reads in `Model.uncached { ... }`, so that Active Record's query cache does not keep each result.",
     ),
 };
 

@@ -119,11 +119,11 @@ impl Course {
         let end = lowest(&late[late.len().saturating_sub((late.len() / 5).max(2))..])?;
         let (rise, middle) = (end - high, lowest(&late[late.len() / 3..])?);
         // Objects come and go with requests, so a late rise of theirs is never more than unclear.
-        let is_still_rising =
-            noise == RSS_NOISE && rise > 2.0 * noise.of(high) && end - middle > SLIGHT * rise;
+        let is_still_rising = noise == RSS_NOISE && end - middle > SLIGHT * rise;
+        let least = if is_still_rising { noise.of(high) / 2.0 } else { noise.of(high) };
         Some(match shape {
-            _ if is_still_rising => Shape::Growing,
-            Shape::Level if is_creeping || rise > noise.of(high) => Shape::Unclear,
+            _ if is_still_rising && rise > 2.0 * noise.of(high) => Shape::Growing,
+            Shape::Level if is_creeping || rise > least => Shape::Unclear,
             _ => shape,
         })
     }

@@ -77,7 +77,10 @@ impl ProcessDiagnosis {
         let is_notable = |it: &&BoundedHolder| it.retained.bytes as f64 >= NOTABLE.amount;
         if let Some(holder) = biggest.filter(|it| self.kind == Kind::Growth && is_notable(it)) {
             let (title, size) = (&holder.title, bytes(holder.retained.bytes));
-            self.evidence.push(format!("{title} has gained {size}: {}", holder.bound.in_words()));
+            self.evidence.push(format!(
+                "the holder that gained most is {title}, with {size} ({})",
+                holder.bound.in_words()
+            ));
         }
     }
 }

@@ -316,9 +316,9 @@ impl Court<'_> {
             {
                 (Finding::CannotTell(Gap::FewEntries { count: entries }), weighs(WEAK_EVIDENCE))
             }
-            Finding::CannotTell(
-                Gap::OneStep | Gap::Paused | Gap::WarmUp | Gap::RunningWork | Gap::Known(_),
-            ) => (finding, weighs(WEAK_EVIDENCE)),
+            Finding::CannotTell(Gap::OneStep | Gap::Paused | Gap::WarmUp | Gap::RunningWork) => {
+                (finding, weighs(WEAK_EVIDENCE))
+            }
             _ => (finding, weighs(if are_few { WEAK_EVIDENCE } else { 1 })),
         }
     }

@@ -129,6 +129,12 @@ pub fn running_work_seconds(scene: &Scene<'_>, holder: ObjectId) -> Option<f64> 
     (!is_thread(&holder)).then_some(stack.work_ms as f64 / 1e3)
 }
 
+/// The same of the request or job that has been running longest, for a holder that may be any one's.
+pub fn longest_work_seconds(scene: &Scene<'_>) -> Option<f64> {
+    let busy = scene.heap.variables.stacks.values().filter(|it| it.work.is_some());
+    busy.map(|it| it.work_ms).max().map(|milliseconds| milliseconds as f64 / 1e3)
+}
+
 /// Whether `holder` is a thread whose `members` are mostly on its stack. A recording tells that by
 /// their having no names.
 pub fn is_stack(scene: &Scene<'_>, holder: ObjectId, members: &[Member]) -> bool {

@@ -20,6 +20,7 @@ use rustc_hash::FxHashMap;
 
 use super::facts::{HolderFacts, Structure};
 use crate::heap::ObjectId;
+use crate::ruby::known::Nature;
 use cohort::Cohort;
 use families::{Families, FamilyId};
 pub use following::Past;
@@ -86,8 +87,11 @@ fn holder(scene: &Scene<'_>, mut holding: Holding, past: &Past) -> (HolderFacts,
     let cohorts = Cohort::split(scene, &holding, &members, &at_one_length);
     let (series, gained) = past.follow(scene, &holding, &members, &unchanged).unzip();
     let main = past.most_grown(scene, &holding).unwrap_or(longest);
-    let running_work_seconds =
-        marks::running_work_seconds(scene, main).filter(|_| !holding.is_its_members());
+    let known = marks::known(scene, main, &members);
+    let running_work_seconds = match known {
+        Some(row) if row.nature == Nature::UntilWorkEnds => marks::longest_work_seconds(scene),
+        _ => marks::running_work_seconds(scene, main).filter(|_| !holding.is_its_members()),
+    };
     let facts = HolderFacts {
         structure: holding.structure,
         within: Vec::new(),
@@ -95,7 +99,7 @@ fn holder(scene: &Scene<'_>, mut holding: Holding, past: &Past) -> (HolderFacts,
         at_one_length: at_one_length.len() as u64,
         marks: marks::of(scene, &holding, longest),
         limit: marks::limit(scene, &holding, main),
-        known: marks::known(scene, main, &members).map(|row| row.name.to_owned()),
+        known: known.map(|row| row.name.to_owned()),
         is_in_running_work: running_work_seconds.is_some()
             || marks::is_stack(scene, main, &members),
         running_work_seconds,

@@ -102,7 +102,6 @@ pub enum Gap {
     WarmUp,
     /// Only a request or job that has not ended holds it.
     RunningWork,
-    Known(&'static Known),
     FewEntries {
         count: u64,
     },

@@ -10,11 +10,7 @@ use crate::util::units::ratio;
 /// What is known of a framework's own structure outranks what it is seen to do.
 pub fn of_known(holder: &HolderFacts) -> Option<Finding> {
     let row = known::named(holder.known.as_deref()?)?;
-    match row.nature {
-        Nature::Bounded => Some(Finding::Bounded(Bound::Known(row))),
-        Nature::UntilWorkEnds => Some(Finding::CannotTell(Gap::Known(row))),
-        Nature::FillsWithCode | Nature::Unbounded => None,
-    }
+    (row.nature == Nature::Bounded).then_some(Finding::Bounded(Bound::Known(row)))
 }
 
 /// For what only a running request or job holds. `None` for a collection that is older than that run,
@@ -26,7 +22,7 @@ pub fn of_running_work(facts: &Facts, holder: &HolderFacts) -> Option<Finding> {
         is_same(series) || series.kept.iter().flatten().any(|&share| share >= MOSTLY_KEPT)
     };
     let is_older_than_run = holder.series.as_ref().filter(|it| is_same(it)).is_some_and(|series| {
-        let first_seen = series.sizes.iter().position(|&size| size > 0);
+        let first_seen = series.kept.iter().position(|&share| share >= Some(MOSTLY_KEPT));
         let seen_for = || Some(facts.dumps.last()?.seconds? - facts.dumps[first_seen?].seconds?);
         // A dump is dated after its collection, and so a little later than its threads were looked at.
         let run = holder.running_work_seconds;

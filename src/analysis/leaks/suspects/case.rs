@@ -63,9 +63,7 @@ impl<'a> Case<'a> {
     pub fn evidence(&self) -> Vec<String> {
         let sizes = self.facts.series.as_ref().filter(|_| self.judgement.said.sizes.is_some());
         let sizes = sizes.map(|series| sizes_in_words(&series.sizes, self.holding.structure));
-        let explanation = self
-            .known()
-            .filter(|row| matches!(row.nature, Nature::FillsWithCode | Nature::Unbounded));
+        let explanation = self.known().filter(|row| row.nature != Nature::Bounded);
         let explanation = explanation.map(|row| row.reason.to_owned());
         sizes.into_iter().chain(self.finding.sentences()).chain(explanation).collect()
     }

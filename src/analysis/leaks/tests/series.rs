@@ -137,8 +137,8 @@ fn new_code_excuses_a_smaller_holder_only_if_it_came_from_new_files() {
 }
 
 #[test]
-fn rspecs_list_of_examples_is_bounded_and_the_query_cache_is_left_open() {
-    for (name, expected) in [("list of tests", Verdict::None), ("query cache", Verdict::Unknown)] {
+fn rspecs_list_of_examples_is_bounded_and_a_query_cache_outside_any_job_leaks() {
+    for (name, expected) in [("list of tests", Verdict::None), ("query cache", Verdict::Leak)] {
         let mut facts = recording(&[1_000, 2_000, 3_000]);
         facts.holders[0].known = Some(name.to_owned());
         assert_eq!(verdict(&facts), expected);
