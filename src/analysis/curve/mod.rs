@@ -10,7 +10,9 @@ pub mod steps;
 
 pub use course::{Course, Noise, survivors, swelling};
 
-use super::thresholds::{EVEN, LEVELLED, STEADY};
+use super::thresholds::{
+    APPLICATION_FILES, EVEN, LEVELLED, STEADY, WARM_UP_GROWTH, WARM_UP_SECONDS,
+};
 
 /// A moment, and a value then.
 pub type Point = (f64, f64);
@@ -50,6 +52,16 @@ pub fn pace(points: &[Point]) -> Option<f64> {
 /// Whether that pace is of a nearly straight line.
 pub fn is_even(pace: f64) -> bool {
     (EVEN..=1.0 / EVEN).contains(&pace)
+}
+
+/// Whether a process of this age, which has loaded so many files, is an application in its first minutes.
+pub fn is_young_application(seconds: f64, loaded_files: u64) -> bool {
+    seconds < WARM_UP_SECONDS && loaded_files >= APPLICATION_FILES
+}
+
+/// Whether such a one can have grown from this size by so much just by warming up.
+pub fn is_within_warm_up(size: f64, rise: f64) -> bool {
+    rise < WARM_UP_GROWTH * size
 }
 
 /// Without the first quarter. The first of many dumps are often of a process that is still warming up.

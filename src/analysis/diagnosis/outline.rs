@@ -3,7 +3,7 @@
 
 use super::facts::Facts;
 use crate::analysis::curve::steps::{self, Step};
-use crate::analysis::curve::{Course, Noise, Point, Shape};
+use crate::analysis::curve::{self, Course, Noise, Point, Shape};
 use crate::analysis::thresholds::*;
 
 #[derive(Debug, Default)]
@@ -46,9 +46,9 @@ impl Outline {
         let size = floor.last().map_or(0.0, |it| it.1);
         let warm = Course::of(&gradual, facts.span, RSS_NOISE).map(|it| it.levels[0]);
         let gradual_rise = warm.zip(gradual.last()).map_or(0.0, |(warm, last)| last.1 - warm);
-        let is_young_application = facts.has_clock
-            && facts.span < WARM_UP_SECONDS
-            && value_at(&facts.loaded_files, facts.span) >= APPLICATION_FILES as f64;
+        let loaded_files = value_at(&facts.loaded_files, facts.span) as u64;
+        let is_young_application =
+            facts.has_clock && curve::is_young_application(facts.span, loaded_files);
         let peak = facts.memory.iter().copied().max_by(|a, b| a.1.total_cmp(&b.1));
         Self {
             spike: peak.filter(|it| it.1 > SPIKE * size && it.1 - size > 2.0 * NOTABLE.amount),
@@ -61,7 +61,7 @@ impl Outline {
             gradual_rate: gradual_rise.max(0.0) / ((1.0 - WARM_UP) * facts.span),
             is_young_application,
             may_be_warming_up: is_young_application
-                && warm.is_none_or(|warm| gradual_rise < WARM_UP_GROWTH * warm),
+                && warm.is_none_or(|warm| curve::is_within_warm_up(warm, gradual_rise)),
             steps,
         }
     }

@@ -70,7 +70,7 @@ pub struct LogFacts {
     pub work: Vec<(u32, u64)>,
     /// Live objects after the warm-up and at the end, if they keep rising.
     pub rising_objects: Option<(u64, u64)>,
-    /// The same of RSS.
+    /// The same of RSS without mapped files, unless that can be an application's warm-up.
     pub rising_rss: Option<(u64, u64)>,
     /// RSS at the last dump and the most after it, if that is much more.
     pub swelling: Option<(u64, u64)>,

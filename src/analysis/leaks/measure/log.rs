@@ -22,6 +22,12 @@ pub fn facts(log: &[Sample], boot_end: Option<u32>) -> Option<LogFacts> {
     let mut work: Vec<(u32, u64)> =
         log.iter().filter_map(|it| Some((it.collections?.try_into().ok()?, it.work?))).collect();
     work.dedup_by(|next, kept| next.0 <= kept.0 || next.1 < kept.1);
+    let (first, last) = log.first().zip(log.last())?;
+    let age = last.seconds.zip(first.seconds).map(|(to, from)| to - from);
+    let is_young = age.is_some_and(|age| curve::is_young_application(age, last.loaded_files));
+    let is_warm_up = |&(from, to): &(u64, u64)| {
+        is_young && curve::is_within_warm_up(from as f64, (to - from) as f64)
+    };
     Some(LogFacts {
         work,
         rising_objects: Course::of(&survivors, span, SLOT_NOISE)
@@ -32,7 +38,9 @@ pub fn facts(log: &[Sample], boot_end: Option<u32>) -> Option<LogFacts> {
             .rev()
             .find_map(|it| it.dump)
             .and_then(|last| curve::swelling(log, last)),
-        rising_rss: Course::of(&rss, span, RSS_NOISE).and_then(|it| it.rise()),
+        rising_rss: Course::of(&rss, span, RSS_NOISE)
+            .and_then(|it| it.rise())
+            .filter(|it| !is_warm_up(it)),
     })
 }
 

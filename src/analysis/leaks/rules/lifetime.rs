@@ -19,7 +19,10 @@ pub fn of_running_work(facts: &Facts, holder: &HolderFacts) -> Option<Finding> {
     // A thread is the same whatever is on its stack.
     let is_same = |series: &SeriesFacts| series.is_same && holder.structure != Structure::Table;
     let has_lasted = |series: &SeriesFacts| {
-        is_same(series) || series.kept.iter().flatten().any(|&share| share >= MOSTLY_KEPT)
+        let keeps_members = series.kept.iter().flatten().any(|&share| share >= MOSTLY_KEPT);
+        // The bottom of a stack always stays, so a stack must also be deeper each time.
+        let is_deepening = series.sizes.len() > 2 && series.sizes.is_sorted_by(|a, b| a < b);
+        is_same(series) || (keeps_members && (holder.structure != Structure::Table || is_deepening))
     };
     let is_older_than_run = holder.series.as_ref().filter(|it| is_same(it)).is_some_and(|series| {
         let first_seen = series.kept.iter().position(|&share| share >= Some(MOSTLY_KEPT));

@@ -104,7 +104,7 @@ fn a_process_that_did_no_work_is_not_cleared() {
 fn a_response_that_is_dumped_half_built_and_then_whole_is_no_leak() {
     let mut facts = recording(&[100, 200]);
     assert_eq!(verdict(&facts), Verdict::Leak);
-    facts.holders[0].is_in_running_work = true;
+    (facts.holders[0].structure, facts.holders[0].is_in_running_work) = (Structure::Text, true);
     assert_eq!(finding(&facts), Finding::CannotTell(Gap::RunningWork));
 }
 
