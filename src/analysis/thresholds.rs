@@ -86,8 +86,8 @@ pub const UNDATED_BYTES: u64 = 100_000;
 /// A process whose code grew by this share in the last interval is still booting.
 pub const STILL_BOOTING: f64 = 0.1;
 
-/// A class has a call cache for each way in which its methods are called, and in Redmine none has a
-/// third of this. One with more references than this has its caches counted as its entries.
+/// A class has a call cache for each way in which its methods are called. One with more references
+/// than this has its caches counted as its entries, and is then judged by whether they keep coming.
 pub const MOST_CALL_CACHES: usize = 10_000;
 
 // Code loading, from the corpus's Rails programs.
@@ -104,7 +104,7 @@ pub const GENERATED_CLASSES: u64 = 100;
 
 /// What weak evidence must weigh to be mentioned, and measured growth of a few entries to be a leak.
 pub const WEAK_EVIDENCE: u64 = 10;
-/// What growth between only two dumps must weigh to be a leak. An idle worker's tables gain 2 or 3.
+/// What growth between only two dumps must weigh to be a leak. An idle worker's tables gain a few dozen kB.
 pub const TWO_DUMPS: u64 = 5;
 /// What a few entries must weigh to be a leak by their ages alone.
 pub const FEW_AGES: u64 = 25;
@@ -182,8 +182,8 @@ pub const DOUBTFUL_SHARE: f64 = 0.01;
 /// It takes this many forced collections in a row, each freeing a notable amount, to rule out chance.
 pub const UNCOLLECTED_ROUNDS: usize = 3;
 
-// The warm-up of an application. Under four requests a second Redmine's workers grow by two fifths,
-// nearly all of it in their first three minutes.
+// The warm-up of an application. Under four requests a second Redmine's workers grow by up to a
+// half, nearly all of it in their first two minutes.
 
 /// A process that has loaded this many files has a framework, which builds much at its first use.
 pub const APPLICATION_FILES: u64 = 500;
