@@ -68,8 +68,8 @@ fn a_run_that_records_nothing_does_not_pass_for_the_one_before() {
 }
 
 /// Leaks over 40 generations.
-const LEAKING: &str =
-    "SEEN = {}; work = -> { 4000.times { |id| SEEN[id] = 'x' * 200; GC.start if id % 100 == 0 } }";
+/// Its garbage makes the loop far more work than Ruby's boot, which a late first sample mixes up with it.
+const LEAKING: &str = "SEEN = {}; work = -> { 4000.times { |id| SEEN[id] = 'x' * 200; Array.new(100) { +'' }; GC.start if id % 100 == 0 } }";
 
 #[test]
 fn dumps_of_an_idle_process_do_not_clear_its_leak() {

@@ -137,7 +137,7 @@ fn rspecs_list_of_the_examples_that_ran_is_no_leak() {
     let Some(_) = with_ruby(&["rspec/core"]) else { return };
     let code =
         "require 'rspec/core'; RSpec.configuration.output_stream = File.open(File::NULL, 'w')
-        groups = Array.new(4) { RSpec.describe('cart') { 400.times { it('adds') { } } } }
+        groups = Array.new(4) { RSpec.describe('cart') { 1_300.times { it('adds') { } } } }
         groups.each { |group| serve(1) { group.run(RSpec.configuration.reporter) } }";
     let leaks = leaks(code).unwrap();
     assert_ne!(leaks["verdict"], "leak", "{leaks:#}");

@@ -54,9 +54,11 @@ module HeapscopeAgent
         note_first_level(Resident.bytes.to_i) unless @level
         share_thread if @by_thread.key?(Threads.id)
         @by_fiber.shift if @by_fiber.size >= MOST_RUNNING
-        unit = Unit.new(kind, name, is_named, @level, Threads::SHARE_NATIVE_ONES ? TurnMeter.new(name) : CpuMeter.new, Core.now)
-        @by_fiber[Threads.fiber_id] = @by_thread[Threads.id] = unit
+        unit = Unit.new(kind, name, is_named, @level, nil, Core.now)
+        # A mark is a file, and writing it lets other threads run. So it is made before the meter starts, and removed after.
         @marks&.add(unit)
+        unit.meter = Threads::SHARE_NATIVE_ONES ? TurnMeter.new(name) : CpuMeter.new
+        @by_fiber[Threads.fiber_id] = @by_thread[Threads.id] = unit
         @observer&.entered(unit)
         unit
       end
@@ -65,9 +67,9 @@ module HeapscopeAgent
         return unless @by_fiber.delete(Threads.fiber_id)
 
         @by_thread.delete(Threads.id)
-        @marks&.remove(unit)
         @observer&.left(unit)
         share = unit.meter.finish
+        @marks&.remove(unit)
         note_level(Resident.bytes.to_i) if unit.meter.notable?
         @totals.add(unit, rise_during(unit), share)
       end
