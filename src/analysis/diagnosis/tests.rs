@@ -150,6 +150,14 @@ fn objects_that_grow_without_a_known_holder_are_not_hidden_by_fragments() {
 }
 
 #[test]
+fn one_dump_does_not_charge_a_small_rise_to_c_memory_if_as_much_is_free() {
+    let mut facts = Plants { free: 20.0, ..Plants::default() }.recorded();
+    facts.ledgers.drain(..DUMPS.len() - 1);
+    facts.ledgers[0].parts.0.push((Part::Native, 40_000_000));
+    assert_eq!(doubt(&facts), (Kind::Unknown, Some(Doubt::MemoryRises)));
+}
+
+#[test]
 fn what_one_long_job_has_left_free_is_bloat() {
     let run = Run { bytes: 150_000_000, moments: (HOUR, HOUR), work: Some("AuditJob".to_owned()) };
     let facts =

@@ -9,6 +9,8 @@ module HeapscopeAgent
     VERSION = /\Av\d\z/.freeze
     MOST_SEGMENTS = 4
     MOST_JUDGED = 2_000
+    # Ruby 2.7 gives another copy for any text, so that all would seem to be in the code.
+    TELLS_LITERALS = RUBY_VERSION >= "3"
 
     # For the hash of each first segment, whether the program's code has it.
     @is_in_code = {}
@@ -37,7 +39,7 @@ module HeapscopeAgent
       # Ruby keeps one shared copy of each literal in loaded code, such as "/hungry" in `get "/hungry"`. Asking for the shared
       # copy of a text makes one, so each is asked about only once.
       def in_code?(segment)
-        return false unless WORD.match?(segment)
+        return false unless TELLS_LITERALS && WORD.match?(segment)
 
         @is_in_code.fetch(segment.hash) do |key|
           next false if @is_in_code.size >= MOST_JUDGED

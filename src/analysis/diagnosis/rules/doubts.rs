@@ -1,7 +1,7 @@
 //! What is left when the causes have been named: growth without one, and reasons not to say `healthy`.
 
 use super::Evidence;
-use super::ledgers::{FREE, LIVE, NATIVE, OTHER, TRACER};
+use super::ledgers::{FREE, LIVE, Ledgers, NATIVE, OTHER, TRACER};
 use crate::analysis::curve::Shape;
 use crate::analysis::diagnosis::finding::{CauseKind, Doubt, Finding, Lack, Unexplained};
 use crate::analysis::leaks::Verdict;
@@ -19,6 +19,7 @@ pub fn unexplained(evidence: &Evidence<'_>, causes: &[Finding]) -> Option<Unexpl
         && facts.samples >= FEWEST_SAMPLES
         && explained < MAIN_SHARE * outline.gradual_rise
         && !outline.may_be_warming_up
+        && !evidence.ledgers.as_ref().is_some_and(Ledgers::is_ambiguous)
         && !is_rise_harmless(evidence);
     let bytes = (outline.gradual_rise - explained) as u64;
     let of_rss = is_left.then(|| Unexplained { bytes, lack: lack(evidence) });

@@ -56,6 +56,12 @@ impl<'a> Ledgers<'a> {
         &self.all[self.all.len() - 1]
     }
 
+    /// Whether a small rise came before the first dump, and may as well be in what is free now.
+    pub fn is_ambiguous(&self) -> bool {
+        let (rise, free) = (self.outline.gradual_rise, self.last().parts.bytes(FREE) as f64);
+        self.began_late && rise < self.outline.working_room() && rise <= free
+    }
+
     fn points(&self, parts: &[Part]) -> Vec<Point> {
         self.all.iter().map(|it| (it.moment, it.parts.bytes(parts) as f64)).collect()
     }

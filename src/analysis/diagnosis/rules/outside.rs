@@ -20,7 +20,7 @@ pub fn native(evidence: &Evidence<'_>) -> Option<Finding> {
             && free_slots(evidence).is_none();
         return (is_suspected && is_outside).then(|| evidence.whole_rise(Reason::OutsideSlots));
     };
-    let gain = ledgers.gain(NATIVE);
+    let (gain, is_suspected) = (ledgers.gain(NATIVE), is_suspected && !ledgers.is_ambiguous());
     let least = RSS_NOISE.of(outline.size).max(MAIN_SHARE * outline.gradual_rise);
     (ledgers.last().knows_malloc && (gain.is_steady || (is_suspected && gain.late_bytes >= least)))
         .then(|| evidence.growing(Reason::InUse(gain.change), gain.bytes(), gain.rate))
