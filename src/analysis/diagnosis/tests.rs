@@ -158,6 +158,14 @@ fn one_dump_does_not_charge_a_small_rise_to_c_memory_if_as_much_is_free() {
 }
 
 #[test]
+fn one_dump_with_an_unknown_allocator_does_not_clear_growth() {
+    let mut facts = Plants { native: 200.0, ..Plants::default() }.recorded();
+    let parts = Parts(vec![(Part::RubyLive, 100_000_000), (Part::Other, 215_000_000)]);
+    facts.ledgers = vec![Ledger { moment: HOUR, parts, knows_malloc: false }];
+    assert_eq!(answer(&facts), (Kind::Growth, Vec::new()));
+}
+
+#[test]
 fn what_one_long_job_has_left_free_is_bloat() {
     let run = Run { bytes: 150_000_000, moments: (HOUR, HOUR), work: Some("AuditJob".to_owned()) };
     let facts =

@@ -91,7 +91,7 @@ impl<'a> Ledgers<'a> {
     }
 
     /// Without a dump from before the rise, it is charged to the part that has most room for it, if
-    /// that is at least half as big.
+    /// that is at least half as big. Otherwise it counts as other memory.
     fn estimated_gain(&self, parts: &[Part]) -> Gain {
         let room = |parts: &[Part]| {
             let own = if parts == NATIVE || parts == OTHER { RUBYS_OWN_C_BYTES } else { 0.0 };
@@ -105,7 +105,8 @@ impl<'a> Ledgers<'a> {
             .into_iter()
             .chain([LIVE])
             .find(|it| 2.0 * room(it) >= rise);
-        let bytes = if likeliest == Some(parts) { room(parts).min(rise) } else { 0.0 };
+        let (charged, most) = likeliest.map_or((OTHER, rise), |it| (it, room(it).min(rise)));
+        let bytes = if parts.contains(&charged[0]) { most } else { 0.0 };
         let now = self.last().parts.bytes(parts) as f64;
         Gain {
             change: Change::new(now - bytes, now),
