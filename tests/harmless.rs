@@ -222,10 +222,11 @@ fn sockets_from_systemd_are_meant_for_the_program() {
 fn a_daemon_stops_tracing_when_the_recording_has_ended() {
     let Some(scratch) = with_ruby(&[]) else { return };
     let code = "traced = -> { ObjectSpace.allocation_sourcefile(Object.new) }; abort 'untraced' unless traced.call
-        Process.daemon(true); sleep 0.05 while File.exist?('out/.spool')
+        Process.daemon(true); sleep 0.05 until File.exist?('recorded')
         late = fork { exit!(traced.call ? 1 : 0) }; Process.wait(late)
         300.times { traced.call ? sleep(0.1) : break }; File.write('draft', [$?.success?, traced.call].inspect); File.rename('draft', 'end')";
     recorded(&scratch, &[], code).text();
+    scratch.write("recorded", "");
     wait_until(|| scratch.path("end").exists());
     assert_eq!(scratch.read("end"), "[true, nil]");
 }
