@@ -120,7 +120,7 @@ fn a_process_that_outlives_its_recorder_was_not_killed() {
 #[test]
 fn the_directory_of_a_pid_is_the_newest_process_and_a_hot_restart_is_told() {
     let Some(scratch) = with_ruby(&[]) else { return };
-    let leaking = "KEPT = []; 3.times { 9_000.times { KEPT << 'x' * 99 }; system('heapscope', 'snapshot', $$.to_s, out: File::NULL) }";
+    let leaking = "KEPT = []; 5.times { 9_000.times { KEPT << 'x' * 99 }; system('heapscope', 'snapshot', $$.to_s, out: File::NULL) }";
     scratch.write("old.rb", format!("{leaking}; puts $$; $stdout.flush; exec 'ruby', 'new.rb'"));
     scratch.write("new.rb", "sleep 0.02 until File.exist?(%(out/#{$$}-2))");
     let pid = scratch.shell("heapscope record -o out --no-trace -- ruby old.rb").text();

@@ -9,6 +9,7 @@ use crate::analysis::diagnosis::{CauseKind, Diagnosis, History, Server};
 use crate::analysis::leaks::{EarlierRun, Judged, ProcessVerdict};
 use crate::analysis::trend::Trend;
 use crate::input::Reading;
+use crate::recording::Ending;
 use crate::util::error::{Error, Result};
 
 /// So many earlier runs are named in an error.
@@ -106,8 +107,10 @@ impl JudgedRecording {
             .filter(|it| it.is_current && !(it.diagnosis.is_supervisor && has_worker));
         let mut verdicts = Vec::from_iter(counting.filter_map(|process| {
             let (mut judged, recorded) = (process.verdict.take()?, &process.recorded);
-            let was_followed =
-                recorded.description.ending.is_some() && last_begin_ms >= recorded.last_sample_ms();
+            // On a busy machine the last sample can be dated after the next program has begun.
+            let ending = &recorded.description.ending;
+            let was_followed = *ending == Some(Ending::Exec)
+                || (ending.is_some() && last_begin_ms >= recorded.last_sample_ms());
             judged.leaks.ended =
                 (was_followed || recorded.was_killed()).then(|| recorded.lifetime());
             Some(judged)
