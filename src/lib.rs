@@ -1,7 +1,7 @@
 //! Finds memory leaks and slow code in Ruby processes.
 //!
 //! The supported interface is the command line, so [`run`] is the only public item.
-//! `docs/architecture.md` describes the modules, and the order in which they may import each other.
+//! `docs/method/architecture.md` describes the modules, and the order in which they may import each other.
 
 mod analysis;
 mod cli;

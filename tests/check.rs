@@ -259,7 +259,7 @@ fn junit_and_annotations_keep_names_as_text() {
 
 #[test]
 fn the_recipes_in_the_manual_pass_a_healthy_build_and_fail_a_leak() {
-    let manual = manual_page("ci.md");
+    let manual = manual_page("reference/ci.md");
     let recipes = &manual[manual.find("## Recipes").unwrap()..];
     let commands = recipes
         .lines()

@@ -236,8 +236,11 @@ fn each_puma_worker_is_recorded_and_answers_a_snapshot() {
 #[test]
 fn the_recipes_for_capturing_by_hand_work() {
     let Some(scratch) = with_ruby(&[]) else { return };
-    let recipes =
-        code_blocks(&(manual_page("capturing.md") + &manual_page("logs.md")), "ruby").join("\n");
+    let recipes = code_blocks(
+        &(manual_page("reference/capturing.md") + &manual_page("reference/logs.md")),
+        "ruby",
+    )
+    .join("\n");
     scratch.write("app.rb", format!("{recipes}\nProcess.kill(:PROF, $$)\nsleep 0.05 while Dir['heap-*.json'].empty? || !File.size?('gc.log')"));
     scratch.tool(&["ruby", "app.rb"]);
     let dump = listing(&scratch.path(""))

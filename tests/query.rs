@@ -228,7 +228,7 @@ fn the_queries_in_the_manual_find_something() {
             .run(&["export", input, "--format", "parquet", "-o", "fleet", "--name", name])
             .text();
     }
-    let queries = code_blocks(&manual_page("query.md"), "sql").concat();
+    let queries = code_blocks(&manual_page("reference/query.md"), "sql").concat();
     let queries: Vec<&str> = queries.split_terminator(";\n").collect();
     assert!(queries.len() >= 11);
     for query in queries {

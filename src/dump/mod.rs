@@ -1,5 +1,5 @@
 //! Turns the bytes of an `ObjectSpace.dump_all` into records, for `heap` and the streaming
-//! analyses to consume. `docs/input.md` lists what is accepted.
+//! analyses to consume. `docs/reference/input.md` lists what is accepted.
 
 mod cursor;
 mod framing;

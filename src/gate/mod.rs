@@ -1,4 +1,4 @@
-//! Decides whether a build may pass: budgets, baselines and accepted leaks. `docs/ci.md` has the rules.
+//! Decides whether a build may pass: budgets, baselines and accepted leaks. `docs/reference/ci.md` has the rules.
 
 mod baseline;
 mod config;

@@ -2,7 +2,7 @@
 //!
 //! It has two stages. A reader in `formats` turns the text into a `Sheet` of named columns, and has no
 //! opinion on what they mean. `roles` then works out from the values which column is the time, which
-//! are memory and which tell processes apart. `docs/logs.md` states its laws.
+//! are memory and which tell processes apart. `docs/reference/logs.md` states its laws.
 
 mod clock;
 mod formats;

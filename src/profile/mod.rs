@@ -1,5 +1,5 @@
 //! Turns the files of stackprof, vernier, rbspy, pprof and others into one [`Profile`] of frames
-//! and stacks. `docs/profiles.md` lists what is accepted.
+//! and stacks. `docs/reference/profiles.md` lists what is accepted.
 
 mod builder;
 mod bytes;

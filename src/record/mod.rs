@@ -1,7 +1,7 @@
 //! Runs a Ruby program with an agent in it, and takes its dumps and its log.
 //!
 //! The agent in `agent/` does only what must be done inside Ruby. Everything else is decided and
-//! measured here, and `protocol` has all that the two say to each other. `docs/architecture.md`
+//! measured here, and `protocol` has all that the two say to each other. `docs/method/architecture.md`
 //! has the laws that both obey.
 
 mod agent;

@@ -1,5 +1,5 @@
 //! Plans a watch of a recorded process: compares its last dumps, picks the holders that grow, and
-//! tells the agent which lines to watch. `docs/leaks.md` explains the method.
+//! tells the agent which lines to watch. `docs/reference/leaks.md` explains the method.
 
 use std::io;
 use std::os::unix::process::CommandExt;

@@ -1,5 +1,5 @@
 //! A recording on disk: the only code that knows the directory's layout, to write it or to read it.
-//! `docs/capturing.md` describes the layout.
+//! `docs/reference/capturing.md` describes the layout.
 
 mod account;
 pub mod archive;

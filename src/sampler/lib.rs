@@ -1,7 +1,7 @@
 //! The sampler: a Ruby extension that notes where about one in 256 KiB of a process's memory was allocated.
 //!
 //! It is no module of heapscope. `build.rs` compiles it into a shared library, which the agent loads.
-//! `docs/sampler.md` has the method, and why each step is safe.
+//! `docs/reference/sampler.md` has the method, and why each step is safe.
 //!
 //! | File | Job |
 //! |---|---|

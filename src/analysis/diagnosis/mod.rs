@@ -1,4 +1,4 @@
-//! Why is this process big? `docs/diagnose.md` explains the method.
+//! Why is this process big? `docs/reference/diagnose.md` explains the method.
 //!
 //! `lives` cuts a log at restarts, and each life is judged in three stages: `measure` makes `facts`,
 //! `rules` make findings of those and their `outline`, and `combine` gives the diagnosis. Then each

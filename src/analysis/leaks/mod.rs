@@ -1,5 +1,5 @@
-//! Does it leak, where, and what holds it? `docs/leaks.md` explains the method, and
-//! `docs/architecture.md` the words.
+//! Does it leak, where, and what holds it? `docs/reference/leaks.md` explains the method, and
+//! `docs/method/architecture.md` the words.
 //!
 //! `judged` is the way in, and `series` reads the dumps. Then come three stages: `measure`
 //! makes `facts` of the heaps, `rules` make findings of the facts, and `verdict` combines those. Last,

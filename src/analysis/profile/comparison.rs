@@ -1,5 +1,5 @@
 //! Finds the methods that got slower or faster between two sets of runs, called sides: before and
-//! after. `docs/profiles.md` explains the test.
+//! after. `docs/reference/profiles.md` explains the test.
 //!
 //! A busy host adds samples to every method. So a method is measured against a yardstick: the summed
 //! samples of the methods that did not change. The yardstick's own change is called the drift.

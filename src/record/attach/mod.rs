@@ -1,4 +1,4 @@
-//! Records a Ruby process that is already running. `docs/attaching.md` explains the method.
+//! Records a Ruby process that is already running. `docs/reference/attaching.md` explains the method.
 //!
 //! `target` finds Ruby in the process, and `lodging` makes a spool that it can reach. `injection` has it
 //! load the agent, for which `borrow` takes its main thread for a moment, by `trace` and `cpu`. From

@@ -32,7 +32,10 @@ struct Td {
 }
 
 impl Html<'_> {
-    const STYLE: &'static str = include_str!("../../../templates/style.css");
+    const STYLE: &'static str = concat!(
+        include_str!("../../../templates/style.css"),
+        include_str!("../../../templates/timeline.css"),
+    );
     const SCRIPT: &'static str = concat!(
         include_str!("../../../templates/flame_search.js"),
         include_str!("../../../templates/script.js"),

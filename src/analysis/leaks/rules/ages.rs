@@ -2,7 +2,7 @@
 //!
 //! The time from the oldest member until now is cut into fifths. A leak has about as many births in
 //! each, and still has its oldest. A cache that fills has ever fewer, and one that evicts has mostly
-//! young members. `docs/leaks.md` lists the cases.
+//! young members. `docs/reference/leaks.md` lists the cases.
 
 use super::clock::Clock;
 use super::finding::{Bound, Eviction, Finding, Gap, Growth, Pattern, Start};

@@ -5,11 +5,12 @@ pub mod explorer;
 mod flame;
 mod heap_report;
 mod links;
+mod memory_report;
 mod profile_report;
 mod verdict;
 
-pub use heap_report::heap_report;
 pub use links::Links;
+pub use memory_report::heap_report;
 pub use profile_report::{ProfileFlames, profile_report};
 
 /// The most rows in a table.
