@@ -18,7 +18,7 @@ use crate::memory_log::{LogOptions, MemoryLog};
 use crate::profile::{self, Choice, Profile, ReadOptions};
 use crate::render::export::trend_svg;
 use crate::render::export::{callgrind, dot, folded, pprof, speedscope};
-use crate::render::reports::browser::{Links, heap_report};
+use crate::render::reports::browser::{Links, memory_report};
 use crate::render::{Format, Report, View};
 
 /// `None` if the input was refused before the last report.
@@ -72,7 +72,7 @@ fn dump(bytes: &[u8]) -> Option<()> {
     );
     render(&leaks);
     let overview = Overview::of(&graph, leaks, true);
-    heap_report(Some(&overview), None, None, Links::None);
+    memory_report(Some(&overview), None, Links::None);
     Some(())
 }
 

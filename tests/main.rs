@@ -44,6 +44,7 @@ mod secrets;
 mod starting;
 mod stored_dumps;
 mod summary;
+mod timeline;
 mod top;
 mod trend;
 mod vernier;

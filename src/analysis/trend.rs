@@ -58,6 +58,9 @@ pub struct Trend {
     pub evidence: Vec<String>,
     /// Whether moments are seconds since the first sample, as opposed to samples.
     pub has_clock: bool,
+    /// When the first sample was taken, in Unix seconds. Only a recording is sure of that, since
+    /// a log may not say in which time zone it was written.
+    pub unix_start: Option<f64>,
     pub samples: Vec<(f64, Sample)>,
     pub rss: Vec<Point>,
     pub is_rss_peak: bool,
@@ -105,6 +108,8 @@ impl Trend {
 
     pub fn of_recorded(process: &RecordedProcess, diagnosis: &ProcessDiagnosis) -> Self {
         let mut trend = Self::of(&process.log.curves, diagnosis);
+        let start = trend.samples.first().and_then(|(_, sample)| sample.seconds);
+        trend.unix_start = start.filter(|_| trend.has_clock);
         let command = if trend.verdict == TrendVerdict::Leak { "leaks" } else { "diagnose" };
         let command =
             format!("heapscope {command} {}", shell::word(&process.path.to_string_lossy()));
@@ -123,6 +128,7 @@ impl Trend {
             verdict: worst.map_or(TrendVerdict::Unknown, verdict),
             evidence: diagnosis.all_evidence(),
             has_clock,
+            unix_start: None,
             rss,
             is_rss_peak: log.is_rss_peak,
             live,

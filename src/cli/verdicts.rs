@@ -11,12 +11,12 @@ use crate::analysis::leaks::{
     DEFAULT_MIN_BYTES, Judged, Leaks, Options, ProcessVerdict, read_series,
 };
 use crate::analysis::overview::Overview;
-use crate::analysis::sampled::flame_at_peak;
+use crate::analysis::recording_overview::RecordingOverview;
 use crate::graph::Graph;
 use crate::heap::LoadOptions;
 use crate::input::Reading;
 use crate::recording::{self, RecordedProcess};
-use crate::render::reports::browser::{Links, heap_report};
+use crate::render::reports::browser::{Links, memory_report};
 use crate::ruby::SourceRoots;
 use crate::util::error::{Error, Result};
 use crate::util::units;
@@ -191,16 +191,14 @@ impl<'a> Dumps<'a> {
     /// diagnosis and trend. A page with links to a server needs a heap.
     pub fn overview(mut self, flags: &PageFlags, links: Links) -> Result<OverviewPage> {
         self.options.strings = flags.show_strings;
-        let mut peak = None;
         let (leaks, graph, over_time) = match self.recording(&flags.verdict, Depth::EveryLife)? {
             Some(mut recording) => {
                 if links == Links::ToServer {
                     recording.lead_with_dumps()?;
                 }
-                let (trend, graph) = (recording.trend(), recording.graph.take());
-                peak = flame_at_peak(&recording.processes[0].recorded, self.session.full_paths);
+                let graph = recording.graph.take();
                 let leaks = recording.processes[0].verdict.take().map(|it| it.leaks);
-                (leaks, graph, Some((recording.into_diagnosis(), trend)))
+                (leaks, graph, Some(RecordingOverview::of(recording, self.session.full_paths)))
             }
             None => {
                 let (judged, graph) = self.judge_dumps(&flags.verdict)?;
@@ -216,11 +214,11 @@ impl<'a> Dumps<'a> {
             .as_ref()
             .zip(leaks)
             .map(|(graph, leaks)| Overview::of(graph, leaks, flags.show_strings));
-        let of_recording = over_time.iter().flat_map(|(diagnosis, _)| &diagnosis.notes);
+        let of_recording = over_time.iter().flat_map(|it| &it.diagnosis.notes);
         let notes =
             overview.iter().flat_map(|it| &it.leaks.notes).chain(of_recording).cloned().collect();
         Ok(OverviewPage {
-            html: heap_report(overview.as_ref(), over_time.as_ref(), peak.as_ref(), links),
+            html: memory_report(overview.as_ref(), over_time.as_ref(), links),
             graph,
             notes,
         })

@@ -79,12 +79,14 @@ pub fn page(diagnosis: &Diagnosis, view: &View) -> Page {
     write_interpretation(&mut page, diagnosis.interpretation.as_ref());
     write_history(&mut page, &diagnosis.history, view.max_rows(LIVES));
     page.heading(headline(&diagnosis.processes[0]));
-    write_details(&mut page, diagnosis, view.max_rows(PROCESS_ROWS));
+    write_causes(&mut page, &diagnosis.processes[0]);
+    write_tables(&mut page, diagnosis, view.max_rows(PROCESS_ROWS));
+    write_advice(&mut page, &diagnosis.processes[0]);
     page
 }
 
-pub fn write_details(page: &mut Page, diagnosis: &Diagnosis, most_processes: usize) {
-    let worst = &diagnosis.processes[0];
+/// Which process it is and how it grew, and then each cause with its line and its advice.
+pub fn write_causes(page: &mut Page, worst: &ProcessDiagnosis) {
     page.plain(format!("  {}{}", worst.name, prefixed(": ", sizes(worst))));
     worst.evidence.iter().for_each(|text| page.plain(format!("  {text}")));
     (1..).zip(&worst.causes).for_each(|(number, cause)| write_cause(page, number, cause));
@@ -92,10 +94,19 @@ pub fn write_details(page: &mut Page, diagnosis: &Diagnosis, most_processes: usi
         page.gap();
         page.fields(2, culprit_fields(spike));
     }
+}
+
+/// What filled the peak, the parts of RSS, the requests and jobs, and the other processes.
+pub fn write_tables(page: &mut Page, diagnosis: &Diagnosis, most_processes: usize) {
+    let worst = &diagnosis.processes[0];
     worst.peak.iter().for_each(|peak| write_peak(page, peak));
     write_parts(page, worst);
     write_work(page, &worst.work, if worst.peak.is_some() { "at the peak" } else { "RSS grew" });
     write_processes(page, diagnosis, most_processes);
+}
+
+/// The advice that belongs to no one cause.
+pub fn write_advice(page: &mut Page, worst: &ProcessDiagnosis) {
     for advice in &worst.advice {
         page.gap();
         page.plain(&advice.text);

@@ -1,56 +1,43 @@
 //! The page that `report` writes for dumps or a recording, and that `serve` opens with.
+//!
+//! For a recording it opens with the timeline and the causes. `heap_report` adds what a dump shows.
 
 use super::ROWS;
 use super::flame::write_flame;
 use super::heap_report::write_heap;
 use super::links::Links;
 use crate::analysis::diagnosis::{Diagnosis, Kind};
-use crate::analysis::flame::Flame;
 use crate::analysis::overview::Overview;
+use crate::analysis::recording_overview::RecordingOverview;
 use crate::analysis::trend::Trend;
-use crate::render::export::trend_svg;
+use crate::render::export::{timeline_svg, trend_svg};
 use crate::render::page::{Block, Chart, Page, Span};
-use crate::render::reports::diagnosis::{headline, write_details};
+use crate::render::reports::diagnosis::{headline, write_advice, write_causes, write_tables};
 use crate::render::reports::history::{kills_headline, write_kills};
 use crate::render::write::html;
 
 const MOST_KILLS: usize = 5;
 
-/// A process that has no dump has no `overview`, and dumps alone have nothing `recorded`.
-pub fn heap_report(
-    overview: Option<&Overview>,
-    recorded: Option<&(Diagnosis, Trend)>,
-    peak: Option<&Flame>,
+/// A process that has no dump has no `heap`, and dumps alone have no `recording`.
+pub fn memory_report(
+    heap: Option<&Overview>,
+    recording: Option<&RecordingOverview>,
     links: Links,
 ) -> String {
-    let process = recorded.and_then(|(diagnosis, _)| diagnosis.processes[0].lifetime.as_ref());
-    let subject = overview.and_then(|it| it.leaks.dumps.last()).or(process.map(|it| &it.path));
+    let process = recording.and_then(|it| it.diagnosis.processes[0].lifetime.as_ref());
+    let subject = heap.and_then(|it| it.leaks.dumps.last()).or(process.map(|it| &it.path));
     let search = (links == Links::ToServer).then(String::new);
     let mut page =
         Page { subject: subject.cloned().unwrap_or_default(), search, ..Page::default() };
-    if let Some((diagnosis, _)) = recorded {
-        if let Some(title) = kills_headline(&diagnosis.history) {
-            let (id, title) = ("kills".to_owned(), title.into());
-            page.chapter("Kills", |page| {
-                page.blocks.push(Block::Section { id, class: "leak", title })
-            });
-            write_kills(&mut page, &diagnosis.history, MOST_KILLS);
-        }
-        page.chapter("Diagnosis", |page| write_diagnosis(page, diagnosis));
+    if let Some(recording) = recording {
+        write_recording(&mut page, recording);
     }
-    if let Some(flame) = peak {
-        let order = "request or job, the application's lines, and the libraries that the last of those called";
-        page.chapter("Peak", |page| write_flame(page, "peak", &flame.title, flame, order));
-    }
-    match overview {
-        Some(overview) => write_heap(&mut page, overview, links),
+    match heap {
+        Some(heap) => write_heap(&mut page, heap, links),
         None => page.faint("This process has no dump, so nothing is known of its objects."),
     }
-    if let Some((_, trend)) = recorded {
-        page.chapter("Trend", |page| page.section("trend", "Memory over time"));
-        trend.evidence.iter().for_each(|text| page.faint(text));
-        page.chart(Chart::Svg(trend_svg::svg(trend)));
-        page.fields(0, trend.facts());
+    if let Some(recording) = recording {
+        page.chapter("Trend", |page| write_trend(page, &recording.trend));
     }
     if links == Links::ToServer {
         page.menu.spans.push(Span::new("Dominator tree", "tree".to_owned()));
@@ -58,22 +45,56 @@ pub fn heap_report(
     html::write(&page)
 }
 
-fn write_diagnosis(page: &mut Page, diagnosis: &Diagnosis) {
+fn write_recording(page: &mut Page, recording: &RecordingOverview) {
+    let diagnosis = &recording.diagnosis;
+    page.chapter("Diagnosis", |page| write_timeline_and_causes(page, recording));
+    if let Some(title) = kills_headline(&diagnosis.history) {
+        page.chapter("Kills", |page| page.section("kills", title));
+        write_kills(page, &diagnosis.history, MOST_KILLS);
+    }
+    write_where_memory_is(page, diagnosis);
+    if let Some(flame) = &recording.peak {
+        let order = "request or job, the application's lines, and the libraries that the last of those called";
+        page.chapter("Peak", |page| write_flame(page, "peak", &flame.title, flame, order));
+    }
+}
+
+fn write_timeline_and_causes(page: &mut Page, recording: &RecordingOverview) {
+    let diagnosis = &recording.diagnosis;
     let worst = &diagnosis.processes[0];
     let class = match worst.kind {
         Kind::Healthy => "none",
         Kind::Unknown => "unknown",
         _ => "leak",
     };
-    page.blocks.push(Block::Section {
-        id: "diagnosis".to_owned(),
-        class,
-        title: headline(worst).into(),
-    });
-    // Without kills, nothing has told of these yet.
+    let kills = kills_headline(&diagnosis.history).map(|kills| kills + ". ");
+    let title = (kills.unwrap_or_default() + headline(worst)).into();
+    page.blocks.push(Block::Section { id: "diagnosis".to_owned(), class, title });
+    if let Some(svg) = timeline_svg::svg(&recording.timeline) {
+        page.chart(Chart::Svg(svg));
+    }
+    // Where there are kills, their section tells of these.
     if diagnosis.history.kills.is_empty() {
         diagnosis.history.findings.iter().for_each(|text| page.plain(text));
     }
-    write_details(page, diagnosis, ROWS);
+    write_causes(page, worst);
+    write_advice(page, worst);
     diagnosis.notes.iter().for_each(|note| page.faint(note));
+}
+
+/// Adds no section if the recording has none of the tables.
+fn write_where_memory_is(page: &mut Page, diagnosis: &Diagnosis) {
+    let mut tables = Page::default();
+    write_tables(&mut tables, diagnosis, ROWS);
+    if !tables.blocks.is_empty() {
+        page.section("memory", "Where the memory is");
+        page.blocks.append(&mut tables.blocks);
+    }
+}
+
+fn write_trend(page: &mut Page, trend: &Trend) {
+    page.section("trend", "Memory over time");
+    page.faint("This is the diagnosed process alone. A slot is the place of one object in Ruby's heap, so live slots count its objects.");
+    page.chart(Chart::Svg(trend_svg::svg_without_headline(trend)));
+    page.fields(0, trend.facts());
 }

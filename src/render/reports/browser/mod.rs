@@ -10,7 +10,7 @@ mod profile_report;
 mod verdict;
 
 pub use links::Links;
-pub use memory_report::heap_report;
+pub use memory_report::memory_report;
 pub use profile_report::{ProfileFlames, profile_report};
 
 /// The most rows in a table.
