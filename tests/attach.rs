@@ -21,7 +21,7 @@ const LEAKING: &str = "module Audit; TRAIL = []; end
     def work = (Array.new(2_000, &:to_s); serve(method(:handle), '/orders'); sleep 0.005)";
 
 /// Only root may trace a process that is not its own child everywhere.
-fn with_tracing(libraries: &[&str]) -> Option<Scratch> {
+pub fn with_tracing(libraries: &[&str]) -> Option<Scratch> {
     let scratch = with_ruby(libraries)?;
     if scratch.shell(&format!("{NOBODY} true")).code != 0 {
         skip("setpriv, with the rights of root,");

@@ -28,6 +28,7 @@ mod lifetime;
 mod limits;
 mod live;
 mod logs;
+mod manual;
 mod page_faults;
 mod pages;
 mod profile_formats;
