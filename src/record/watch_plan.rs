@@ -28,7 +28,7 @@ pub fn survey(suspects: &[&Suspect], graph: &Graph) -> Order {
 }
 
 fn surveyed(suspect: &Suspect, graph: &Graph) -> SurveyedHolder {
-    let (kind, link) = match &suspect.quarry.growth {
+    let (kind, link) = match &suspect.watch_target.growth {
         Growth::Collection => ("collection", None),
         Growth::Table => ("table", None),
         Growth::Chain(link) => ("chain", Some(link.clone())),
@@ -36,7 +36,7 @@ fn surveyed(suspect: &Suspect, graph: &Graph) -> SurveyedHolder {
         Growth::Calls(_) | Growth::Hidden => ("calls", None),
     };
     let mut trails = Vec::new();
-    for (waypoints, member) in suspect.quarry.trails(graph) {
+    for (waypoints, member) in suspect.watch_target.trails(graph) {
         let steps = Vec::from_iter(waypoints.into_iter().map(|it| TrailStep {
             address: spelled(it.address),
             length: it.length,
@@ -84,8 +84,8 @@ impl Clues {
 
 impl HolderClues {
     fn for_search(&self, suspect: &Suspect, sources: &Sources<'_>) -> Vec<Clue> {
-        let mut clues = suspect.quarry.clues(self.files.clone());
-        if suspect.quarry.growth == Growth::Table && suspect.holder.object.class == "Thread" {
+        let mut clues = suspect.watch_target.clues(self.files.clone());
+        if suspect.watch_target.growth == Growth::Table && suspect.holder.object.class == "Thread" {
             clues.push(Clue::new("Thread.current", Vec::new(), 0));
         }
         // The insides of a Set or a concurrent map are not where anyone stores.

@@ -180,7 +180,7 @@ fn worth_watching<'a>(leaks: &'a Leaks, earlier: &[Watch]) -> Vec<&'a Suspect> {
     let is_open = |suspect: &&Suspect| {
         let tries = suspect.watches(earlier);
         let samples: u64 = tries.iter().flat_map(|it| &it.samples).map(|it| it.samples).sum();
-        suspect.quarry.growth != Growth::Hidden
+        suspect.watch_target.growth != Growth::Hidden
             && tries.len() < MOST_TRIES
             && samples < ENOUGH_SAMPLES
     };

@@ -1,26 +1,40 @@
-//! Whether a curve grows, levels off or steps. Every rule that asks that asks here, whether its curve
-//! is RSS in a log, the entries of a holder in several dumps, or the births of its members.
+//! Decides whether a measurement keeps growing, levels off, or rises in steps.
 //!
-//! The measure is the **pace**: late growth over early growth. A leak keeps a pace of about 1, and a
-//! cache that fills has less and less. `course` takes it of a log, whose points are many and noisy,
-//! and `steps` finds the sudden rises in one.
+//! `leaks`, `diagnose` and `trend` all ask here, so that they agree. A curve can be RSS in a log,
+//! the entries of a collection in several dumps, or the births of its members.
+//!
+//! The measure is the **pace**: the rate of growth late in the curve divided by the rate early in
+//! it. A list that has 100, 200 and 300 entries in three dumps has a pace of 1, as a leak does. One
+//! that has 100, 190 and 199 has a pace of 0.1, as a cache that is nearly full does.
+//!
+//! `course` finds the shape of a log, whose points are many and noisy, `counters` reads what is
+//! needed from a log's samples, and `steps` finds sudden rises. Their numbers are in
+//! `analysis/thresholds.rs`.
 
+mod counters;
 mod course;
 pub mod steps;
 
-pub use course::{Course, Noise, survivors, swelling};
+pub use super::thresholds::Noise;
+pub use counters::{survivors, swelling};
+pub use course::Course;
 
 use super::thresholds::{
     APPLICATION_FILES, EVEN, LEVELLED, STEADY, WARM_UP_GROWTH, WARM_UP_SECONDS,
 };
 
-/// A moment, and a value then.
+/// A moment and the value at that moment. The caller chooses the unit of time: seconds, samples or
+/// allocations.
 pub type Point = (f64, f64);
 
+/// What a curve does in the long run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Shape {
+    /// It is flat, or is levelling off.
     Level,
+    /// It rises, but not steadily enough to tell a leak from a cache that is filling.
     Unclear,
+    /// It rises late about as fast as it did early, or faster.
     Growing,
 }
 
@@ -36,12 +50,15 @@ impl Shape {
     }
 }
 
-/// The gain for each unit of time.
+/// The gain between two points for each unit of time.
 pub fn rate(from: Point, to: Point) -> f64 {
     (to.1 - from.1) / (to.0 - from.0)
 }
 
-/// The rate after the point that is nearest to the middle, over the rate before it. `None` for two points.
+/// The rate in the second half of `points` divided by the rate in the first. The halves meet at the
+/// point that is nearest to the middle in time, so fewer than three points give `None`.
+///
+/// A curve that did not rise in its first half and does in its second has a huge pace.
 pub fn pace(points: &[Point]) -> Option<f64> {
     let [first, between @ .., last] = points else { return None };
     let off_centre = |it: &Point| (2.0 * it.0 - first.0 - last.0).abs();
@@ -49,22 +66,24 @@ pub fn pace(points: &[Point]) -> Option<f64> {
     Some(rate(middle, *last) / rate(*first, middle).max(f64::MIN_POSITIVE))
 }
 
-/// Whether that pace is of a nearly straight line.
+/// Whether a curve with this pace is nearly a straight line.
 pub fn is_even(pace: f64) -> bool {
     (EVEN..=1.0 / EVEN).contains(&pace)
 }
 
-/// Whether a process of this age, which has loaded so many files, is an application in its first minutes.
+/// Whether a process is big enough to have a framework, such as Rails, and young enough to be
+/// warming up.
 pub fn is_young_application(seconds: f64, loaded_files: u64) -> bool {
     seconds < WARM_UP_SECONDS && loaded_files >= APPLICATION_FILES
 }
 
-/// Whether such a one can have grown from this size by so much just by warming up.
+/// Whether warming up can explain that a young application of `size` bytes grew by `rise` bytes.
 pub fn is_within_warm_up(size: f64, rise: f64) -> bool {
     rise < WARM_UP_GROWTH * size
 }
 
-/// Without the first quarter. The first of many dumps are often of a process that is still warming up.
+/// Drops the dumps of the first quarter of a series, in which the process is often still warming
+/// up. A series of four dumps or fewer stays whole.
 pub fn after_warm_up<T>(dumps: &[T]) -> &[T] {
     &dumps[dumps.len().saturating_sub(1) / 4..]
 }

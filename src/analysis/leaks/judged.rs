@@ -1,4 +1,8 @@
-//! Judges the dumps of one process. Every verdict comes from here.
+//! The way into `leaks`: loads the dumps of one process and judges them.
+//!
+//! The last dump of a recording is often taken as the program exits, when threads and local
+//! variables have already gone, and a leak in them too. So this file may judge the series again
+//! without its last dump, and choose between the two answers.
 
 use std::path::{Path, PathBuf};
 
@@ -10,13 +14,15 @@ use crate::recording::{self, RecordedProcess};
 use crate::util::error::Result;
 use crate::util::units::counted;
 
+/// The answer for one process.
 pub struct Judged {
     pub leaks: Leaks,
+    /// How reading each dump went, in the order in which the dumps were given.
     pub readings: Vec<Reading>,
 }
 
-/// The earlier dumps, the newest, and how reading each went. `load` is told whether it has been asked
-/// for the dump before.
+/// Reads `dumps`, and returns the series of earlier ones, the graph of the newest, and how reading
+/// each went. The second argument of `load` says whether that dump has been loaded before.
 pub fn read_series(
     dumps: &[PathBuf],
     load: &mut dyn FnMut(&Path, bool) -> Result<Graph>,
@@ -27,14 +33,18 @@ pub fn read_series(
         readings[index] = Some(graph.heap.reading.clone());
         Ok(graph)
     })?;
-    let or_clean = |(reading, dump): (Option<Reading>, &PathBuf)| {
-        reading.unwrap_or_else(|| Reading::new(&dump.to_string_lossy()))
-    };
-    Ok((series, graph, readings.into_iter().zip(dumps).map(or_clean).collect()))
+    // A dump whose snapshot was saved is not loaded. Only dumps that were read without trouble are
+    // saved.
+    let readings = readings
+        .into_iter()
+        .zip(dumps)
+        .map(|(reading, dump)| reading.unwrap_or_else(|| Reading::new(&dump.to_string_lossy())));
+    Ok((series, graph, readings.collect()))
 }
 
 impl Judged {
-    /// Also gives the newest of `dumps`. `process` is `None` for dumps that were named as files.
+    /// Judges `dumps`, and also returns the graph of the newest. `process` is `None` for dumps that
+    /// were named as files. `load` is as for [`read_series`].
     pub fn of(
         dumps: &[PathBuf],
         process: Option<&RecordedProcess>,
@@ -43,19 +53,11 @@ impl Judged {
     ) -> Result<(Self, Graph)> {
         let (mut series, graph, readings) = read_series(dumps, load)?;
         let mut leaks = Leaks::of(&graph, &series, process, options);
-        if let Some((path, were_many)) = series.step_back_from_shutdown(&graph) {
+        if let Some((path, much_ended)) = series.step_back_from_shutdown(&graph) {
             let before = Leaks::of(&load(Path::new(&path), true)?, &series, process, options);
-            // Of equal verdicts, the earlier has the threads' holders too, if it has dumps enough.
-            let is_fuller = (before.verdict, before.dumps.len() > 2) > (leaks.verdict, false);
-            // What is still there, the last dump has judged with more to go on.
-            let suspects = before.suspects();
-            let has_seen_all =
-                !suspects.is_empty() && suspects.iter().all(|it| is_still_in(&graph, it));
-            let is_gone = process.is_some_and(|it| was_given_back(it, &before));
-            if is_fuller
-                && !has_seen_all
-                && !is_gone
-                && (were_many || before.verdict == Verdict::Leak)
+            if shutdown_hid_something(&before, &leaks, &graph)
+                && (much_ended || before.verdict == Verdict::Leak)
+                && !process.is_some_and(|it| was_given_back(it, &before))
             {
                 leaks = before;
             }
@@ -75,22 +77,46 @@ impl Judged {
             }
         }
         leaks.recording = recording::process_of(Path::new(&graph.heap.reading.path));
-        if process.and_then(RecordedProcess::peak_rss).is_some_and(|rss| leaks.suspect_bytes > rss)
-        {
-            leaks.notes.push("these sizes are more than the process's RSS: Ruby counts a thread or fiber with its whole stack, and a String with its capacity, of which little may be in memory".to_owned());
-        }
-        if let Some(idle @ 1..) = process.map(|it| it.dumps.len() - it.series().len()) {
-            let dumps = counted(idle as u64, "dump");
-            leaks
-                .notes
-                .push(format!("left out the last {dumps}, before which the process hardly worked"));
+        if let Some(process) = process {
+            add_notes_on_recording(&mut leaks, process);
         }
         Ok((Self { leaks, readings }, graph))
     }
 }
 
-/// Whether RSS fell by half of the suspects' size after the last of these dumps, while the program was still at work.
+/// Whether the answer from `before` a shutdown says more than the one from `after` it, whose dump
+/// is `last`.
+fn shutdown_hid_something(before: &Leaks, after: &Leaks, last: &Graph) -> bool {
+    // With equal verdicts the earlier answer is better if it has three dumps, since it also saw
+    // what the threads held.
+    let says_more = before.verdict > after.verdict
+        || (before.verdict == after.verdict && before.dumps.len() > 2);
+    // If all its suspects are still in the last dump, the later answer judged them on more
+    // evidence.
+    let suspects = before.suspects();
+    let all_remain = !suspects.is_empty() && suspects.iter().all(|it| is_still_in(last, it));
+    says_more && !all_remain
+}
+
+/// Tells the user if the suspects are bigger than RSS, and if dumps of an idle process were left
+/// out.
+fn add_notes_on_recording(leaks: &mut Leaks, process: &RecordedProcess) {
+    if process.peak_rss().is_some_and(|rss| leaks.suspect_bytes > rss) {
+        leaks.notes.push("these sizes are more than the process's RSS: Ruby counts a thread or fiber with its whole stack, and a String with its capacity, of which little may be in memory".to_owned());
+    }
+    if let idle @ 1.. = process.dumps.len() - process.series().len() {
+        let dumps = counted(idle as u64, "dump");
+        leaks
+            .notes
+            .push(format!("left out the last {dumps}, before which the process hardly worked"));
+    }
+}
+
+/// Whether RSS fell by at least half of the suspects' size after the last dump of `leaks`, and
+/// before the shutdown began. The program then let go of the suspects by itself, so they were no
+/// leak.
 fn was_given_back(process: &RecordedProcess, leaks: &Leaks) -> bool {
+    /// This last stretch of the log is taken to be the shutdown.
     const SHUTDOWN_SECONDS: f64 = 3.0;
     let Some(then) = leaks.dumps.last().and_then(|it| process.sample_at(Path::new(it))) else {
         return false;
@@ -104,7 +130,8 @@ fn was_given_back(process: &RecordedProcess, leaks: &Leaks) -> bool {
     fall as f64 >= NOTABLE.amount && 2 * fall >= leaks.suspect_bytes
 }
 
-/// Whether the last dump has much less than the one before, although no collection between them found less.
+/// Whether the heap shrank only at the program's exit: the last dump is at least a tenth smaller
+/// than the one before, although no collection between the two found fewer live objects.
 fn shrank_at_exit(process: &RecordedProcess, leaks: &Leaks) -> bool {
     let ([.., before, last], [.., before_bytes, last_bytes]) =
         (&leaks.dumps[..], &leaks.live_bytes[..])
@@ -122,7 +149,8 @@ fn shrank_at_exit(process: &RecordedProcess, leaks: &Leaks) -> bool {
         && between.all(|it| it.marked_slots.is_none() || it.marked_slots >= before.marked_slots)
 }
 
-/// Whether its holder is alive in a later dump. Those of threads are many, and some may have gone.
+/// Whether the suspect's holder is alive in a `later` dump. A holder that hangs on a thread never
+/// counts as alive: each thread has its own, and some of the threads may have ended.
 fn is_still_in(later: &Graph, suspect: &Suspect) -> bool {
     let holder = later.heap.find(suspect.holder.object.address).filter(|&it| later.is_live(it));
     let is_on_thread =
@@ -130,6 +158,7 @@ fn is_still_in(later: &Graph, suspect: &Suspect) -> bool {
     !is_on_thread && holder.is_some_and(|it| later.role(it) == suspect.holder.object.role)
 }
 
+/// Whether no class or module is on the path to the suspect, so that no constant keeps it alive.
 fn is_in_local_variable(suspect: &Suspect) -> bool {
     suspect.holder.path.steps.iter().all(|step| step.object.role != Role::Module)
 }

@@ -1,12 +1,53 @@
-//! Does it leak, where, and what holds it? `docs/reference/leaks.md` explains the method, and
-//! `docs/method/architecture.md` the words.
+//! Decides from heap dumps whether a Ruby process leaks, what holds the leaked objects, and which
+//! line to edit. `docs/method/how-it-decides.md` explains the method.
 //!
-//! `judged` is the way in, and `series` reads the dumps. Then come three stages: `measure`
-//! makes `facts` of the heaps, `rules` make findings of the facts, and `verdict` combines those. Last,
-//! `suspects` names the holder of each cause, and `stores` finds the line to edit.
+//! # Terms
+//!
+//! ```ruby
+//! class Pricing
+//!   @quotes = {}
+//!   def self.quote(cart) = @quotes[cart] ||= Quote.new(cart)
+//! end
+//! ```
+//!
+//! - An object's **site** is the line that allocated it, and its **generation** is the number of
+//!   collections that had run by then: the object was **born** in that generation. A dump has both
+//!   only if allocation tracing was on, and is then called **traced**.
+//! - A **family** is the live objects of one class and site whose paths from a root read the same.
+//!   All these `Quote`s are one family, and the Hash is a family of one.
+//! - A **holder** is a family that can take in more objects, such as the Hash. If each of four
+//!   threads has its own list, the four lists are one holder. A linked list or a tree is a holder
+//!   too, and is called a **chain**.
+//! - A holder's **members** are the objects that it refers to: here the carts and the quotes.
+//! - A **cohort** is a holder's members of one class and site. The carts are one, and the quotes
+//!   another.
+//! - A **series** is several dumps of one process, oldest first. An **interval** is the time
+//!   between two neighbours in it.
+//! - **Work** is the number of objects that the application has allocated. It serves as a clock
+//!   that stops while the process is idle. Only a recording knows it.
+//! - The **pace** is late growth divided by early growth: 1 for a steady leak, 0 for a full cache.
+//! - A **finding** is what a rule says of one holder: it grows, it is bounded, or the rule cannot
+//!   tell. To **clear** a holder or a process is to find that it does not leak.
+//! - A **suspect** is one leak as it is reported, and a **store** is a line that adds to its
+//!   holder.
+//!
+//! # Stages
+//!
+//! `judged` is the way in. It has `series` read the dumps, and calls [`Leaks::of`], which runs
+//! these stages:
+//!
+//! 1. `measure` turns the heaps into `facts`, which are plain numbers.
+//! 2. `rules` turn the facts into findings.
+//! 3. `holder_judgement` combines the findings about each holder, and `verdict` those of the
+//!    process.
+//! 4. `describe` builds the `outcome` that reports show, with its `suspects` and `reasons`.
+//!
+//! Afterwards, `stores` finds the line to edit for each suspect.
 
+mod describe;
 mod explanation;
 pub mod facts;
+mod holder_judgement;
 mod judged;
 mod measure;
 mod outcome;
@@ -20,72 +61,80 @@ mod tests;
 mod verdict;
 
 pub use explanation::{Explained, Explanation};
+pub use holder_judgement::Standing;
 pub use judged::{Judged, read_series};
-pub use outcome::{BoundedHolder, EarlierRun, Leaks, LeftOut, ProcessVerdict};
-pub use reasons::Reason;
-pub use rules::books::Books;
+pub use outcome::{BoundedHolder, EarlierRun, Leaks, LeftOut, ProcessVerdict, Reason};
 pub use rules::finding::{Doubt, Finding};
+pub use rules::heap_growth::HeapGrowth;
 pub use series::Series;
 pub use stores::{Proof, Store, clues};
-pub use suspects::case::sizes_in_words;
+pub use suspects::judged_holder::sizes_in_words;
 pub use suspects::payload::SiteShare;
-pub use suspects::quarry::Growth;
+pub use suspects::watch_target::Growth;
 pub use suspects::{Survivors, Suspect};
-pub use verdict::{Standing, Verdict};
+pub use verdict::Verdict;
 
 use crate::graph::Graph;
 use crate::recording::RecordedProcess;
 use crate::select::naming::Namer;
 use facts::{DumpFacts, Facts};
 use measure::families::Families;
-use measure::scene::Scene;
+use measure::newest::NewestDump;
 use measure::timeline::Timeline;
-use measure::{Past, snapshot};
+use measure::{EarlierDumps, snapshot};
 use verdict::Judgement;
 
-/// Below this, healthy Rails processes have caches of their own that still look like leaks.
+/// The default of `--min-bytes`. Below this size, healthy Rails processes have caches of their own
+/// that still look like leaks.
 pub const DEFAULT_MIN_BYTES: u64 = 20_000;
 
 pub struct Options {
+    /// A holder whose finding is about fewer bytes than this is not reported.
     pub min_bytes: u64,
-    /// Asks for an [`Explanation`] of the holders whose name has this text in it.
+    /// Asks for an [`Explanation`] of the holders that match this text, or of all that count if it
+    /// is empty.
     pub explain: Option<String>,
 }
 
 impl Leaks {
-    /// `graph` is of the newest dump, `series` has the ones before it, and `process` is a recording's.
+    /// Judges one process. `graph` is its newest dump, and `series` has the dumps before that.
+    /// `process` is `None` unless the dumps belong to a recording.
     pub fn of(
         graph: &Graph,
         series: &Series,
         process: Option<&RecordedProcess>,
         options: &Options,
     ) -> Self {
-        let (heap, earlier) = (&graph.heap, &series.snapshots[..]);
+        let (heap, snapshots) = (&graph.heap, &series.snapshots[..]);
         let dumps: Vec<String> = series.paths.iter().chain([&heap.reading.path]).cloned().collect();
         let notes = series.notes.clone();
         if graph.rooted().is_none() {
             return Self { dumps, notes, ..Self::without_roots() };
         }
         let namer = Namer::new(graph);
-        let by_site = !series.lost_tracing && earlier.iter().all(|it| it.by_site.is_some());
-        let (retention, (families, timeline, past, holdings)) = graph.retention_beside(|| {
+        // Families can be told apart by site only if every dump has sites.
+        let by_site = !series.lost_tracing && snapshots.iter().all(|it| it.by_site.is_some());
+        // Whatever needs no retained sizes is measured while those are being worked out.
+        let (retention, (families, timeline, earlier, holdings)) = graph.retention_beside(|| {
             let (families, timeline) = rayon::join(
                 || Families::of(&namer, by_site),
                 || (!series.lost_tracing).then(|| Timeline::of(&namer)).flatten(),
             );
             let generation = timeline.as_ref().map(|it| it.newest);
             let newest = DumpFacts { generation, ..snapshot::totals(&namer, &families) };
-            let past = Past::of(graph, &families, earlier, by_site, newest);
+            let earlier = EarlierDumps::of(graph, &families, snapshots, by_site, newest);
             let boot_end = timeline.as_ref().map(|it| it.history.boot_end);
-            let holdings = measure::candidates(graph, &families, boot_end, &past);
-            (families, timeline, past, holdings)
+            let holdings = measure::candidates(graph, &families, boot_end, &earlier);
+            (families, timeline, earlier, holdings)
         });
         let (namer, families, timeline) = (&namer, &families, timeline.as_ref());
-        let scene = Scene { heap, graph, retention, namer, families, timeline };
-        let (holders, measured) = measure::holders(&scene, holdings, &past);
-        let mut totals = past.totals;
-        for (dump, path) in totals.iter_mut().zip(&dumps) {
-            process.into_iter().for_each(|process| measure::log::date(dump, path, process));
+        let dump = NewestDump { heap, graph, retention, namer, families, timeline };
+        let (holders, measured) = measure::holders(&dump, holdings, &earlier);
+        let mut totals = earlier.totals;
+        if let Some(process) = process {
+            for (totals, path) in totals.iter_mut().zip(&dumps) {
+                measure::log::add_time_and_runs(totals, path, process);
+            }
         }
         let facts = Facts {
             dumps: totals,
@@ -97,11 +146,11 @@ impl Leaks {
             holders,
         };
         let judgement = Judgement::of(&facts, options.min_bytes);
-        let leaks = Self::describe(&scene, &facts, &measured, &judgement);
-        let explanation = options
-            .explain
-            .as_ref()
-            .map(|wanted| Explanation::of(&scene, &facts, &measured, &judgement, &leaks, wanted));
+        let leaks = Self::describe(&dump, &facts, &measured, &judgement);
+        let explanation = options.explain.as_ref().map(|wanted| {
+            let suspects = leaks.leaks.iter().chain(&leaks.undecided);
+            Explanation::of(&dump, &facts, &measured, &judgement, suspects, wanted)
+        });
         Self { dumps, notes, explanation, ..leaks }
     }
 }

@@ -1,27 +1,18 @@
-//! Why the verdict is what it is, each reason with a code for scripts and a sentence for people.
+//! Lists the reasons for a verdict, once `describe` has named the holders. The sentences for single
+//! findings are in `rules/words.rs`.
 
 use super::facts::Facts;
-use super::outcome::Leaks;
-use super::rules::finding::{Bound, Doubt};
+use super::outcome::{Leaks, Reason};
+use super::rules::finding::Bound;
 use super::rules::{clock, coverage};
 use super::verdict::Verdict;
 use crate::util::units::{bytes, counted, signed};
 
-#[derive(Clone, Debug)]
-pub struct Reason {
-    pub code: &'static str,
-    pub text: String,
-}
-
-impl From<Doubt> for Reason {
-    fn from(doubt: Doubt) -> Self {
-        Self { code: doubt.code(), text: doubt.in_words() }
-    }
-}
-
+/// The reasons in the order of the report: the one for the verdict as a whole, then the suspects,
+/// the caches with a stated limit, and growth outside Ruby's objects.
 pub fn of(leaks: &Leaks, facts: &Facts) -> Vec<Reason> {
     let mut reasons = Vec::from_iter(match leaks.verdict {
-        Verdict::None => Some(acquittal(leaks, facts)),
+        Verdict::None => Some(reason_for_none(leaks, facts)),
         Verdict::Unknown => leaks.doubt.map(Reason::from),
         Verdict::Leak => None,
     });
@@ -44,16 +35,18 @@ pub fn of(leaks: &Leaks, facts: &Facts) -> Vec<Reason> {
     reasons
 }
 
-/// Says how much was seen, since `none` covers no more than that.
-fn acquittal(leaks: &Leaks, facts: &Facts) -> Reason {
-    let Some(books) = leaks.books.filter(|_| coverage::has_series(facts)) else {
+/// The reason for the verdict `none`. It says how much was observed, since the verdict covers no
+/// more than that.
+fn reason_for_none(leaks: &Leaks, facts: &Facts) -> Reason {
+    let Some(heap_growth) = leaks.heap_growth.filter(|_| coverage::has_series(facts)) else {
         let text = "no holder that took in members since boot keeps them at a steady pace".into();
         return Reason { code: "ages_show_no_growth", text };
     };
     let work = clock::work_between(facts).map(|work| counted(work.iter().sum(), "allocation"));
     let period =
         work.map_or("from the first dump to the last".into(), |work| format!("over {work}"));
-    let (live, rest) = (signed(books.live, bytes), signed(books.live - books.explained, bytes));
+    let (live, rest) =
+        (signed(heap_growth.live, bytes), signed(heap_growth.live - heap_growth.explained, bytes));
     let text = format!(
         "{period} the live heap changed by {live}; without new code, ended threads and bounded holders it is {rest}, and does not keep growing"
     );

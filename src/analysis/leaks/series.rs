@@ -1,4 +1,7 @@
-//! Reads several dumps one at a time, and keeps those that form one process's history, in order.
+//! Reads several dumps, and keeps those that form the history of one process, in order.
+//!
+//! Only the newest dump is kept as a graph. Each earlier one is reduced to a small [`Snapshot`], so
+//! that one graph is in memory at a time. Every dump that is left out gets a note for the user.
 
 use std::path::PathBuf;
 
@@ -16,15 +19,21 @@ use crate::util::order::Ordered;
 /// The dumps before the newest, oldest first.
 #[derive(Default)]
 pub struct Series {
+    /// One for each of `paths`.
     pub(super) snapshots: Vec<Snapshot>,
     pub(super) paths: Vec<String>,
+    /// Sentences for the user about dumps that were left out or put in another order.
     pub(super) notes: Vec<String>,
+    /// Whether a dump was left out because it was cut short.
     pub(super) is_damaged: bool,
-    /// Whether objects lost their sites or got none, so that only classes can be compared.
+    /// Whether objects lost their sites between the dumps, or new ones got none. Families are then
+    /// told apart by class alone.
     pub(super) lost_tracing: bool,
 }
 
-struct Earlier {
+/// A dump that may become part of the series.
+struct ReducedDump {
+    /// Its position among the dumps as they were given.
     index: usize,
     path: String,
     is_cut: bool,
@@ -32,90 +41,107 @@ struct Earlier {
 }
 
 impl Series {
-    /// Returns the newest of `dumps` too. `load` is asked in turn for each whose facts are not saved,
-    /// and once more for the newest if that was not the last.
+    /// Returns the series and the graph of the newest of `dumps`, which must not be empty.
+    ///
+    /// `load` gets an index into `dumps`. It is called in turn for each earlier dump that has no
+    /// saved snapshot, then for the last, and once more for the newest if that was not given last.
     pub fn read(
         dumps: &[PathBuf],
         mut load: impl FnMut(usize) -> Result<Graph>,
     ) -> Result<(Self, Graph)> {
-        let (count, mut earlier) = (dumps.len(), Vec::new());
-        let saved = dumps[..count - 1].par_iter().map(|dump| FactsFile::of(dump)?.load());
-        for (index, saved) in saved.collect::<Vec<Option<Snapshot>>>().into_iter().enumerate() {
-            let path = dumps[index].to_string_lossy().into_owned();
-            earlier.push(match saved {
-                Some(snapshot) => Earlier { index, path, is_cut: false, snapshot },
-                None => Earlier::of(index, &load(index)?)?,
-            });
-        }
-        let (mut graph, mut series) = (load(count - 1)?, Self::default());
+        let last = dumps.len() - 1;
+        let mut earlier = ReducedDump::read_all(&dumps[..last], &mut load)?;
+        let (mut graph, mut series) = (load(last)?, Self::default());
         if earlier.is_empty() {
             return Ok((series, graph));
         }
-        let identity = Identity::of(&graph.heap);
-        let lost_tracing = lose_tracing(&earlier, &identity);
+        let mut identity = Identity::of(&graph.heap);
+        series.drop_other_processes(&mut earlier, &identity, &graph.heap.reading.path);
+        if is_out_of_order(&earlier, &identity) {
+            earlier.push(ReducedDump::of(last, &graph)?);
+            series.put_in_order(&mut earlier);
+            if let Some(newest) = earlier.pop().filter(|newest| newest.index != last) {
+                drop(graph);
+                graph = load(newest.index)?;
+            }
+            identity = Identity::of(&graph.heap);
+        }
+        series.lost_tracing = was_tracing_lost(&earlier, &identity);
+        if series.lost_tracing {
+            series.notes.push("objects lost their allocation sites between the dumps, as when tracing is stopped or Ruby before 3.4 compacts the heap, so only sizes were compared".to_owned());
+        }
+        series.add_usable(earlier, &identity);
+        Ok((series, graph))
+    }
+
+    /// Removes from `earlier` the dumps that are not of the same process as the one at `last_path`.
+    /// Where tracing was lost, generations prove nothing, so it is enough that both processes
+    /// started alike.
+    fn drop_other_processes(
+        &mut self,
+        earlier: &mut Vec<ReducedDump>,
+        last: &Identity,
+        last_path: &str,
+    ) {
+        let lost_tracing = was_tracing_lost(earlier, last);
         earlier.retain(|dump| {
             let own = &dump.snapshot.identity;
-            let is_same =
-                own.is_same_process(&identity) || (lost_tracing && own.has_same_start(&identity));
+            let is_same = own.is_same_process(last) || (lost_tracing && own.has_same_start(last));
             if !is_same {
-                series.notes.push(format!(
-                    "{} is not of the same process as {}, so it was left out; \
+                self.notes.push(format!(
+                    "{} is not of the same process as {last_path}, so it was left out; \
                      `heapscope diff` compares different processes",
-                    dump.path, graph.heap.reading.path
+                    dump.path
                 ));
             }
             is_same
         });
-        let generation = |dump: &Earlier| dump.snapshot.identity.generation();
-        let generations: Option<Vec<u32>> =
-            earlier.iter().map(generation).chain([identity.generation()]).collect();
-        let is_reordered = generations.is_some_and(|generations| !generations.is_sorted());
-        if is_reordered {
-            earlier.push(Earlier::of(count - 1, &graph)?);
-            earlier.order_by_key(generation);
-            let order: Vec<&str> = earlier.iter().map(|dump| dump.path.as_str()).collect();
-            series.notes.push(format!(
-                "the dumps were not given oldest first; by their generations the order is {}",
-                order.join(", ")
-            ));
-            if let Some(newest) = earlier.pop().filter(|newest| newest.index != count - 1) {
-                drop(graph);
-                graph = load(newest.index)?;
-            }
-        }
-        let identity = if is_reordered { Identity::of(&graph.heap) } else { identity };
-        series.lost_tracing = lose_tracing(&earlier, &identity);
-        if series.lost_tracing {
-            series.notes.push("objects lost their allocation sites between the dumps, as when tracing is stopped or Ruby before 3.4 compacts the heap, so only sizes were compared".to_owned());
-        }
-        // A dump of the same moment as the next shows no growth, and would pass for a pause in it.
-        let mut next = identity.generation().filter(|_| !series.lost_tracing);
+    }
+
+    /// Sorts `dumps` by their generations, and notes the new order.
+    fn put_in_order(&mut self, dumps: &mut [ReducedDump]) {
+        dumps.order_by_key(ReducedDump::generation);
+        let order: Vec<&str> = dumps.iter().map(|dump| dump.path.as_str()).collect();
+        self.notes.push(format!(
+            "the dumps were not given oldest first; by their generations the order is {}",
+            order.join(", ")
+        ));
+    }
+
+    /// Adds the `earlier` dumps to the series, except for two kinds that would mislead. A dump of
+    /// the same generation as the next would look like a pause in growth. One that is cut short
+    /// would make the next look like growth.
+    fn add_usable(&mut self, earlier: Vec<ReducedDump>, newest: &Identity) {
+        let mut next = newest.generation().filter(|_| !self.lost_tracing);
         for dump in earlier.into_iter().rev() {
-            if next.is_some() && generation(&dump) == next {
-                series.notes.push(format!(
+            if next.is_some() && dump.generation() == next {
+                self.notes.push(format!(
                     "no collection ran between {} and the next dump, so it was left out",
                     dump.path
                 ));
                 continue;
             }
-            next = next.and(generation(&dump));
-            series.is_damaged |= dump.is_cut;
+            next = next.and(dump.generation());
+            self.is_damaged |= dump.is_cut;
             if dump.is_cut {
-                series.notes.push(format!(
+                self.notes.push(format!(
                     "{} is cut short, which would look like growth, so it was left out",
                     dump.path
                 ));
                 continue;
             }
-            series.paths.insert(0, dump.path);
-            series.snapshots.insert(0, dump.snapshot);
+            self.paths.insert(0, dump.path);
+            self.snapshots.insert(0, dump.snapshot);
         }
-        Ok((series, graph))
     }
 
-    /// If threads ended or `at_exit` blocks ran before the `newest` dump, as when a server shuts down,
-    /// what they held went with them. Then this takes the dump before it off the series, and gives its
-    /// path and whether they were many.
+    /// Prepares to judge the series without its `newest` dump, if the process was shutting down by
+    /// then.
+    ///
+    /// That shows as threads that have ended, with over a twentieth of all stack bytes, or as
+    /// `at_exit` blocks that have run. What those held went with them. The dump before the newest
+    /// is then taken off the series, to be loaded as the newest in its place. Returns its path, and
+    /// whether much ended: the blocks, or a third of the stack bytes.
     pub(super) fn step_back_from_shutdown(&mut self, newest: &Graph) -> Option<(String, bool)> {
         let (before, path) = self.snapshots.last().zip(self.paths.last())?;
         let then = before.totals.stack_bytes;
@@ -135,8 +161,9 @@ impl Series {
         Some((self.paths.pop()?, ran_blocks || 3 * ended >= then))
     }
 
-    /// A program's local variables go when it ends. This takes the dump before the one at the exit off
-    /// the series and gives its path, if there are dumps enough to judge without the last.
+    /// Prepares to judge the series without the dump at the program's exit, by which its local
+    /// variables had gone. Takes the dump before that one off the series and returns its path.
+    /// `None` if fewer than three dumps would be left to judge.
     pub(super) fn step_back_from_exit(&mut self) -> Option<String> {
         const EARLIER_DUMPS: usize = 3;
         self.snapshots.get(EARLIER_DUMPS - 1)?;
@@ -148,9 +175,10 @@ impl Series {
     }
 }
 
-/// Once tracing is stopped, a new object has no generation, or that of the last one in its slot. So
-/// either more are untraced, or the generations stand still while their objects change.
-fn lose_tracing(earlier: &[Earlier], newest: &Identity) -> bool {
+/// Whether tracing stopped somewhere in the series. From then on, a new object has no generation,
+/// or inherits that of the last object in its slot. So either more objects are untraced, or the
+/// newest generation stays the same while its objects change.
+fn was_tracing_lost(earlier: &[ReducedDump], newest: &Identity) -> bool {
     let all =
         earlier.iter().map(|dump| &dump.snapshot.identity).filter(|it| it.has_same_start(newest));
     let all = Vec::from_iter(all.chain([newest]));
@@ -165,13 +193,47 @@ fn lose_tracing(earlier: &[Earlier], newest: &Identity) -> bool {
     stand_still || all.windows(2).any(|pair| pair[0].loses_tracing_in(pair[1]))
 }
 
-impl Earlier {
+/// Whether all the dumps are traced, and their generations show that they were not given oldest
+/// first.
+fn is_out_of_order(earlier: &[ReducedDump], last: &Identity) -> bool {
+    let generations: Option<Vec<u32>> =
+        earlier.iter().map(ReducedDump::generation).chain([last.generation()]).collect();
+    generations.is_some_and(|generations| !generations.is_sorted())
+}
+
+impl ReducedDump {
+    /// Takes each dump's snapshot from the file beside it if one was saved, and otherwise loads the
+    /// dump.
+    fn read_all(
+        dumps: &[PathBuf],
+        load: &mut impl FnMut(usize) -> Result<Graph>,
+    ) -> Result<Vec<Self>> {
+        let saved: Vec<Option<Snapshot>> =
+            dumps.par_iter().map(|dump| FactsFile::of(dump)?.load()).collect();
+        let mut all = Vec::new();
+        for (index, saved) in saved.into_iter().enumerate() {
+            let path = dumps[index].to_string_lossy().into_owned();
+            all.push(match saved {
+                Some(snapshot) => Self { index, path, is_cut: false, snapshot },
+                None => Self::of(index, &load(index)?)?,
+            });
+        }
+        Ok(all)
+    }
+
+    fn generation(&self) -> Option<u32> {
+        self.snapshot.identity.generation()
+    }
+
+    /// Takes a snapshot of `graph`, and saves it for the next time if the dump belongs to a
+    /// recording.
     fn of(index: usize, graph: &Graph) -> Result<Self> {
         let path = graph.heap.reading.path.clone();
         let snapshot = Snapshot::take(graph).ok_or_else(|| {
             Error::input(&path, "this dump has no roots (was it taken with `since:`?), so what holds its objects is unknown; compare whole dumps")
         })?;
-        // What is wrong with a dump is to be said each time. A recording may be read-only.
+        // The snapshot of a faulty dump is not saved, so that its warnings are given each time. A
+        // failure to save is ignored, since a recording may be read-only.
         let reading = &graph.heap.reading;
         if !reading.is_damaged() && reading.warnings.is_empty() {
             _ = FactsFile::of(path.as_ref()).map(|file| file.save(&snapshot));

@@ -7,8 +7,8 @@ use super::parts::{HeldByJson, NamedTallyJson, OmittedJson, PointJson};
 use super::parts::{PlaceJson, RetainedJson, SiteJson, TallyJson};
 use crate::analysis::leaks::facts::Facts;
 use crate::analysis::leaks::{
-    Books, BoundedHolder, Explained, Explanation, Finding, Leaks, LeftOut, ProcessVerdict, Proof,
-    Reason, SiteShare, Standing, Store, Survivors, Suspect,
+    BoundedHolder, Explained, Explanation, Finding, HeapGrowth, Leaks, LeftOut, ProcessVerdict,
+    Proof, Reason, SiteShare, Standing, Store, Survivors, Suspect,
 };
 use crate::render::report::View;
 use crate::render::reports::leaks::{headline, next_step, undecided_besides};
@@ -37,7 +37,7 @@ objects! {
         processes: Vec<ProcessJson<'a>> = leaks.processes.iter().map(ProcessJson::of).collect(),
         ending: Option<EndingJson> = leaks.ended.as_ref().and_then(EndingJson::if_ended),
         earlier_runs: Vec<EarlierRunJson<'a>> = leaks.earlier_runs.iter().map(EarlierRunJson::of).collect(),
-        growth: Option<GrowthJson> = leaks.books.map(GrowthJson::of),
+        growth: Option<GrowthJson> = leaks.heap_growth.map(GrowthJson::of),
         #[serde(skip_serializing_if = "Option::is_none")]
         explanation: Option<ExplanationJson<'a>> = leaks.explanation.as_ref().map(ExplanationJson::of),
     }
@@ -54,9 +54,9 @@ objects! {
         path: &'a str = &process.path,
     }
 
-    struct GrowthJson(books: Books) {
-        live_bytes: i64 = books.live,
-        explained_bytes: i64 = books.explained,
+    struct GrowthJson(growth: HeapGrowth) {
+        live_bytes: i64 = growth.live,
+        explained_bytes: i64 = growth.explained,
     }
 
     struct ExplanationJson<'a>(explanation: &'a Explanation) {

@@ -59,8 +59,8 @@ fn process_fields(facts: &Facts, leaks: &Leaks) -> Vec<(&'static str, String)> {
             format!("boot until {boot}, start-up until {setup}, judged until {end}"),
         ));
     }
-    if let Some(books) = leaks.books {
-        let (live, explained) = (signed(books.live, bytes), signed(books.explained, bytes));
+    if let Some(growth) = leaks.heap_growth {
+        let (live, explained) = (signed(growth.live, bytes), signed(growth.explained, bytes));
         fields
             .push(("books", format!("{live}, of which findings and new code explain {explained}")));
     }

@@ -174,7 +174,7 @@ pub fn next_step(leaks: &Leaks) -> Option<(String, String)> {
 
 fn wants_watch(leaks: &Leaks) -> bool {
     let is_unseen = |suspect: &Suspect| {
-        suspect.quarry.growth != Growth::Hidden
+        suspect.watch_target.growth != Growth::Hidden
             && suspect.stores.iter().all(|it| it.proof == Proof::Read)
     };
     !leaks.was_watched && leaks.leaks.first().is_some_and(is_unseen)

@@ -34,8 +34,8 @@ pub fn suspect_heading(suspect: &Suspect) -> String {
 /// `750 Procs`, or `200 entries with Post in 4 such holders`.
 fn contents(suspect: &Suspect) -> Option<String> {
     let entries = suspect.entries?;
-    let is_list =
-        suspect.quarry.growth != Growth::Table && !suspect.holder.object.class.contains("Hash");
+    let is_list = suspect.watch_target.growth != Growth::Table
+        && !suspect.holder.object.class.contains("Hash");
     let what = match &suspect.stored {
         Some(stored) if stored.is_member && is_list && !stored.class.contains(' ') => {
             counted(entries, &stored.class)

@@ -1,37 +1,45 @@
-//! Splits a holder's members by class and site, so that a trickle shows beside a mass of others.
+//! Splits a holder's members into **cohorts** by class and site, and measures when each cohort was
+//! born.
+//!
+//! One Hash may have 10,000 Strings from a preload and gain a `Session` with each request. Judged
+//! together, the Strings would hide the sessions. `rules/ages.rs` judges each cohort by itself.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::holding::{Holding, MIN_MEMBERS, Member};
-use super::scene::Scene;
+use super::newest::NewestDump;
 use crate::analysis::leaks::facts::{Births, CohortFacts, History};
 use crate::heap::{ObjectId, read_ahead};
 
+/// A holder's members of one class and site.
 #[derive(Default)]
 pub struct Cohort {
     pub facts: CohortFacts,
-    /// Those born after boot.
+    /// The members that were born after boot.
     pub members: Vec<ObjectId>,
     /// The generation of each of `members`.
     births: Vec<u32>,
-    /// The holder and the birth of the member before.
+    /// The collection's index and the generation of the member that was added last, to compare the
+    /// next with.
     previous: Option<(u32, u32)>,
 }
 
 impl Cohort {
-    /// One per class and site, keys apart from values, and last one of all members if it can add
-    /// anything. If only a few collections are `at_one_length`, their members are left out, since
-    /// they would hide what the others do.
+    /// The holder's cohorts that have enough members to judge. The keys and the values of a Hash
+    /// are kept apart. There are none without tracing.
+    ///
+    /// `at_one_length` are the collections that seem to have a cap. If they are a minority, their
+    /// members are left out, since they would hide what the other collections do.
     pub fn split(
-        scene: &Scene<'_>,
+        dump: &NewestDump<'_>,
         holding: &Holding,
         members: &[Member],
         at_one_length: &FxHashSet<ObjectId>,
     ) -> Vec<Self> {
-        let Some(timeline) = scene.timeline.filter(|_| !holding.is_nested_data(scene)) else {
+        let Some(timeline) = dump.timeline.filter(|_| !holding.is_nested_data(dump)) else {
             return Vec::new();
         };
-        let (heap, namer, history) = (scene.heap, scene.namer, &timeline.history);
+        let (heap, namer, history) = (dump.heap, dump.namer, &timeline.history);
         let are_few = (1..holding.holders().len().div_ceil(2)).contains(&at_one_length.len());
         let mut numbers = FxHashMap::default();
         let (mut cohorts, mut whole) = (Vec::new(), Self::default());
@@ -55,7 +63,9 @@ impl Cohort {
             cohorts[number].add(member, born, holder_born, history);
             whole.add(member, born, holder_born, history);
         }
-        // One member from each of many lines is bounded by the program's length.
+        // If the members come from so many lines that no cohort has a quarter of them, they are
+        // also judged all together. That takes several members for each line, since one from each
+        // line is bounded by the length of the program.
         let is_varied = cohorts.len() > 1 && whole.members.len() >= 4 * cohorts.len();
         let is_split_finely =
             cohorts.iter().all(|part| 4 * part.members.len() < whole.members.len());
@@ -63,15 +73,17 @@ impl Cohort {
             cohorts.push(whole);
         }
         cohorts.retain(|cohort| cohort.members.len() as u64 >= MIN_MEMBERS);
-        let scale =
-            holding.scale(scene, members.len(), cohorts.iter().map(|it| it.members.len()).sum());
+        let weigher =
+            holding.weigher(dump, members.len(), cohorts.iter().map(|it| it.members.len()).sum());
         for Self { facts, members, births, .. } in &mut cohorts {
             facts.births = Births::count(births.iter().copied());
-            facts.weight = scale.weigh(scene, members);
+            facts.weight = weigher.weigh(dump, members);
         }
         cohorts
     }
 
+    /// Counts one member. Members must be added in the order of their collections, since neighbours
+    /// are compared.
     fn add(&mut self, member: &Member, born: u32, holder_born: Option<u32>, history: &History) {
         let facts = &mut self.facts;
         if born <= history.boot_end {

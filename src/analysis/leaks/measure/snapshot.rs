@@ -1,4 +1,8 @@
-//! The little that is kept of an earlier dump, so that only one graph is in memory at a time.
+//! Reduces a dump to the little that is needed to compare it with a later one, so that only one
+//! graph is in memory at a time.
+//!
+//! `series` takes the snapshots, and saves those of a recording beside their dumps. `earlier`
+//! matches them with the newest dump.
 
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -13,33 +17,36 @@ use crate::heap::identity::Identity;
 use crate::heap::{Heap, ObjectId};
 use crate::select::naming::Namer;
 
-/// The objects of a family up to this size are also followed one by one, as are all with this many slots.
+/// Decides which collections are remembered one by one, and not just in their family's total: all
+/// of a family with at most this many objects, and any with at least this many entries.
 pub const FEW_HOLDERS: u64 = 64;
 /// About this many members of each family are looked for again in the newest dump.
 const SAMPLED_MEMBERS: u64 = 32;
 
+/// What is kept of one earlier dump.
 #[derive(Deserialize, Serialize)]
 pub struct Snapshot {
+    /// Tells whether another dump is of the same process.
     pub identity: Identity,
     pub totals: DumpFacts,
-
-    /// By class alone, which stays comparable if tracing is lost later.
+    /// The sizes of the families when sites are ignored. These stay comparable if tracing is lost
+    /// later.
     pub plain: Sizes,
-    /// `None` without tracing.
+    /// The sizes when families are also told apart by site. `None` without tracing.
     pub by_site: Option<Sizes>,
 }
 
-/// Families are known by [`Family::identity`].
+/// The sizes of a dump's families. A `u64` here is a [`Family::identity`].
 #[derive(Default, Deserialize, Serialize)]
 pub struct Sizes {
     pub families: FxHashMap<u64, Extent>,
-    /// The bigger holders one by one, each with its family.
+    /// The collections that are remembered one by one, each with its family and its own size.
     pub holders: Vec<(Sighting, u64, Extent)>,
-    /// For each family, a sample of its members, each after its holder.
+    /// For each family, a sample of its members, as pairs of a collection and a member of it.
     pub members: FxHashMap<u64, Vec<[Sighting; 2]>>,
 }
 
-/// Enough to know an object again in a later dump, unless it has moved.
+/// Enough of an object to recognise it in a later dump, unless compaction has moved it.
 #[derive(Clone, Copy, Deserialize, Serialize)]
 pub struct Sighting {
     address: u64,
@@ -56,6 +63,8 @@ impl Sighting {
         }
     }
 
+    /// The same object in a later `heap`. Ruby reuses addresses, so the type must match too, and
+    /// the generation if the later object has one.
     pub fn find(&self, heap: &Heap) -> Option<ObjectId> {
         let is_same = |&object: &ObjectId| {
             heap.record_type(object) == self.record_type
@@ -66,38 +75,44 @@ impl Sighting {
 }
 
 impl Snapshot {
-    /// `None` for a dump without roots.
+    /// `None` for a dump without roots, whose objects have no paths.
     pub fn take(graph: &Graph) -> Option<Self> {
         let namer = Namer::new(graph.rooted()?);
-        let by_site = || Sizes::of(graph, &Families::of(&namer, true));
         let ((plain, totals), (by_site, identity)) = rayon::join(
             || {
                 let families = Families::of(&namer, false);
                 (Sizes::of(graph, &families), totals(&namer, &families))
             },
-            || (graph.heap.catalog.is_traced().then(by_site), Identity::of(&graph.heap)),
+            || {
+                let is_traced = graph.heap.catalog.is_traced();
+                let by_site = is_traced.then(|| Sizes::of(graph, &Families::of(&namer, true)));
+                (by_site, Identity::of(&graph.heap))
+            },
         );
         let totals = DumpFacts { generation: identity.generation(), ..totals };
         Some(Self { identity, totals, plain, by_site })
     }
 }
 
+/// The size of the live threads and fibers with their stacks, without the recorder's own.
 pub fn stack_bytes(namer: &Namer<'_>) -> u64 {
     let graph = namer.graph;
-    let is_applications = |&object: &ObjectId| {
+    let threads = graph.heap.par_objects().filter(|&object| {
         graph.role(object) == Role::Thread
             && graph.is_live(object)
             && !namer.class(object).starts_with("HeapscopeAgent::")
-    };
-    graph.heap.par_objects().filter(is_applications).map(|it| graph.heap.bytes(it)).sum()
+    });
+    threads.map(|it| graph.heap.bytes(it)).sum()
 }
 
-/// Each runs before the recorder's own, and is gone then with all that it held.
+/// How many `at_exit` blocks are waiting to run. The program's blocks run before the recorder's
+/// own, so the dump at the exit lacks them and all that they held.
 pub fn exit_blocks(graph: &Graph) -> u64 {
     graph.root_edges().filter(|(root, _)| *root == "end_proc").count() as u64
 }
 
-/// Without the generation, and without what takes another dump to tell.
+/// The totals of a dump. The caller adds the generation, and what takes a log or another dump to
+/// tell.
 pub fn totals(namer: &Namer<'_>, families: &Families<'_>) -> DumpFacts {
     let graph = namer.graph;
     let (mut live, mut code) = (Extent::default(), Extent::default());
@@ -107,6 +122,7 @@ pub fn totals(namer: &Namer<'_>, families: &Families<'_>) -> DumpFacts {
     }
     let defined =
         families.all.iter().filter(|it| it.root.is_none() && it.is_code && !it.comes_with_use);
+    // Each named class or module begins a path of its own, and so is a family without a parent.
     let named = families.all.iter().filter(|it| it.parent.is_none() && it.root.is_none());
     DumpFacts {
         work: graph.heap.variables.work,
@@ -123,6 +139,7 @@ pub fn totals(namer: &Namer<'_>, families: &Families<'_>) -> DumpFacts {
     }
 }
 
+/// The size of each family as a holder, by [`Family::identity`].
 pub fn extents(families: &Families<'_>) -> FxHashMap<u64, Extent> {
     let mut extents: FxHashMap<u64, Extent> = FxHashMap::default();
     families.all.iter().for_each(|it| *extents.entry(it.identity).or_default() += it.size());
@@ -146,7 +163,7 @@ impl Sizes {
                 sizes.holders.push((Sighting::of(heap, object), family.identity, extent));
             }
             if heap.record_type(object) != RecordType::String {
-                // Odd, so that it takes both keys and values.
+                // The step is odd, so that it samples both the keys and the values of a Hash.
                 let step = (family.extent.slots / SAMPLED_MEMBERS) as usize | 1;
                 let (members, skip) = (contents(graph, object), skips[id]);
                 skips[id] = (skip + step - members.len() % step) % step;
@@ -165,7 +182,8 @@ impl Sizes {
     }
 }
 
-/// A String has a slot for each byte, so it takes many more to be worth following.
+/// Whether `object` is remembered by itself. A String has a slot for each byte, so it needs many
+/// more slots than a collection does.
 fn is_followed(graph: &Graph, family: &Family<'_>, object: ObjectId, slots: u64) -> bool {
     match graph.heap.record_type(object) {
         RecordType::String => slots >= 100 * FEW_HOLDERS,

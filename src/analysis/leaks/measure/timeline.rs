@@ -1,4 +1,8 @@
-//! The life of the process as its survivors tell it: when boot ended, and when code was loaded.
+//! Works out the history of a process from the generations of the live objects in one traced dump:
+//! when boot ended, when one-off setup ended, and when source files were loaded.
+//!
+//! The rules judge only what came after boot, and do not blame a holder for what loading code added
+//! to it.
 
 use std::collections::BTreeMap;
 
@@ -11,18 +15,21 @@ use crate::graph::{Graph, Role};
 use crate::heap::{Heap, Id, ObjectId, Tally};
 use crate::select::naming::Namer;
 
-/// Collections forced just before a dump, in which the program did nothing.
+/// A few collections may be forced just before a dump, while the program does nothing. Up to this
+/// many generations at the end are taken to be such, and are not judged.
 const MAX_IDLE_TAIL: u32 = 4;
-/// A site that left nothing after this share of the process's life has finished its work.
+/// A line that has no survivor from after this share of the process's life did one-off work.
 const FINISHED_BY: f64 = 0.8;
 
+/// The [`History`] that the rules get, with what only `measure` and the report need.
 pub struct Timeline {
     pub history: History,
     /// The newest generation that a live object has.
     pub newest: u32,
-    /// What was there when boot ended, untraced objects included.
+    /// The live objects that date from boot, including those without a generation.
     pub boot: Tally,
-    /// By site group, the oldest call cache: Ruby makes one when a line first calls a method.
+    /// For each site, by its group, the generation of its oldest call cache. Ruby makes such a
+    /// cache when a line first calls a method.
     first_calls: FxHashMap<usize, u32>,
 }
 
@@ -43,29 +50,24 @@ impl Timeline {
         let survivors: BTreeMap<_, _> = survivors.into_iter().collect();
         let mut generations = survivors.keys().flatten().copied();
         let (first, newest) = (generations.clone().next()?, generations.next_back()?);
+        // The newest generation is unfinished. The last to be judged is the one before it that has
+        // survivors, unless that is too far back.
         let end = generations
             .next_back()
             .filter(|&before| newest - before <= MAX_IDLE_TAIL)
             .unwrap_or(newest.saturating_sub(1).max(first));
 
-        let mut file_births = BTreeMap::new();
-        for (origin, &Span { first_run: born, .. }) in heap.catalog.origins.values().zip(&origins) {
-            if let Some(file) = origin.file.filter(|_| born <= end) {
-                let oldest = file_births.entry(file).or_insert(born);
-                *oldest = born.min(*oldest);
-            }
-        }
-        let new_files = Births::count(file_births.into_values());
-        let finished_by = first + (FINISHED_BY * f64::from(end - first)) as u32;
-        let is_finished = Vec::from_iter(origins.iter().map(|it| it.last_birth <= finished_by));
-        let finished =
-            graph.live_parts().flatten_iter().filter(|&it| is_finished[heap.origin_id(it).index()]);
-        let births: Vec<u32> = finished.filter_map(|object| heap.generation(object)).collect();
-        let one_off = Births::count(births.into_iter());
-        let boot_end = knee(&new_files, first, end);
+        let new_files = new_files(heap, &origins, end);
+        let one_off = one_off_births(graph, &origins, first, end);
+        // Boot ends where new source files stop coming quickly, and setup where one-off work does.
+        let boot_end = end_of_steep_rise(&new_files, first, end);
         let history = History {
             boot_end,
-            setup_end: end_of_rush(&survivors, knee(&one_off, first, end).max(boot_end), end),
+            setup_end: end_of_rush(
+                &survivors,
+                end_of_steep_rise(&one_off, first, end).max(boot_end),
+                end,
+            ),
             end,
             survivors: Births(
                 survivors.iter().filter_map(|(&born, it)| Some((born?, it.objects))).collect(),
@@ -78,24 +80,33 @@ impl Timeline {
         Some(Self { history, newest, boot, first_calls })
     }
 
-    /// A generation in which the line is known to have run, perhaps for the first time.
+    /// The earliest generation in which the line is known to have run. It may have run before,
+    /// since Ruby can replace its call caches.
     pub fn first_call(&self, site_group: usize) -> Option<u32> {
         self.first_calls.get(&site_group).copied()
     }
 }
 
-/// What the generations of some live objects come to.
+/// What one thread has gathered from the generations of its share of the live objects.
 struct Ages {
+    /// For each origin, which is a line with the method that was running, when it allocated.
     origins: Vec<Span>,
+    /// The generation of the oldest compiled code, or `u32::MAX` if none is traced.
     first_compiled: u32,
+    /// The live objects by generation. Untraced ones are under `None`.
     survivors: FxHashMap<Option<u32>, Tally>,
+    /// Becomes [`Timeline::first_calls`].
     first_calls: FxHashMap<usize, u32>,
 }
 
+/// The generations in which one origin allocated.
 #[derive(Clone, Copy)]
 struct Span {
-    /// Of the oldest code that the origin made: data may be younger than its file's first run.
+    /// The generation of the oldest code, cache or class that it made, or `u32::MAX`. Data is not
+    /// used for this, since the oldest data that survives may be much younger than the file's first
+    /// run.
     first_run: u32,
+    /// The generation of its youngest live object.
     last_birth: u32,
 }
 
@@ -150,47 +161,79 @@ impl Ages {
     }
 }
 
-/// Objects without a generation that should have one: those that belong to something traced, or
-/// stand in a collection after something born since boot.
-fn undated_late(graph: &Graph, boot_end: u32) -> Weight {
-    let heap = &graph.heap;
-    let is_late = |object: ObjectId| heap.generation(object) > Some(boot_end);
-    let is_undated_data = |object: ObjectId| {
-        heap.generation(object).is_none()
-            && matches!(graph.role(object), Role::Instance | Role::Collection | Role::Closure)
-            && heap.record_type(object) != RecordType::Symbol
-    };
-    let tally = |object: ObjectId| Tally::one(heap.bytes(object));
-    let in_holder = |holder: ObjectId| {
-        let own = heap.references(holder).filter(|&it| graph.parent(it) == Some(holder));
-        match graph.role(holder) {
-            Role::Collection if heap.generation(holder).is_none() => own
-                .skip_while(|&it| !is_late(it))
-                .filter(|&it| is_undated_data(it))
-                .map(tally)
-                .sum(),
-            Role::Collection | Role::Instance if heap.generation(holder).is_some() => {
-                own.filter(|&it| is_undated_data(it) && !heap.kind(it).frozen).map(tally).sum()
-            }
-            _ => Tally::default(),
+/// How many source files ran for the first time in each generation up to `end`.
+fn new_files(heap: &Heap, origins: &[Span], end: u32) -> Births {
+    let mut file_births = BTreeMap::new();
+    for (origin, &Span { first_run: born, .. }) in heap.catalog.origins.values().zip(origins) {
+        if let Some(file) = origin.file.filter(|_| born <= end) {
+            let oldest = file_births.entry(file).or_insert(born);
+            *oldest = born.min(*oldest);
         }
-    };
-    let undated = graph.live_parts().flatten_iter().filter(|&it| is_undated_data(it));
+    }
+    Births::count(file_births.into_values())
+}
+
+/// The births of the live objects that came from one-off work: from lines that left nothing in the
+/// last part of the generations `first..=end`.
+fn one_off_births(graph: &Graph, origins: &[Span], first: u32, end: u32) -> Births {
+    let heap = &graph.heap;
+    let finished_by = first + (FINISHED_BY * f64::from(end - first)) as u32;
+    let is_finished = Vec::from_iter(origins.iter().map(|it| it.last_birth <= finished_by));
+    let finished =
+        graph.live_parts().flatten_iter().filter(|&it| is_finished[heap.origin_id(it).index()]);
+    let births: Vec<u32> = finished.filter_map(|object| heap.generation(object)).collect();
+    Births::count(births.into_iter())
+}
+
+/// The objects that have no generation although they were born after tracing began.
+fn undated_late(graph: &Graph, boot_end: u32) -> Weight {
+    let undated = graph.live_parts().flatten_iter().filter(|&it| is_undated_data(graph, it));
     let mut holders: Vec<ObjectId> = undated.filter_map(|it| graph.parent(it)).collect();
     holders.par_sort_unstable();
     holders.dedup();
-    let Tally { objects, bytes } = holders.into_par_iter().map(in_holder).sum();
+    let Tally { objects, bytes } =
+        holders.into_par_iter().map(|holder| undated_late_in(graph, holder, boot_end)).sum();
     Weight { objects, bytes }
 }
 
+/// The undated children of `holder` that must be younger than something traced. In an untraced
+/// collection, those are the ones that stand after a member from after boot. In a traced object,
+/// they are all that are not frozen, since a frozen one may be an old literal or constant.
+fn undated_late_in(graph: &Graph, holder: ObjectId, boot_end: u32) -> Tally {
+    let heap = &graph.heap;
+    let children = heap.references(holder).filter(|&it| graph.parent(it) == Some(holder));
+    match graph.role(holder) {
+        Role::Collection if heap.generation(holder).is_none() => children
+            .skip_while(|&it| heap.generation(it) <= Some(boot_end))
+            .filter(|&it| is_undated_data(graph, it))
+            .map(|it| Tally::one(heap.bytes(it)))
+            .sum(),
+        Role::Collection | Role::Instance if heap.generation(holder).is_some() => children
+            .filter(|&it| is_undated_data(graph, it) && !heap.kind(it).frozen)
+            .map(|it| Tally::one(heap.bytes(it)))
+            .sum(),
+        _ => Tally::default(),
+    }
+}
+
+/// Whether the object is the program's data, as opposed to code or a Symbol, and has no generation.
+#[inline(always)]
+fn is_undated_data(graph: &Graph, object: ObjectId) -> bool {
+    graph.heap.generation(object).is_none()
+        && matches!(graph.role(object), Role::Instance | Role::Collection | Role::Closure)
+        && graph.heap.record_type(object) != RecordType::Symbol
+}
+
+/// The group of the site that made `object`, if that is a call cache.
 fn call_site(graph: &Graph, namer: &Namer<'_>, object: ObjectId) -> Option<usize> {
     let is_call_cache =
         graph.role(object) == Role::Cache && &*graph.heap.kind(object).subtype == "callcache";
     is_call_cache.then(|| namer.site_group(object)).flatten()
 }
 
-/// The generation at which the running total is furthest ahead of an even pace.
-fn knee(amounts: &Births, first: u32, last: u32) -> u32 {
+/// The generation in `first..=last` at which `amounts` stop coming faster than their average. That
+/// is where their running total is furthest above a straight line: the knee of the curve.
+fn end_of_steep_rise(amounts: &Births, first: u32, last: u32) -> u32 {
     let total = amounts.total() as f64;
     let (mut sum, mut best) = (0, (f64::MIN, first));
     for &(generation, amount) in amounts.between(0, last) {
@@ -204,8 +247,10 @@ fn knee(amounts: &Births, first: u32, last: u32) -> u32 {
     best.1
 }
 
-/// The last of the generations straight after `start` that left far more than the later ones do.
+/// Extends `start` over the generations straight after it that each left far more survivors than
+/// the median generation, as when a big table is still being filled.
 fn end_of_rush(survivors: &BTreeMap<Option<u32>, Tally>, start: u32, end: u32) -> u32 {
+    /// How many times the median counts as far more.
     const RUSH: u64 = 5;
     let later = survivors.range(Some(start)..=Some(end));
     let mut objects: Vec<u64> = later.map(|(_, tally)| tally.objects).collect();

@@ -1,13 +1,14 @@
-//! A cache that states its limit is bounded, however steadily it is filling.
+//! Clears a cache that states its limit, such as one with `@max_size = 1000`, however steadily it
+//! is filling. `measure/marks.rs` finds the limit.
 
 use super::finding::{Bound, Finding};
 use crate::analysis::leaks::facts::{HolderFacts, Limit};
 
-/// Says nothing of a holder that is past the limit, which then cannot be what bounds it.
+/// Does not apply to a holder with more entries than the limit, since that number evidently does
+/// not bound it.
 pub fn judge(holder: &HolderFacts) -> Option<Finding> {
-    let is_within = |limit: &Limit| match *limit {
-        Limit::Entries { most, used } => used <= most,
-        Limit::Bytes { .. } | Limit::Unseen => true,
-    };
-    holder.limit.filter(is_within).map(|limit| Finding::Bounded(Bound::Limited(limit)))
+    match holder.limit? {
+        Limit::Entries { most, used } if used > most => None,
+        limit => Some(Finding::Bounded(Bound::Limited(limit))),
+    }
 }

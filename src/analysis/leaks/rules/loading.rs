@@ -1,13 +1,20 @@
-//! Whether growth comes from code that is loaded late, which ends when all of it is loaded.
+//! Decides whether a holder grows only because code is still being loaded.
+//!
+//! With autoloading, each new class adds entries to tables such as a list of descendants. That can
+//! go on long after boot, but it ends when all the code is loaded.
 
-use super::finding::{Bound, Finding, Gap};
+use super::finding::{Bound, Finding, Uncertainty};
 use crate::analysis::leaks::facts::{Births, Facts, History, HolderFacts, Structure};
 use crate::analysis::thresholds::{
     ENOUGH_ENTRIES, ENTRIES_PER_CLASS, ENTRIES_PER_FILE, EVEN, GENERATED_CLASSES, MIN_GENERATIONS,
 };
 use crate::util::units::ratio;
 
-/// For what a holder gained between the dumps. Without ages there is only a likeness in number.
+/// Judges what a holder gained between the dumps.
+///
+/// If enough of the new members have generations, those are compared with the generations in which
+/// source files were loaded. Otherwise the gain can only be compared with the number of new
+/// classes, which is weaker evidence.
 pub fn judge(facts: &Facts, holder: &HolderFacts) -> Option<Finding> {
     let series = holder.series.as_ref().filter(|it| it.gain() > 0)?;
     if let Some(history) =
@@ -16,6 +23,7 @@ pub fn judge(facts: &Facts, holder: &HolderFacts) -> Option<Finding> {
         return explains(history, &series.births).then_some(Finding::Bounded(Bound::CodeLoading));
     }
     let classes = facts.dumps.last()?.modules.saturating_sub(facts.dumps[0].modules);
+    // If nearly all the new classes are in this one namespace, the program is generating them.
     let own = series.modules as f64 * ratio(series.gain(), *series.sizes.last()?);
     let is_generated = classes >= GENERATED_CLASSES && own >= EVEN * classes as f64;
     let is_alike = holder.structure != Structure::Text
@@ -24,11 +32,12 @@ pub fn judge(facts: &Facts, holder: &HolderFacts) -> Option<Finding> {
         && series.gain() <= ENTRIES_PER_CLASS * classes;
     is_alike.then_some(match facts.history {
         Some(_) => Finding::Bounded(Bound::CodeLoading),
-        None => Finding::CannotTell(Gap::LikeCodeLoading),
+        None => Finding::CannotTell(Uncertainty::LikeCodeLoading),
     })
 }
 
-/// Whether the holder went on growing, in each of the last two intervals, after the classes had come.
+/// Whether the holder gained clearly more than the new classes explain, in each of the last two
+/// intervals.
 fn outlasts_loading(facts: &Facts, sizes: &[u64]) -> bool {
     let intervals = facts.dumps.windows(2).zip(sizes.windows(2)).rev().take(2);
     let beyond = intervals.filter(|(dumps, sizes)| {
@@ -38,23 +47,29 @@ fn outlasts_loading(facts: &Facts, sizes: &[u64]) -> bool {
     beyond.count() == 2
 }
 
-/// Whether the births keep to the generations in which new source files ran.
+/// Whether code loading explains `births`: they fall mostly in the generations in which new source
+/// files ran, and are rare in the others, which are called quiet here.
 pub fn explains(history: &History, births: &Births) -> bool {
     let Some(first) = births.first().filter(|&first| first <= history.end) else { return false };
     let loading = history.new_files.between(first, history.end);
     let quiet = f64::from(history.end - first) + 1.0 - loading.len() as f64;
+    // With too few quiet generations to compare with, it is enough that there are few births for
+    // each new file.
     if quiet < f64::from(MIN_GENERATIONS / 2) {
         return births.total() <= ENTRIES_PER_FILE * history.new_files.within(first, history.end);
     }
     let in_loading = loading.iter().map(|&(generation, _)| births.within(generation, generation));
     let (born, occupied) =
         (in_loading.clone().sum::<u64>(), in_loading.filter(|&it| it > 0).count());
-    let per_loading = |count: f64| count / loading.len().max(1) as f64;
-    // Collections without work would make any births look rare.
+    let loading_generations = loading.len().max(1) as f64;
+    // Only quiet generations that left a survivor are counted, since idle collections would make
+    // any births look rare.
     let busy = history.survivors.between(first, history.end).len().saturating_sub(loading.len());
     let occupied_quiet = births.between(first, history.end).len() - occupied;
-    4.0 * (births.total() - born) as f64 / (busy.max(1) as f64) < per_loading(born as f64)
-        && 2.0 * occupied_quiet as f64 / quiet < per_loading(occupied as f64)
+    // A loading generation must have four times the births of a quiet one, and be twice as likely
+    // to have any.
+    4.0 * (births.total() - born) as f64 / (busy.max(1) as f64) < born as f64 / loading_generations
+        && 2.0 * occupied_quiet as f64 / quiet < occupied as f64 / loading_generations
 }
 
 #[test]

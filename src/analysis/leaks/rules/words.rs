@@ -1,11 +1,16 @@
-//! The code and the sentence for each reason. A sentence has no capital and no full stop, and claims
-//! only what its rule tested.
+//! The wording of each reason in `finding`: a sentence for people, and a fixed code for scripts.
+//!
+//! A sentence has no capital and no full stop, so that reports can join several. It claims only
+//! what its rule tested.
 
-use super::finding::{Bound, Doubt, Eviction, Finding, Gap, Growth, Outlook, Pattern, Start};
+use super::finding::{
+    Bound, Doubt, Eviction, Finding, Growth, Outlook, Pattern, Start, Uncertainty,
+};
 use crate::analysis::leaks::facts::Limit;
 use crate::util::units::{bytes, count, counted};
 
 impl Finding {
+    /// The evidence for the finding, as a report prints it.
     pub fn sentences(self) -> Vec<String> {
         match self {
             Self::Grows(Growth::ByAges(pattern, start)) => vec![pattern.in_words(), start.in_words().into()],
@@ -18,20 +23,22 @@ impl Finding {
         }
     }
 
+    /// The `code` of the finding's reason in JSON.
     pub fn code(self) -> &'static str {
         match self {
             Self::Grows(Growth::ByAges(..)) => "ages_show_growth",
             Self::Grows(_) => "measured_growth",
             Self::Bounded(_) => "bounded",
-            Self::CannotTell(Gap::Conflict | Gap::ClocksDisagree | Gap::SomeCapped) => {
-                "conflicting_findings"
-            }
+            Self::CannotTell(
+                Uncertainty::Conflict | Uncertainty::ClocksDisagree | Uncertainty::SomeCapped,
+            ) => "conflicting_findings",
             Self::CannotTell(_) => "undecided_holder",
         }
     }
 }
 
 impl Outlook {
+    /// The name that `--explain` prints.
     pub fn name(self) -> &'static str {
         match self {
             Self::Bounded => "bounded",
@@ -71,7 +78,7 @@ impl Start {
 }
 
 impl Bound {
-    /// The `pattern` in JSON.
+    /// The short name, which is the `pattern` of a bounded holder in JSON.
     pub fn name(self) -> &'static str {
         match self {
             Self::CodeLoading => "code loading",
@@ -100,7 +107,8 @@ impl Bound {
     }
 }
 
-/// Rails' `32.megabytes` counts in 1,024s, and its owner knows it as 32 MB.
+/// Spells a limit in bytes as its owner wrote it. Rails' `32.megabytes` counts in units of 1,024,
+/// and should read "32 MB" and not "33.6 MB".
 fn as_configured(limit: u64) -> String {
     if limit > 0 && limit.is_multiple_of(1 << 20) {
         format!("{} MB", count(limit >> 20))
@@ -109,7 +117,7 @@ fn as_configured(limit: u64) -> String {
     }
 }
 
-impl Gap {
+impl Uncertainty {
     fn in_words(self) -> String {
         match self {
             Self::Slowing { pace } => format!("growth is slowing, to {:.0}% of its earlier pace: a cache that is still filling looks like this", 100.0 * pace),
@@ -152,6 +160,7 @@ impl Eviction {
 }
 
 impl Doubt {
+    /// The `code` of the doubt's reason in JSON.
     pub fn code(self) -> &'static str {
         match self {
             Self::NoRoots => "no_roots",

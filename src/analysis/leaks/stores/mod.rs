@@ -1,13 +1,21 @@
-//! From a suspect to the line to edit: who stores into its holder, in which work, and how fast.
+//! Finds the line to edit for each suspect. That is its **store**, the line that adds to the
+//! holder, which is seldom the line that allocated the objects:
 //!
-//! `seen` has what a watch or a thread's stack showed. Failing that, `read` searches the source.
+//! ```ruby
+//! event = Event.new(params)  # allocates
+//! HISTORY << event           # stores
+//! ```
+//!
+//! `seen` has the stores that a watch or a thread's stack showed in the running process. Failing
+//! that, `in_source` searches the source for writes to the holder's variable. `rate` says how fast
+//! the suspect grows.
 
+mod in_source;
 mod rate;
-mod read;
 mod seen;
 
+pub use in_source::clues;
 pub use rate::{Period, Rate};
-pub use read::clues;
 
 use super::{Leaks, Suspect};
 use crate::heap::Site;
@@ -15,33 +23,39 @@ use crate::recording::RecordedProcess;
 use crate::ruby::{SourceRoots, Sources};
 use crate::select::place::Place;
 
-/// Each search of the source takes some milliseconds.
+/// The source is searched for only this many suspects, since each search takes some milliseconds.
 const MOST_SEARCHED: usize = 20;
 
+/// A line that adds to a suspect's holder, or may do so.
 #[derive(Clone, Debug)]
 pub struct Store {
     pub place: Place,
     pub proof: Proof,
-    /// From `place` outwards. Empty unless a watch saw it.
+    /// The calls that led there, starting with `place` itself. Empty unless a watch saw the store.
     pub backtrace: Vec<Place>,
-    /// The application's line that led there.
+    /// The application's nearest line outside the method that stores.
     pub caller: Option<Place>,
 }
 
+/// How a store is known.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Proof {
-    /// The holder grew in this line, which writes.
+    /// A watch saw the holder grow in this line, and the line's text has a write.
     Seen,
-    /// The holder grew in this line, or in something that it calls.
+    /// A watch saw the holder grow in this line, or in something that the line calls.
     SeenWithin,
-    /// The members are threads or fibers, and this line has their block.
+    /// The members are threads or fibers, and this line has the block that they run.
     Started,
-    /// The line's text writes to the holder's variable.
+    /// The line's text writes to the holder's variable, but nothing saw it run.
     Read,
 }
 
 impl Suspect {
-    /// The line that every report points at: the application's own, if it has a part.
+    /// The line that every report points at, with a label such as `stored at`.
+    ///
+    /// It is the first store, or without one the first allocating line. If that store is in a
+    /// library, the application's caller is given instead. If it was only read from a library's
+    /// source, so is the application's allocating line.
     pub fn line_to_edit(&self) -> Option<(&Site, &'static str)> {
         let allocated = self.sites.first().map(|first| (&first.site, "allocated at"));
         let Some(store) = self.stores.first() else { return allocated };
@@ -59,7 +73,8 @@ impl Suspect {
 }
 
 impl Leaks {
-    /// Gives each suspect its stores, its work, its rate and the text of its lines.
+    /// Gives each suspect its stores, the requests or jobs that ran them, its rate, and the text of
+    /// its lines. `roots` says where the source files are on this machine.
     pub fn trace_to_source(
         &mut self,
         process: Option<&RecordedProcess>,
@@ -77,7 +92,7 @@ impl Leaks {
             suspect.source_line = site.and_then(|site| roots.line(&site.file, site.line));
             seen::add(suspect, watches, &sources);
             if suspect.stores.is_empty() && index < MOST_SEARCHED {
-                suspect.stores = read::stores(suspect, watches, &sources);
+                suspect.stores = in_source::stores(suspect, watches, &sources);
             }
             suspect.rate = process.and_then(|process| Rate::of(suspect, process, &self.dumps));
         }

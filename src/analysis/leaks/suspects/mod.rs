@@ -1,11 +1,21 @@
-//! Turns findings into suspects: one for each cause, with a holder that a programmer would recognise.
+//! Turns the findings about holders into **suspects**: one for each leak, described so that a
+//! programmer recognises it. `leaks/mod.rs` explains the other terms.
+//!
+//! - `judged_holder` pairs a holder's finding with the objects that it is about.
+//! - `naming` gives the holder a title and a fingerprint.
+//! - `payload` says which lines allocated the leaked objects, and `stored` which class they amount
+//!   to.
+//! - `watch_target` says how the recorder can find the holder in the running process.
+//! - `overlap` finds holders that keep the same objects, which this file merges into one suspect.
+//!
+//! `describe` calls this module, and `stores` later adds the line to edit.
 
-pub mod case;
+pub mod judged_holder;
 pub mod naming;
 mod overlap;
 pub mod payload;
-pub mod quarry;
 pub mod stored;
+pub mod watch_target;
 
 use std::cmp::Reverse;
 
@@ -15,7 +25,7 @@ use rustc_hash::FxHashMap;
 use super::facts::{Births, Structure};
 use super::measure::families::slots;
 use super::measure::holding::contents;
-use super::measure::scene::Scene;
+use super::measure::newest::NewestDump;
 use super::rules::clock::Clock;
 use super::rules::finding::Finding;
 use super::stores::{Rate, Store};
@@ -28,54 +38,71 @@ use crate::select::holder::Holder;
 use crate::select::naming::Described;
 use crate::select::place::Place;
 use crate::util::order::Ordered;
-use case::Case;
+use judged_holder::JudgedHolder;
 use naming::{fingerprints, name_holder};
 use payload::{Payload, SiteShare};
-use quarry::Quarry;
 use stored::Stored;
+use watch_target::WatchTarget;
 
+/// The most bars in the report's chart of when the members were born.
 const SURVIVOR_BARS: usize = 16;
 
+/// One leak, or one holder that may be a leak, with all that a report shows of it.
 #[derive(Clone, Debug)]
 pub struct Suspect {
+    /// Identifies the leak across processes and edits, so that a configuration can accept it.
     pub fingerprint: String,
-    /// Those that are accepted for it too.
+    /// Other fingerprints by which a configuration may have accepted the same leak, such as on an
+    /// older Ruby.
     pub other_fingerprints: Vec<String>,
     pub finding: Finding,
-    /// Such as `Hash in Phrases` or `chain of Revision in Document`.
+    /// The holder's name, such as `Hash in Phrases` or `chain of Revision in Document`.
     pub title: String,
+    /// The object that stands for the holder, with its path from a root.
     pub holder: Holder,
-    /// How many like holders there are, as with one list per thread.
+    /// How many collections the suspect consists of, such as 4 for one list in each of four
+    /// threads.
     pub holders: u64,
-    /// In all of them; `None` for a String.
+    /// The entries of all those collections, old ones included. `None` for a String.
     pub entries: Option<u64>,
+    /// The size of what has leaked, which leaves out older entries that the finding is not about.
     pub retained: Tally,
-    /// What `retained` comes to for each entry that it covers.
+    /// The bytes of `retained` for each entry that it covers. `None` if the holder gained no
+    /// members.
     pub entry_bytes: Option<u64>,
+    /// The lines that allocated the leaked objects. The one to look at first leads.
     pub sites: Vec<SiteShare>,
+    /// The classes of the leaked objects, with most bytes first.
     pub classes: Vec<(String, Tally)>,
     /// One of the newest members, and what it retains.
     pub example: Option<(Described, Tally)>,
+    /// When the members were born. `None` without tracing.
     pub survivors: Option<Survivors>,
-    /// Entries, or a String's bytes, in each dump of a series.
+    /// The holder's entries, or a String's bytes, in each dump. Empty for one dump.
     pub sizes: Vec<u64>,
+    /// Sentences that say why it is a suspect.
     pub evidence: Vec<String>,
-    /// If it is a structure of Ruby's or of a framework.
+    /// Its row in `ruby/known.rs`, if it is a known structure of Ruby or of a framework.
     pub known: Option<&'static Known>,
-    /// Other holders that grow by the same cause.
+    /// Other holders that keep the same objects, and were merged into this suspect.
     pub also_held_by: Vec<Holder>,
-    /// The text of the first site, if the file is at hand.
+    /// The source text of the first of `sites`, if the file can be read.
     pub source_line: Option<String>,
+    /// The class that a programmer would say is being kept.
     pub stored: Option<Stored>,
-    pub quarry: Quarry,
-    /// Of members that are threads or fibers, as far as the recorder saved them.
+    pub watch_target: WatchTarget,
+    /// The stacks of members that are threads or fibers, as far as the recorder saved them.
     pub stacks: Vec<Stack>,
-    /// Where most of those are.
+    /// The line at which most of those threads or fibers are waiting.
     pub waits_at: Option<Place>,
-    /// The most frequent first.
+    /// The lines that add to the holder, the most frequent or likeliest first.
+    /// [`Leaks::trace_to_source`](super::Leaks::trace_to_source) fills this in, along with
+    /// `source_line`, `waits_at`, `work` and `rate`.
     pub stores: Vec<Store>,
-    /// The requests and jobs in which stores were seen, each with its share of them.
+    /// The names of the requests and jobs in which a watch saw stores, each with its share of all
+    /// the stores.
     pub work: Vec<(String, f64)>,
+    /// How fast it grows. Only a recording knows.
     pub rate: Option<Rate>,
 }
 
@@ -86,6 +113,8 @@ impl Suspect {
         chain.map_or_else(|| self.title.clone(), |rest| format!("linked list or tree of {rest}"))
     }
 
+    /// What a watch saves of the holder, so that its results can be matched with the suspect in a
+    /// later dump.
     pub fn identity(&self) -> HolderIdentity {
         HolderIdentity {
             title: self.title.clone(),
@@ -96,70 +125,82 @@ impl Suspect {
     }
 }
 
+/// When a suspect's members were born.
 #[derive(Clone, Debug)]
 pub struct Survivors {
-    /// Members born in equal parts of the time since boot.
+    /// How many were born in each of several equal parts of the generations since boot.
     pub bars: Vec<f64>,
+    /// The generation of the oldest member.
     pub first_generation: u32,
-    /// From the first on, and those of them in which a member was born.
+    /// How many generations there have been from that one on.
     pub generations: u32,
+    /// In how many of those a member was born.
     pub occupied: u32,
 }
 
-/// The suspects, worst first, and what they all weigh, with what they share counted once.
-pub fn with_total_bytes(scene: &Scene<'_>, cases: &[&Case<'_>]) -> (Vec<Suspect>, u64) {
-    let objects = cases.iter().flat_map(|it| it.members.iter().chain(&it.holding.objects));
+/// The suspects that `judged_holders` amount to, biggest first, and their total size in bytes. What
+/// several of them retain is counted once.
+pub fn with_total_bytes(
+    dump: &NewestDump<'_>,
+    judged_holders: &[&JudgedHolder<'_>],
+) -> (Vec<Suspect>, u64) {
+    let objects = judged_holders.iter().flat_map(|it| it.members.iter().chain(&it.holding.objects));
     let (together, suspects) = rayon::join(
-        || (cases.len() > 1).then(|| scene.retention.retained_together(objects.copied()).bytes),
-        || from_cases(scene, cases),
+        || {
+            (judged_holders.len() > 1)
+                .then(|| dump.retention.retained_together(objects.copied()).bytes)
+        },
+        || merge_into_suspects(dump, judged_holders),
     );
     let sum = suspects.iter().map(|suspect| suspect.retained.bytes).sum();
     let total = together.filter(|_| suspects.len() > 1).map_or(sum, |bytes| bytes.min(sum));
     (suspects, total)
 }
 
-fn from_cases(scene: &Scene<'_>, cases: &[&Case<'_>]) -> Vec<Suspect> {
-    let mut described: Vec<(Suspect, &Case<'_>)> =
-        cases.par_iter().with_max_len(1).map(|&case| (describe(scene, case), case)).collect();
-    // Of two holders with one cause, the application's is the one to fix.
-    described.order_by_cached_key(|(suspect, case)| {
-        let is_app =
-            |site: Option<&Site>| site.is_some_and(|site| site.file.package == Package::App);
-        // A singleton class also holds the methods that were called on its object.
-        let is_singleton = scene.graph.singleton_of(case.holders[0]).is_some();
-        let is_visible =
-            !is_internal(scene, case) && case.holding.structure != Structure::Root && !is_singleton;
-        let sites = (
-            is_app(suspect.sites.first().map(|it| &it.site)),
-            is_app(suspect.holder.object.site.as_ref()),
-        );
-        Reverse((is_visible, sites, suspect.retained.bytes))
-    });
-    let cases: Vec<&Case<'_>> = described.iter().map(|&(_, case)| case).collect();
-    let mut overlapping: Vec<Vec<usize>> = vec![Vec::new(); cases.len()];
-    overlap::pairs(scene, &cases)
-        .into_iter()
-        .for_each(|(first, later)| overlapping[later].push(first));
-    // For each case that leads a suspect, which; and the suspect that each pair of lines has.
-    let (mut led, mut twins) = (vec![None; cases.len()], FxHashMap::default());
-    let (mut suspects, mut biggest): (Vec<Suspect>, Option<usize>) = (Vec::new(), None);
-    for (index, (suspect, case)) in described.into_iter().enumerate() {
-        let (is_internal, lines) = (is_internal(scene, case), lines(&suspect));
-        let bigger = biggest.filter(|&it| is_internal && case.size.bytes < cases[it].size.bytes);
-        if let Some(&twin) = lines.as_ref().and_then(|lines| twins.get(lines)) {
+/// Describes each holder, and merges those that are the same leak. Returns the suspects, biggest
+/// first.
+///
+/// The holders are taken in the order of [`rank_as_leader`]. Each one either joins an earlier
+/// suspect or leads a new one. It joins if it is made and filled by the same lines, if it keeps the
+/// same objects, or if it is a table of the VM that grows beside a bigger leak.
+fn merge_into_suspects(dump: &NewestDump<'_>, all: &[&JudgedHolder<'_>]) -> Vec<Suspect> {
+    let mut described: Vec<(Suspect, &JudgedHolder<'_>)> =
+        all.par_iter().with_max_len(1).map(|&judged| (describe(dump, judged), judged)).collect();
+    described
+        .order_by_cached_key(|(suspect, judged)| Reverse(rank_as_leader(dump, suspect, judged)));
+    let all: Vec<&JudgedHolder<'_>> = described.iter().map(|&(_, judged)| judged).collect();
+    // For each holder, the earlier ones that keep the same objects.
+    let mut overlapping: Vec<Vec<usize>> = vec![Vec::new(); all.len()];
+    for (first, later) in overlap::pairs(dump, &all) {
+        overlapping[later].push(first);
+    }
+    let mut suspects: Vec<Suspect> = Vec::new();
+    // These two give indexes into `suspects`: for each holder that leads one, and for each key of
+    // `lines`.
+    let (mut suspect_led_by, mut suspect_by_lines) = (vec![None; all.len()], FxHashMap::default());
+    let mut biggest_leader: Option<usize> = None;
+    for (index, (suspect, judged)) in described.into_iter().enumerate() {
+        let (is_internal, lines) = (is_internal(dump, judged), lines(&suspect));
+        let bytes = judged.size.bytes;
+        let bigger = biggest_leader.filter(|&it| is_internal && bytes < all[it].size.bytes);
+        if let Some(&twin) = lines.as_ref().and_then(|lines| suspect_by_lines.get(lines)) {
+            // The same lines fill another collection with other objects, so the sizes add up.
             let twin: &mut Suspect = &mut suspects[twin];
             twin.retained += suspect.retained;
             twin.holders += suspect.holders;
             twin.entries = twin.entries.zip(suspect.entries).map(|(own, more)| own + more);
-        } else if let Some(same) = overlapping[index].iter().chain(&bigger).find_map(|&it| led[it])
+        } else if let Some(same) =
+            overlapping[index].iter().chain(&bigger).find_map(|&it| suspect_led_by[it])
         {
+            // It is the same leak seen from another holder, so the greater size stands.
             let same: &mut Suspect = &mut suspects[same];
             same.retained = std::cmp::max_by_key(same.retained, suspect.retained, |it| it.bytes);
             same.also_held_by.extend((!is_internal).then_some(suspect.holder));
         } else {
-            led[index] = Some(suspects.len());
-            twins.extend(lines.map(|lines| (lines, suspects.len())));
-            biggest = biggest.filter(|&it| cases[it].size.bytes >= case.size.bytes).or(Some(index));
+            suspect_led_by[index] = Some(suspects.len());
+            suspect_by_lines.extend(lines.map(|lines| (lines, suspects.len())));
+            biggest_leader =
+                biggest_leader.filter(|&it| all[it].size.bytes >= bytes).or(Some(index));
             suspects.push(suspect);
         }
     }
@@ -167,65 +208,78 @@ fn from_cases(scene: &Scene<'_>, cases: &[&Case<'_>]) -> Vec<Suspect> {
     suspects
 }
 
-/// The holder's site and class, and the members' site. Suspects that agree in these are the same lines
-/// at work for another owner, as when each subclass has its own list.
+/// Of several holders with one cause, the one with the greatest rank is reported, since it is the
+/// one to fix. The rank prefers a holder that Ruby code can name, then one whose members the
+/// application allocated, then one that the application made, and then the biggest.
+fn rank_as_leader(
+    dump: &NewestDump<'_>,
+    suspect: &Suspect,
+    judged: &JudgedHolder<'_>,
+) -> (bool, [bool; 2], u64) {
+    // A singleton class also holds the methods that were merely called on its object.
+    let is_singleton = dump.graph.singleton_of(judged.holders[0]).is_some();
+    let is_visible =
+        !is_internal(dump, judged) && judged.holding.structure != Structure::Root && !is_singleton;
+    let sites = [suspect.sites.first().map(|it| &it.site), suspect.holder.object.site.as_ref()];
+    let are_applications = sites.map(|site| site.is_some_and(|it| it.file.package == Package::App));
+    (is_visible, are_applications, suspect.retained.bytes)
+}
+
+/// The holder's site and class, and the members' site. Suspects that agree in all three come from
+/// the same lines of code, as when an `inherited` hook gives each subclass its own list.
 fn lines(suspect: &Suspect) -> Option<(Site, String, Site)> {
     let holder = &suspect.holder.object;
     Some((holder.site.clone()?, holder.class.clone(), suspect.sites.first()?.site.clone()))
 }
 
-/// Tables of the VM, such as that of symbols, grow along with many leaks. Finalizers and `at_exit`
-/// blocks are the program's own doing.
-fn is_internal(scene: &Scene<'_>, case: &Case<'_>) -> bool {
-    let is_hidden =
-        |object| scene.heap.class_of(object).is_none() && scene.graph.role(object) != Role::Thread;
-    match scene.families.all[case.holding.family].root {
+/// Whether the holder is one of the VM's own tables, such as that of symbols, which grow along with
+/// many leaks. Finalizers and `at_exit` blocks are kept by the VM too, but are the program's own
+/// doing.
+fn is_internal(dump: &NewestDump<'_>, judged: &JudgedHolder<'_>) -> bool {
+    match dump.families.all[judged.holding.family].root {
         Some(root) => !matches!(root, "end_proc" | "finalizers"),
-        None => scene.graph.path_upwards(case.holding.objects[0]).take(8).all(is_hidden),
+        None => dump.graph.path_upwards(judged.holding.objects[0]).take(8).all(|step| {
+            dump.heap.class_of(step).is_none() && dump.graph.role(step) != Role::Thread
+        }),
     }
 }
 
-fn describe(scene: &Scene<'_>, case: &Case<'_>) -> Suspect {
-    let (heap, holding) = (scene.heap, &case.holding);
-    let (holder_object, holder, title) = name_holder(scene, case);
-    let Payload { sites, classes } = Payload::of(scene, case, holder_object);
-    let (holders, entries) = if holding.is_its_members() {
+/// Makes a suspect of one holder. The fields that need the source or a recording are left empty.
+fn describe(dump: &NewestDump<'_>, judged: &JudgedHolder<'_>) -> Suspect {
+    let (heap, holding) = (dump.heap, &judged.holding);
+    let (holder_object, holder, title) = name_holder(dump, judged);
+    let Payload { sites, classes } = Payload::of(dump, judged, holder_object);
+    let (holders, entries) = if holding.objects_are_members() {
         (1, holding.objects.len() as u64)
     } else {
-        let holders = if case.members.is_empty() { &holding.objects } else { &case.holders };
-        (holders.len() as u64, holders.iter().map(|&it| slots(scene.graph, it)).sum())
+        let holders = if judged.members.is_empty() { &holding.objects } else { &judged.holders };
+        (holders.len() as u64, holders.iter().map(|&it| slots(dump.graph, it)).sum())
     };
-    // In a Hash whose keys and values are both objects, two members make an entry.
-    let references: usize = case.holders.iter().map(|&it| contents(scene.graph, it).len()).sum();
-    let is_paired = holding.structure == Structure::Hash && 2 * references as u64 > 3 * entries;
-    let by_members = (case.members.len() as u64).div_ceil(1 + u64::from(is_paired));
-    let gained = case.facts.series.as_ref().map_or(0, |series| series.gain());
-    let covered_entries = if case.members.is_empty() { 0 } else { by_members.max(gained) };
     let (fingerprint, other_fingerprints) =
-        fingerprints(scene, case, (holder_object, &holder), sites.first());
+        fingerprints(dump, judged, (holder_object, &holder), sites.first());
     Suspect {
         other_fingerprints,
         fingerprint,
-        finding: case.finding,
+        finding: judged.finding,
         title,
         holders,
         entries: (holding.structure != Structure::Text).then_some(entries),
-        retained: case.size,
-        entry_bytes: case.size.bytes.checked_div(covered_entries),
-        example: case
+        retained: judged.size,
+        entry_bytes: judged.size.bytes.checked_div(leaked_entries(dump, judged, entries)),
+        example: judged
             .members
             .iter()
             .max_by_key(|&&it| heap.generation(it))
-            .map(|&it| (scene.namer.describe(it), scene.retention.retained(it))),
-        survivors: survivors(scene, &case.members),
-        sizes: case.facts.series.as_ref().map(|series| series.sizes.clone()).unwrap_or_default(),
-        evidence: case.evidence(),
-        known: case.known(),
+            .map(|&it| (dump.namer.describe(it), dump.retention.retained(it))),
+        survivors: survivors(dump, &judged.members),
+        sizes: judged.facts.series.as_ref().map(|series| series.sizes.clone()).unwrap_or_default(),
+        evidence: judged.evidence(),
+        known: judged.known(),
         also_held_by: Vec::new(),
         source_line: None,
-        stored: stored::of(scene, case),
-        quarry: Quarry::of(scene, case, holder_object),
-        stacks: stored::stacks(scene, case),
+        stored: stored::of(dump, judged),
+        watch_target: WatchTarget::of(dump, judged, holder_object),
+        stacks: stored::stacks(dump, judged),
         waits_at: None,
         stores: Vec::new(),
         work: Vec::new(),
@@ -236,9 +290,24 @@ fn describe(scene: &Scene<'_>, case: &Case<'_>) -> Suspect {
     }
 }
 
-fn survivors(scene: &Scene<'_>, members: &[ObjectId]) -> Option<Survivors> {
-    let history = &scene.timeline?.history;
-    let births = Births::count(members.iter().filter_map(|&it| scene.heap.generation(it)));
+/// How many of the holder's `entries` the finding is about. It is 0 if the holder gained no
+/// members.
+fn leaked_entries(dump: &NewestDump<'_>, judged: &JudgedHolder<'_>, entries: u64) -> u64 {
+    if judged.members.is_empty() {
+        return 0;
+    }
+    // In a Hash whose keys and values are both objects, two members make one entry.
+    let references: usize = judged.holders.iter().map(|&it| contents(dump.graph, it).len()).sum();
+    let is_paired =
+        judged.holding.structure == Structure::Hash && 2 * references as u64 > 3 * entries;
+    let by_members = (judged.members.len() as u64).div_ceil(1 + u64::from(is_paired));
+    by_members.max(judged.facts.series.as_ref().map_or(0, |series| series.gain()))
+}
+
+/// When `members` were born. `None` without tracing, or if all are too young to be judged.
+fn survivors(dump: &NewestDump<'_>, members: &[ObjectId]) -> Option<Survivors> {
+    let history = &dump.timeline?.history;
+    let births = Births::count(members.iter().filter_map(|&it| dump.heap.generation(it)));
     let first_generation = births.first().filter(|&first| first <= history.end)?;
     let start = first_generation.min(history.boot_end.saturating_add(1));
     let bars = SURVIVOR_BARS.min((history.end - start) as usize + 1);

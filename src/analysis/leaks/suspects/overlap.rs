@@ -1,73 +1,100 @@
-//! Which findings are about the same objects, as when a Hash and a list both keep each request.
+//! Finds holders that keep the same objects, so that they are reported as one leak.
+//!
+//! After `BY_ID[request.id] = request` and `HISTORY << request`, both the Hash and the Array grow.
+//! Comparing all their members would be slow. So a sample of each holder's members, with the
+//! objects around them, is looked up among the members of the others.
 
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
-use super::case::Case;
-use crate::analysis::leaks::measure::scene::Scene;
+use super::judged_holder::JudgedHolder;
+use crate::analysis::leaks::measure::newest::NewestDump;
 use crate::heap::ObjectId;
 
-/// Members of each finding that are looked at: one for each bit of a mask.
+/// How many members of each holder are sampled. Each has one bit in a `u64`.
 const SAMPLE: usize = u64::BITS as usize;
+/// How many of a sampled member's references are followed.
 const MOST_PARTS: usize = 16;
 
-/// The pairs of findings, lower index first, in which two thirds of one's members are members of
-/// the other, or parts of them, or have a part in common with them.
-pub fn pairs(scene: &Scene<'_>, cases: &[&Case<'_>]) -> Vec<(usize, usize)> {
-    if cases.len() < 2 {
+/// An object near a sampled member, the index of that member's holder, and the member's place in
+/// the sample.
+type NearObject = (ObjectId, u32, u8);
+
+/// The pairs of holders that keep the same objects, as indexes with the lower first. Two holders do
+/// if two thirds of one's sampled members have a member of the other in their [`surroundings`].
+pub fn pairs(dump: &NewestDump<'_>, all: &[&JudgedHolder<'_>]) -> Vec<(usize, usize)> {
+    if all.len() < 2 {
         return Vec::new();
     }
-    let step = |case: &Case<'_>| case.members.len().div_ceil(SAMPLE).max(1);
-    let sampled = |(index, case): (usize, &&Case<'_>)| {
-        let sample = case.members.iter().step_by(step(case)).zip(0..);
-        let sightings = sample.flat_map(|(&member, place)| {
-            surroundings(scene, member).map(move |object| (object, index as u32, place))
-        });
-        Vec::from_iter(sightings)
-    };
-    // Each object near a sampled member, with the finding and the member's place in its sample.
-    let mut near: Vec<(ObjectId, u32, u8)> =
-        cases.par_iter().enumerate().flat_map_iter(sampled).collect();
+    let holders = all.par_iter().enumerate();
+    let mut near: Vec<NearObject> =
+        holders.clone().flat_map_iter(|(index, judged)| near_sample(dump, index, judged)).collect();
     near.par_sort_unstable();
-    let hits = |(index, case): (usize, &&Case<'_>)| {
-        let (mut shared, mut rest) = (FxHashMap::<usize, u64>::default(), &near[..]);
-        for &member in &case.members {
-            // Members are sorted, so the search can begin near the last one.
-            let mut leap = 1;
-            while rest.get(leap).is_some_and(|it| it.0 < member) {
-                leap *= 2;
-            }
-            rest = &rest[rest[..leap.min(rest.len())].partition_point(|it| it.0 < member)..];
-            for &(_, sampled, place) in rest.iter().take_while(|it| it.0 == member) {
-                *shared.entry(sampled as usize).or_default() |= 1 << place;
-            }
-        }
-        shared.remove(&index);
-        shared.into_iter().map(move |(sampled, bits)| ((sampled, index), bits))
-    };
-    let shared: Vec<_> = cases.par_iter().enumerate().flat_map_iter(hits).collect();
-    let sample_size = |case: &Case<'_>| case.members.len().div_ceil(step(case));
-    let mut pairs: Vec<(usize, usize)> = (shared.into_iter())
-        .filter(|&((sampled, _), bits)| {
-            3 * bits.count_ones() as usize >= 2 * sample_size(cases[sampled])
+    let hits: Vec<_> = holders
+        .flat_map_iter(|(index, judged)| {
+            let hits = samples_near(&judged.members, &near).into_iter();
+            hits.map(move |(sampled, bits)| (sampled, index, bits))
         })
-        .map(|((one, other), _)| (one.min(other), one.max(other)))
+        .collect();
+    let mut pairs: Vec<(usize, usize)> = hits
+        .into_iter()
+        .filter(|&(sampled, index, bits)| {
+            sampled != index && 3 * bits.count_ones() as usize >= 2 * sample(all[sampled]).len()
+        })
+        .map(|(one, other, _)| (one.min(other), one.max(other)))
         .collect();
     pairs.sort_unstable();
     pairs
 }
 
-/// The member and the parts born with it, each with the two steps before it.
-fn surroundings<'a>(scene: &'a Scene<'_>, member: ObjectId) -> impl Iterator<Item = ObjectId> + 'a {
-    let heap = scene.heap;
+/// Up to [`SAMPLE`] of the holder's members, evenly spread.
+fn sample<'a>(judged: &'a JudgedHolder<'_>) -> impl ExactSizeIterator<Item = ObjectId> + 'a {
+    judged.members.iter().step_by(judged.members.len().div_ceil(SAMPLE).max(1)).copied()
+}
+
+/// The objects around the sampled members of the holder at `index`.
+fn near_sample(dump: &NewestDump<'_>, index: usize, judged: &JudgedHolder<'_>) -> Vec<NearObject> {
+    let near = sample(judged).zip(0..).flat_map(|(member, place)| {
+        surroundings(dump, member).map(move |object| (object, index as u32, place))
+    });
+    near.collect()
+}
+
+/// By the index of a holder, a bit for each of its sampled members that has one of `members` near
+/// it. Both arguments must be sorted.
+fn samples_near(members: &[ObjectId], near: &[NearObject]) -> FxHashMap<usize, u64> {
+    let (mut hits, mut rest) = (FxHashMap::<usize, u64>::default(), near);
+    for &member in members {
+        // The next match is usually close to the last, so the search widens from there.
+        let mut leap = 1;
+        while rest.get(leap).is_some_and(|it| it.0 < member) {
+            leap *= 2;
+        }
+        rest = &rest[rest[..leap.min(rest.len())].partition_point(|it| it.0 < member)..];
+        for &(_, sampled, place) in rest.iter().take_while(|it| it.0 == member) {
+            *hits.entry(sampled as usize).or_default() |= 1 << place;
+        }
+    }
+    hits
+}
+
+/// The objects by which another holder can keep the same thing as `member`: the member and the two
+/// objects above it on its path, and its parts. A part is an object that it refers to and that was
+/// born with it.
+fn surroundings<'a>(
+    dump: &'a NewestDump<'_>,
+    member: ObjectId,
+) -> impl Iterator<Item = ObjectId> + 'a {
+    let heap = dump.heap;
     let is_own = move |&part: &ObjectId| match (heap.generation(part), heap.generation(member)) {
         (Some(a), Some(b)) => a.abs_diff(b) <= 1,
-        _ => scene.timeline.is_none(),
+        _ => dump.timeline.is_none(),
     };
     let parts = heap.references(member).take(MOST_PARTS).filter(is_own);
-    // A member with a payload of its own is a leak of its own, whatever else holds one of its parts.
-    let steps = if scene.retention.retained(member).objects > 1 { 1 } else { 3 };
+    // The objects above a part count only if the member retains nothing but itself. A member with
+    // contents of its own is a separate leak, whatever else holds one of its parts.
+    let steps = if dump.retention.retained(member).objects > 1 { 1 } else { 3 };
     parts
-        .flat_map(move |part| scene.graph.path_upwards(part).take(steps))
-        .chain(scene.graph.path_upwards(member).take(3))
+        .flat_map(move |part| dump.graph.path_upwards(part).take(steps))
+        .chain(dump.graph.path_upwards(member).take(3))
 }

@@ -1,5 +1,5 @@
-//! The saved facts of every program in `corpus/`, under every condition. Whether a program leaks is
-//! its own label, which `corpus/run --verify` checks by measurement.
+//! Runs the rules on the saved facts of every program in `corpus/`, under every condition, such as
+//! idle periods or late tracing. `fixtures/facts/README.md` says how to save them again.
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
@@ -10,13 +10,17 @@ use crate::analysis::leaks::DEFAULT_MIN_BYTES;
 use crate::analysis::leaks::facts::Facts;
 use crate::analysis::leaks::verdict::{Judgement, Verdict};
 
+/// One program under one condition.
 #[derive(Deserialize)]
 pub struct Run {
     pub name: String,
     pub condition: String,
+    /// Whether the program leaks, by its own label. `corpus/run --verify` checks the labels by
+    /// measurement.
     pub leaks: bool,
-    /// Of the last dump, and of all three.
+    /// The facts of the last dump by itself.
     pub alone: Facts,
+    /// The facts of all three dumps.
     pub series: Facts,
 }
 

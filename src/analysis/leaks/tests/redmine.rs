@@ -1,5 +1,6 @@
-//! Redmine's workers as `corpus/replay` saved them: the facts of their dumps after each one, and the
-//! rest of their recordings. Unmodified Redmine does not leak.
+//! Runs `leaks` and `diagnose` on the saved recordings of Redmine's workers, as they stood after
+//! each dump. Unmodified Redmine does not leak, and some recordings have a leak added.
+//! `corpus/replay` saves the facts.
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
@@ -9,24 +10,30 @@ use serde::Deserialize;
 use crate::analysis::diagnosis::{self, CauseKind, DumpVerdict, Kind};
 use crate::analysis::leaks::DEFAULT_MIN_BYTES;
 use crate::analysis::leaks::facts::Facts;
-use crate::analysis::leaks::verdict::{Judgement, Standing, Verdict};
+use crate::analysis::leaks::holder_judgement::Standing;
+use crate::analysis::leaks::verdict::{Judgement, Verdict};
 use crate::recording::RecordedProcess;
 
+/// One worker process of one recording.
 #[derive(Deserialize)]
 struct Worker {
+    /// The name of the recording.
     run: String,
+    /// Whether a leak was added to Redmine for it.
     leaks: bool,
-    /// By their names.
+    /// The text of the files in the worker's directory, such as its log, by their names.
     files: BTreeMap<String, String>,
-    /// After each dump, oldest first.
+    /// What was known after each dump, oldest first.
     moments: Vec<Moment>,
 }
 
 #[derive(Deserialize)]
 struct Moment {
+    /// The worker's age.
     seconds: f64,
     /// How many lines the log had.
     samples: usize,
+    /// The facts of the dumps so far.
     facts: Facts,
 }
 
@@ -36,6 +43,8 @@ static WORKERS: LazyLock<Vec<Worker>> = LazyLock::new(|| {
     serde_json::Deserializer::from_slice(&lines).into_iter().map(Result::unwrap).collect()
 });
 
+/// What `diagnose` would be told about the dumps. It is made from the facts, since the dumps
+/// themselves are not saved.
 fn dump_verdict(facts: &Facts) -> DumpVerdict {
     let judgement = Judgement::of(facts, DEFAULT_MIN_BYTES);
     let counted = judgement.holders.iter().filter(|it| it.standing == Standing::Counts);
@@ -58,7 +67,7 @@ fn dump_verdict(facts: &Facts) -> DumpVerdict {
 }
 
 impl Worker {
-    /// Its age, its diagnosis and the kinds of its causes after each dump.
+    /// For each dump, the worker's age, its diagnosis at that time, and the kinds of the causes.
     fn answers(&self) -> Vec<(f64, Kind, Vec<CauseKind>)> {
         let directory = tempfile::tempdir().unwrap();
         for (name, text) in &self.files {

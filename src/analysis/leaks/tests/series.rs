@@ -1,14 +1,16 @@
-//! Small series that are written out, one holder each.
+//! Tests of small series whose facts are written out, each with at most one holder.
 
 use super::corpus::verdict;
 use crate::analysis::leaks::DEFAULT_MIN_BYTES;
 use crate::analysis::leaks::facts::*;
-use crate::analysis::leaks::rules::finding::{Bound, Doubt, Finding, Gap, Growth};
+use crate::analysis::leaks::rules::finding::{Bound, Doubt, Finding, Growth, Uncertainty};
 use crate::analysis::leaks::verdict::{Judgement, Verdict};
 
+/// What each entry of the holder retains.
 const ENTRY_BYTES: u64 = 15_000;
 
-/// An untraced recording with as much work in each interval, whose only holder has these sizes.
+/// The facts of an untraced recording whose only holder has these sizes and keeps all its members.
+/// Each interval has the same amount of work.
 fn recording(sizes: &[u64]) -> Facts {
     let dump = |(index, &size): (u64, &u64)| DumpFacts {
         work: Some(100_000 * index),
@@ -37,14 +39,14 @@ fn even_growth_is_a_leak_however_few_the_entries() {
 #[test]
 fn gains_that_keep_falling_are_not_called_steady() {
     let facts = recording(&[1_000, 1_942, 2_678, 3_192, 3_568]);
-    assert!(matches!(finding(&facts), Finding::CannotTell(Gap::Slowing { .. })));
+    assert!(matches!(finding(&facts), Finding::CannotTell(Uncertainty::Slowing { .. })));
 }
 
 #[test]
 fn a_few_entries_more_keep_a_holder_of_much_of_the_heap_from_being_cleared() {
     assert_eq!(verdict(&recording(&[10, 11, 12, 13])), Verdict::None);
     let old = recording(&[2_010, 2_011, 2_012, 2_013]);
-    assert_eq!(finding(&old), Finding::CannotTell(Gap::FewEntries { count: 3 }));
+    assert_eq!(finding(&old), Finding::CannotTell(Uncertainty::FewEntries { count: 3 }));
     assert_eq!(verdict(&old), Verdict::Unknown);
 }
 
@@ -57,7 +59,7 @@ fn a_big_step_that_no_holder_explains_is_not_cleared() {
 }
 
 #[test]
-fn a_short_visit_to_an_old_process_can_find_a_leak_but_not_clear_it() {
+fn a_short_recording_of_an_old_process_can_find_a_leak_but_not_clear_it() {
     let visit = |sizes: &[u64], age: f64| {
         let log = LogFacts { visit: Some((age, 600.0)), ..LogFacts::default() };
         verdict(&Facts { log: Some(log), ..recording(sizes) })
@@ -69,7 +71,10 @@ fn a_short_visit_to_an_old_process_can_find_a_leak_but_not_clear_it() {
 
 #[test]
 fn one_step_is_no_trend() {
-    assert_eq!(finding(&recording(&[100, 100, 106, 112, 254])), Finding::CannotTell(Gap::OneStep));
+    assert_eq!(
+        finding(&recording(&[100, 100, 106, 112, 254])),
+        Finding::CannotTell(Uncertainty::OneStep)
+    );
 }
 
 #[test]
@@ -111,7 +116,7 @@ fn growth_that_no_holder_explains_is_not_cleared() {
 }
 
 #[test]
-fn a_thread_that_ends_does_not_balance_the_books() {
+fn a_thread_that_ends_does_not_hide_unexplained_growth() {
     let mut facts = Facts { holders: Vec::new(), ..recording(&[100, 120, 140]) };
     for dump in &mut facts.dumps[..2] {
         (dump.live_bytes, dump.stack_bytes) = (dump.live_bytes + 1_000_000, 1_000_000);
@@ -132,7 +137,7 @@ fn a_response_that_is_dumped_half_built_and_then_whole_is_no_leak() {
     let mut facts = recording(&[100, 200]);
     assert_eq!(verdict(&facts), Verdict::Leak);
     (facts.holders[0].structure, facts.holders[0].is_in_running_work) = (Structure::Text, true);
-    assert_eq!(finding(&facts), Finding::CannotTell(Gap::RunningWork));
+    assert_eq!(finding(&facts), Finding::CannotTell(Uncertainty::RunningWork));
 }
 
 #[test]
@@ -147,7 +152,7 @@ fn the_hashes_of_requests_in_flight_are_cleared() {
 fn a_few_dozen_kilobytes_between_two_dumps_of_an_idle_worker_are_no_leak() {
     let mut facts = recording(&[100, 200]);
     facts.holders[0].series.as_mut().unwrap().gained.bytes = 40_000;
-    assert_eq!(finding(&facts), Finding::CannotTell(Gap::TwoDumps));
+    assert_eq!(finding(&facts), Finding::CannotTell(Uncertainty::TwoDumps));
 }
 
 #[test]
@@ -159,7 +164,7 @@ fn new_code_excuses_a_smaller_holder_only_if_it_came_from_new_files() {
         }
         finding(&facts)
     };
-    assert_eq!(with_files(100), Finding::CannotTell(Gap::WarmUp));
+    assert_eq!(with_files(100), Finding::CannotTell(Uncertainty::WarmUp));
     assert_eq!(with_files(0), Finding::Grows(Growth::Steady { pace: 1.0 }));
 }
 
@@ -199,4 +204,33 @@ fn entries_that_keep_growing_are_not_explained_by_a_holder_that_filled_early() {
     (0..).zip(&mut facts.dumps).for_each(|(at, dump)| dump.live_bytes = 5_000_000 + 8_000_000 * at);
     facts.holders[0].series.as_mut().unwrap().gained.bytes = 46_000_000;
     assert_eq!(verdict(&facts), Verdict::Unknown);
+}
+
+#[test]
+fn a_full_lru_cache_churns() {
+    let mut facts = recording(&[1_000, 1_000, 1_000]);
+    facts.holders[0].series.as_mut().unwrap().kept = vec![Some(0.0); 2];
+    assert_eq!(finding(&facts), Finding::Bounded(Bound::Churning));
+}
+
+#[test]
+fn a_queue_that_falls_behind_is_a_backlog_and_ever_bigger_batches_are_undecided() {
+    let mut facts = recording(&[1_000, 2_000, 3_000]);
+    facts.holders[0].series.as_mut().unwrap().kept = vec![Some(0.0); 2];
+    assert_eq!(finding(&facts), Finding::CannotTell(Uncertainty::Replaced));
+    facts.holders[0].marks.is_shifted = true;
+    assert_eq!(finding(&facts), Finding::Grows(Growth::Backlog { pace: 1.0 }));
+}
+
+#[test]
+fn a_leak_is_found_although_compaction_moved_its_members() {
+    let mut facts = Facts { lost_tracing: true, ..recording(&[1_000, 2_000, 3_000]) };
+    facts.holders[0].series.as_mut().unwrap().kept = vec![Some(0.0); 2];
+    assert_eq!(finding(&facts), Finding::Grows(Growth::Steady { pace: 1.0 }));
+}
+
+#[test]
+fn a_list_that_stood_still_for_only_the_last_interval_has_paused() {
+    let facts = recording(&[1_000, 2_000, 3_000, 4_000, 4_000]);
+    assert_eq!(finding(&facts), Finding::CannotTell(Uncertainty::Paused));
 }

@@ -1,4 +1,6 @@
-//! Things that happen around a leak must never turn `leak` into `none`.
+//! Checks that circumstances which have nothing to do with a leak, such as idle time, never turn
+//! the verdict `leak` into `none`. Each test alters the saved facts of the corpus's leaking
+//! programs.
 
 use proptest::prelude::*;
 use proptest::sample::Index;
@@ -7,11 +9,13 @@ use proptest::test_runner::RngSeed;
 use super::corpus::{RUNS, verdict};
 use crate::analysis::leaks::DEFAULT_MIN_BYTES;
 use crate::analysis::leaks::facts::{Births, DumpFacts, Facts, HolderFacts};
+use crate::analysis::leaks::holder_judgement::Standing;
 use crate::analysis::leaks::rules::finding::{Bound, Finding};
-use crate::analysis::leaks::verdict::{Judgement, Standing, Verdict};
+use crate::analysis::leaks::verdict::{Judgement, Verdict};
 use crate::analysis::thresholds::LEAST_CHANGE;
 
-/// One of the saved runs that leaks and is found to, of one dump or of three.
+/// Picks a saved run that leaks and gets the verdict `leak`, and returns its name and its facts:
+/// those of three dumps if `is_series`, and else those of the last.
 fn found_leak(choice: Index, is_series: bool) -> (String, Facts) {
     let leaking = Vec::from_iter(RUNS.iter().filter(|run| run.leaks));
     let from_choice = leaking.iter().cycle().skip(choice.index(leaking.len())).take(leaking.len());
@@ -20,7 +24,8 @@ fn found_leak(choice: Index, is_series: bool) -> (String, Facts) {
     (format!("{} under {}", run.name, run.condition), facts.clone())
 }
 
-/// As if `count` collections had run without work, just before generation `at`.
+/// The facts as they would be if `count` collections had run in an idle process just before
+/// generation `at`.
 fn with_idle_collections(mut facts: Facts, at: u32, count: u32) -> Facts {
     let delay = |generation: &mut u32| *generation += if *generation >= at { count } else { 0 };
     let delay_all = |births: &mut Births| births.0.iter_mut().for_each(|it| delay(&mut it.0));
@@ -41,7 +46,8 @@ fn with_idle_collections(mut facts: Facts, at: u32, count: u32) -> Facts {
     facts
 }
 
-/// As if one more dump had been taken, with only what a dump itself changes.
+/// The facts as they would be with one more dump, before which only `changed_objects` changed and
+/// no holder grew.
 fn with_idle_dump(mut facts: Facts, changed_objects: u64) -> Facts {
     let last = facts.dumps[facts.dumps.len() - 1].clone();
     let generation = last.generation.map(|it| it + 1);
@@ -101,7 +107,8 @@ fn a_long_wait_for_the_first_request_clears_no_leak() {
     assert_eq!(Vec::from_iter(cleared.map(|run| (&run.name, &run.condition))), []);
 }
 
-/// As a thread-local is, whose thread has other things on its stack each time.
+/// A list in `Thread.current[:log]` is such a holder: it lies within its thread, which has other
+/// things on its stack in each dump.
 #[test]
 fn a_holder_that_keeps_its_members_is_not_cleared_by_one_that_churns_around_it() {
     let counted = |facts: &Facts, is_wanted: &dyn Fn(Finding) -> bool| {
