@@ -1,13 +1,15 @@
 # frozen_string_literal: true
 
 module HeapscopeAgent
-  # Runs a profiler for one `ProfileOrder`.
+  # Runs a profiler for one `ProfileOrder`. `Profiling` owns it, and `Work` tells it when units of work begin and end.
   #
-  # A server mostly waits, so in wall mode it is profiled unit by unit: a request or job that begins while the
-  # profiler is free has it until it ends. Any other program is profiled throughout.
+  # It profiles in one of two ways. A server mostly waits, so in wall mode it is profiled by unit: a request or job that
+  # begins while the profiler is free becomes its `@owner` until it ends. `--only` works the same way. Any other program
+  # is profiled throughout.
   class Capture
     attr_reader :signal
 
+    # `commanded` is true under `heapscope profile -- COMMAND`, where the process has only just started.
     def initialize(order, commanded:)
       @order = ProfileOrder.new(order)
       @signal = BorrowedSignal.new(commanded ? nil : @order.path("signal-is-free"))
@@ -15,12 +17,13 @@ module HeapscopeAgent
       @profiler = @problem = @owner = @is_over = @is_by_unit = @is_shared = nil
     end
 
-    # Does nothing if it has started, or if there is no profiler yet.
+    # Loads and starts the profiler. It does nothing if that has been done, or if the application cannot load one yet.
     def start
       exclusively { load_profiler unless @profiler || @is_over }
     end
 
-    # From the recorder's thread. False once it is over.
+    # Writes what has been sampled, and ends the profile when its time is up. The agent's thread calls it. Returns false
+    # once the profile is over.
     def poll
       start unless @profiler
       @is_over = true if @order.over?(@profiler)
@@ -29,7 +32,7 @@ module HeapscopeAgent
       !@is_over
     end
 
-    # `problem` is why it ends early.
+    # Stops the profiler and writes the outcome. `problem` is given if the profile ends early, and says why.
     def finish(problem = nil)
       exclusively do
         @problem ||= problem
@@ -42,7 +45,7 @@ module HeapscopeAgent
       @order.close(profiler: @profiler&.name, problem: @problem, units: (@units if @is_by_unit))
     end
 
-    # In a forked child, where stackprof has stopped by itself but still has the parent's samples.
+    # Discards the profile in a forked child. stackprof has stopped there by itself, but still has the parent's samples.
     def drop
       @is_over = true
       Work.observer = nil
@@ -50,7 +53,7 @@ module HeapscopeAgent
       @signal.give_back
     end
 
-    # Before and after a fork, for a profiler that a child cannot inherit.
+    # `suspend` and `resume` surround a fork, for a profiler that a child must not inherit while it runs.
     def suspend
       exclusively { @profiler&.suspend }
     end
@@ -59,7 +62,7 @@ module HeapscopeAgent
       exclusively { @profiler&.resume }
     end
 
-    # When a unit begins, and again when it gets a better name.
+    # `Work` calls this when a unit begins, and again when the unit gets a better name.
     def entered(unit)
       exclusively do
         next if @is_over || unit.equal?(@owner)
@@ -71,6 +74,7 @@ module HeapscopeAgent
       end
     end
 
+    # `Work` calls this when a unit ends.
     def left(unit)
       return unless unit.equal?(@owner)
 
@@ -85,7 +89,7 @@ module HeapscopeAgent
 
     private
 
-    # What goes wrong in the block ends the profile.
+    # Runs the block under the lock. An error in it ends the profile, and never reaches the application.
     def exclusively(&block)
       @lock.hold(&block)&.then do |error|
         @problem ||= Faults.describe(error)
@@ -104,6 +108,7 @@ module HeapscopeAgent
       @is_by_unit ? @order.count_time_from(Core.now) : start_throughout
     end
 
+    # In wall mode stackprof samples only the thread that started it, so it has to be started on the main thread.
     def start_throughout
       return start_now if Thread.current == Thread.main || !(@profiler.follows_thread? && @profiler.adds_up?)
 
@@ -115,7 +120,11 @@ module HeapscopeAgent
       @order.count_time_from(Core.now)
     end
 
-    # What went before is a server's boot and wait. An old stackprof would go on to sample only the main thread.
+    # Switches to profiling by unit, because a unit has begun off the main thread and so this is a server. The samples
+    # so far show only its boot and its waiting, and are dropped.
+    #
+    # An old stackprof would go on sampling only the main thread in wall mode, so with that the profile changes to cpu
+    # mode.
     def turn_to_threads
       return if @is_by_unit && @profiler.follows_thread?
 
@@ -128,6 +137,7 @@ module HeapscopeAgent
       load_profiler
     end
 
+    # Profiles this unit until it ends.
     def follow(unit)
       @owner = unit
       @units += 1
@@ -135,6 +145,8 @@ module HeapscopeAgent
       @profiler.start(Thread.current)
     end
 
+    # Hands the samples to the order. They are marked as shared if they may include other units that ran at the same
+    # time.
     def collect
       @order.add(@profiler.take, is_shared: @is_shared && !@profiler.follows_thread?)
     end

@@ -1,12 +1,14 @@
 # frozen_string_literal: true
 
 module HeapscopeAgent
-  # Finds the compiled code of a line of source, which a TracePoint needs as its target.
+  # Finds the compiled code that contains a line of source. A `Watch` needs that as the target of a TracePoint, so that
+  # only this method or block is slowed down. It also turns backtraces into plain values for the recorder.
   module Code
+    # These match the labels of a class's body and of a file's top level.
     BODY = /\A(?:<(?:class|module):|singleton class)/.freeze
     SCRIPT = /\A<(?:main|top )/.freeze
 
-    # A method, a block or a script, with the lines that it spans.
+    # The compiled code of one method, block or script, with its real path and the range of lines that it spans.
     Piece = Struct.new(:compiled, :path, :lines) do
       def self.of(compiled)
         last = compiled.trace_points.map(&:first).max.to_i
@@ -22,17 +24,19 @@ module HeapscopeAgent
     @scripts = ObjectSpace::WeakMap.new
 
     class << self
-      # A loop at the top of a script belongs to no method, and Ruby shows its code only as it is compiled.
+      # Notes a script as it is compiled, without keeping it alive. A loop at the top of a script belongs to no method,
+      # and Ruby offers no way to find its code later.
       def remember_script(compiled)
         @scripts[compiled] = true
       end
 
-      # The file and line of a block, a scope or a method.
+      # The file and line of a Proc, a Binding or a method.
       def source_of(code)
         Proc === code ? PROC[:source_location].bind_call(code) : code.source_location # rubocop:disable Style/CaseEquality
       end
 
-      # The files in which methods can touch the variables of `owner`.
+      # The files with code that can touch the variables of `owner`. For a Proc or a Binding that is its own file. For
+      # another object it is the files that define its methods, without those that all objects or classes have.
       def files_of(owner)
         return source_of(owner).to_a.first(1).map { |path| real(path) } if Proc === owner || Binding === owner # rubocop:disable Style/CaseEquality
 
@@ -41,7 +45,7 @@ module HeapscopeAgent
         modules.flat_map { |it| methods_of(it).filter_map { |method| method.source_location&.first } }.uniq.map { |path| real(path) }
       end
 
-      # The methods, blocks and scripts of these files, by path.
+      # A Hash from real paths to the `Piece`s in that file, for the files named in `paths`.
       def pieces_in(paths)
         names = paths.to_h { |path| [File.basename(path), true] }
         wanted = Hash.new { |known, path| known[path] = path && names.key?(File.basename(path)) }
@@ -50,7 +54,8 @@ module HeapscopeAgent
         compiled.uniq.map { |it| Piece.of(it) }.group_by(&:path)
       end
 
-      # The innermost of `pieces` and their blocks that has the line. A whole script counts only if `may_be_script`.
+      # The innermost piece that contains the line, among `pieces` and the blocks inside them, or nil. A class's body is
+      # never returned, and a whole script only if `may_be_script`.
       def piece_at(pieces, line, may_be_script)
         piece = pieces.select { |it| it.lines.cover?(line) }.min_by { |it| [it.lines.begin == line && block?(it) ? 1 : 0, it.lines.size] }
         while piece && (inner = inner_piece(piece, line))
@@ -59,17 +64,18 @@ module HeapscopeAgent
         piece unless piece.nil? || BODY.match?(piece.compiled.label) || (SCRIPT.match?(piece.compiled.label) && !may_be_script)
       end
 
-      # A backtrace as plain values. Ruby's own locations would keep code and classes alive.
+      # Copies a backtrace into plain values. Ruby's own location objects would keep code and classes alive.
       def frames(locations)
         locations.map { |it| [it.absolute_path, it.path.to_s, it.lineno, it.label] }
       end
 
-      # Those frames as heapscope reads them, without the agent's own.
+      # Turns the result of `frames` into what the recorder reads, and leaves out the agent's own frames.
       def places(frames)
         all = frames.map { |absolute_path, path, line, label| { file: absolute_path || real(path), line: line, method: label } }
         all.reject { |place| place[:file].start_with?(__dir__) }
       end
 
+      # The path with its links resolved, or unchanged if there is no such file.
       def real(path)
         File.realpath(path)
       rescue SystemCallError, ArgumentError
@@ -82,7 +88,8 @@ module HeapscopeAgent
         piece.compiled.label.start_with?("block ")
       end
 
-      # A block's first line belongs to the code around it.
+      # The piece directly inside `piece` that contains the line. A block's first line, such as `rows.each do |row|`,
+      # counts as the surrounding code's, unless that is a script.
       def inner_piece(piece, line)
         piece.compiled.to_enum(:each_child).lazy.select { |child| child.first_lineno <= line }.map { |child| Piece.of(child) }.find do |it|
           it.lines.cover?(line) && !it.compiled.label.start_with?("rescue ", "ensure ") &&
@@ -90,7 +97,8 @@ module HeapscopeAgent
         end
       end
 
-      # The methods and blocks that the block picks. All of an application's methods at once would make its heap grow for good.
+      # All methods and Procs for which the block is true. They are filtered module by module, because Method objects
+      # for the whole application at once would make its heap grow for good.
       def callables_where(&is_wanted)
         modules = ObjectSpace.each_object(Module).to_a
         methods = modules.flat_map { |it| (methods_of(it) + methods_of(Names.singleton_of(it))).select(&is_wanted) }

@@ -1,10 +1,10 @@
 # frozen_string_literal: true
 
 module HeapscopeAgent
-  # Runs the garbage collector for the agent, as far as the program's own settings allow.
+  # Runs the garbage collector for `Dumper` and `Orders`, as far as the application's own GC settings allow.
   module Collector
     class << self
-      # A full collection, unless the program has turned those off. Says whether it ran.
+      # Runs a full collection, unless the application has turned those off. Says whether it ran.
       def collect
         return false if disabled? || minor_only?
 
@@ -12,20 +12,22 @@ module HeapscopeAgent
         true
       end
 
-      # For when the program has ended, and its settings no longer matter.
+      # Runs a full collection for the dump at exit, when the application's settings no longer matter.
       def collect_regardless
         # While full collections are off, Ruby aborts if one is begun in steps.
         minor_only? ? GC.start : collect_in_steps
         true
       end
 
-      # Finishes a collection that is under way, and gives the number of collections so far. A walk of the heap does that.
+      # Finishes any collection that is under way, and returns the number of collections so far. Ruby finishes a
+      # collection before it walks the heap, so starting a walk is enough.
       def settle
         ObjectSpace.each_object { break } # rubocop:disable Lint/UnreachableLoop
         GC.count
       end
 
-      # Only for a block that lets no other thread run.
+      # Runs the block with the collector off. The block must let no other thread run, or the application would run
+      # without it.
       def paused
         was_disabled = GC.disable
         yield
@@ -35,6 +37,7 @@ module HeapscopeAgent
 
       private
 
+      # Ruby tells whether the collector is off only as the result of turning it off or on.
       def disabled?
         GC.disable || !GC.enable
       end
@@ -43,8 +46,8 @@ module HeapscopeAgent
         GC.respond_to?(:config) && GC.config[:rgengc_allow_full_mark] == false
       end
 
-      # A plain `GC.start` runs the finalizers itself, and on Ruby 3.1 one that then waits for a lock can miss its turn for
-      # ever. So this only begins a collection, and then finishes it.
+      # Begins a full collection, and then finishes it in a second call. A plain `GC.start` would also run the
+      # finalizers on this thread, and on Ruby 3.1 a finalizer that then waits for a lock can wait for ever.
       def collect_in_steps
         GC.start(immediate_mark: false, immediate_sweep: false)
         settle

@@ -2,10 +2,13 @@
 
 require "objspace"
 
-# The part of `heapscope record` that runs inside the application. This file keeps Ruby's core as it was when the agent was
-# loaded, so that nothing which the application mocks, stubs or overrides later is called by the agent.
+# The part of heapscope that runs inside the application. README.md has a map of it.
+#
+# This file is loaded first. It saves Ruby's core classes and methods as they are now, so that the agent never calls
+# anything that the application mocks, stubs or overrides later.
 module HeapscopeAgent
-  # These are copies. In all of the agent's files `File.rename` therefore means the copy's method, and `::File` the real class.
+  # These are copies of the core classes. In all of the agent's files, `File.rename` therefore calls the copy's method,
+  # which a test's stub does not reach. `::File` is the real class.
   Dir = ::Dir.clone
   File = ::File.clone
   GC = ::GC.clone
@@ -21,12 +24,12 @@ module HeapscopeAgent
   HAS_RACTORS = Object.const_defined?(:Ractor)
   Ractor = ::Ractor.clone if HAS_RACTORS
 
-  # These are the real classes, under names that `stub_const` does not reach.
+  # These are the real classes. Having its own constants for them protects the agent from RSpec's `stub_const`.
   %i[Array BasicObject Binding Class Fiber Float Hash Integer Module Object Proc String Struct Symbol TracePoint].each do |name|
     const_set(name, ::Object.const_get(name))
   end
 
-  # Finds Ruby's own methods, and protects them from later changes.
+  # Helpers that find Ruby's own methods and protect them from later changes, and the agent's clocks.
   module Core
     class << self
       # Gives `type` its own copy of methods that it inherits, so that a change to its ancestors does not reach it.
@@ -34,23 +37,24 @@ module HeapscopeAgent
         names.each { |name| type.define_method(name, type.instance_method(name)) }
       end
 
-      # Methods of `type` by their names, to be called with `bind_call` on objects that may have overridden them.
+      # A Hash from names to the unbound methods of `type`. `HASH[:size].bind_call(hash)` runs Ruby's own `size`, even
+      # if the class of `hash` overrides it.
       def table(type, *names)
         names.to_h { |name| [name, type.instance_method(name)] }.freeze
       end
 
-      # The method that `owner` itself has, and not that of a module which is prepended to it.
+      # The method that `owner` itself defines, skipping those of modules that are prepended to it.
       def own_method(owner, name)
         method = MODULE[:instance_method].bind_call(owner, name)
         method = method.super_method while !same?(method.owner, owner) && method.super_method
         method
       end
 
-      # Puts `hook` in the place of a method. A prepended module would be simpler, but libraries that stub a method by
-      # aliasing it, as minitest does, cannot undo that on a prepended one.
+      # Redefines a method as `hook`, with the same visibility. Prepending a module would be simpler, but libraries that
+      # stub a method by aliasing it, as minitest does, cannot undo that on a prepended one.
       def replace(owner, name, hook)
         is_private = owner.private_method_defined?(name)
-        # After a method is defined as itself, Ruby does not warn that it is redefined.
+        # Defining the method as itself first keeps Ruby from warning that it is redefined.
         owner.define_method(name, own_method(owner, name))
         owner.define_method(name, hook)
         owner.send(:private, name) if is_private
@@ -60,7 +64,7 @@ module HeapscopeAgent
         BASIC[:equal?].bind_call(one, other)
       end
 
-      # In seconds, from any origin.
+      # Seconds on a clock that never goes back. Only differences between two readings mean anything.
       def now
         Process.clock_gettime(Process::CLOCK_MONOTONIC)
       end
@@ -73,7 +77,7 @@ module HeapscopeAgent
         (1000 * (now - moment)).round
       end
 
-      # Only the main Ractor may look at the agent's state.
+      # Hooks check this first, because Ruby lets only the main Ractor read the agent's state.
       def main_ractor?
         !HAS_RACTORS || Ractor.current == MAIN_RACTOR
       end
@@ -93,9 +97,10 @@ module HeapscopeAgent
   NEW_TRACE_POINT = TracePoint.method(:new)
   MAIN_RACTOR = (Ractor.current if HAS_RACTORS)
 
-  # A library that is named on Ruby's command line is loaded before the agent, and may have hooked these already.
+  # Ruby's own `fork` and `trap`. A library that is named on Ruby's command line is loaded before the agent, and may
+  # have prepended its hooks already.
   FORK = Core.own_method(::Process.singleton_class, ::Process.respond_to?(:_fork) ? :_fork : :fork).bind(::Process)
   TRAP = Core.own_method(::Signal.singleton_class, :trap).bind(::Signal)
-  # RubyGems keeps Ruby's own under this name.
+  # Ruby's own `require`. RubyGems replaces it, and keeps the original under this name.
   REQUIRE = method(respond_to?(:gem_original_require, true) ? :gem_original_require : :require)
 end

@@ -1,10 +1,13 @@
 # frozen_string_literal: true
 
 module HeapscopeAgent
-  # Measures one unit of work by its thread's CPU time. Ruby counts allocations only for the whole process, so the unit gets
-  # as large a share of them as it had of the CPU time meanwhile: a thread that waits allocates nothing.
+  # Estimates how many objects one unit of work allocates, from its thread's CPU time. `Work` gives each unit a meter,
+  # and uses `IntervalMeter` where threads have no CPU time of their own.
+  #
+  # Ruby counts allocations only for the whole process. A thread that waits allocates nothing, so a unit that had 30% of
+  # the process's CPU time while it ran is charged with 30% of the allocations.
   class CpuMeter
-    # A shorter unit cannot have touched much memory, and is not worth a read of RSS.
+    # A unit with less CPU time cannot have touched much memory, so RSS is not read at its end.
     NOTABLE_MICROSECONDS = 4_000
 
     def initialize
@@ -15,14 +18,14 @@ module HeapscopeAgent
 
     attr_reader :objects
 
-    # The unit's fiber has its thread.
+    # Starts counting, because the unit's fiber is running.
     def resume
       @own_cpu_at_resume = own_cpu
       @all_cpu_at_resume = all_cpu
       @allocated_at_resume = GC.stat(:total_allocated_objects)
     end
 
-    # Another fiber has the thread.
+    # Stops counting, because the thread has switched to another fiber.
     def pause
       return unless @own_cpu_at_resume
 
@@ -32,7 +35,7 @@ module HeapscopeAgent
       @objects += own * (GC.stat(:total_allocated_objects) - @allocated_at_resume) / [all_cpu - @all_cpu_at_resume, own, 1].max
     end
 
-    # Gives the unit's share of all that the process did since it began.
+    # Stops counting, and returns the unit's share of the process's CPU time since it began, from 0 to 1.
     def finish
       pause
       @own_microseconds.fdiv([all_cpu - @all_cpu_at_start, @own_microseconds, 1].max)

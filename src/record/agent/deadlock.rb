@@ -1,16 +1,20 @@
 # frozen_string_literal: true
 
 module HeapscopeAgent
-  # Ruby aborts a program whose threads all wait for one another, but not while the agent's thread still wakes up.
+  # Lets Ruby report a deadlock as it would without the agent. `Session` calls it every few seconds.
+  #
+  # Ruby aborts a program whose threads all wait for one another, but only if no thread can wake by itself. The agent's
+  # thread wakes regularly, so a deadlocked program would hang for ever.
   module Deadlock
-    # An object on the machine stack by chance is not collected, so there are several.
+    # How many objects get a finalizer that wakes the agent's thread. One might be kept alive by a stray pointer on the
+    # machine stack, so there are several.
     ALARMS = 8
-    # A thread that is woken in one of Ruby's methods by these names goes on waiting.
+    # A thread that is woken in one of these methods of Ruby's goes on waiting, so waking it is harmless.
     PATIENT_METHODS = %w[pop shift deq push << enq join value lock synchronize enter mon_enter].freeze
 
     class << self
-      # If it looks like a deadlock, stops this thread too, and so leaves the judgement to Ruby.
-      # Should the program go on, its next collection wakes the thread.
+      # If the application seems deadlocked, stops the agent's thread too, which leaves the judgement to Ruby. If the
+      # application goes on after all, its next collection runs a finalizer that wakes the thread.
       def give_way
         return unless endless?(Thread.main) && Threads.of_application.all? { |thread| waits_for_another?(thread) }
         return if Thread.respond_to?(:ignore_deadlock) && Thread.ignore_deadlock
@@ -35,11 +39,13 @@ module HeapscopeAgent
         proc { thread.wakeup if thread.alive? }
       end
 
+      # Whether the thread sleeps without a timeout.
       def endless?(thread)
         THREAD[:stop?].bind_call(thread) && THREAD[:to_s].bind_call(thread).b.end_with?(" sleep_forever>")
       end
 
-      # A plain `sleep` is endless too, but no deadlock. A condition variable sleeps from its `wait`.
+      # A plain `sleep` has no timeout either, but is no deadlock. A condition variable also shows as `sleep`, and is
+      # told from it by the `wait` that called it.
       def waits_for_another?(thread)
         return false unless endless?(thread)
 

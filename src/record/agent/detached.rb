@@ -1,18 +1,25 @@
 # frozen_string_literal: true
 
 module HeapscopeAgent
-  # Runs in a fresh fork: cuts its ties to the application, and forks again so as to be no child of it.
+  # Cuts a dump's fork off from the application, so that it can take its time to write. `ForkedDump` calls it in the
+  # fork.
+  #
+  # The fork ignores signals, gets its own session, and closes the application's files. Then it forks again and ends, so
+  # the process that writes is no child of the application.
   module Detached
+    # Every signal that Ruby lets a program trap.
     SIGNALS = (Signal.list.keys - %w[EXIT KILL STOP SEGV BUS ILL FPE VTALRM]).freeze
 
     class << self
-      # The block runs in the second fork, with the application's signal handlers, which are no longer installed.
+      # Runs the block in the second fork, and returns at once in the first. The block gets the application's signal
+      # handlers. They are no longer installed, so the dump must list them as roots or they would look like garbage.
       def run(dump, low_priority:)
         handlers = SIGNALS.map { |name| TRAP.call(name, "IGNORE") }
         Process.setsid
         Process.setrlimit(:CORE, 0)
         close_files
-        # The pipe is open before the application can end, so heapscope knows that the dump is still coming.
+        # The pipe is opened before this first fork ends, and so before the application can. That tells the recorder
+        # that the dump is still coming.
         dump.connect
         return if QuietFork.call.positive?
 
@@ -22,12 +29,14 @@ module HeapscopeAgent
 
       private
 
-      # Or a connection that the application closes would stay open, and its locks held. No buffer is flushed.
+      # Closes every inherited descriptor, without flushing any buffer. Otherwise a connection that the application
+      # closes would stay open, and its file locks would stay held, until the dump is done.
       def close_files
         (File.directory?("/dev/fd") ? Dir.glob("*", base: "/dev/fd").map(&:to_i) : 0..1023).each { |number| close(number) }
       end
 
-      # Ruby keeps its own descriptors, and never closes the first three.
+      # Ruby never closes the first three descriptors, so those are pointed at /dev/null. It refuses to touch the
+      # descriptors that it uses itself, which stay open.
       def close(number)
         return File.for_fd(number).close if number > 2
 
@@ -38,7 +47,8 @@ module HeapscopeAgent
         nil
       end
 
-      # This process comes first for the OOM killer.
+      # Sets the title by which `ps` and the recorder know this process, and makes it the OOM killer's first choice.
+      # With `low_priority` it also lets the application have the processor first.
       def step_back(low_priority)
         Process.setproctitle("heapscope: dump")
         Process.setpriority(Process::PRIO_PROCESS, 0, [Process.getpriority(Process::PRIO_PROCESS, 0), 10].max) if low_priority

@@ -1,9 +1,12 @@
 # frozen_string_literal: true
 
 module HeapscopeAgent
-  # Sends a heap dump and its names to heapscope through two named pipes, which `record/transfer.rs` reads.
-  # The application's process writes nothing big to the disk, and a reader that has had enough just closes the pipe.
+  # Sends one heap dump to the recorder. `Dumper` and `ForkedDump` drive it, and `record/transfer.rs` is the other end.
+  #
+  # The dump goes through the named pipe `STEM.json`, and its `Names` then go through `STEM.names`. With pipes, the
+  # application's process writes nothing big to the disk, and the recorder can stop a dump by closing its end.
   class Dump
+    # The recorder has this many short waits, ten seconds in all, to open its end of a pipe.
     READER_WAITS = 5_000
     READER_WAIT_SECONDS = 0.002
     F_SETFL = 4
@@ -11,7 +14,8 @@ module HeapscopeAgent
     LONGEST_PATH = 1_024
     TRACE_POINT = Core.table(TracePoint, :disable)
 
-    # For `heapscope snapshot` through rbtrace. The reader sees for itself if this fails.
+    # The entry point for `heapscope snapshot` through rbtrace. Errors are dropped, since the recorder notices that no
+    # whole dump came.
     def self.answer(stem, may_buffer)
       new(stem).send_from_here(may_buffer: may_buffer) do
         Collector.collect
@@ -21,7 +25,8 @@ module HeapscopeAgent
       nil
     end
 
-    # The threads' stacks are noted now, since a fork ends the other threads. `last_threads` is given at the process's end.
+    # Makes the pipes. The threads' stacks are noted now, because a fork has none of the other threads. `last_threads`
+    # is given for the dump at exit.
     def initialize(stem, last_threads = nil)
       @stem = stem
       @pipe = nil
@@ -31,12 +36,15 @@ module HeapscopeAgent
       @stacks = Stacks.describe(last_threads ? last_threads.stacks : Stacks.capture(Threads.of_application))
     end
 
-    # Whether the whole text was held in memory, which raises the peak of RSS.
+    # Whether the dump's whole text was held in memory. If so, the peak of RSS is no longer the application's own.
     attr_reader :is_buffered
 
-    # The block collects the garbage, and gives the work done so far. `may_buffer` says that memory has room for the whole text.
+    # Writes the dump from the application's own process, which stands still meanwhile. The block collects the garbage,
+    # and returns how many objects the application has allocated. `may_buffer` says that there is enough memory to hold
+    # the whole text.
     def send_from_here(may_buffer:)
-      # Ruby 3.0 to 3.3 let other threads run at every write, so one busy thread starves the dump.
+      # Ruby 3.0 to 3.3 let other threads run at every write to the pipe, so one busy thread would starve the dump.
+      # There it is built in a String and written at once.
       @is_buffered = may_buffer && RUBY_VERSION.match?(/\A3\.[0-3]\./) && Thread.list.size > 1
       connect
       work = yield
@@ -48,13 +56,16 @@ module HeapscopeAgent
       @pipe&.close
     end
 
-    # Waits until heapscope reads.
+    # Opens the dump's pipe, which waits until the recorder has opened the other end.
     def connect
       @pipe = open_when_read("json")
     end
 
-    # `roots` were roots before the fork, and `corrections` are lines that take the place of those of the same objects.
-    # The block runs once heapscope knows of this process, and can end it if memory gets short.
+    # Writes the dump from a fork. `roots` are objects that were roots before the fork. `corrections` are the
+    # `ThreadLines`, which the recorder puts in place of the dump's lines for the same objects.
+    #
+    # The block runs before the dump, but after the recorder has learned this process's id and so can kill it if memory
+    # gets short.
     def send_from_child(roots, corrections, threads, work)
       write_preamble(Process.pid, roots, corrections, threads)
       yield
@@ -63,15 +74,18 @@ module HeapscopeAgent
       ObjectSpace.each_object(TracePoint) { |hook| TRACE_POINT[:disable].bind_call(hook) }
       send_names(threads, work, GC.stat(:compact_count))
     rescue IOError
-      # Ruby's dumper reports a closed pipe so too. Then this raises EPIPE instead.
+      # Ruby's dumper also raises IOError when the recorder has closed the pipe. In that case this write raises EPIPE
+      # instead, which the caller takes for a cancelled dump and not for a fault.
       @pipe.write("\n")
       raise
     end
 
     private
 
+    # Sends what comes before the dump: a line of JSON (`Preamble` in `record/protocol.rs`), the corrections and the
+    # stacks.
     def write_preamble(writer, roots, corrections, threads)
-      # Of two lines for one object, the later counts.
+      # The lines from `LastThreads` go last, because of two corrections for one object the recorder uses the later.
       corrections << @last_threads.tap(&:let_go).lines if @last_threads
       # Before Ruby 3.0 the threads are roots too.
       roots += with_last(threads) unless HAS_RACTORS
@@ -81,6 +95,7 @@ module HeapscopeAgent
       [corrections, @stacks].each(&:clear)
     end
 
+    # The threads, together with those that `LastThreads` has killed.
     def with_last(threads)
       (threads + @last_threads&.threads.to_a).uniq { |thread| Names.address(thread) }
     end
@@ -92,7 +107,8 @@ module HeapscopeAgent
       text&.clear
     end
 
-    # The addresses of the names are wrong if objects have moved since the dump.
+    # Ends the dump, and sends the names. If the heap has been compacted since the count `compactions` was taken, their
+    # addresses no longer match the dump, and only the end marker is sent.
     def send_names(threads, work, compactions)
       @pipe.close
       names = Names.list(with_last(threads), work) << Stacks.of_fibers << source_files
@@ -101,8 +117,9 @@ module HeapscopeAgent
       @pipe.close
     end
 
-    # Compiled code keeps its path in a frozen String, however it was loaded. The dump hides the contents of strings, so
-    # a `source` line says which path each of these has.
+    # Lines that name the loaded source files. Compiled code keeps its path in a frozen String, however it was loaded.
+    # The recorder hides the contents of strings in the dump, so a `source` line gives the path that each such String
+    # holds. A `file` line lists each path that exists on disk.
     def source_files
       rackups = rackup_files
       sources = []
@@ -110,11 +127,12 @@ module HeapscopeAgent
         path = source_path(text, rackups)
         sources << [Names.address(text), path] if path
       end
-      # Code that is evaluated under a made-up name is no loaded file.
+      # Code can be evaluated under a made-up name, which is no loaded file.
       files = (sources.map(&:last) + rackups.values).uniq.filter_map { |path| "file\t#{path}\n" if File.exist?(path) }
       (files + sources.map { |address, path| "source\t#{address}\t#{path}\n" }).join.b
     end
 
+    # The path that this String holds, or nil if it does not look like that of a source file.
     def source_path(text, rackups)
       return unless Core.same?(ObjectSpace.internal_class_of(text), String) && text.frozen? && text.bytesize <= LONGEST_PATH
       return rackups[text] unless text.getbyte(0) == "/".ord
@@ -122,12 +140,13 @@ module HeapscopeAgent
       text.b if SOURCE_PATH.match?(text.b)
     end
 
-    # Their paths by their names, since Puma evaluates `config.ru` under that short name.
+    # A Hash from names such as "config.ru" to full paths. Puma evaluates that file under its short name.
     def rackup_files
       Dir.glob("*.ru").to_h { |name| [name, File.expand_path(name).b] }.select { |_, path| SOURCE_PATH.match?(path) }
     end
 
-    # A blocking open would wait for ever if heapscope had gone.
+    # Opens a pipe for writing, and retries until the recorder reads it. A blocking open would wait for ever if the
+    # recorder had gone. Once open, the pipe is made blocking.
     def open_when_read(ending, waits = 0)
       pipe = File.new("#{@stem}.#{ending}", File::WRONLY | File::NONBLOCK, binmode: true)
       pipe.fcntl(F_SETFL, 0)

@@ -1,9 +1,10 @@
 # frozen_string_literal: true
 
 module HeapscopeAgent
-  # Takes the dumps that the recorder orders, and tells it how each went.
+  # Carries out the recorder's `dump` orders, which `Orders` passes on, and posts how each went. The dump is written by
+  # a `ForkedDump`, or under `--no-fork` by the process itself.
   class Dumper
-    # More than a dump from a fork allocates in the process.
+    # An upper bound on the objects that a dump from a fork allocates in the application's process.
     FORKED_DUMP_OBJECTS = 5_000
     UNCOLLECTED = "it has turned full collections off, so the agent runs none before it ends, and its dumps include garbage"
 
@@ -13,6 +14,7 @@ module HeapscopeAgent
       @watcher = watcher
     end
 
+    # `last_threads` is nil except for the dump at exit.
     def dump(order, last_threads)
       number = order.fetch(:dump)
       dump = @sampler.off_the_clock(Float::INFINITY) { Dump.new(@mailbox.path(number.to_s), last_threads) }

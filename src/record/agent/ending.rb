@@ -1,13 +1,15 @@
 # frozen_string_literal: true
 
 module HeapscopeAgent
-  # How a process ends, in the words of `Ending` in `recording/description.rs`.
+  # Describes how a process ends, for `Session` to report. The Hashes match `Ending` in `recording/description.rs`.
   module Ending
     STATUS = SystemExit.instance_method(:status)
     SIGNAL_NUMBER = SignalException.instance_method(:signo)
 
+    # `error` is the exception that is ending the process, or nil.
     def self.by(error)
-      # Spring's client has a server run the command, and loads no Rails itself.
+      # Spring's client loads no Rails itself. It has Spring's server run the command, so its own recording shows
+      # nothing of that.
       return { how: "spring" } if defined?(::Spring::Client::Run) && !defined?(::Rails::Application)
 
       case error

@@ -1,7 +1,8 @@
 # frozen_string_literal: true
 
 module HeapscopeAgent
-  # Keeps the agent's exceptions from the application, and tells the recorder of the first, which shows it to the user.
+  # Keeps the agent's exceptions away from the application. The first one in each process is posted to the recorder,
+  # which shows it to the user as a warning.
   module Faults
     MOST_LETTERS = 200
 
@@ -9,13 +10,14 @@ module HeapscopeAgent
     @has_reported = false
 
     class << self
-      # In each new process.
+      # Sets where faults are posted. Each new process calls it, forks included.
       def report_to(mailbox)
         @mailbox = mailbox
         @has_reported = false
       end
 
-      # For the agent's own threads and forks, and for the end of the process. Gives nil if the block raises.
+      # Runs the block, and returns nil if it raises anything at all. This is for the agent's own threads and forks and
+      # for the end of the process, where no exception can be meant for the application.
       def contain
         yield
       rescue Exception => e # rubocop:disable Lint/RescueException
@@ -23,7 +25,8 @@ module HeapscopeAgent
         nil
       end
 
-      # For the application's threads. Their timeouts wait until the block is over, so that they are not swallowed.
+      # The same for code that runs on one of the application's threads. An exception from outside, such as a `Timeout`,
+      # is held back until the block is over, so that it is not swallowed as a fault of the agent's.
       def contain_as_guest(&block)
         Thread.handle_interrupt(Object => :never) do
           block.call
@@ -33,7 +36,8 @@ module HeapscopeAgent
         end
       end
 
-      # The message of a NameError would inspect the receiver, which can be an object of the application's.
+      # A short text for an error. The message of a NameError is not used, because building it calls `inspect` on the
+      # receiver, which can be one of the application's objects.
       def describe(error)
         text = error.is_a?(NameError) ? "#{error.class} for #{error.name}" : error.message.sub(/ [@-] .*/m, "")
         text[0, MOST_LETTERS]

@@ -1,7 +1,8 @@
 # frozen_string_literal: true
 
 module HeapscopeAgent
-  # Dumps from a copy of the process, so that the process itself stands still only for a collection and a fork.
+  # Takes a dump from a fork, so that the application stands still only for a collection and the fork itself. `Dumper`
+  # calls it. `HiddenFork` makes the fork, `Detached` cuts it loose, and `Dump` writes.
   class ForkedDump
     # `in_child` runs in the fork, before it dumps.
     def initialize(dump, sampler, low_priority:, &in_child)
@@ -11,7 +12,8 @@ module HeapscopeAgent
       @in_child = in_child
     end
 
-    # The block collects the garbage. Returns the counters after that, and for how long the process stood still.
+    # The block collects the garbage. Returns the counters after that collection, and for how many milliseconds the
+    # process stood still. The fork may still be writing then.
     def start
       outcome = nil
       HiddenFork.new.run do |fork|
@@ -35,7 +37,7 @@ module HeapscopeAgent
           Detached.run(@dump, low_priority: @low_priority) do |handlers|
             @dump.send_from_child(handlers, corrections, threads, @sampler.work, &@in_child)
           rescue Errno::EPIPE, Errno::ENOENT
-            # heapscope has given up on this dump, and knows why.
+            # The recorder has given up on this dump, and knows why.
             nil
           end
         end

@@ -1,40 +1,47 @@
 # frozen_string_literal: true
 
 module HeapscopeAgent
-  # Reads a number that rises when a holder takes something in. The application's threads call `read`, so it runs none of
-  # their code, changes nothing and never raises.
+  # Reads a number that rises whenever a holder takes something in, such as the size of an Array. `HolderLookup` makes
+  # one for each watched holder, and `Tracker` reads it at every watched line.
+  #
+  # The application's threads call `read`, so it runs none of the application's code, changes nothing and never raises.
   class Gauge
     SIZES = { Array => :size, Hash => :size, ::Thread::Queue => :size, String => :bytesize }
             .map { |type, name| [type, type.instance_method(name)] }.freeze
-    # Classes that may not be loaded, and keep their contents out of sight of Ruby code.
+    # Collections that may not be loaded, and whose contents Ruby code cannot reach when they are written in C.
     OPAQUE = %i[StringIO Set].freeze
-    # Listing this many names takes about as long as one event of a watch.
+    # Listing this many names takes about as long as one TracePoint event, which is the unit of `cost`.
     NAMES_PER_EVENT = 20
 
     @sizes = SIZES
 
     class << self
+      # The length of a collection or a String, and 0 for any other object.
       def size_of(object)
         @sizes.each { |type, size| return size.bind_call(object) if type === object } # rubocop:disable Style/CaseEquality
         0
       end
 
+      # Teaches `size_of` those of the `OPAQUE` classes that are loaded and whose `size` is written in C.
       def learn_types
         types = OPAQUE.map { |name| Names.loaded_constant(Object, name) }.grep(Class)
         sizes = types.map { |type| [type, MODULE[:instance_method].bind_call(type, :size)] }
         @sizes = SIZES + sizes.reject { |_, size| size.source_location }
       end
 
+      # A reader for the total size of the collections that these `HolderPath::WeakRoute`s lead to.
       def of_collections(leads)
         new(leads.size) { leads.sum { |lead| size_of(lead.value) } }
       end
 
-      # Of modules, threads or instances that gain methods, constants or variables. `owners` are `Weak`.
+      # A reader for modules, threads or objects that grow by gaining methods, constants or variables. Each owner is a
+      # `Weak`.
       def of_tables(owners)
         new(1 + owners.sum { |owner| names_in(owner.value) } / NAMES_PER_EVENT) { owners.sum { |owner| names_in(owner.value) } }
       end
 
-      # A chain grows where a variable of its owner gets another link. Links are told apart by address, to keep none alive.
+      # A reader for a linked list or a tree. It counts how often one of the routes leads to a different link than
+      # before, as after `@head = Node.new(@head)`. Links are compared by address, so that none is kept alive.
       def of_links(leads)
         links = leads.map { |lead| Names.address(lead.value) }
         changes = 0
@@ -72,7 +79,7 @@ module HeapscopeAgent
       end
     end
 
-    # `cost` is that of one reading, in events.
+    # `cost` is the time of one reading, in TracePoint events. `Tracker` takes it from the watch's budget.
     def initialize(cost, &reading)
       @cost = cost
       @reading = reading

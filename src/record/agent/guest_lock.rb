@@ -1,14 +1,17 @@
 # frozen_string_literal: true
 
 module HeapscopeAgent
-  # A lock that the application's threads take, even in a signal's handler, where Ruby forbids `synchronize`.
+  # The lock of a `ProfileRun`. The application's threads may take it even inside a signal handler, where Ruby forbids
+  # `Mutex#synchronize`.
   class GuestLock
     def initialize
       @mutex = Mutex.new
     end
 
-    # Gives the error that the block raised, or nil. Interrupts wait meanwhile, so that error is never the application's timeout.
-    # A handler that interrupts the lock's own holder skips the block.
+    # Runs the block under the lock, and returns the error that it raised, or nil. Exceptions from outside are held back
+    # meanwhile, so that error is never the application's timeout.
+    #
+    # If a signal handler interrupts the thread that has the lock and calls this again, the block is skipped.
     def hold
       return if @mutex.owned?
 

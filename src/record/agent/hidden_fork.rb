@@ -1,20 +1,25 @@
 # frozen_string_literal: true
 
 module HeapscopeAgent
-  # Forks a short-lived child without the application noticing, and gives up if any step of that hangs.
+  # Makes a short-lived fork that the application does not notice, for `ForkedDump` and `BorrowedSignal`. `QuietFork`
+  # leaves the output streams alone, `Children` hides the child from waits, and `ChildSignal` hides its SIGCHLD.
+  #
+  # A helper thread does the work, so that the calling thread can give up if a step hangs.
   class HiddenFork
-    # Time is counted in polls, so that only time in which the agent could run counts.
+    # The time limits are counted in polls and not by a clock, so time in which the agent could not run does not count.
     POLL_SECONDS = 0.1
-    # At a limit on processes Ruby's fork tries again for ever.
+    # The limit for the fork itself. When the system allows no more processes, Ruby's `fork` retries for ever.
     FORK_POLLS = 20
-    # A finalizer that waits can hold up the collection before the fork.
+    # The limit for what comes before the fork. A finalizer that waits can hold up the collection there.
     PREPARATION_POLLS = 100
     CHILD_POLL_SECONDS = 0.002
+    # The limit for the child to end, after which it is killed.
     CHILD_POLLS = 2_500
     EARLY_WAIT = "it is waiting for its children by a call from before it was attached to, and could take a fork for one; " \
                  "`record --pid PID --no-fork` needs none"
 
-    # Runs the block on a helper thread, where it calls `split` once. Returns when the child has ended, or raises why not.
+    # Runs the block on a helper thread. The block gets this object, and calls `split` on it once. Returns when the
+    # child has ended, and raises with the reason if any step failed.
     def run(&block)
       raise EARLY_WAIT if Children.early_wait?
 
@@ -26,11 +31,11 @@ module HeapscopeAgent
       raise "it cannot start a thread; is there a limit on processes?"
     end
 
-    # Runs the block in the child, which then ends.
+    # Forks, and runs the block in the child, which then ends.
     #
-    # The child must never collect: it would free what only other threads hold, and run the application's finalizers. Yet the
-    # collector stays on in the parent, whose threads could otherwise fill memory. So the fork counts only if no collection
-    # has begun since just before it.
+    # The child must never collect garbage: it would free what only the other threads hold, and run the application's
+    # finalizers. So its collector is turned off just after the fork. Turning it off before would let the parent's
+    # threads fill memory. That leaves a gap, so the fork is used only if no collection began in it.
     def split(&block)
       return if @problem
 
@@ -53,7 +58,8 @@ module HeapscopeAgent
     end
 
     def help
-      # The longest turn, so that no other thread runs between a collection and the fork.
+      # The highest priority gives the longest time slice, so that no other thread runs between the collection and the
+      # fork.
       Thread.current.priority = 3
       yield self
       reap if @step == :child

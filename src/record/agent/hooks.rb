@@ -1,8 +1,11 @@
 # frozen_string_literal: true
 
 module HeapscopeAgent
-  # What the agent puts in the place of some of Ruby's own methods. Each calls the original, which is kept as the private
-  # method `NAME_without_heapscope`, and changes nothing that it returns to the application.
+  # Replaces a few of Ruby's own methods, to hide the agent's threads and children, and to learn of forks and abrupt
+  # ends. `lifecycle.rb` installs the hooks once, and they stay for the life of the process.
+  #
+  # Each module below has the replacements for one purpose. A replacement calls the original, which is kept as the
+  # private method `NAME_without_heapscope`, and returns what the application would get without the agent.
   module Hooks
     class << self
       def install
@@ -19,8 +22,8 @@ module HeapscopeAgent
         add(Trap, ::Signal.singleton_class, *kernel)
       end
 
-      # Whether the method that called a hook is written in C and named `start`, as a profiler's is.
-      # Such a method has the file and line of its own caller.
+      # Whether a hook was called by a method that is written in C and named `start`, as a profiler's is. A C method is
+      # recognised by having the same file and line in the backtrace as its own caller.
       def called_by_profiler?
         inner, outer = Kernel.caller_locations(2, 2)
         inner&.base_label == "start" && !inner.label.include?(" in ") && inner.path == outer&.path && inner.lineno == outer&.lineno
@@ -28,6 +31,7 @@ module HeapscopeAgent
 
       private
 
+      # Installs each method of the module `hooks` in each of the `owners`.
       def add(hooks, *owners)
         owners.product(hooks.instance_methods(false)) do |owner, name|
           kept = :"#{name.to_s.delete("!")}_without_heapscope"
@@ -37,8 +41,10 @@ module HeapscopeAgent
       end
     end
 
-    # `Thread.list.each(&:join)` would wait for the recorder for ever. A profiler must know every thread, and vernier aborts
-    # the process when it meets one that it was not told of.
+    # Leaves the agent's threads out of `Thread.list`. Otherwise `Thread.list.each(&:join)` would wait for ever.
+    #
+    # A profiler still gets the whole list, because vernier aborts the process when it meets a thread that it was not
+    # told of.
     module HiddenThreads
       def list
         all = list_without_heapscope
@@ -46,7 +52,7 @@ module HeapscopeAgent
       end
     end
 
-    # Lets `Names` find private constants.
+    # Tells `Names` of each private constant, since Ruby has no way to list them.
     module PrivateConstants
       def private_constant(*names)
         result = private_constant_without_heapscope(*names)
@@ -55,7 +61,7 @@ module HeapscopeAgent
       end
     end
 
-    # Allocation tracing crashes Ruby once a second Ractor runs.
+    # Stops tracing and profiling before a Ractor starts. Allocation tracing crashes Ruby once a second Ractor runs.
     module Ractors
       def new(*arguments, **options, &block)
         HeapscopeAgent.before_ractor if Core.main_ractor?
@@ -63,14 +69,14 @@ module HeapscopeAgent
       end
     end
 
-    # From Ruby 3.1 every fork passes through here.
+    # Starts the agent in each forked child. From Ruby 3.1 on, forks pass through `Process._fork`.
     module Fork
       def _fork
         Profiling.across_fork { _fork_without_heapscope }.tap { |pid| HeapscopeAgent.start if pid.zero? }
       end
     end
 
-    # Forks before Ruby 3.1.
+    # The same before Ruby 3.1, which has no `_fork`.
     module LegacyFork
       def fork
         return fork_without_heapscope.tap { |pid| HeapscopeAgent.start unless pid } unless block_given?
@@ -82,14 +88,14 @@ module HeapscopeAgent
       end
     end
 
-    # A fork that bypasses the others, and ends the parent.
+    # `Process.daemon` forks without passing through the hooks above, and ends the parent without running `at_exit`.
     module Daemon
       def daemon(*arguments)
         HeapscopeAgent.ending("exec") { daemon_without_heapscope(*arguments) }.tap { HeapscopeAgent.start }
       end
     end
 
-    # Ends that skip `at_exit`, and would otherwise look like a kill.
+    # Reports the ends that skip `at_exit`, which the recorder would otherwise take for a kill.
     module AbruptEnd
       def exit!(*arguments)
         HeapscopeAgent.ending("exit!") { exit_without_heapscope(*arguments) }
@@ -100,7 +106,8 @@ module HeapscopeAgent
       end
     end
 
-    # None of these sees the agent's child. A program that includes `Process` has them as its own.
+    # Keeps each of these waits from returning the agent's child; see `Children`. They are installed as instance methods
+    # of `Process` too, for a program that includes that module.
     module Wait
       def wait(*arguments)
         Children.unseen(arguments.first) { wait_without_heapscope(*arguments) }
@@ -123,14 +130,15 @@ module HeapscopeAgent
       end
     end
 
-    # From Ruby 3.0.
+    # The same for `Process::Status.wait`, which exists from Ruby 3.0 on.
     module StatusWait
       def wait(*arguments)
         Children.unseen(arguments.first) { wait_without_heapscope(*arguments) }
       end
     end
 
-    # Tells `ChildSignal` what the application wants done for SIGCHLD. A profiler gives up its signal.
+    # Tells `ChildSignal` what the application wants done for SIGCHLD. It also ends a profile whose signal the
+    # application is about to handle.
     module Trap
       def trap(signal, *command, &block)
         return trap_without_heapscope(signal, *command, &block) unless Core.main_ractor?

@@ -1,8 +1,10 @@
 # frozen_string_literal: true
 
 module HeapscopeAgent
-  # Leaves a link in the mailbox for each job that is running. A job can run out of memory in one call of C code, during which
-  # the agent's thread gets no turn, and then only its link tells heapscope what it was.
+  # Keeps a symbolic link in the mailbox for each job that is running, so that the recorder can name the job of a kill.
+  # `Work` calls it, and `Mailbox::running_jobs` in `record/spool.rs` reads the links.
+  #
+  # A job can run out of memory within one call of C code. The agent's thread gets no turn then, and can post nothing.
   class JobMarks
     MOST_NAME_BYTES = 200
 
@@ -10,6 +12,7 @@ module HeapscopeAgent
       @mailbox = mailbox
     end
 
+    # The link's text is the peak of RSS when the job began, a space, and the job's name.
     def add(unit)
       File.symlink("#{unit.level} #{unit.name.b.delete("\0")[0, MOST_NAME_BYTES]}", path) if unit.kind == "job"
     rescue SystemCallError

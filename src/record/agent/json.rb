@@ -1,8 +1,10 @@
 # frozen_string_literal: true
 
 module HeapscopeAgent
-  # Writes events and reads orders. The json library cannot be used, since loading it would settle its version before Bundler does.
-  # Values are integers, true, false, nil, text, and Arrays and Hashes of those. Keys are read as Symbols.
+  # Writes the JSON of events and reads that of orders. Ruby's json library cannot be used, because loading it would fix
+  # its version before Bundler has chosen one.
+  #
+  # It handles integers, true, false, nil, text, and Arrays and Hashes of those. Keys are read as Symbols.
   module Json
     TOKEN = /"(?:[^"\\]|\\.)*"|[\[\]{}]|[-\w]+/.freeze
     WORDS = { "null" => nil, "true" => true, "false" => false }.freeze
@@ -19,7 +21,7 @@ module HeapscopeAgent
         end
       end
 
-      # Only for what heapscope has written: it checks nothing.
+      # Parses JSON that the recorder has written. It checks nothing, so it must not be given any other.
       def parse(text)
         next_value(text.force_encoding("UTF-8").scan(TOKEN))
       end

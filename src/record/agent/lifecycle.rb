@@ -1,6 +1,7 @@
 # frozen_string_literal: true
 
-# Starts a recorder in each process, and is told by `Hooks` what happens to the process.
+# The agent's entry points. `boot/objspace.rb` calls `boot` and `attach.rb` calls `attach`. `Hooks` call the others when
+# the process forks, ends abruptly or starts a Ractor. Each process that is being recorded has one `Session`.
 module HeapscopeAgent
   PID_NAMESPACE = "/proc/self/ns/pid"
 
@@ -8,7 +9,7 @@ module HeapscopeAgent
   @is_hooked = false
 
   class << self
-    # In a process that is just starting.
+    # Starts the agent in a process that is just starting. `spool` is the directory that it shares with the recorder.
     def boot(spool)
       read_config(spool)
       @outermost_pid = (ENV["HEAPSCOPE_OUTERMOST"] ||= Process.pid.to_s).to_i
@@ -16,7 +17,10 @@ module HeapscopeAgent
       Faults.contain_as_guest { hook_in(may_trap: true) && trace_from_start } if @recorder
     end
 
-    # In one that has been running. `may_trap` is false if C code handles SIGCHLD, or the program ignores it. It raises why it cannot.
+    # Starts the agent in a process that is already running, or raises with the reason why it cannot.
+    #
+    # `may_trap` is false if C code handles SIGCHLD or the application ignores it. Ruby could not restore either
+    # setting, so the agent then leaves that signal alone.
     def attach(spool, may_trap:)
       return if @spool == spool
       raise "another heapscope is recording it, perhaps inside its container; use that one" if @recorder&.still_wanted?
@@ -27,7 +31,8 @@ module HeapscopeAgent
       Children.note_early_waits
     end
 
-    # Threads do not survive a fork, so each child starts anew. `origin` is `:boot` or `:fork`.
+    # Begins a new session. `origin` is `:boot` or `:fork`. A forked child needs its own, because the agent's thread
+    # does not survive the fork.
     def start(origin = :fork)
       return unless Core.main_ractor?
 
@@ -35,17 +40,19 @@ module HeapscopeAgent
       stop unless @recorder
     end
 
-    # Where its files were loaded from.
+    # The directory that the agent was loaded from. The `attach.rb` of any release calls this, to see whether the loaded
+    # agent is of its own build.
     def directory
       __dir__
     end
 
-    # Whether no other Ruby process under `record` started this one.
+    # Whether this is the first Ruby process under `record`, and not one that another Ruby process started.
     def outermost?
       @outermost_pid == Process.pid
     end
 
-    # The block ends the process in this way, unless it fails.
+    # Runs the block, which ends the process without `at_exit`, as `exec` and `exit!` do. The recorder is told `how`
+    # beforehand. If the block returns or raises, the process goes on, and the report is taken back.
     def ending(how)
       recorder = @recorder if Core.main_ractor?
       return yield unless recorder
@@ -73,6 +80,8 @@ module HeapscopeAgent
       @spool = spool
     end
 
+    # Drops whatever was inherited from a parent process or an earlier attachment, and begins a session if the recorder
+    # still runs.
     def restart(origin)
       parents = @recorder
       @recorder = nil
@@ -93,7 +102,8 @@ module HeapscopeAgent
       Allocations.start(@spool, interval, @config.fetch(:filters))
     end
 
-    # There this process's id is another's to heapscope, which would measure and watch over the wrong one.
+    # Whether this process is in another PID namespace than the recorder. Its id would then mean a different process to
+    # the recorder, which would measure the wrong one.
     def in_other_namespace?
       recorders = @config.fetch(:pid_namespace)
       recorders && File.symlink?(PID_NAMESPACE) && File.readlink(PID_NAMESPACE) != recorders
@@ -102,7 +112,7 @@ module HeapscopeAgent
       false
     end
 
-    # Once for good. Without a recorder each hook only passes its call on.
+    # Installs the hooks, once. They are never removed; without a session, each only passes its call on.
     def hook_in(may_trap:)
       return true if @is_hooked
 
@@ -112,11 +122,13 @@ module HeapscopeAgent
       @is_hooked = true
     end
 
+    # Turns on what is of use only from the process's start, and so is left off after attaching.
     def trace_from_start
       Frameworks.follow_loading { |compiled| Code.remember_script(compiled) if @config.fetch(:watch) }
       Tracing.start if @config.fetch(:trace)
     end
 
+    # Turns off everything that costs the application time, because no recorder is listening.
     def stop
       @spool = nil
       Allocations.stop

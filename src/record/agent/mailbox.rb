@@ -1,10 +1,13 @@
 # frozen_string_literal: true
 
 module HeapscopeAgent
-  # One process's directory in the spool. `record/spool.rs` describes the files, and `record/protocol.rs` what is in them.
-  # No descriptor stays open between calls, so forks and daemons that close theirs are unaffected.
+  # One process's directory in the spool, through which the agent posts events and takes orders. `record/spool.rs` lists
+  # the files, and `record/protocol.rs` says what is in them.
+  #
+  # No descriptor stays open between calls, so it does not matter if a fork or a daemon closes all of its descriptors.
   class Mailbox
-    # Whether some process still holds the lock on this file.
+    # Whether some process holds the lock on this file. The system frees a lock however its holder ends, so this tells
+    # whether that process still runs.
     def self.locked?(path)
       lock = File.new(path)
       !lock.flock(File::LOCK_SH | File::LOCK_NB)
@@ -14,7 +17,8 @@ module HeapscopeAgent
       lock&.close
     end
 
-    # A write past the process's `ulimit -f` would kill it with a signal, so this raises instead.
+    # Writes a file, or raises if it is bigger than the process's `ulimit -f`. Writing past that limit would kill the
+    # process with a signal.
     def self.write(path, bytes)
       raise Errno::EFBIG, path if bytes.bytesize > Process.getrlimit(:FSIZE).first
 
@@ -36,7 +40,8 @@ module HeapscopeAgent
       File.directory?(@directory)
     end
 
-    # A process that is gone while it is still marked as alive was killed.
+    # Makes or deletes the file `alive`. If the process ends while that file exists, the recorder knows that it was
+    # killed.
     def alive=(is_alive)
       is_alive ? File.binwrite(path("alive"), "", perm: 0o600) : discard("alive")
     end
@@ -45,24 +50,26 @@ module HeapscopeAgent
       "#{@directory}/#{name}"
     end
 
-    # Takes no lock, since a signal handler may call it. A dump's forks post too, so the name has the process's id.
+    # Leaves an event for the recorder to find. It takes no lock, since a signal handler may call it. The file's name
+    # has the process's id, because a dump's forks post to the same mailbox.
     def post(event, **fields)
       put("#{@posted += 1}-#{Process.pid}.event", { event: event }.merge(fields))
     end
 
-    # For an event that should not wait until the recorder next looks.
+    # Posts an event, and wakes the recorder so that it reads it at once.
     def post_urgent(event, **fields)
       post(event, **fields)
       ring
     end
 
-    # Writes JSON that appears whole.
+    # Writes a file of JSON. It is renamed into place, so a reader never sees half of it.
     def put(name, fields)
       Mailbox.write(path("#{name}.draft"), Json.generate(fields))
       File.rename(path("#{name}.draft"), path(name))
     end
 
-    # Their JSON, oldest first. While there are none, it costs one system call and allocates nothing.
+    # Removes the waiting orders and returns their JSON, oldest first, or nil if there are none. That usual case costs
+    # one system call and allocates nothing.
     def take_orders
       return unless File.exist?(@has_orders)
 
@@ -91,7 +98,8 @@ module HeapscopeAgent
       end
     end
 
-    # The pipe is opened for reading too, so that a write can neither wait nor raise SIGPIPE.
+    # Writes a byte to the named pipe on which the recorder sleeps; see `record/wakeup.rs`. The pipe is opened for
+    # reading too, so that the write can neither block nor raise SIGPIPE.
     def ring
       bell = File.new("#{@spool}/bell", File::RDWR | File::NONBLOCK)
       bell.write_nonblock("!", exception: false)

@@ -1,7 +1,8 @@
 # frozen_string_literal: true
 
 module HeapscopeAgent
-  # Obeys the orders that `record/protocol.rs` lists. When to collect, dump or watch is heapscope's decision.
+  # Takes the recorder's orders from the `Mailbox`, and passes each to the part that carries it out. `Session` calls it
+  # on every poll, and `record/protocol.rs` lists the orders. The recorder alone decides when to collect, dump or watch.
   class Orders
     def initialize(mailbox, sampler, watcher, surges)
       @mailbox = mailbox
@@ -13,14 +14,15 @@ module HeapscopeAgent
       @last_threads = @directory = nil
     end
 
-    # Whether heapscope wants to know before the process ends, and whether it has then let it go.
+    # `is_adopted` is true once the recorder has decided to keep this process, and so wants a dump at its exit.
+    # `may_leave` is true once the recorder has said that the exiting process need not wait any longer.
     attr_reader :is_adopted, :may_leave
-    # The process's in the recording, if it has one.
+    # The process's directory in the recording, or nil if it has none.
     attr_reader :directory
-    # Is set once the program has ended.
+    # The `LastThreads` for the dump at exit. It is set once the application has ended.
     attr_writer :last_threads
 
-    # Says whether there were any.
+    # Carries out the waiting orders. Returns nil if there were none.
     def obey_all
       texts = @sampler.off_the_clock { @mailbox.take_orders }
       texts&.each { |text| Faults.contain { obey(parsed(text)) } }
@@ -28,7 +30,7 @@ module HeapscopeAgent
 
     private
 
-    # Parsing makes less than one object for each byte.
+    # Parsing allocates fewer objects than the text has bytes, which bounds the overhead.
     def parsed(text)
       @sampler.off_the_clock(text.bytesize + Sampler::OWN_OBJECTS) { Json.parse(text) }
     end

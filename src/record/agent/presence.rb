@@ -1,9 +1,11 @@
 # frozen_string_literal: true
 
 module HeapscopeAgent
-  # Tells heapscope that a process has begun and how it ends, and sees whether heapscope is still there.
+  # Tells the recorder that a process has started and how it ends, and notices when the recorder has gone. Each
+  # `Session` has one.
   class Presence
-    # `origin` and `sampler` are as for a `Recorder`. `work` is what the process has allocated so far.
+    # Posts the `started` event. `origin` and `sampler` are as for `Session.new`, and `work` is how many objects the
+    # process has allocated so far.
     def initialize(mailbox, origin, sampler, work)
       @mailbox = mailbox
       inherited = ({ work: work, own_bytes: Resident.anonymous_bytes.to_i } if origin == :fork)
@@ -12,7 +14,8 @@ module HeapscopeAgent
       greet
     end
 
-    # On a full disk heapscope cannot be told, and the process is recorded only from when `greet` succeeds.
+    # Whether the recorder has been told of this process. On a full disk `report_start` fails, and `Session` repeats it
+    # until it succeeds.
     def known?
       @greeting.nil?
     end
@@ -27,7 +30,8 @@ module HeapscopeAgent
       nil
     end
 
-    # nil takes it back. The work is posted now, since a job's fork ends by `exit!` as soon as the job has.
+    # Reports how the process is about to end, or takes that back if `ending` is nil. The totals of work are posted
+    # first, since a fork that runs one job calls `exit!` as soon as the job is done.
     def note_ending(ending)
       return unless known?
 
@@ -36,19 +40,21 @@ module HeapscopeAgent
       @mailbox.post_urgent("ending", ending: ending)
     end
 
-    # Without this file in its `directory` of the recording, a process that outlives its recorder would pass for killed.
+    # If the recorder has gone, leaves the file `ended` in the process's `directory` in the recording. Without it, a
+    # process that outlived its recorder would look as if it had been killed.
     def note_outlived(directory)
       File.binwrite("#{directory}/ended", "", perm: 0o600) if directory && !@mailbox.recorder_runs?
     rescue SystemCallError
       nil
     end
 
-    # The process goes on without its recorder.
+    # Cleans up, for a process that goes on without its recorder.
     def leave(directory)
       note_outlived(directory)
       @mailbox.remove
     end
 
+    # Whether the recorder has ended, or someone has deleted the mailbox.
     def abandoned?
       !@mailbox.recorder_runs? || (known? && !@mailbox.open?)
     end

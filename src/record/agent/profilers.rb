@@ -1,13 +1,18 @@
 # frozen_string_literal: true
 
 module HeapscopeAgent
-  # Loads stackprof or vernier, and gives both one shape: `start` and `stop`; `suspend` and `resume`, around a fork; and
-  # `take`, which returns blocks that each write some of what was sampled to a path.
+  # Loads stackprof or vernier for `ProfileRun`, and wraps both in the same interface:
+  #
+  # - `start` and `stop` turn sampling on and off, and `suspend` and `resume` surround a fork.
+  # - `take` returns lambdas, each of which writes a part of the samples to the path that it is given.
+  # - `signal` is the name of the signal that the profiler needs, or nil.
+  # - `adds_up?` says whether the samples of several starts accumulate in one result.
+  # - `follows_thread?` says whether the samples can be limited to one thread.
   module Profilers
     LIBRARIES = %w[stackprof vernier].freeze
 
     class << self
-      # Nil if the program can load neither, or not yet.
+      # Returns a wrapper, or nil if the application can load neither profiler at present.
       def load(mode, interval)
         return Stackprof.new(mode, interval) if defined?(::StackProf) || load_library("stackprof")
 
@@ -25,8 +30,10 @@ module HeapscopeAgent
         $LOAD_PATH.any? { |directory| File.file?(File.join(directory, "#{name}.rb")) }
       end
 
-      # The gem is not activated, and is left alone if Bundler may yet bring another version of it.
-      # vernier loads json, of which the same is true.
+      # The load paths of an installed gem that the application has not asked for, or none if using it is not safe.
+      #
+      # The gem is not activated. It is left alone if Bundler may still load another version of it. vernier loads json,
+      # whose version Bundler may also choose, so vernier is used only where there is no lockfile.
       def installed_paths(name)
         spec = Gem::Specification.find_all_by_name(name).max_by(&:version) if defined?(Gem::Specification)
         lock = "#{ENV.fetch('BUNDLE_GEMFILE', 'Gemfile')}.lock"
@@ -36,7 +43,7 @@ module HeapscopeAgent
       end
     end
 
-    # Samples from a signal's handler, or in object mode from a hook on allocation.
+    # Wraps stackprof, which samples from a signal handler, or in object mode from a hook on allocation.
     class Stackprof
       SIGNALS = { "wall" => "ALRM", "cpu" => "PROF" }.freeze
 
@@ -61,7 +68,7 @@ module HeapscopeAgent
         true
       end
 
-      # From 0.2.22, wall mode samples only the thread that started it.
+      # From stackprof 0.2.22 on, wall mode samples only the thread that started it.
       def follows_thread?
         @mode == "wall" && (StackProf::VERSION.split(".").map(&:to_i) <=> [0, 2, 22]) >= 0
       end
@@ -100,7 +107,8 @@ module HeapscopeAgent
       end
     end
 
-    # Samples every thread in wall time. heapscope keeps the running samples for cpu mode, and the allocations for object mode.
+    # Wraps vernier, which samples every thread in wall time. For cpu mode heapscope later keeps only the samples of
+    # running threads, and for object mode only the allocations.
     class Vernier
       def initialize(mode, interval)
         @options = mode == "object" ? { interval: 10_000, allocation_interval: interval } : { interval: interval }
@@ -124,7 +132,7 @@ module HeapscopeAgent
         true
       end
 
-      # Without a `thread`, all of the application's are kept.
+      # Only the samples of `thread` are kept, or those of all the application's threads if it is nil.
       def start(thread)
         @thread_id = thread && Threads.id(thread)
         @is_wanted = true
@@ -136,7 +144,8 @@ module HeapscopeAgent
         end_collecting
       end
 
-      # A child would have vernier's hooks without its thread, and perhaps a lock that nobody will release.
+      # Stops sampling for a fork. The child would inherit vernier's hooks without its thread, and perhaps a lock that
+      # nobody will release.
       def suspend
         @forks_under_way += 1
         end_collecting

@@ -1,13 +1,14 @@
 # frozen_string_literal: true
 
 module HeapscopeAgent
-  # Has the process's one `Capture`, and ends it before anything that a running profiler would harm.
+  # Owns the process's `ProfileRun`, of which there is at most one. `Orders` starts it, `Session` polls it, and `Hooks`
+  # end or suspend it before anything that a running profiler would harm.
   module Profiling
     @capture = nil
     @is_commanded = false
 
     class << self
-      # Under `heapscope profile -- COMMAND` every process is `commanded` to profile itself from its start.
+      # `commanded` is true under `heapscope profile -- COMMAND`, where every process profiles itself from its start.
       def start(order, commanded: false)
         finish
         @is_commanded = commanded
@@ -26,27 +27,28 @@ module HeapscopeAgent
         @is_commanded
       end
 
-      # In a forked child, which does not go on with its parent's profile.
+      # Discards the parent's profile in a forked child.
       def drop
         @capture&.drop
         @capture = nil
       end
 
-      # From the recorder's thread.
+      # The agent's thread calls this regularly.
       def poll
         @capture = nil if @capture && !@capture.poll
       rescue StandardError => e
         finish(Faults.describe(e))
       end
 
-      # A timer that outlived `exec` would kill the next program.
+      # Ends the profile; `problem` says why if that is early. It must be called before `exec`, because the profiler's
+      # timer would survive that, and its signal would kill the next program.
       def finish(problem = nil)
         capture = @capture
         @capture = nil
         capture&.finish(problem)
       end
 
-      # The block forks.
+      # Suspends the profiler while the block forks, and resumes it in the parent only.
       def across_fork
         forker = Process.pid
         capture = @capture if Core.main_ractor?
@@ -56,6 +58,7 @@ module HeapscopeAgent
         capture&.resume if Process.pid == forker
       end
 
+      # Ends the profile if the application is about to trap the signal that the profiler uses.
       def before_trap(signal)
         return unless @capture&.signal&.is?(signal)
 

@@ -1,10 +1,13 @@
 # frozen_string_literal: true
 
 module HeapscopeAgent
-  # Forks without touching $stdout and $stderr. Ruby's own fork flushes both, but either can be closed or a mock, and
-  # writing to a real one lets other threads run.
+  # Forks without touching $stdout and $stderr, for `HiddenFork` and `Account`.
+  #
+  # Ruby's own fork flushes both streams first. But either can be closed or be a mock, and writing to a real one lets
+  # other threads run. So stand-ins take their place for that moment.
   module QuietFork
-    # Takes a stream's place until the flush. It passes on whatever another thread may send it in that moment.
+    # Replaces a stream, and swallows the forking thread's flush. Whatever another thread sends it meanwhile goes to the
+    # real stream.
     class StandIn < BasicObject
       def initialize(stream, &on_flush)
         @stream = stream
@@ -26,10 +29,11 @@ module HeapscopeAgent
     end
 
     class << self
-      # Gives the child's id, or 0 in the child, whose collector is then off.
+      # Returns the child's id in the parent. In the child it returns 0, with the garbage collector turned off.
       def call
         streams = [$stdout, $stderr]
         $stdout = StandIn.new($stdout) { nil }
+        # Ruby flushes $stderr last, so the real streams are back in place before the fork itself.
         $stderr = StandIn.new($stderr) { put_back(*streams) }
         child = FORK.call || 0
         GC.disable if child == 0 # rubocop:disable Style/NumericPredicate -- a method call could allocate
@@ -40,7 +44,7 @@ module HeapscopeAgent
 
       private
 
-      # Unless the application has chosen others since.
+      # Restores the real streams, unless the application has assigned others since.
       def put_back(stdout, stderr)
         $stdout = stdout if StandIn === $stdout # rubocop:disable Style/CaseEquality
         $stderr = stderr if StandIn === $stderr # rubocop:disable Style/CaseEquality

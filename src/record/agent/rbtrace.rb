@@ -1,7 +1,9 @@
 # frozen_string_literal: true
 
-# Loaded into the `rbtrace` command, which as root would raise kernel.msgmnb for the whole machine.
-# One short message needs no more room.
+# A patch for the `rbtrace` command, which `record/snapshot.rs` loads into it. It never runs in the application.
+#
+# When run as root, rbtrace raises kernel.msgmnb for the whole machine. heapscope sends one short message, which does
+# not need that.
 class RBTraceCLI
   singleton_class.prepend(Module.new { def check_msgmnb; end })
 end

@@ -1,20 +1,23 @@
 # frozen_string_literal: true
 
 module HeapscopeAgent
-  # Records one process, from a thread of its own: it reports what only Ruby knows, and takes its `Orders`.
+  # The agent's main loop in one process. On a thread of its own, it posts the counters that only Ruby knows, and
+  # carries out the recorder's `Orders`. `lifecycle.rb` makes a session when the process boots, forks or is attached to,
+  # and calls `finish` at its exit.
   class Recorder
-    # Each poll wakes a thread with cold caches, which at ten a second costs a Rails worker 2% of its CPU time. So they are that
-    # frequent only in a process's first seconds, and while something is going on.
+    # The time between polls. Each poll wakes a thread with cold caches, and ten a second cost a Rails worker 2% of its
+    # CPU time. So polls are that frequent only for the first `YOUNG_SECONDS`, and while the session is `busy?`.
     POLL_SECONDS = 0.1
     CALM_POLL_SECONDS = 0.5
     YOUNG_SECONDS = 20
     POLLS_PER_CHECKUP = 10
-    # At its exit, a process waits this long for each of heapscope's answers, which usually take a few milliseconds.
+    # At exit, the process waits up to ten seconds for each of the recorder's answers. They usually take a few
+    # milliseconds.
     EXIT_POLL_SECONDS = 0.002
     EXIT_POLLS = 5_000
 
-    # `origin` is `:boot`, `:fork` or `:attach`.
-    # `sampler` is what `Allocations.start` gave, if anything. `on_abandoned` is called if heapscope ends first.
+    # `origin` is `:boot`, `:fork` or `:attach`. `sampler` is the result of `Allocations.start`, or nil if no sampler
+    # was asked for. `on_abandoned` is called if the recorder ends before the process does.
     def initialize(spool, origin:, sampler:, &on_abandoned)
       @pid = Process.pid
       @mailbox = Mailbox.new(spool).tap { |mailbox| Faults.report_to(mailbox) }
@@ -29,7 +32,8 @@ module HeapscopeAgent
       OwnThread.launch { run }
     end
 
-    # `error` is what ends the process, if anything. A helper that is about to be forgotten does not pay for a dump.
+    # Reports the end of the process, and waits for a last dump if the recorder wants one. `error` is the exception that
+    # is ending the process, or nil. `is_last_block` says that no other `at_exit` block will run.
     def finish(error, is_last_block:)
       return if @pid != Process.pid || @is_finished
 
@@ -44,22 +48,23 @@ module HeapscopeAgent
       @is_finished = true
     end
 
-    # nil takes it back.
+    # Reports an end that skips `at_exit`, or takes that back if `ending` is nil.
     def note_ending(ending)
       @presence.note_ending(ending) if @pid == Process.pid
     end
 
-    # Whether its heapscope is still there. If not, it gives up now.
+    # Whether the recorder is still there. If it is not, the session ends now.
     def still_wanted?
       shielded { abandon if !@is_finished && @sampler.off_the_clock { @presence.abandoned? } }
       !@is_finished
     end
 
-    # In a forked child, which has the hooks of its parent's watch.
+    # Removes the TracePoints that a forked child has inherited from its parent's watch.
     def drop_watch
       @watcher.drop
     end
 
+    # Has the recorder show a warning to the user.
     def remark(text)
       @mailbox.post("remark", text: text)
     end
@@ -110,7 +115,10 @@ module HeapscopeAgent
       offer_last_dump unless Profiling.commanded?
     end
 
-    # heapscope orders the dump if memory has room for it, and then lets the process leave.
+    # Tells the recorder that the process is exiting, and obeys orders until it may leave. The recorder orders a dump if
+    # there is enough memory for one.
+    #
+    # A short-lived helper process, which the recorder has not adopted and will not keep, exits without waiting.
     def offer_last_dump
       @orders.obey_all
       return unless @orders.is_adopted || HeapscopeAgent.outermost?
@@ -122,6 +130,7 @@ module HeapscopeAgent
       end
     end
 
+    # Ends the session because the recorder has gone.
     def abandon
       @is_finished = true
       Profiling.finish
@@ -130,6 +139,7 @@ module HeapscopeAgent
       @presence.leave(@orders.directory)
     end
 
+    # Runs the block under the session's lock, and keeps its exceptions from the application.
     def shielded(&block)
       Faults.contain { @lock.synchronize(&block) }
     end

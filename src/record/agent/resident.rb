@@ -1,8 +1,10 @@
 # frozen_string_literal: true
 
 module HeapscopeAgent
-  # This process's RSS, for the few moments that cannot wait until the recorder reads it: the end of a request, and a jump
-  # while the threads that cause it still run. Without Linux's /proc the answer is nil.
+  # Reads this process's RSS in bytes. The result is nil without Linux's /proc.
+  #
+  # The recorder normally reads RSS from outside. The agent does so only at moments that cannot wait: `Work` at the end
+  # of a request, and `Surges` while the threads that cause a jump are still running.
   module Resident
     STATUS = "/proc/self/status"
     IS_KNOWN = File.exist?(STATUS)
@@ -12,7 +14,7 @@ module HeapscopeAgent
         read(/^VmRSS:\s*(\d+)/)
       end
 
-      # Without mapped files.
+      # RSS without mapped files.
       def anonymous_bytes
         read(/^RssAnon:\s*(\d+)/)
       end

@@ -1,12 +1,16 @@
 # frozen_string_literal: true
 
 module HeapscopeAgent
-  # The stores that one run of a method or block has made so far. Until that run ends, it can still undo them.
+  # The stores that one call of a watched method or block has made so far. `Tracker` keeps one for each such call.
+  #
+  # Until the call ends it can still undo them, as in `stack.push(item); yield; stack.pop`. A store that is undone is no
+  # leak, and must not be reported.
   class Rises
-    # Only this many of the latest stores can be taken back, so that a long loop does not pile them up.
+    # Only this many of the latest stores can be undone. Older ones count as lasting, so that a long loop does not pile
+    # them up.
     MOST = 16
 
-    # `sample` is the `Tracker::Sample` that counts the store, and `amount` is by how much it raised the gauge.
+    # `sample` is the `Tracker::Sample` that counts the store, and `amount` is by how much the holder grew.
     Rise = Struct.new(:sample, :amount)
 
     def initialize
@@ -19,10 +23,11 @@ module HeapscopeAgent
       @rises.shift.sample.unsettled -= 1 if @rises.size > MOST
     end
 
-    # Yields the sample of each store that a fall of the gauge by `amount` undoes.
+    # Accounts for the holder having shrunk by `amount`, and yields the sample of each store that this undoes.
     #
-    # The gauge does not say which entry left. Lines that are not known to write are cleared first, from the top, since
-    # clean-up undoes what a method began with. After those, the latest store is.
+    # The size does not tell which entry left. Stores on lines that are not known to write to the holder are undone
+    # first, oldest first, since clean-up undoes what a method began with. After those, the latest store is undone
+    # first.
     def take_back(amount)
       while amount.positive? && !@rises.empty?
         index = @rises.index { |it| !it.sample.direct? } || -1
@@ -35,7 +40,7 @@ module HeapscopeAgent
       end
     end
 
-    # The run has ended, and its stores have lasted.
+    # Marks the remaining stores as lasting, because the call has ended.
     def settle
       @rises.each { |rise| rise.sample.unsettled -= 1 }
     end

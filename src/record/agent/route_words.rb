@@ -1,7 +1,8 @@
 # frozen_string_literal: true
 
 module HeapscopeAgent
-  # Words that are common in routes and tell nothing about a person, in the singular.
+  # The words that `Routes` may keep in the name of a request. They are common in routes, and tell nothing about a
+  # person. Each is listed in the singular.
   ROUTE_WORDS = %w[
     about accept account action activate activity add address admin alert all analytics answer api app application approve archive
     article asset attachment audit auth authorize autocomplete avatar backup badge balance basket batch billing blob blog board book

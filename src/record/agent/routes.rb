@@ -1,18 +1,23 @@
 # frozen_string_literal: true
 
 module HeapscopeAgent
-  # Names a Rack request by its verb and its path: `GET /orders/:id`. Any part of a path can be a token or a user's name, so a
-  # part is kept only if it is known from somewhere other than the request.
+  # Names a Rack request by its verb and its path, such as `GET /orders/:id`. `Frameworks` uses it for requests under
+  # Puma.
+  #
+  # Any segment of a path can be a token or a user's name, which must not reach the recording. So a segment is kept only
+  # if it is known from somewhere other than the request: `ROUTE_WORDS`, a class's name, or a literal in the code.
   module Routes
     VERBS = %w[GET HEAD POST PUT PATCH DELETE OPTIONS].freeze
     WORD = /\A([a-z][a-z_-]{0,23})(?:\.(?:atom|css|csv|html|ico|js|json|pdf|rss|txt|xlsx|xml|zip))?\z/.freeze
     VERSION = /\Av\d\z/.freeze
     MOST_SEGMENTS = 4
+    # `in_code?` remembers at most this many answers, and says no to any further segment.
     MOST_JUDGED = 2_000
-    # Ruby 2.7 gives another copy for any text, so that all would seem to be in the code.
+    # Whether the test in `in_code?` works. Ruby 2.7 returns a different copy for any text, so every segment would seem
+    # to be in the code.
     TELLS_LITERALS = RUBY_VERSION >= "3"
 
-    # For the hash of each first segment, whether the program's code has it.
+    # The answers of `in_code?`, by the hash of the segment.
     @is_in_code = {}
 
     class << self
@@ -31,13 +36,15 @@ module HeapscopeAgent
         forms.any? { |form| ROUTE_WORDS.key?(form) } || (word.end_with?("s") && forms.drop(1).any? { |form| class?(form) })
       end
 
-      # `line_items` is a route where the program has a class LineItem.
+      # Whether the application has a class for this word, such as LineItem for `line_item`.
       def class?(word)
         word.match?(/\A[a-z]/) && MODULE[:const_defined?].bind_call(Object, word.split(/[_-]/).map(&:capitalize).join, false)
       end
 
-      # Ruby keeps one shared copy of each literal in loaded code, such as "/hungry" in `get "/hungry"`. Asking for the shared
-      # copy of a text makes one, so each is asked about only once.
+      # Whether loaded code has the segment as a literal, such as "/hungry" in `get "/hungry"`.
+      #
+      # Ruby keeps one shared copy of each literal, and `-text` returns that copy if there is one. Otherwise it makes
+      # `text` the shared copy, which would change the answer next time. So each segment is tested only once.
       def in_code?(segment)
         return false unless TELLS_LITERALS && WORD.match?(segment)
 

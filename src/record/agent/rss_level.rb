@@ -1,7 +1,9 @@
 # frozen_string_literal: true
 
 module HeapscopeAgent
-  # The most RSS that has been seen since the first unit of work began. By it, memory that comes and goes counts once.
+  # The highest RSS in bytes that the agent has seen since the first unit of work began. `Work` and `Surges` update it.
+  #
+  # A unit is charged only with raising this peak. So memory that is freed and taken again by each request counts once.
   module RssLevel
     @bytes = nil
 
@@ -15,7 +17,8 @@ module HeapscopeAgent
         !@bytes.nil?
       end
 
-      # For a unit that begins. Reading RSS lets other threads run, and one of them may have set the level since.
+      # The peak so far, for a unit that is beginning. The first call reads RSS. That lets other threads run, and one of
+      # them may set the peak first.
       def bytes
         rss = Resident.bytes.to_i unless @bytes
         @bytes ||= rss
@@ -25,6 +28,7 @@ module HeapscopeAgent
         @bytes = [rss, @bytes].max if @bytes
       end
 
+      # By how many bytes the peak has risen since the unit began.
       def rise_during(unit)
         @bytes - unit.level
       end

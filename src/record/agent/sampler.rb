@@ -1,12 +1,16 @@
 # frozen_string_literal: true
 
 module HeapscopeAgent
-  # Reads the collector's counters, and keeps the clock of the application's work. The gaps between samples grow with the age
-  # of the process, so that a run of seconds has a chart and a run of weeks a small log.
+  # Reads the counters that `Session` posts for the log of memory: `GC.stat`, and the application's work.
+  #
+  # Work is the number of objects that the application has allocated. The recorder uses it as a clock that stops while
+  # the application is idle. So the agent's own allocations must not count, and its code runs inside `as_overhead`.
   class Sampler
+    # The gap between two readings is a share of the process's age, within these bounds. So a run of seconds still has a
+    # chart, and a run of weeks has a small log.
     GAP_SECONDS = (0.1..60).freeze
     GAP_SHARE_OF_AGE = 0.01
-    # More than taking and posting a sample allocates.
+    # An upper bound on the objects that reading and posting the counters allocates.
     OWN_OBJECTS = 500
     JIT_STATISTICS = (RubyVM::YJIT.method(:runtime_stats) if defined?(RubyVM::YJIT.runtime_stats) && RUBY_VERSION >= "3.2")
 
@@ -24,7 +28,8 @@ module HeapscopeAgent
       @forced += 1
     end
 
-    # What is allocated in the block is not the application's work, up to `most`: its threads run too.
+    # Runs the block, and leaves up to `most` of the objects that are allocated meanwhile out of the application's work.
+    # The limit is needed because the application's threads can run, and allocate, during the block.
     def off_the_clock(most = OWN_OBJECTS)
       @paused_at = before = GC.stat(:total_allocated_objects)
       yield
@@ -33,11 +38,13 @@ module HeapscopeAgent
       @own_objects += [GC.stat(:total_allocated_objects) - before, most].min
     end
 
+    # How many objects the application has allocated. Inside `as_overhead` it is the number from when that began.
     def work
       (@paused_at || GC.stat(:total_allocated_objects)) - @own_objects
     end
 
-    # The recorder adds the process's memory, which it reads from outside.
+    # The fields of `Counters` in `record/protocol.rs`. The recorder adds the process's memory, which it reads from
+    # outside.
     def counters
       @sampled = Core.now
       stat = GC.stat
@@ -50,7 +57,7 @@ module HeapscopeAgent
 
     private
 
-    # YJIT's machine code, and from Ruby 3.3 what it knows of that code. It has no figures while it is off.
+    # The size of YJIT's machine code, and from Ruby 3.3 on of its metadata too. It is nil while YJIT is off.
     def jit_bytes
       JIT_STATISTICS&.call&.slice(:code_region_size, :yjit_alloc_size)&.values&.sum
     end

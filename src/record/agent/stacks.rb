@@ -1,20 +1,21 @@
 # frozen_string_literal: true
 
 module HeapscopeAgent
-  # Lists where threads and fibers were started, where they are now and what work they do, as lines for a dump's names.
+  # Writes the lines about threads and fibers that `Dump` adds to a dump's `Names`. A `started` line says where one was
+  # started, `doing` names its request or job, and the `frame` lines are its backtrace.
   module Stacks
-    # Of more, an even sample is listed.
+    # If there are more threads or fibers than this, an evenly spread sample of them is listed.
     MOST_STACKS = 100
     MOST_FRAMES = 100
     # A fiber has a backtrace from Ruby 3.0.
     FIBER = Core.table(Fiber, :to_s, *(:backtrace_locations if Fiber.method_defined?(:backtrace_locations)))
 
-    # `description` is the end of what `to_s` gives, with the place where the thread or fiber was started.
-    # `work_ms` is for how long it has been at its request or job.
+    # `description` is the end of the thread's or fiber's `to_s`, which has the file and line where it was started.
+    # `work` is the name of its request or job, and `work_ms` is how long that has been running.
     Stack = Struct.new(:address, :description, :frames, :work, :work_ms)
 
     class << self
-      # Lets no other thread run. `describe` makes lines of the result.
+      # Notes where the threads are, without letting any of them run. `describe` turns the result into lines.
       def capture(threads)
         sample(threads).map do |thread|
           description = THREAD[:to_s].bind_call(thread).b.sub(/\A\S+?0x\h+(?:@\S*)?/, "")
@@ -27,7 +28,8 @@ module HeapscopeAgent
         stacks.map { |stack| lines(stack) }.join
       end
 
-      # A thread's first fiber has no start of its own, and is listed as the thread.
+      # The lines for suspended fibers. A thread's first fiber is skipped: it has no start of its own, and is listed as
+      # the thread.
       def of_fibers
         sample(ObjectSpace.each_object(Fiber).to_a).map do |fiber|
           text = FIBER[:to_s].bind_call(fiber).b.sub(/\A\S+?0x\h+/, "")

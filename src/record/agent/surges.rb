@@ -1,17 +1,20 @@
 # frozen_string_literal: true
 
 module HeapscopeAgent
-  # Notes where the threads are when RSS rises to a new height, and when a dump is taken for the process's size.
-  # Where `Allocations` knows the lines, only each thread's request or job is noted.
+  # Reports what the threads are doing when RSS jumps to a new peak, so that `diagnose` can name the line or the job.
+  # `Session` polls it, and `record/page_faults.rs` divides each jump among the threads.
+  #
+  # While the sampler of `Allocations` runs, that knows the lines, so only each thread's request or job is reported.
   class Surges
-    # The threads are noted each time that RSS has risen by this much, however long that took.
+    # A surge is posted each time that the peak of RSS has risen by this much, however long that took.
     LEAST_BYTES = 3_000_000
-    # Touching that much memory takes longer than this, so an idle process does not pay for reading its RSS.
+    # RSS is read only once the process has used this much CPU time since the last poll. Touching `LEAST_BYTES` of
+    # memory takes longer, so nothing is missed, and an idle process pays nothing.
     LEAST_CPU_SECONDS = 0.0005
     RISING_SECONDS = 5
     MOST_THREADS = 25
     MOST_FRAMES = 100
-    # More than noting the threads allocates.
+    # An upper bound on the objects that describing the threads allocates.
     OWN_OBJECTS = 20 * MOST_FRAMES * MOST_THREADS
 
     def initialize(mailbox)
@@ -22,7 +25,7 @@ module HeapscopeAgent
       @rising_until = 0
     end
 
-    # Whether RSS has lately reached a new height, so that a jump may be under way.
+    # Whether RSS has lately reached a new peak. A jump may then be under way, and `Session` polls more often.
     def rising?
       Core.now < @rising_until
     end
@@ -47,7 +50,7 @@ module HeapscopeAgent
       @unposted = 0
     end
 
-    # For a dump that is taken for the process's size.
+    # Posts a surge however little RSS has risen, for a dump that `--dump-at-rss` has caused.
     def note_large
       post([measure, 1].max, suspect_threads)
     end
@@ -58,7 +61,7 @@ module HeapscopeAgent
       Process.clock_gettime(Process::CLOCK_PROCESS_CPUTIME_ID)
     end
 
-    # By how much RSS is above its highest so far.
+    # Reads RSS, and returns by how many bytes it is above the highest earlier reading. That is negative if it is below.
     def measure
       rss = Resident.bytes or return 0
       RssLevel.note(rss)
@@ -67,12 +70,13 @@ module HeapscopeAgent
       rise
     end
 
-    # A thread that waits for its turn has just been running.
+    # This is also true of a thread that only waits for the GVL, and so has just been running.
     def running?(thread)
       THREAD[:status].bind_call(thread) == "run"
     end
 
-    # A job that loads rows mostly waits for the database, so threads that wait count too. heapscope sees which touched the memory.
+    # The threads that may have caused the jump, likeliest first. Waiting threads count too, since a job that loads rows
+    # mostly waits for the database. The recorder works out which of them touched the memory.
     def suspect_threads
       running, waiting = Threads.of_application.partition { |thread| running?(thread) }
       at_work, others = waiting.partition { |thread| Work.on(thread) }

@@ -1,11 +1,16 @@
 # frozen_string_literal: true
 
 module HeapscopeAgent
-  # The first half of a watch, for one holder: finds it, and gives the clues from which heapscope picks the lines to watch.
-  # It holds the application's objects, so it lives only until it has given those clues and a gauge.
+  # The first step of a watch, for one holder: the object or objects that the dumps show to be growing. `Watcher` makes
+  # one for each holder in a `survey` order.
+  #
+  # It finds the holder in the running process, by a `HolderPath` for each of its objects. Then it provides the `clues`
+  # from which `record/watch_plan.rs` picks the lines to watch, and a `SizeReader`. It keeps the application's objects
+  # alive, so it must be dropped once it has provided those.
   class Survey
     MOST_FRAMES = 1_000
 
+    # Looks up all the holders of an order. They share one search, so the heap is walked only once for each class.
     def self.all(holders)
       Gauge.learn_types
       surveys = holders.map { |holder| new(**holder) }
@@ -13,7 +18,8 @@ module HeapscopeAgent
       surveys.each { |survey| survey.find(search) }
     end
 
-    # `link` is the class of a chain's links.
+    # The keywords are the fields of `SurveyedHolder` in `record/protocol.rs`. `kind` says how the holder grows, `link`
+    # is the class of a chain's links, and `trails` has the path to each of its objects.
     def initialize(kind:, link:, trails:)
       @kind = kind
       @link = link
@@ -25,6 +31,8 @@ module HeapscopeAgent
       @trails.flat_map(&:steps)
     end
 
+    # Finds the routes to the holder. If none has a named edge, the holder may be in a thread's local variable, so the
+    # thread on its path is noted too.
     def find(search)
       @routes = @trails.filter_map { |trail| trail.route(search) }
       @routes = @routes.flat_map { |route| links_from(route) } if @kind == "chain"
@@ -32,7 +40,7 @@ module HeapscopeAgent
       @thread = search.find(thread)&.first if thread
     end
 
-    # nil where each run of a line is a store, and there is nothing to measure.
+    # Returns nil for a holder that has no size to read. Every run of a line that writes to it then counts as a store.
     def gauge
       case @kind
       when "collection" then Gauge.of_collections(@routes.map(&:lead))
@@ -42,7 +50,8 @@ module HeapscopeAgent
       end
     end
 
-    # Names nearest to the holder first. `frames` are those of a thread that has the holder in a local variable.
+    # The fields of `HolderClues` in `record/protocol.rs`. The names nearest to the holder come first. `frames` is the
+    # backtrace of a thread that has the holder in a local variable.
     def clues
       named = @routes.flat_map { |route| route.edges.zip(route.owners).reverse }.select { |edge, _| edge.name }.uniq { |edge, _| edge.name }
       { is_found: @kind == "threads" || @routes.any?,
@@ -53,13 +62,15 @@ module HeapscopeAgent
 
     private
 
-    # A Hash with a block stores into itself when it is read.
+    # Where the default blocks of the Hashes on the routes begin. Such a Hash can store into itself when it is merely
+    # read.
     def default_blocks
       hashes = @routes.flat_map { |route| route.owners + [route.found] }.grep(Hash)
       places = hashes.filter_map { |hash| HASH[:default_proc].bind_call(hash) }.filter_map { |block| Code.source_of(block) }
       places.uniq.map { |file, line| { file: Code.real(file), line: line } }
     end
 
+    # Extends a route to the owner of a chain by each edge that leads to one of its links.
     def links_from(route)
       Edges.of(route.found).map { |edge| route.through(edge) }.select { |it| Names.class_name(it.found) == @link }.first(8)
     end

@@ -1,7 +1,10 @@
 # frozen_string_literal: true
 
 module HeapscopeAgent
-  # A fork ends the other threads, and with them what their stacks hold. So their lines of the dump are written before it.
+  # Writes the dump's lines for threads and their fibers ahead of time, for `ForkedDump` and `LastThreads`.
+  #
+  # A fork has none of the other threads, so in its dump whatever their stacks held would look like garbage. The
+  # recorder puts these lines in place of the ones that the dump has for the same objects.
   module ThreadLines
     class << self
       def of(threads)
@@ -9,7 +12,7 @@ module HeapscopeAgent
         others = threads.grep_v(OwnThread)
         fibers = others.flat_map { |thread| ObjectSpace.reachable_objects_from(thread).grep(Fiber) }
         lines = [*[MAIN_RACTOR].compact, *others, *fibers].map { |object| line(object) }
-        # The agent's stacks are no part of the application.
+        # The agent's threads are shown as holding nothing, since their stacks are no part of the application.
         lines += own.map { |thread| line(thread).sub(/"references":\[.*?\], /, "").sub(/"memsize":\d+/, '"memsize":40') }
         lines.join("\n") << "\n"
       end
@@ -20,8 +23,10 @@ module HeapscopeAgent
         [thread] + held + held.grep(Fiber).flat_map { |fiber| ObjectSpace.reachable_objects_from(fiber) }
       end
 
-      # A thread that writes its own line has the agent's temporary objects on its stack. By the time of a later dump, other
-      # objects have their addresses. So the lines of this thread and its fiber keep only references to what is in `held`.
+      # Removes from the lines of the current thread and its fiber every reference to an object that is not in `held`.
+      #
+      # A thread that writes its own line has the agent's temporary objects on its stack. By the time of the dump, other
+      # objects may have those addresses, and would seem to be held by the thread.
       def without_temporaries(lines, held)
         kept = held.to_h { |object| [address(object), true] }
         owners = [Thread.current, *ObjectSpace.reachable_objects_from(Thread.current).grep(Fiber)].map { |it| address(it) }
@@ -36,7 +41,8 @@ module HeapscopeAgent
 
       private
 
-      # Ruby wraps its internal objects, and the wrapper shows their address.
+      # The object's address as an Integer. Ruby returns its internal objects in wrappers, whose `inspect` shows the
+      # real address.
       def address(object)
         is_wrapper = ObjectSpace::InternalObjectWrapper === object # rubocop:disable Style/CaseEquality
         (is_wrapper ? object.inspect[/0x\h+/] : Names.address(object)).hex

@@ -1,16 +1,19 @@
 # frozen_string_literal: true
 
 module HeapscopeAgent
+  # Ruby's own methods of Thread, to call on the application's threads.
   THREAD = Core.table(::Thread, :to_s, :kill, :status, :stop?, :backtrace_locations, :keys, :[], :thread_variables,
                       :thread_variable_get, :wakeup)
 
-  # The agent's threads. Neither `Thread.list` nor the application's thread groups show them.
+  # The class of the agent's threads. `Hooks::HiddenThreads` leaves them out of `Thread.list`, and they have a thread
+  # group of their own, so the application does not come across them.
   class OwnThread < ::Thread
     GROUP = ThreadGroup.new
     Core.pin(singleton_class, :start)
     Core.pin(self, :alive?, :join, :kill, :name=, :priority=, :report_on_exception=, :thread_variable_set, :wakeup)
 
-    # Runs the block on a new thread. It must not raise: with `Thread.abort_on_exception`, that would end the program.
+    # Runs the block on a new thread. The block must not raise: under `Thread.abort_on_exception` that would end the
+    # application.
     def self.launch(&block)
       start { Thread.handle_interrupt(Object => :immediate) { block.call } }.tap(&:step_aside)
     end
@@ -27,10 +30,13 @@ module HeapscopeAgent
     end
   end
 
-  # Looks at the application's threads and fibers.
+  # Looks at the application's threads and fibers, without calling any method that the application could have
+  # overridden.
   module Threads
-    # Before Ruby 3.1 this needs a library, without which no server runs its requests in fibers.
+    # Before Ruby 3.1, `Fiber.current` needs the fiber library. A server that runs its requests in fibers cannot do
+    # without that either.
     CURRENT_FIBER = (Fiber.method(:current) if Fiber.respond_to?(:current))
+    # Whether several of Ruby's threads share one native thread, as under RUBY_MN_THREADS.
     SHARE_NATIVE_ONES = RUBY_DESCRIPTION.include?("+MN")
     NATIVE_ID = (::Thread.instance_method(:native_thread_id) if ::Thread.method_defined?(:native_thread_id) && !SHARE_NATIVE_ONES)
 
@@ -39,7 +45,8 @@ module HeapscopeAgent
         Thread.list.grep_v(OwnThread)
       end
 
-      # A number to keep in the place of a thread, so that no path to what the thread holds leads through the agent.
+      # A number to keep instead of the thread itself. If the agent referred to a thread, a dump would show the agent as
+      # a holder of all that the thread holds.
       def id(thread = Thread.current)
         BASIC[:__id__].bind_call(thread)
       end

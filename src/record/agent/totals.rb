@@ -1,13 +1,16 @@
 # frozen_string_literal: true
 
 module HeapscopeAgent
-  # Adds up the units of work by their names, until the recorder is told. The application's threads add without a lock, and
-  # any of them can lose its turn while it does.
+  # Adds up finished units of work by name, until `Work` posts the totals to the recorder.
+  #
+  # The application's threads add to it without a lock, and Ruby can switch threads in the middle of any method here.
   class Totals
+    # Between two posts, units with further names are added up under `OTHERS`.
     MOST_NAMES = 200
     OTHERS = "(other)"
 
-    # `step` is the one unit under which memory rose most.
+    # The fields of `WorkTotals` in `recording/work.rs`. `step` describes the one run that accounts for most of the rise
+    # in RSS.
     Row = Struct.new(:kind, :name, :runs, :objects, :grew_bytes, :step)
 
     def initialize
@@ -15,7 +18,8 @@ module HeapscopeAgent
       @taken = {}
     end
 
-    # `rise` is that of RSS while the unit ran, and `share` its part of the CPU time.
+    # `rise` is by how many bytes the peak of RSS rose while the unit ran. `share`, from 0 to 1, is the unit's part in
+    # all that the process did meanwhile.
     def add(unit, rise, share)
       row = row_of(unit)
       row.runs += 1
@@ -26,7 +30,8 @@ module HeapscopeAgent
       row.step = { bytes: rise, percent: (100 * share).round, time_ms: Core.unix_ms }
     end
 
-    # What was added since the last call. A thread may have been adding to a row just then, so those are looked at once more.
+    # Returns what has been added since the last call. A thread may be in the middle of adding to a row that is taken
+    # now, so the next call looks at these rows once more.
     def take
       tables = [@taken, @taken = @rows]
       @rows = {}
@@ -40,11 +45,13 @@ module HeapscopeAgent
       @rows[name] || keep(Row.new(unit.kind, name, 0, 0, 0))
     end
 
-    # Allocating can start a collection, after which another thread may have been first.
+    # Stores a new row, unless another thread has stored one of that name first. Allocating the row can start a
+    # collection, which lets other threads run.
     def keep(row)
       @rows[row.name] ||= row
     end
 
+    # Returns the row's figures and subtracts them from it, which keeps whatever another thread adds meanwhile.
     def drain(row)
       taken = row.to_h
       %i[runs objects grew_bytes].each { |count| row[count] -= taken[count] }

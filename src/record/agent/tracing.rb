@@ -1,7 +1,8 @@
 # frozen_string_literal: true
 
 module HeapscopeAgent
-  # Turns Ruby's allocation tracing on and off, and knows whether it was the agent that turned it on.
+  # Turns Ruby's allocation tracing on and off for `lifecycle.rb`. That tracing gives each object in a dump its file and
+  # line. Only tracing that the agent itself started is ever stopped.
   module Tracing
     @is_on = false
 
@@ -11,7 +12,8 @@ module HeapscopeAgent
         @is_on = true
       end
 
-      # Says whether it was on. What stayed in the table would give later objects false sites.
+      # Says whether tracing was on. The table of traces is cleared, because new objects that reuse a slot would
+      # otherwise get the old object's file and line.
       def stop
         return false unless @is_on
 

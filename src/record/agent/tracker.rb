@@ -1,62 +1,74 @@
 # frozen_string_literal: true
 
 module HeapscopeAgent
-  # Sees which lines make one holder grow. It reads the holder's gauge whenever a line, method or block of the watched code
-  # begins or ends, and charges a rise to the line that the thread was in. A rise is taken back if the gauge falls again before
-  # that method or block has ended, as it does for a flag that is set around a `yield`.
+  # Finds out which lines make one holder grow. A `Watch` has one for each holder.
   #
-  # The application's threads run `event`, so it takes no lock and rescues nothing: that would swallow their timeouts.
+  # It sets TracePoints on the chosen methods and blocks. At each line, call and return in them it reads the holder's
+  # size, and charges any growth to the line that the thread was just in. If the holder shrinks again before that method
+  # or block ends, as with a flag that is set around a `yield`, the store is taken back; see `PendingStores`.
+  #
+  # The application's threads run `event`. So it takes no lock, and it rescues nothing, which would swallow their
+  # timeouts.
   class Tracker
+    # A thread with this file in its backtrace is inside a hook.
     FILE = __FILE__
     MOST_SAMPLES = 40
     MOST_FRAMES = 150
-    # An event takes about 2 microseconds, so a watch costs each piece of code at most 0.1 s, and each holder 0.4 s.
+    # The budgets of TracePoint events. One event takes about 2 microseconds, so a watch costs at most 0.1 s for each
+    # piece of code and 0.4 s for each holder.
     EVENTS_PER_PIECE = 50_000
     EVENTS_PER_HOLDER = 200_000
     # A store that is taken back has cost a backtrace, which takes about as long as this many events.
     EVENTS_PER_BACKTRACE = 20
-    # A frame takes this many places in a list of frames: its target, its line, and its `Rises` or nil.
+    # The calls in progress are kept in a flat Array, with this many elements for each: its `Target`, its current line,
+    # and its `PendingStores` or nil.
     FRAME = 3
 
-    # `writes` gives for each line of a statement that writes to the holder the line on which it begins.
-    # `undone` has as its keys the lines of which a store was taken back.
+    # One watched method or block. `writes` maps each line of a statement that writes to the holder to the statement's
+    # first line. The keys of `undone` are the lines on which a store has been taken back. `trace` is the TracePoint.
     Target = Struct.new(:path, :writes, :events_left, :undone, :trace)
-    # `unsettled` counts those of the `stores` whose method or block has not ended yet.
+    # The stores that one line made during one unit of work, with the backtrace of the first. `unsettled` counts those
+    # `stores` whose method or block has not ended yet.
     Sample = Struct.new(:target, :line, :unit, :frames, :stores, :unsettled) do
-      # The watch can end between a store and its undoing, so a line that has been undone before must prove its stores.
+      # The stores to report. The watch can end between a store and its undoing. So on a line whose stores have been
+      # undone before, only the settled ones count.
       def lasting_stores
         target.undone.key?(line) ? stores - unsettled : stores
       end
 
+      # Whether the line's own text writes to the holder. Otherwise something that it calls may have done so.
       def direct?
         target.writes.key?(line)
       end
     end
 
-    # Without a `gauge`, each run of a line that writes is a store.
+    # If `size_reader` is nil, every run of a line that writes to the holder counts as a store.
     def initialize(gauge)
       @gauge = gauge
       @level = gauge&.read
       @events_left = EVENTS_PER_HOLDER
       @targets = []
       @samples = []
-      # For each fiber's id, the watched frames, innermost last.
+      # The calls in progress in watched code, for each fiber's id, innermost last. See `FRAME`.
       @frames = {}
       @missed = 0
     end
 
+    # `missed` counts how often the holder grew outside the watched code.
     attr_reader :targets, :samples, :missed
 
+    # Starts to watch a `Code::Piece`. `writes` is as in `Target`.
     def add(piece, writes)
       target = Target.new(piece.path, writes, EVENTS_PER_PIECE, {})
       target.trace = NEW_TRACE_POINT.call(:line, :call, :return, :b_call, :b_return) { |it| event(target, it) if live?(target) }
       target.trace.enable(target: piece.compiled)
       @targets << target
     rescue ArgumentError
-      # It has no such event.
+      # The piece has none of these events, so there is nothing to watch in it.
       nil
     end
 
+    # Whether the target still has budget left. Its hook does nothing after that, until `Watch` removes it.
     def live?(target)
       target.events_left.positive? && @events_left.positive?
     end
@@ -86,7 +98,7 @@ module HeapscopeAgent
 
     def measure(target, trace)
       frames = (@frames[Threads.fiber_id] ||= [])
-      # The frames of a target that has run out of events are never ended.
+      # A target that has run out of events no longer sees its returns, so its frames are dropped here.
       frames.pop(FRAME) until frames.empty? || frames[-FRAME].events_left.positive?
       is_call = trace.event == :call || trace.event == :b_call
       read_gauge(frames, is_call)
@@ -103,6 +115,8 @@ module HeapscopeAgent
       frames.last&.take_back(-change) { |sample| undo(sample) } if change.negative?
     end
 
+    # Counts a store on the line of the innermost watched call. At a call event the backtrace already has the new
+    # method's frame, which is left out.
     def charge(frames, amount, is_call)
       return @missed += 1 if frames.empty?
 
@@ -119,7 +133,8 @@ module HeapscopeAgent
       spend(sample.target, EVENTS_PER_BACKTRACE)
     end
 
-    # Many stores by one line in one unit of work are one sample.
+    # Counts one store, and returns its sample. Stores that one line makes in a row during one unit of work share a
+    # sample, and so cost one backtrace. `deeper` is how many innermost frames to leave out of that.
     def sample(target, line, deeper)
       unit = Work.on(Thread.current)
       sample = @samples.last

@@ -1,19 +1,24 @@
 # frozen_string_literal: true
 
 module HeapscopeAgent
-  # Measures one unit of work under RUBY_MN_THREADS, where Ruby's threads share native ones and have no CPU time of their own.
+  # Estimates how many objects one unit of work allocates under RUBY_MN_THREADS. Ruby's threads then share native
+  # threads and have no CPU time of their own, so `Work` cannot use `CpuMeter`.
   #
-  # The beginnings and ends of all units cut time into stretches. Only two things are certain of a stretch: a unit that began
-  # it ran first, and one that ends it ran last. Each of those is charged with the least that was lately allocated in such a
-  # stretch for its name, which is what it usually needs. All running units share the rest equally.
+  # The beginnings and ends of all units cut time into intervals. Only two things are certain of an interval: the unit
+  # whose beginning opened it ran first, and the unit whose end closed it ran last. Each of those two is charged with
+  # the least that was lately allocated in such an interval for its name, which is what it usually needs. All running
+  # units share the rest equally.
   class TurnMeter
     MOST_NAMES = 1_000
-    # A stretch is short by chance when another thread interrupts it. The least may grow again by this factor with each run.
+    # An interval is short by chance when another thread interrupts it. So the remembered least may grow again by this
+    # factor with each run.
     RECOVERY = 4
-    # Fewer allocations are not worth a read of RSS.
+    # After a unit with fewer allocations, RSS is not worth reading.
     NOTABLE_OBJECTS = 1_000
 
     class << self
+      # `running` counts the units in progress. `objects_each` is the sum of one unit's equal shares over all intervals
+      # so far.
       attr_accessor :running, :objects_each
 
       def reset
@@ -22,7 +27,8 @@ module HeapscopeAgent
         @least = { first: {}, last: {} }
       end
 
-      # Ends a stretch, and begins the next.
+      # Ends an interval and begins the next. `ender` is the meter of a unit that ends now, and `starter` that of one
+      # that begins.
       def cut(ender: nil, starter: nil)
         before = @allocated
         all = (@allocated = GC.stat(:total_allocated_objects)) - before
@@ -34,6 +40,8 @@ module HeapscopeAgent
 
       private
 
+      # Charges a unit that ran `:first` or `:last` in an interval of `all` allocations, of which `left` are not charged
+      # yet. Returns how many it has charged.
       def charge(meter, place, all, left)
         return 0 unless meter
 
@@ -60,7 +68,7 @@ module HeapscopeAgent
 
     def pause; end
 
-    # Gives the unit's share of all that the process did since it began.
+    # Stops counting, and returns the unit's share of the process's allocations since it began, from 0 to 1.
     def finish
       TurnMeter.cut(ender: self)
       TurnMeter.running -= 1

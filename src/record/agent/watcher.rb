@@ -1,7 +1,10 @@
 # frozen_string_literal: true
 
 module HeapscopeAgent
-  # Obeys the orders for watches, runs one watch at a time, and posts what it sees.
+  # Carries out the two orders of a watch, and posts what the watch sees. `Orders` and `Session` call it.
+  #
+  # The `survey` order names some growing holders. A `HolderLookup` finds each, and the answer is the file `clues`. The
+  # `watch` order then names the lines to watch, and starts the `Watch`. Only one watch runs at a time.
   class Watcher
     def initialize(mailbox, sampler)
       @mailbox = mailbox
@@ -9,12 +12,13 @@ module HeapscopeAgent
       @watch = @next_survey = nil
     end
 
-    # It begins once the hooks of the last watch are out.
+    # Stops any running watch, and queues the order. `poll` carries it out once that watch's TracePoints are removed.
     def survey(order)
       @watch&.stop
       @next_survey = order
     end
 
+    # Carries out the `watch` order. The file `watching` tells the planner that it was taken, even if it failed.
     def start(plan)
       return if !@watch || @watch.started?
 
@@ -33,13 +37,14 @@ module HeapscopeAgent
       begin_survey if @next_survey && !@watch
     end
 
-    # Before the process ends, or dumps without a fork.
+    # Stops the watch and posts its last report. It is called before the process ends, or dumps without a fork.
     def finish
       @watch&.stop
       attend(is_last: true) if @watch
     end
 
-    # For when nobody listens: in a forked worker, or after heapscope has gone.
+    # Stops the watch without a report, because nobody would read it: in a forked worker, or after the recorder has
+    # gone.
     def drop
       @watch&.stop
       Kernel.sleep(Recorder::POLL_SECONDS) until @watch.nil? || @watch.tidy
@@ -64,8 +69,9 @@ module HeapscopeAgent
       @sampler.off_the_clock(Float::INFINITY) { @mailbox.put("clues", holders: clues) }
     end
 
-    # Runs a search of the heap on a thread of its own. The collector takes whatever is left on a stack for a reference, so the
-    # recorder's lasting thread would keep the objects alive that the search came across.
+    # Runs a search of the heap on a new thread, and waits for it. The collector treats anything that is left on a
+    # machine stack as a reference. So the agent's long-lived thread would keep alive the objects that a search came
+    # across.
     def apart(&block)
       started = Core.now
       @sampler.off_the_clock(Float::INFINITY) do
@@ -74,6 +80,7 @@ module HeapscopeAgent
       end
     end
 
+    # Reports on the watch if that is due, and drops it once it is over.
     def attend(is_last: false)
       is_over = @sampler.off_the_clock { @watch.tidy }
       report(is_over || is_last) if @watch.started? && (is_over || is_last || @watch.report_due?)

@@ -1,9 +1,11 @@
 # frozen_string_literal: true
 
 module HeapscopeAgent
-  # Refers to an object of the application's without keeping it alive. `value` is nil once it has been collected.
+  # Refers to one of the application's objects without keeping it alive. `value` is nil once the object has been
+  # collected. A watch uses it for everything that it must find again.
   class Weak
-    # Older Rubies' WeakMap puts a finalizer on the object, and Ruby 4.0 deprecates finding an object by its id.
+    # There are two implementations. Older Rubies' WeakMap puts a finalizer on the object, and Ruby 4.0 deprecates
+    # finding an object by its id.
     if RUBY_VERSION.to_i >= 4
       def initialize(object)
         @map = ObjectSpace::WeakMap.new

@@ -1,20 +1,26 @@
 # frozen_string_literal: true
 
 module HeapscopeAgent
-  # Counts units of work: requests, jobs and tests. It keeps their names and totals, until the recorder posts them.
-  # A unit belongs to a fiber, since some servers run many requests on one thread.
+  # Follows the units of work: the requests, jobs and tests that the application runs. `Frameworks` says when each
+  # begins and ends. A meter estimates its allocations, and `Totals` adds those up until they are posted. A unit belongs
+  # to a fiber, since some servers run many requests on one thread.
   #
-  # The application's threads run this, so it takes no lock and rescues nothing: a `rescue` here would swallow their timeouts.
+  # The application's threads run this code. So it takes no lock, and it rescues nothing, which would swallow their
+  # timeouts.
   module Work
-    # A fiber that is dropped while it waits never ends its unit.
+    # Beyond this many running units, the oldest is forgotten. A fiber that is dropped while it waits never ends its
+    # unit.
     MOST_RUNNING = 20_000
 
-    # `is_named` is false while a framework further in may know a better name. `level` is that of RSS at its start.
-    # `number` is the one by which the sampler knows it, or the innermost run in it.
+    # One request, job or test.
+    #
+    # - `is_named` is false while an inner framework may know a better name, as Rails does for a request of Puma's.
+    # - `starting_peak` is `PeakRss.bytes` when the unit began, and `began` is `Core.now` then.
+    # - `number` is the sampler's number for the unit, or for the innermost `Allocations::InnerRun` in it.
     Unit = Struct.new(:kind, :name, :is_named, :level, :meter, :began, :number)
 
     class << self
-      # Is told with `entered` and `left` of each unit, on the unit's own thread.
+      # The `ProfileRun`, if there is one. Its `entered` and `left` are called for each unit, on the unit's own thread.
       attr_writer :observer
       # The process's `JobMarks`.
       attr_writer :marks
@@ -29,14 +35,14 @@ module HeapscopeAgent
         TurnMeter.reset
       end
 
-      # Until the next `reset`, units are run and not counted.
+      # Stops counting units until the next `reset`. They still run as usual.
       def stop
         @is_on = false
         @switches&.disable
         @observer = @marks = @switches = nil
       end
 
-      # The unit whose fiber has this thread now.
+      # The unit that this thread is running now, or nil.
       def on(thread)
         @by_thread[Threads.id(thread)] unless @by_thread.empty?
       end
@@ -45,6 +51,7 @@ module HeapscopeAgent
         @by_fiber.size
       end
 
+      # Runs the block as one unit.
       def during(kind, name, is_named: true)
         unit = enter(kind, name, is_named: is_named)
         yield
@@ -52,7 +59,10 @@ module HeapscopeAgent
         leave(unit) if unit
       end
 
-      # Gives what `leave` takes, or nil. Inside another unit, that one stays the one that is charged.
+      # Begins a unit. The result is to be passed to `leave`, unless it is nil.
+      #
+      # Inside another unit, no new one is counted. The outer one may take the better name, or else the sampler alone
+      # follows the inner run.
       def enter(kind, name, is_named: true)
         return unless @is_on
 
@@ -103,7 +113,8 @@ module HeapscopeAgent
         @totals.add(unit, RssLevel.rise_during(unit), share)
       end
 
-      # Two units overlap on one thread. From now on a unit is charged only while its fiber runs. The event changes no instruction.
+      # Handles two units that overlap on one thread. From now on, a unit is charged only while its own fiber runs. A
+      # TracePoint for fiber switches rewrites no instructions, so it does not slow other code.
       def share_thread
         @by_thread[Threads.id].meter.pause
         @switches ||= NEW_TRACE_POINT.call(:fiber_switch) { switch }.tap(&:enable) # rubocop:disable Naming/MemoizedInstanceVariableName
@@ -116,6 +127,7 @@ module HeapscopeAgent
         (@by_thread[Threads.id] = unit).meter.resume if unit
       end
 
+      # Gives a unit the better name that an inner framework has for it.
       def rename(unit, name)
         unit.name = name
         Allocations.work = unit

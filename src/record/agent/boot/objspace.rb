@@ -1,6 +1,7 @@
 # frozen_string_literal: true
 
-# Starts the agent in every Ruby process under `heapscope record`. Any Ruby must be able to parse this file.
+# Starts the agent in every Ruby process under `heapscope record`. Any version of Ruby must be able to parse this file,
+# since RUBYOPT also reaches those that are too old for the agent.
 #
 # RUBYOPT says `-I THIS_DIRECTORY -robjspace`. The file has the name of a standard library so that Ruby still starts if
 # someone deletes the directory: it then finds the real objspace, and runs without the agent.
@@ -14,6 +15,7 @@ begin
     HeapscopeAgent.boot(ENV["HEAPSCOPE_SPOOL"])
   end
 rescue LoadError, SystemCallError
-  # Some files have been deleted. Nothing is hooked before the last one is loaded.
+  # Some of the agent's files have been deleted. The program can run without it, since nothing is hooked until all are
+  # loaded.
   nil
 end
