@@ -54,7 +54,7 @@ fn the_servers_user_cannot_have_root_write_through_a_link() {
     scratch.write("roots", "kept");
     let code = format!(
         r#"Process::Sys.setuid({NOBODY})
-        mailbox = ENV["HEAPSCOPE_SPOOL"] + "/" + File.basename(HeapscopeAgent.instance_variable_get(:@recorder).instance_variable_get(:@mailbox).path(""))
+        mailbox = ENV["HEAPSCOPE_SPOOL"] + "/" + File.basename(HeapscopeAgent.instance_variable_get(:@session).instance_variable_get(:@mailbox).path(""))
         sleep 0.01 until File.owned?(mailbox)
         ["has-orders", "profiler.lock", "../answer-1"].each {{ |name| File.unlink(File.join(mailbox, name)) rescue 0; File.symlink("{}", File.join(mailbox, name)) }}
         File.write(File.join(mailbox, "ask"), '{{"event":"dump_asked","asker":1,"keeps_strings":false}}')

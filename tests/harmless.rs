@@ -120,7 +120,7 @@ fn the_first_exception_in_the_agent_is_shown_and_the_program_goes_on() {
         sleep 0.01 until raised > 2; exit 3";
     let outcome = scratch.run(&["record", "-o", "faulty", "--", "ruby", "-W0", "-e", code]);
     assert_eq!(outcome.code, 3);
-    assert_has(&outcome.stderr, "its agent met an error at recorder.rb");
+    assert_has(&outcome.stderr, "its agent met an error at session.rb");
     assert_has(&outcome.stderr, "number 1");
     assert!(!outcome.stderr.contains("number 2"), "{}", outcome.stderr);
 }

@@ -1,5 +1,5 @@
 //! The names that the recorder's agent saved with a dump: constants, globals, variables of classes
-//! and threads, and with them the source files and the stacks. `record/agent/names.rb`,
+//! and threads, and with them the source files and the stacks. `record/agent/dumps/names.rb`,
 //! `definitions.rb` and `stacks.rb` write them.
 
 use std::collections::BTreeMap;

@@ -1,5 +1,8 @@
-//! Tells which threads made RSS rise. A thread that touches a new page has a page fault, which Linux
-//! counts for each thread. So a job that loads rows and waits is told from one that only computes.
+//! Works out which threads made RSS rise, so that `process` can divide an agent's report of a surge
+//! among them.
+//!
+//! A thread that touches a new page has a page fault, and Linux counts those for each thread. That
+//! tells a job that loads rows and then waits from one that only computes.
 
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
@@ -10,19 +13,20 @@ use super::protocol::ThreadSurge;
 use super::system;
 use crate::recording::Surge;
 
-/// The counts are read when RSS has changed by this much, and otherwise after this time.
+/// The counts are read when RSS has changed by this much, or after `LONGEST_GAP` at the latest.
 const LEAST_CHANGE_BYTES: u64 = 500_000;
 const LONGEST_GAP: Duration = Duration::from_secs(1);
-/// The agent's report of a jump is matched with the rises of so long before the last one.
+/// A surge is matched with the latest rise, and with the rises up to this long before that.
 const RECENT: Duration = Duration::from_millis(700);
-/// A thread with less of a rise has no part in it.
+/// A thread with a smaller share of the recent rises is not blamed at all.
 const LEAST_SHARE: f64 = 0.1;
 
 #[derive(Default)]
 pub struct PageFaults {
-    /// When they were last read, RSS then, and the count of each thread by its id.
+    /// The last reading: its time, the RSS in bytes, and the count of faults by thread id.
     last: Option<(Instant, u64, FxHashMap<u32, u64>)>,
-    /// When RSS rose, a thread, and its part of the rise in bytes. The oldest is first.
+    /// The recent rises, oldest first. Each has its time, a thread's id, and that thread's part in
+    /// bytes.
     rises: VecDeque<(Instant, u32, f64)>,
 }
 
@@ -36,6 +40,8 @@ impl PageFaults {
         }
     }
 
+    /// Takes in a reading. If RSS has risen, the rise is divided among the threads by their new
+    /// faults.
     fn note(&mut self, now: Instant, rss_bytes: u64, counts: FxHashMap<u32, u64>) {
         if let Some((_, rss_then, before)) = &self.last
             && rss_bytes >= rss_then + LEAST_CHANGE_BYTES
@@ -53,8 +59,16 @@ impl PageFaults {
         self.last = Some((now, rss_bytes, counts));
     }
 
-    /// Divides a jump of `bytes` among the threads that caused it. Where that is not known, as before
-    /// Ruby 3.1, it goes in equal parts to those that were running, or else to those that were at work.
+    /// The thread's part in the recent rises.
+    fn bytes_touched_by(&self, thread: Option<u32>) -> f64 {
+        self.rises.iter().filter(|rise| Some(rise.1) == thread).map(|rise| rise.2).sum()
+    }
+
+    /// Divides a surge of `bytes` among the threads that caused it.
+    ///
+    /// Page faults cannot be used if the threads' ids are unknown, as before Ruby 3.1. The surge
+    /// then goes in equal parts to the threads that were running. If none was, it goes to those
+    /// during whose request or job RSS has risen.
     pub fn divide(&self, bytes: u64, threads: Vec<ThreadSurge>) -> Vec<Surge> {
         let all: f64 = self.rises.iter().map(|it| it.2).sum();
         let is_measured = all > 0.0 && threads.iter().all(|it| it.thread.is_some());
@@ -63,14 +77,7 @@ impl PageFaults {
             |it: &Surge| if is_any_running { !it.is_waiting } else { it.run_grew_bytes > 0 };
         let likely = threads.iter().filter(|it| is_likely(&it.surge)).count();
         let share_of = |it: &ThreadSurge| match is_measured {
-            true => {
-                self.rises
-                    .iter()
-                    .filter(|rise| Some(rise.1) == it.thread)
-                    .map(|rise| rise.2)
-                    .sum::<f64>()
-                    / all
-            }
+            true => self.bytes_touched_by(it.thread) / all,
             false if is_likely(&it.surge) => 1.0 / likely as f64,
             false => 0.0,
         };

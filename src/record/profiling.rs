@@ -1,11 +1,13 @@
-//! Has the agent run a profiler, and gathers what it wrote.
+//! Serves `heapscope profile`: orders the agent to run stackprof or vernier, and gathers the files
+//! that it wrote.
 //!
-//! The order names a directory, whose `lock` this process holds. The profiler runs until its time is
-//! up, or until the lock is free, however this process ended. Each process that takes the order
-//! (`agent/profile_order.rb`) makes a directory in that one, with:
+//! The order names a temporary directory, whose `lock` heapscope holds. The profiler runs until its
+//! time is up or the lock is free, so it also stops if heapscope is killed. Each process that takes
+//! the order (`agent/profiling/profile_order.rb`) makes a directory inside that one, with:
+//!
 //! - `N.part`, profiles as stackprof or vernier writes them;
-//! - `N.shared`, the same for a unit of work during which others were sampled too;
-//! - `outcome`, last of all.
+//! - `N.shared`, the same for a unit of work during which other units were sampled too;
+//! - `outcome`, which is written last.
 
 use std::ffi::OsString;
 use std::fs::{self, File};
@@ -17,44 +19,50 @@ use std::time::{Duration, Instant};
 use tempfile::TempDir;
 
 use super::protocol::{Order, ProfileOrder, ProfileOutcome};
-use super::recorder::{RecordOptions, record};
+use super::recorder::record;
+use super::run::RecordOptions;
 use super::spool::{self, Mailbox, mailboxes};
 use super::{Announce, registry, system, users};
 use crate::util::error::{Error, Result};
 use crate::util::order::Ordered;
 
 const POLL: Duration = Duration::from_millis(50);
-/// For the agent to take an order, and to write a profile.
+/// How long to wait for the agent to take an order, and to write a profile.
 const PATIENCE: Duration = Duration::from_secs(60);
-/// With fewer than one in this many units sampled alone, those would be no fair sample.
+/// Profiles with other work mixed in are left out only if at least one in this many is without.
+/// Fewer would not be a fair sample.
 const ALONE_ONE_IN: usize = 5;
 
 pub struct ProfileSettings {
+    /// `wall`, `cpu` or `object`.
     pub mode: &'static str,
+    /// The distance between samples: microseconds, or allocations in object mode.
     pub interval: u64,
     /// The name of the units of work to profile, with `*` as a wildcard.
     pub only: Option<String>,
 }
 
+/// The directory into which the agents write one profile.
 pub struct Captured {
-    /// Removed on drop.
+    /// It is removed when this is dropped.
     directory: TempDir,
-    /// Its path for the agent.
+    /// The directory's path as the agent sees it.
     agents_path: PathBuf,
     _lock: File,
 }
 
 impl Captured {
-    /// A process that was attached to may see no other directory of heapscope's than the spool of its `mailbox`.
+    /// Makes the directory. For a process that was attached to, it is put in the spool of its
+    /// `mailbox`, which may be the only directory of heapscope's that the process can see.
     fn new(mailbox: Option<&Mailbox>) -> Result<Self> {
         let made = match mailbox.and_then(|it| Some((it.spool(), it.view()?))) {
-            Some((spool, view)) => users::letterbox_in(spool).and_then(|directory| {
+            Some((spool, view)) => users::secret_directory_in(spool).and_then(|directory| {
                 let name = directory.path().file_name().unwrap_or_default();
                 Self::locked(view.spool.join(name), directory)
             }),
             None => {
                 let private = || registry::directory().and_then(tempfile::tempdir_in);
-                let directory = users::letterbox().map_or_else(private, Ok);
+                let directory = users::secret_directory().map_or_else(private, Ok);
                 directory.and_then(|it| Self::locked(it.path().to_owned(), it))
             }
         };
@@ -75,7 +83,7 @@ impl Captured {
         }
     }
 
-    /// Also returns the command's exit code.
+    /// Runs a command and profiles it from its start. Also returns the command's exit code.
     pub fn of_command(
         command: Vec<OsString>,
         settings: &ProfileSettings,
@@ -90,7 +98,7 @@ impl Captured {
         Ok((captured, code))
     }
 
-    /// Ends early once `is_stopped` is set.
+    /// Profiles a process that is being recorded, for `duration` or until `is_stopped` is set.
     pub fn of_process(
         process: u32,
         settings: &ProfileSettings,
@@ -124,7 +132,9 @@ impl Captured {
         Ok(captured)
     }
 
-    /// Where some served requests or jobs, only those: their master does nothing but wait.
+    /// The directory of each profiled process, with its outcome if it has written one. If some
+    /// processes served requests or jobs, only those are listed, since their master does nothing
+    /// but wait.
     fn processes(&self) -> Vec<(PathBuf, Option<ProfileOutcome>)> {
         let read = |path: &Path| serde_json::from_slice(&fs::read(path.join("outcome")).ok()?).ok();
         let paths = mailboxes(self.directory.path()).into_iter().map(|mailbox| mailbox.path);
@@ -141,7 +151,8 @@ impl Captured {
         self.processes().into_iter().filter_map(|it| it.1).collect()
     }
 
-    /// The profiles, oldest first, and whether other work is mixed into them.
+    /// The files of the profile, oldest first for each process, and whether work that `--only` did
+    /// not ask for is mixed into them.
     pub fn parts(&self) -> (Vec<PathBuf>, bool) {
         let number = |path: &Path| path.file_stem()?.to_str()?.parse::<u64>().ok();
         let mut all = Vec::new();

@@ -1,4 +1,5 @@
-//! Where `snapshot` finds this user's running recorders: one link to its spool for each.
+//! Lets `snapshot`, `watch` and `profile` find the recorder of a process. Each running recorder
+//! keeps a link to its spool in a directory that is private to its user, `/tmp/heapscope-UID`.
 
 use std::fs::{self, DirBuilder};
 use std::io;
@@ -8,16 +9,18 @@ use std::path::{Path, PathBuf};
 use super::spool::{Mailbox, is_in_use, mailboxes};
 use super::system;
 
-/// Containers can share /tmp, and a process's id means nothing in another PID namespace.
+/// How the name of a link begins; the recorder's id follows. It includes the PID namespace, because
+/// containers can share /tmp, and an id means nothing in another namespace.
 fn link_prefix() -> String {
     let namespace = fs::metadata("/proc/self/ns/pid").map_or(0, |it| it.ino());
     format!("recorder-{namespace}-")
 }
 
-/// Not `TMPDIR` or `HOME`, which differ between a service and the shell that looks for it. The second
-/// is for a container with a read-only root.
+/// Where the directory may be. `TMPDIR` and `HOME` are not used, since they differ between a
+/// service and the shell that looks for it. `/dev/shm` is for a container with a read-only root.
 const PARENTS: [&str; 2] = ["/tmp", "/dev/shm"];
 
+/// This user's private directory, which is made if it is missing.
 pub fn directory() -> io::Result<PathBuf> {
     directory_in(PARENTS[0]).or_else(|error| directory_in(PARENTS[1]).map_err(|_| error))
 }
@@ -36,7 +39,7 @@ fn directory_in(parent: &str) -> io::Result<PathBuf> {
     Ok(path)
 }
 
-/// Removes the link when dropped.
+/// The link for one running recorder. It is removed when this is dropped.
 pub struct Registration(PathBuf);
 
 impl Registration {
@@ -60,7 +63,8 @@ impl Drop for Registration {
     }
 }
 
-/// The recorder of `process` and its mailbox there, if it has one.
+/// The id of the recorder of `process`, and the process's mailbox, or `None` if it is not being
+/// recorded. An error is a message for the user.
 pub fn find(process: u32) -> Result<Option<(u32, Mailbox)>, String> {
     if !system::is_running(process) {
         return Err("there is no such process; `pgrep -fl ruby` lists some".to_owned());
@@ -77,13 +81,14 @@ pub fn find(process: u32) -> Result<Option<(u32, Mailbox)>, String> {
     Ok(None)
 }
 
-/// Each running recorder's process and spool.
+/// The process id and the spool of each running recorder.
 fn recorders() -> Vec<(u32, PathBuf)> {
     let listings = PARENTS.iter().flat_map(|parent| directory_in(parent).and_then(fs::read_dir));
-    let entries = listings.flatten().flatten();
-    let recorder = |entry: fs::DirEntry| {
-        let process = entry.file_name().to_str()?.strip_prefix(&link_prefix())?.parse().ok()?;
-        Some((process, fs::read_link(entry.path()).ok()?)).filter(|(_, spool)| is_in_use(spool))
-    };
-    entries.filter_map(recorder).collect()
+    listings.flatten().flatten().filter_map(|link| running_recorder(&link)).collect()
+}
+
+/// `None` if the link is of another PID namespace, or its recorder has gone.
+fn running_recorder(link: &fs::DirEntry) -> Option<(u32, PathBuf)> {
+    let process = link.file_name().to_str()?.strip_prefix(&link_prefix())?.parse().ok()?;
+    Some((process, fs::read_link(link.path()).ok()?)).filter(|(_, spool)| is_in_use(spool))
 }

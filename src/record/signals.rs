@@ -1,8 +1,10 @@
-//! Passes on the signals that are sent to heapscope, so that the program gets each once and in order.
+//! Passes the signals that are sent to heapscope on to the recorded command, so that it gets each
+//! once and in order. `recorder` starts the relay.
 //!
-//! A signal to the whole process group or service has reached the program already, and nothing in it
-//! says so. So a shell that only lists the signals that it gets stands by as a witness: what it got
-//! too was not for heapscope alone.
+//! A signal that was sent to the whole process group or service has reached the command already,
+//! and must not be passed on again. But nothing in a signal says how it was sent. So heapscope
+//! starts a *witness*: a shell that does nothing but list the signals it gets. If the witness got a
+//! signal too, that was not for heapscope alone.
 
 use std::collections::VecDeque;
 use std::io::{self, BufRead, BufReader, Write};
@@ -16,14 +18,17 @@ use signal_hook::iterator::exfiltrator::WithOrigin;
 
 use super::system;
 
-/// About heapscope's own state, and so not for the program.
+/// These signals are about heapscope's own state, so they are never passed on.
 const OWN: [i32; 4] = [SIGCHLD, SIGPIPE, SIGXCPU, SIGBUS];
-/// `timeout` signals its child and then its group, within this time.
+/// How long a signal is held back, to see whether the witness gets it too. `timeout` signals its
+/// child and then the whole group within this time.
 const GRACE: Duration = Duration::from_millis(20);
-/// Enough for a program to take one signal before the next.
+/// This gap is enough for a program to take one signal before the next arrives.
 const SPACING: Duration = Duration::from_millis(2);
 const WITNESS_PATIENCE: Duration = Duration::from_secs(1);
-/// Prints the number of each signal, and a dot for each line that it reads. A signal also ends `read`.
+/// The witness's script. It prints the number of each signal, and a dot for each line that it
+/// reads, which ends an answer. A signal also makes `read` fail, so `woken` tells that from the end
+/// of the input.
 const WITNESS: &str = r#"for s; do trap "echo $s; woken=1" "$s"; done
 while woken=; do if read -r _; then echo .; elif [ -z "$woken" ]; then exit; fi; done"#;
 
@@ -37,10 +42,11 @@ struct Arrival {
     is_witnessed: bool,
 }
 
-/// Returns the moments at which heapscope was asked to stop, as by Ctrl-Z.
+/// Starts the threads that pass signals on to `child`. The result receives the time of each signal
+/// that asks heapscope to stop, such as Ctrl-Z's.
 pub fn relay_to(child: u32) -> io::Result<Receiver<Instant>> {
     let caught = Vec::from_iter((1..32).filter(|it| !FORBIDDEN.contains(it) && !OWN.contains(it)));
-    // First, since until then most signals end heapscope.
+    // This comes first, since until then most signals would end heapscope.
     let mut signals = SignalsInfo::<WithOrigin>::new(&caught)?;
     let (stops, stop_receiver) = mpsc::channel();
     let (arrivals, arrival_receiver) = mpsc::channel();
@@ -73,12 +79,14 @@ struct Relay {
     arrivals: Receiver<Arrival>,
     /// Oldest first.
     waiting: VecDeque<Arrival>,
-    /// Signals that the witness got before heapscope noted them, and when it said so.
+    /// Signals that the witness has reported and heapscope has not noted yet, with the time of the
+    /// report.
     unmatched: Vec<(i32, Instant)>,
 }
 
 impl Relay {
     fn run(mut self) {
+        // When the last signal that was passed on had come, and when it was sent.
         let mut last_sent: Option<(Instant, Instant)> = None;
         loop {
             if self.waiting.is_empty() {
@@ -86,7 +94,8 @@ impl Relay {
                 self.waiting.push_back(arrival);
             }
             let came = self.waiting[0].time;
-            // Two of a kind that are sent together count as one, so being late must not close their gap.
+            // The system merges two signals of one kind that arrive together. So if the relay is
+            // running late, it must still leave a gap between them.
             let spaced =
                 last_sent.map(|(came_before, sent)| sent + (came - came_before).min(SPACING));
             let due = (came + GRACE).max(spaced.unwrap_or(came));
@@ -99,7 +108,8 @@ impl Relay {
         }
     }
 
-    /// The witness too counts several of a kind as one, so its word holds for all that are waiting.
+    /// Marks the waiting signals that the witness got too. It may have got several of one kind as a
+    /// single one, so its report counts for all of that kind.
     fn hear_witness(&mut self) {
         let witnessed = self.witness.iter_mut().flat_map(Witness::ask);
         self.unmatched.extend(witnessed.map(|signal| (signal, Instant::now())));
@@ -113,15 +123,18 @@ impl Relay {
 }
 
 impl Arrival {
+    /// Whether the signal has to be passed on, because `child` has not got it by itself.
     fn is_for(&self, child: u32) -> bool {
-        // A terminal sends its own to the whole group, but a hang-up to the leader of the session alone.
+        // A terminal sends its signals to the whole group, except for a hang-up, which goes to the
+        // session's leader alone.
         let is_sent = self.is_from_process || self.signal == SIGHUP;
         // SIGXFSZ is caught so that a write past `ulimit -f` fails instead of ending heapscope.
         is_sent && self.signal != SIGXFSZ && !(self.is_witnessed && system::is_in_own_group(child))
     }
 }
 
-/// Ends by itself when heapscope does, which closes its input.
+/// The shell that runs [`WITNESS`]. It ends by itself when heapscope does, since that closes its
+/// input.
 struct Witness {
     questions: ChildStdin,
     answers: Receiver<String>,

@@ -1,4 +1,8 @@
-//! Asks a running process for a dump: through its recorder, by attaching to it, or else through rbtrace.
+//! Serves `heapscope snapshot`: gets one dump of a running process.
+//!
+//! If the process is being recorded, its recorder is asked. Otherwise `attach` records it until
+//! there is a dump. If attaching fails and the process has loaded rbtrace, the dump is requested
+//! through that.
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -7,9 +11,9 @@ use std::time::{Duration, Instant, SystemTime};
 use std::{fs, io};
 
 use super::attach::{Attachment, Failure, Stay, record_running};
+use super::headroom::{self, MemoryNeeds};
 use super::protocol::{Answer, Event};
-use super::recorder::RecordOptions;
-use super::room::{self, Needs};
+use super::run::RecordOptions;
 use super::spool::{self, Mailbox};
 use super::transfer::Transfer;
 use super::usage::Usage;
@@ -24,11 +28,13 @@ const INTERRUPTED: &str = "heapscope was interrupted before the dump was whole";
 const TOO_LATE: &str =
     "no dump came in time; the process may be stopped or stuck in C code. --timeout waits longer";
 
+/// A dump that is whole and stored.
 pub struct Taken {
     pub path: PathBuf,
     pub way: Way,
 }
 
+/// How the dump was obtained.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Way {
     Recorder,
@@ -37,15 +43,17 @@ pub enum Way {
 }
 
 pub struct SnapshotOptions<'a> {
-    /// Where the dump is to be, if not in the recording.
+    /// Where to put the dump. Without it, the dump stays in the recording, or if there is none,
+    /// goes to the current directory.
     pub target: Option<&'a Path>,
+    /// How long to wait for the dump.
     pub patience: Duration,
     pub keeps_strings: bool,
-    /// Is set when the user wants it to end.
+    /// Becomes true when the user interrupts heapscope.
     pub is_stopped: &'a AtomicBool,
 }
 
-/// Returns when the dump is whole.
+/// Gets a dump of `process`, and returns when it is whole.
 pub fn snapshot(process: u32, options: &SnapshotOptions<'_>, warn: Announce) -> Result<Taken> {
     let refuse = |problem: String| Error::input(&format!("process {process}"), problem);
     let target = options.target;
@@ -70,7 +78,7 @@ pub fn snapshot(process: u32, options: &SnapshotOptions<'_>, warn: Announce) -> 
     let has_rbtrace = system::has_library(process, "rbtrace.") == Some(true);
     match by_attaching(process, scratch.path(), options, warn) {
         Ok(packed) => return Ok(Taken { path: deliver(&packed, &target)?, way: Way::Attached }),
-        Err(Failure::NotEntered(_))
+        Err(Failure::AgentNotLoaded(_))
             if has_rbtrace && !options.is_stopped.load(Ordering::Relaxed) => {}
         Err(failure) => return Err(failure.into()),
     }
@@ -82,7 +90,7 @@ pub fn snapshot(process: u32, options: &SnapshotOptions<'_>, warn: Announce) -> 
     Ok(Taken { path: deliver(&packed, &target)?, way: Way::Rbtrace })
 }
 
-/// Records the process into `scratch` until it has a dump.
+/// Records the process into `scratch` until it has a dump, and returns that dump's path.
 fn by_attaching(
     process: u32,
     scratch: &Path,
@@ -115,11 +123,13 @@ fn by_attaching(
         .ok_or_else(|| Error::input(&format!("process {process}"), problem))?)
 }
 
+/// Copies the stored dump `packed` to where the user wants it.
 fn deliver(packed: &Path, target: &Path) -> Result<PathBuf> {
     let copied = archive::copy(packed, target).map(|()| target.to_owned());
     copied.map_err(|source| Error::Write { path: target.display().to_string(), source })
 }
 
+/// Asks the process's recorder for a dump, and waits for the answer with its path.
 fn from_recorder(
     mailbox: &Mailbox,
     recorder: u32,
@@ -146,6 +156,7 @@ fn from_recorder(
     }
 }
 
+/// Has the process write a dump itself, through the pipes at `stem`, and stores it as `packed`.
 fn from_rbtrace(
     process: u32,
     stem: PathBuf,
@@ -154,29 +165,28 @@ fn from_rbtrace(
 ) -> std::result::Result<(), String> {
     let until = Instant::now() + options.patience;
     let usage = Usage::from_status(&system::read_proc(process, "status")).unwrap_or_default();
-    let needs = Needs { own_bytes: usage.own_bytes(), ..Needs::default() };
-    let room = room::around(process);
-    if room < needs.dump_in_process() {
+    let needs = MemoryNeeds { own_bytes: usage.own_bytes(), ..MemoryNeeds::default() };
+    let headroom = headroom::bytes_for(process);
+    if headroom < needs.dump_in_process() {
         return Err("memory is too near its limit for a dump, so it was left alone".to_owned());
     }
     let string_key = StringKey::random().map_err(|error| error.to_string())?;
     let agent = agent::install().map_err(|error| error.to_string())?;
-    // rbtrace takes only short code, and runs it where locks are not allowed: so a thread loads a file.
+    // rbtrace accepts only short code, and runs it where locks are not allowed. So that code starts
+    // a thread, which loads this script.
     let script = tempfile::Builder::new()
         .suffix(".rb")
         .tempfile_in(registry::directory().map_err(|error| error.to_string())?);
     let script = script.map_err(|error| error.to_string())?;
-    let literal = |path: &Path| {
-        format!("'{}'", path.to_string_lossy().replace('\\', "\\\\").replace('\'', "\\'"))
-    };
     let code = format!(
-        "%w[core threads json collector names definitions stacks dump].each {{ |name| require File.join({}, name) }}\nHeapscopeAgent::Dump.answer({}, GC.stat(:heap_live_slots) < {})\n",
-        literal(&agent),
-        literal(&stem),
-        needs.most_buffered_objects(room)
+        "%w[{}].each {{ |name| require File.join({}, name) }}\nHeapscopeAgent::Dump.answer({}, GC.stat(:heap_live_slots) < {})\n",
+        agent::DUMP_ONLY_PARTS,
+        ruby_literal(&agent),
+        ruby_literal(&stem),
+        needs.most_buffered_objects(headroom)
     );
     fs::write(script.path(), code).map_err(|error| error.to_string())?;
-    let code = format!("Thread.new{{load({}) rescue 0}};0", literal(script.path()));
+    let code = format!("Thread.new{{load({}) rescue 0}};0", ruby_literal(script.path()));
     let mut command = Command::new("rbtrace");
     command.args(["-p", &process.to_string(), "--timeout", "60", "-e", &code]);
     let patch = format!("-r{}", agent.join("rbtrace.rb").display());
@@ -201,6 +211,11 @@ fn from_rbtrace(
         let outcome = received.join().unwrap_or_else(|_| Err(io::ErrorKind::Other.into()));
         outcome.map_err(|error| error.to_string())
     })
+}
+
+/// The path as a String literal of Ruby.
+fn ruby_literal(path: &Path) -> String {
+    format!("'{}'", path.to_string_lossy().replace('\\', "\\\\").replace('\'', "\\'"))
 }
 
 fn run_rbtrace(mut command: Command) -> std::result::Result<(), String> {

@@ -1,32 +1,37 @@
-//! The files through which agents, the recorder and other commands talk. Files need no signal and
-//! no open descriptor in the application, and a writer never waits for a reader. `protocol` has
-//! what is in them.
+//! The *spool*: the directory of files through which agents, the recorder and other heapscope
+//! commands talk. `protocol` says what is in the files, and `agent/messages/mailbox.rb` is the
+//! agent's side.
 //!
-//! Each run has a spool of its own in the recording's `.spool`, so that a restart can overlap the run
-//! before. Root's is where other users can reach it (see `users`), and `.spool` has a link to it.
+//! Files are used because they need no signal and no open descriptor in the application, and
+//! because a writer never waits for a reader.
+//!
+//! Each run has its own spool in the recording's `.spool`, so that a restart can overlap the
+//! previous run. If the recorder is root, the spool is instead where other users can reach it (see
+//! `users`), and `.spool` has a link to it.
 //!
 //! | In the spool | Meaning |
 //! |---|---|
-//! | `lock` | Is held while the recorder runs |
-//! | `config` | The `Config` |
-//! | `bell` | Wakes the recorder; see `bell` |
-//! | `other-namespace` | An agent has stayed out of a process in another PID namespace |
-//! | `view` | The [`View`], if the processes were already running |
-//! | `loading-PID`, `refused-PID` | Such a process has begun to load the agent; and why that failed |
-//! | `answer-PID` | The `Answer` to the `snapshot` with that id |
-//! | `PID-MICROSECONDS/` | The mailbox of one Ruby process |
+//! | `lock` | Locked for as long as the recorder runs |
+//! | `config` | The [`Config`] |
+//! | `bell` | The named pipe that wakes the recorder; see `wakeup` |
+//! | `other-namespace` | An agent has stayed off, because its process is in another PID namespace |
+//! | `view` | The [`View`], if the processes were attached to |
+//! | `loading-PID` | An attached process has begun to load the agent |
+//! | `refused-PID` | Why the agent could not start in that process |
+//! | `answer-PID` | The `Answer` for the `snapshot` command with that id |
+//! | `PID-MICROSECONDS/` | The [`Mailbox`] of one Ruby process |
 //!
 //! | In a mailbox | Meaning |
 //! |---|---|
-//! | `alive` | Is there until the process ends by itself. Even on a full disk the agent can delete it. |
-//! | `id` | The id that the recorder knows the process by, if that is in another PID namespace |
-//! | `FIBER.job` | A link whose text is the RSS at which a running job began, a space, and its name |
-//! | `N-PID.event` | An `Event`, from the process with that id |
-//! | `TIME-PID.order` | An `Order`. The file `has-orders` then tells the agent to look. |
-//! | `N.json`, `N.names` | Named pipes for a dump; see `transfer` |
-//! | `clues`, `watching` | The agent's answers to a watch's planner |
-//! | `watch-ID` | Tells the recorder which holders a watch is for |
-//! | `watcher.lock`, `profiler.lock` | Are held by whoever plans a watch, or profiles |
+//! | `alive` | The agent deletes it when the process ends by itself, which works even on a full disk |
+//! | `id` | The recorder's id for the process, if that is in another PID namespace |
+//! | `FIBER.job` | A link for a running job. Its text is the peak of RSS when the job began, a space, and its name. |
+//! | `N-PID.event` | An [`Event`], from the process with that id |
+//! | `TIME-PID.order` | An [`Order`]. The file `has-orders` then tells the agent to look. |
+//! | `N.json`, `N.names` | The named pipes for a dump; see `transfer` |
+//! | `clues`, `watching` | The agent's answers to the planner of a watch |
+//! | `watch-ID` | The planner's note to the recorder of which holders a watch is for |
+//! | `watcher.lock`, `profiler.lock` | Locked by whoever is planning a watch, or profiling |
 
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, Write};
@@ -40,29 +45,32 @@ use serde::{Deserialize, Serialize};
 use tempfile::{NamedTempFile, TempDir};
 
 use super::protocol::{Config, Event, Order};
-use super::{bell, system, users};
+use super::{system, users, wakeup};
 use crate::recording::{self, RunningJob, SPOOLS};
 use crate::util::atomic_file::directory_of;
 use crate::util::order::Ordered;
 
 const RUN_PREFIX: &str = "run-";
+/// How often the removal of a spool is tried while an agent still writes to it.
 const MOST_REMOVALS: usize = 1_000;
 
-/// Is removed when dropped.
+/// The recorder's hold on its spool. The directory is removed when this is dropped.
 pub struct Spool {
     pub path: PathBuf,
     /// Whether another recorder is still writing to the same recording.
     pub overlaps: bool,
-    /// The spool itself, or the link to it.
+    /// The entry in the recording's `.spool`: the spool itself, or the link to it.
     in_recording: PathBuf,
     _directory: Option<TempDir>,
     _lock: File,
 }
 
 impl Spool {
-    /// Also clears away what recorders that were killed have left.
-    /// `lodging` is a directory that has been made for it elsewhere.
-    pub fn claim(recording: &Path, config: &Config, lodging: Option<&Path>) -> io::Result<Self> {
+    /// Makes the recording's directory and a locked spool with `config` in it. It also removes the
+    /// spools that killed recorders have left.
+    ///
+    /// `existing` is a directory to use as the spool, which has been made for an attached process.
+    pub fn claim(recording: &Path, config: &Config, existing: Option<&Path>) -> io::Result<Self> {
         DirBuilder::new().recursive(true).mode(0o700).create(recording)?;
         let spools = recording.canonicalize()?.join(SPOOLS);
         // Two recorders that start at once must not take each other's new spool for a dead one.
@@ -71,14 +79,14 @@ impl Spool {
         DirBuilder::new().recursive(true).mode(0o700).create(&spools)?;
         let overlaps = clear_dead_spools(&spools)?;
 
-        let directory = match lodging {
+        let directory = match existing {
             Some(_) => None,
-            None => Some(users::letterbox().map_or_else(
+            None => Some(users::secret_directory().map_or_else(
                 || tempfile::Builder::new().prefix(RUN_PREFIX).tempdir_in(&spools),
                 Ok,
             )?),
         };
-        let path = directory.as_ref().map(TempDir::path).or(lodging);
+        let path = directory.as_ref().map(TempDir::path).or(existing);
         let path = path.ok_or(io::ErrorKind::NotFound)?.to_owned();
         let in_recording = if path.starts_with(&spools) {
             path.clone()
@@ -94,17 +102,19 @@ impl Spool {
     }
 }
 
-/// How processes that were already running see things. They may have a file system and ids of their own.
+/// How attached processes see things. In a container they have their own file system and their own
+/// process ids, which the recorder must translate.
 #[derive(Deserialize, Serialize)]
 pub struct View {
-    /// Their path to the spool.
+    /// The spool's path in their file system.
     pub spool: PathBuf,
-    /// `None` if it is the recorder's.
+    /// Their PID namespace, or `None` if it is the recorder's.
     pub pid_namespace: Option<PathBuf>,
 }
 
 impl View {
-    /// The id of a process that has ended before it was found. Linux gives out none so high.
+    /// Stands for a process that ended before its id could be translated. Linux gives out no id
+    /// this high.
     const GONE: u32 = i32::MAX as u32;
 
     pub fn of(spool: &Path) -> Option<Self> {
@@ -115,7 +125,7 @@ impl View {
         put_json(&spool.join("view"), self)
     }
 
-    /// The recorder's id for the process that has this one inside.
+    /// Translates a process's id in its own namespace to the id that the recorder sees.
     pub fn process(&self, own_id: u32) -> u32 {
         self.pid_namespace
             .as_ref()
@@ -128,7 +138,8 @@ impl View {
     }
 }
 
-/// Makes the file `lock` in `directory`, by which agents of any user see that this process runs.
+/// Makes and locks the file `lock` in `directory`. While the result is kept, agents of any user can
+/// see that this process still runs.
 pub fn hold_lock(directory: &Path) -> io::Result<File> {
     let path = directory.join("lock");
     let lock = File::create_new(&path)?;
@@ -141,7 +152,7 @@ pub fn is_in_use(spool: &Path) -> bool {
     File::open(spool.join("lock")).is_ok_and(|lock| lock.try_lock_shared().is_err())
 }
 
-/// Says whether any spool is left, whose recorder therefore still runs.
+/// Removes the spools whose recorders have gone. Returns whether any other is left.
 fn clear_dead_spools(spools: &Path) -> io::Result<bool> {
     let mut has_living = false;
     for entry in fs::read_dir(spools)?.flatten() {
@@ -153,8 +164,8 @@ fn clear_dead_spools(spools: &Path) -> io::Result<bool> {
             continue;
         }
         let target = fs::read_link(entry.path()).ok();
-        if let Some(letterbox) = target.filter(|it| users::is_letterbox(it)) {
-            _ = fs::remove_dir_all(letterbox);
+        if let Some(secret_directory) = target.filter(|it| users::is_secret_directory(it)) {
+            _ = fs::remove_dir_all(secret_directory);
         }
         _ = fs::remove_dir_all(entry.path());
     }
@@ -169,8 +180,11 @@ impl Drop for Spool {
     }
 }
 
-/// A process that outlives the recording can add a file between the emptying of a directory and its removal.
-/// It makes no directory but its mailbox, so another try soon succeeds, and after that it can write nothing.
+/// Removes the spool, and tries again if it was not empty. A process that outlives the recording
+/// can add a file between the emptying of a directory and its removal.
+///
+/// The agent makes no directory but its mailbox, so another try soon succeeds, and after that it
+/// can write nothing.
 fn remove_while_written_to(spool: &Path) {
     for _ in 0..MOST_REMOVALS {
         if !fs::remove_dir_all(spool).is_err_and(|it| it.kind() == io::ErrorKind::DirectoryNotEmpty)
@@ -180,14 +194,15 @@ fn remove_while_written_to(spool: &Path) {
     }
 }
 
-/// The file appears whole, and takes the place of a link that may be there.
+/// Writes JSON by renaming a finished file into place. So a reader never sees half of it, and a
+/// link at `path` is replaced and not followed.
 pub fn put_json(path: &Path, value: &impl Serialize) -> io::Result<()> {
     let mut draft = NamedTempFile::new_in(directory_of(path))?;
     draft.write_all(&serde_json::to_vec(value)?)?;
     draft.persist(path).map(drop).map_err(Into::into)
 }
 
-/// Reads and removes the file, if it has come.
+/// Reads and removes a file of JSON. Returns `None` if there is no such plain file yet.
 pub fn take_json<T: DeserializeOwned>(path: &Path) -> Option<io::Result<T>> {
     let bytes = path.symlink_metadata().ok().filter(|it| it.is_file()).map(|_| fs::read(path))?;
     _ = fs::remove_file(path);
@@ -198,14 +213,17 @@ pub fn answer_path(spool: &Path, asker: u32) -> PathBuf {
     spool.join(format!("answer-{asker}"))
 }
 
+/// The directory in the spool through which one Ruby process gets orders and posts events.
 #[derive(Clone, Debug)]
 pub struct Mailbox {
     pub path: PathBuf,
+    /// The process's id, as the recorder sees it.
     pub process: u32,
+    /// When the agent made the mailbox, in Unix microseconds.
     pub opened: u64,
 }
 
-/// Oldest first.
+/// The mailboxes in a spool, oldest first.
 pub fn mailboxes(spool: &Path) -> Vec<Mailbox> {
     let entries = fs::read_dir(spool).into_iter().flatten().flatten();
     let mut found = Vec::from_iter(entries.filter_map(|entry| Mailbox::at(entry.path())));
@@ -214,6 +232,7 @@ pub fn mailboxes(spool: &Path) -> Vec<Mailbox> {
 }
 
 impl Mailbox {
+    /// `None` if the last part of `path` is not the name of a mailbox.
     pub fn at(path: PathBuf) -> Option<Self> {
         let (process, opened) = path.file_name()?.to_str()?.split_once('-')?;
         let mut mailbox =
@@ -224,7 +243,8 @@ impl Mailbox {
         Some(mailbox)
     }
 
-    /// It is looked up once, since that takes long, and cannot be done when the process has ended.
+    /// The recorder's id for a process in another PID namespace. It is saved in the mailbox,
+    /// because looking it up is slow, and impossible once the process has ended.
     fn outer_id(&self, view: &View) -> u32 {
         let known =
             fs::read(self.path.join("id")).ok().and_then(|it| serde_json::from_slice(&it).ok());
@@ -239,11 +259,14 @@ impl Mailbox {
         View::of(self.spool())
     }
 
+    /// Whether the agent has yet to report an end. If this is true of a process that is gone, it
+    /// was killed.
     pub fn is_marked_alive(&self) -> bool {
         self.path.join("alive").exists()
     }
 
-    /// In the order of their names.
+    /// The jobs that the process is running, from the links of `agent/work/job_marks.rb`, sorted by
+    /// name.
     pub fn running_jobs(&self) -> Vec<RunningJob> {
         let paths = fs::read_dir(&self.path).into_iter().flatten().flatten().map(|it| it.path());
         let links = paths.filter(|path| path.extension().is_some_and(|it| it == "job"));
@@ -272,25 +295,26 @@ impl Mailbox {
         users::as_owner_of(&self.path, |directory| File::create(directory.join(name)))
     }
 
-    /// The agent obeys orders in the order of their names.
+    /// Leaves an order for the agent. The file's name begins with the time, because the agent obeys
+    /// orders in the order of their names.
     pub fn send(&self, order: &Order) -> io::Result<()> {
         static LAST_STAMP: AtomicU64 = AtomicU64::new(0);
         let now = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_micros() as u64);
-        // The clock can be set back.
+        // The stamps must keep rising even if the clock is set back.
         let stamp = now.max(LAST_STAMP.load(Ordering::Relaxed) + 1);
         LAST_STAMP.store(stamp, Ordering::Relaxed);
         self.put(&format!("{stamp:020}-{}.order", std::process::id()), order)?;
         self.put("has-orders", &())
     }
 
-    /// For a command other than the recorder.
+    /// Posts an event to the recorder on behalf of another heapscope command, and wakes it.
     pub fn post(&self, event: &Event) -> io::Result<()> {
         self.put(&format!("0-{}.event", std::process::id()), event)?;
-        bell::ring(self.spool());
+        wakeup::wake_recorder(self.spool());
         Ok(())
     }
 
-    /// Those that have come, oldest first.
+    /// Removes and returns the events that have come, oldest first.
     pub fn take_events(&self) -> Vec<io::Result<Event>> {
         let entries = fs::read_dir(&self.path).into_iter().flatten().flatten();
         let names = entries.filter_map(|entry| entry.file_name().into_string().ok());

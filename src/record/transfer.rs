@@ -1,8 +1,11 @@
-//! Receives one dump from an agent, and compresses it as it comes. `agent/dump.rb` is the other end.
+//! Receives one dump from an agent, and compresses it as it arrives. `dumps` and `snapshot` start a
+//! [`Transfer`], and `agent/dumps/dump.rb` is the other end.
 //!
-//! The pipe `STEM.json` brings a [`Preamble`] with what a fork would lose, and then the dump. Then
-//! `STEM.names` brings the names and `end`. Closing a pipe stops the sender, so nothing is written
-//! that there is no room for.
+//! The named pipe `STEM.json` brings a [`Preamble`], what a fork would have lost of the threads,
+//! and then the dump. Then `STEM.names` brings the names of variables, and the line `end`.
+//!
+//! Closing a pipe stops the sender, so the recorder can abandon a dump for which the disk has no
+//! room.
 
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, BufWriter, ErrorKind, Read, Write};
@@ -16,7 +19,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 
-use super::escort::{Escorted, escort};
+use super::memory_guard::{GuardOutcome, guard_memory};
 use super::protocol::Preamble;
 use super::spool::View;
 use super::system;
@@ -24,25 +27,28 @@ use crate::dump::{StringHider, StringKey};
 use crate::recording::archive::{self, Keeper};
 
 const BUFFER_BYTES: usize = 1 << 17;
-const NAP: Duration = Duration::from_millis(10);
-/// For the agent to take the order, which in a stopped process it cannot.
+const POLL: Duration = Duration::from_millis(10);
+/// How long to wait for the agent to take the order. It cannot while its process is stopped or
+/// stuck in C code.
 pub const ORDER_PATIENCE: Duration = Duration::from_secs(600);
-/// A sender that takes this long for [`LEAST_PROGRESS`] bytes is stuck, or starved by a busy thread.
-/// One that is not sends them in a few hundredths of a second.
+/// A sender that takes this long for [`LEAST_PROGRESS`] bytes is stuck, or starved by a busy
+/// thread. A healthy one sends them in a few hundredths of a second.
 const PATIENCE: Duration = Duration::from_secs(60);
 const LEAST_PROGRESS: usize = 10_000_000;
 
+/// One dump on its way. One thread runs `receive`, and others may cancel it meanwhile.
 pub struct Transfer {
-    /// The path of the pipes, without their endings.
+    /// The path of the two pipes, without their extensions.
     stem: PathBuf,
     /// The process that is being dumped.
     process: u32,
-    /// `None` keeps the contents of strings.
+    /// The key with which the contents of strings are hashed. `None` keeps the contents.
     string_key: Option<StringKey>,
-    /// The fork that writes is killed when less memory than this is left.
+    /// The fork that writes is killed when less headroom than this many bytes is left.
     reserve: u64,
+    /// The id of the fork that writes, once the preamble has named one.
     writer: OnceLock<u32>,
-    /// Why no dump will come.
+    /// Why the dump was cancelled, once it has been.
     cancelled: OnceLock<String>,
     has_begun: AtomicBool,
     is_agent_gone: AtomicBool,
@@ -50,7 +56,7 @@ pub struct Transfer {
 
 pub struct Received {
     pub outcome: io::Result<()>,
-    /// Of the fork and of the recorder together.
+    /// The CPU time that the fork and the receiving thread took together.
     pub cpu: Duration,
 }
 
@@ -65,7 +71,8 @@ impl Transfer {
         _ = self.cancelled.set(reason);
     }
 
-    /// The process has become another program. A fork that is already writing goes on.
+    /// Notes that the process has ended or called `exec`, so no dump will begin. A fork that is
+    /// already writing goes on.
     pub fn note_agent_gone(&self) {
         self.is_agent_gone.store(true, Ordering::Relaxed);
     }
@@ -75,13 +82,16 @@ impl Transfer {
         self.has_begun.load(Ordering::Relaxed)
     }
 
-    /// `target` ends in `.zst`, and appears only when it is whole. It takes a thread of its own.
+    /// Receives the dump into `target`, which ends in `.zst` and appears only when it is whole.
+    ///
+    /// Call it on a thread of its own: it blocks, and counts all of that thread's CPU time as the
+    /// dump's.
     pub fn receive(&self, target: &Path, keeper: Option<&dyn Keeper>) -> Received {
-        let mut escorted = Escorted::default();
-        let mut outcome = self.receive_escorted(target, keeper, &mut escorted);
+        let mut guarded = GuardOutcome::default();
+        let mut outcome = self.receive_guarded(target, keeper, &mut guarded);
         if outcome.is_err() {
             self.kill_writer();
-            if escorted.was_killed {
+            if guarded.was_killed {
                 let problem = "memory got short while it was written, so its fork was ended";
                 outcome = Err(io::Error::other(problem));
             }
@@ -89,14 +99,16 @@ impl Transfer {
         for ending in ["json", "names"] {
             _ = fs::remove_file(self.stem.with_extension(ending));
         }
-        Received { outcome, cpu: escorted.cpu + system::cpu_time_of_this_thread() }
+        Received { outcome, cpu: guarded.cpu + system::cpu_time_of_this_thread() }
     }
 
-    fn receive_escorted(
+    /// Reads the preamble, and then stores the dump while another thread guards the memory of the
+    /// fork that writes it.
+    fn receive_guarded(
         &self,
         target: &Path,
         keeper: Option<&dyn Keeper>,
-        escorted: &mut Escorted,
+        guarded: &mut GuardOutcome,
     ) -> io::Result<()> {
         let mut pipe = BufReader::with_capacity(BUFFER_BYTES, self.open("json")?);
         let mut line = String::new();
@@ -106,14 +118,15 @@ impl Transfer {
         let Some(writer) = preamble.writer else {
             return self.store(pipe, &preamble, target, keeper);
         };
-        // The pipes are in a mailbox, which is in the spool.
+        // The writer's id may need translating, by the spool's `View`. The pipes are in a mailbox,
+        // which is in the spool.
         let view = self.stem.ancestors().nth(2).and_then(View::of);
         let writer = view.map_or(writer, |it| it.process(writer));
         _ = self.writer.set(writer);
         let is_over = AtomicBool::new(false);
         std::thread::scope(|scope| {
             let guard = std::thread::Builder::new().spawn_scoped(scope, || {
-                escort(
+                guard_memory(
                     writer,
                     self.reserve,
                     || is_over.load(Ordering::Relaxed),
@@ -123,11 +136,13 @@ impl Transfer {
             let outcome = self.store(pipe, &preamble, target, keeper);
             is_over.store(true, Ordering::Relaxed);
             guard.thread().unpark();
-            *escorted = guard.join().unwrap_or_default();
+            *guarded = guard.join().unwrap_or_default();
             outcome
         })
     }
 
+    /// Reads all that follows the preamble, hides the contents of strings, and packs it into
+    /// `target`.
     fn store(
         &self,
         mut pipe: impl BufRead,
@@ -150,7 +165,8 @@ impl Transfer {
             let mut names = Vec::new();
             self.open("names")?.read_to_end(&mut names)?;
             let names = names.strip_suffix(b"end\n").ok_or_else(broke_off)?;
-            // Without names objects have moved, and the stacks' addresses are wrong too.
+            // The agent sends no names if compaction has moved objects since the dump. The
+            // addresses in the stacks are then wrong too.
             Ok(if names.is_empty() { Vec::new() } else { [names, &stacks].concat() })
         })
     }
@@ -159,6 +175,7 @@ impl Transfer {
         self.writer.get().into_iter().for_each(|&it| system::kill_dump_writer(it));
     }
 
+    /// Opens one of the two pipes, waiting for as long as the agent may still make it.
     fn open(&self, ending: &str) -> io::Result<Pipe<'_>> {
         let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC | OFlags::NOFOLLOW;
         let path = self.stem.with_extension(ending);
@@ -172,7 +189,7 @@ impl Transfer {
                     return Err(io::Error::other("the process is stopped, or stuck in C code"));
                 }
                 (Err(Errno::NOENT), None) if is_expected => {
-                    std::thread::sleep((began.elapsed() / 20).clamp(NAP, 20 * NAP));
+                    std::thread::sleep((began.elapsed() / 20).clamp(POLL, 20 * POLL));
                 }
                 (Err(Errno::NOENT), None) => return Err(broke_off()),
                 (opened, _) => break opened?.into(),
@@ -181,7 +198,8 @@ impl Transfer {
         Ok(Pipe { transfer: self, file, has_sender: false, waited: Duration::ZERO, received: 0 })
     }
 
-    /// The process does not end before its fork has opened the first pipe.
+    /// Whether whoever is to send still exists. Until a fork is known that is the process itself,
+    /// which does not end before its fork has opened the first pipe.
     fn can_send(&self) -> bool {
         match self.writer.get() {
             Some(&writer) => system::is_running(writer),
@@ -194,13 +212,15 @@ fn broke_off() -> io::Error {
     io::Error::other("the process that was to write it ended first")
 }
 
-/// Reads as a blocking pipe does, but never waits for ever.
+/// Reads like a blocking pipe, but fails if the sender has gone or is stuck, or if the transfer is
+/// cancelled.
 struct Pipe<'a> {
     transfer: &'a Transfer,
     file: File,
-    /// Before the other end is opened, a pipe reads as if it had ended.
+    /// Whether the other end has been opened. Until then a pipe reads as if it had ended.
     has_sender: bool,
-    /// Since the last [`LEAST_PROGRESS`] bytes.
+    /// The time spent waiting, and the bytes received, since the last full [`LEAST_PROGRESS`]
+    /// bytes.
     waited: Duration,
     received: usize,
 }
@@ -239,16 +259,17 @@ impl Pipe<'_> {
         if self.has_sender {
             let _ = poll(&mut [PollFd::new(&self.file, PollFlags::IN)], Some(&LONGEST));
         } else {
-            std::thread::sleep(NAP);
+            std::thread::sleep(POLL);
         }
-        // The time for which this process was itself stopped does not count.
+        // One wait counts for at most a second, so that time in which the recorder itself was
+        // stopped is not held against the sender.
         self.waited += began.elapsed().min(Duration::from_secs(1));
         Ok(())
     }
 }
 
-/// Adds `roots` to the dump's first root, and puts each line of `corrections` in the place of the
-/// dump's line for the same object.
+/// Copies a dump, and repairs what the fork has changed in it. `roots` are added to the first line,
+/// which lists roots. Each line of `corrections` replaces the dump's line for the same object.
 fn copy_corrected(
     from: &mut impl BufRead,
     roots: &[String],
@@ -288,7 +309,7 @@ fn copy_corrected(
     to.flush()
 }
 
-/// An object's line begins with that.
+/// The start of a dump's line up to its first comma, which for an object is its address.
 fn address(line: &[u8]) -> &[u8] {
     &line[..memchr::memchr(b',', line).unwrap_or(0)]
 }

@@ -1,11 +1,12 @@
-//! Measures a process's memory from outside it.
+//! Measures a process's memory from outside it, for the `log` and for the `headroom` that steps
+//! need.
 
 use super::system;
 
+/// One reading of a process's size. All fields but the first are known only on Linux.
 #[derive(Clone, Copy, Default)]
 pub struct Usage {
     pub rss_bytes: u64,
-    /// This and what follows is known only on Linux.
     pub peak_rss_bytes: Option<u64>,
     /// The part of RSS that is mapped files.
     pub mapped_bytes: Option<u64>,
@@ -22,7 +23,7 @@ pub struct Sharing {
     pub huge_page_bytes: u64,
 }
 
-/// The sum of the lines that begin with `prefix`, in a file of /proc that counts in kB.
+/// The sum in bytes of the lines that begin with `prefix`, in a file of /proc that counts in kB.
 fn bytes_in(text: &str, prefix: &str) -> Option<u64> {
     let lines = text.lines().filter(|line| line.starts_with(prefix));
     let numbers = lines.filter_map(|line| line.split_whitespace().nth(1)?.parse::<u64>().ok());
@@ -41,12 +42,13 @@ impl Usage {
         })
     }
 
-    /// On any system, at the cost of starting a program.
+    /// Reads only RSS. It works on any system, at the cost of starting a program.
     pub fn from_ps(process: u32) -> Option<Self> {
         system::resident_bytes(process).map(|rss_bytes| Self { rss_bytes, ..Self::default() })
     }
 
-    /// What was swapped out counts, and files, which the system can drop, do not.
+    /// The memory that the process itself needs. What was swapped out counts. Mapped files do not,
+    /// since the system can drop them.
     pub fn own_bytes(self) -> u64 {
         self.rss_bytes - self.mapped_bytes.unwrap_or(0) + self.swap_bytes.unwrap_or(0)
     }

@@ -1,13 +1,15 @@
-//! Works out the two orders of a watch.
+//! Works out the two orders that `watcher` sends for a watch.
 //!
-//! 1. The *survey* has the way to each object of each suspect. `agent/survey.rb` finds them in the
-//!    running process, and answers with [`Clues`].
-//! 2. The *plan* has the lines of source that may store into each. `agent/watch.rb` watches those.
+//! 1. The *survey* lists the path to each object of each suspect. `agent/watch/holder_lookup.rb`
+//!    finds those objects in the running process, and answers with [`Clues`], such as the names of
+//!    the variables that hold them.
+//! 2. The *plan* lists the lines of source that may store into each suspect, found by searching for
+//!    those names. `agent/watch/watch.rb` watches those lines.
 
 use std::time::Duration;
 
 use super::protocol::{
-    Clues, HolderClues, Order, SurveyedHolder, Trail, TrailStep, VariableClue, WatchedLine,
+    Clues, HolderClues, HolderPath, Order, PathStep, SurveyedHolder, VariableClue, WatchedLine,
 };
 use crate::analysis::leaks::{self, Growth, Suspect};
 use crate::dump::Address;
@@ -15,14 +17,17 @@ use crate::graph::{Graph, is_collection_class};
 use crate::recording::WatchedHolder;
 use crate::ruby::{Candidate, Clue, Frame, Sources};
 
+/// The limits for each holder: the lines in a plan, and the variables on its path that are searched
+/// for.
 const MOST_LINES: usize = 80;
 const MOST_NAMES: usize = 6;
 
-/// As `Kernel#to_s` writes it.
+/// Spells an address as `Kernel#to_s` does, so that the agent can compare it as text.
 fn spelled(address: Address) -> String {
     format!("{:#018x}", address.0)
 }
 
+/// The first order, which has the agent find these suspects' holders.
 pub fn survey(suspects: &[&Suspect], graph: &Graph) -> Order {
     Order::Survey { holders: suspects.iter().map(|suspect| surveyed(suspect, graph)).collect() }
 }
@@ -37,19 +42,19 @@ fn surveyed(suspect: &Suspect, graph: &Graph) -> SurveyedHolder {
     };
     let mut trails = Vec::new();
     for (waypoints, member) in suspect.quarry.trails(graph) {
-        let steps = Vec::from_iter(waypoints.into_iter().map(|it| TrailStep {
+        let steps = Vec::from_iter(waypoints.into_iter().map(|it| PathStep {
             address: spelled(it.address),
             length: it.length,
             class_name: it.class,
         }));
         if !steps.is_empty() {
-            trails.push(Trail { steps, member: member.map(spelled) });
+            trails.push(HolderPath { steps, member: member.map(spelled) });
         }
     }
     SurveyedHolder { kind, link, trails }
 }
 
-/// The plan, and what the recording is to say of each holder.
+/// The second order, and for each holder what the recording is to say of it.
 pub fn plan(
     (id, duration): (u64, Duration),
     suspects: &[&Suspect],
@@ -76,6 +81,7 @@ pub fn plan(
 }
 
 impl Clues {
+    /// The source files that the clues name.
     pub fn paths(&self) -> impl Iterator<Item = String> {
         let names = self.holders.iter().flat_map(|it| &it.names);
         names.flat_map(|it| &it.files).chain(self.holders.iter().flat_map(|it| &it.files)).cloned()
@@ -83,17 +89,20 @@ impl Clues {
 }
 
 impl HolderClues {
+    /// The names to search the source for. Those that the agent found come before those that only
+    /// the dump suggests.
     fn for_search(&self, suspect: &Suspect, sources: &Sources<'_>) -> Vec<Clue> {
         let mut clues = suspect.quarry.clues(self.files.clone());
         if suspect.quarry.growth == Growth::Table && suspect.holder.object.class == "Thread" {
             clues.push(Clue::new("Thread.current", Vec::new(), 0));
         }
-        // The insides of a Set or a concurrent map are not where anyone stores.
+        // The variables inside a Set or a concurrent map are skipped, since the application does
+        // not store through those.
         let names = Vec::from_iter(self.names.iter().filter(|it| !is_collection_class(&it.owner)));
         let mut distance = 0;
         for (at, name) in names.iter().enumerate().take(MOST_NAMES) {
             let is_key = |it: &VariableClue| it.name.starts_with(':') && it.owner != "Thread";
-            // A Hash's key is used where the Hash is.
+            // A Hash's key, such as `:cache`, is searched for in the files that use the Hash.
             let homes = match names[at..].iter().find(|it| !is_key(it)) {
                 Some(owner) if !owner.name.starts_with(['$', ':']) => owner.files.clone(),
                 _ => Vec::new(),
@@ -107,7 +116,9 @@ impl HolderClues {
         [clues, from_dump].concat()
     }
 
-    /// Each with its path, and with the last line of its statement if it writes, or else 0.
+    /// The lines to watch, likeliest first. Each is a path, a line, and the last line of the
+    /// statement if that writes to the holder, or else 0. There are none if the agent did not find
+    /// the holder.
     fn lines<'a>(
         &'a self,
         suspect: &'a Suspect,

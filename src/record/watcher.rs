@@ -1,17 +1,19 @@
-//! Plans a watch of a recorded process: compares its last dumps, picks the holders that grow, and
-//! tells the agent which lines to watch. `docs/reference/leaks.md` explains the method.
+//! Serves `heapscope watch`, whether the user runs it or the recorder's `planner` does.
+//! `docs/reference/leaks.md` explains what a watch is.
+//!
+//! It compares the last dumps of a recorded process, picks the holders that grow, and tells the
+//! agent which lines to watch. `watch_plan` works out the orders.
 
 use std::io;
-use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
 
 use serde::de::IgnoredAny;
 
+use super::planner::MAILBOX_VARIABLE;
 use super::protocol::{Clues, Order};
-use super::snapshot::SnapshotOptions;
+use super::snapshot::{SnapshotOptions, snapshot};
 use super::spool::Mailbox;
 use super::{registry, system, watch_plan};
 use crate::analysis::leaks::{Growth, Leaks, Options, Suspect, read_series};
@@ -21,45 +23,43 @@ use crate::ruby::{SourceRoots, Sources};
 use crate::util::error::{Error, Result};
 use crate::util::order::Ordered;
 
-/// Not an argument, which every user could see.
-const MAILBOX_VARIABLE: &str = "HEAPSCOPE_MAILBOX";
 const POLL: Duration = Duration::from_millis(30);
-/// The agent answers within a second, unless it is dumping or its process is stopped.
+/// How long to wait for the agent. It answers within a second, unless it is dumping or its process
+/// is stopped.
 const PATIENCE: Duration = Duration::from_secs(120);
 const COMPARED_DUMPS: usize = 3;
 const MOST_HOLDERS: usize = 6;
-/// Early dumps are close together, so less growth counts than for a verdict.
+/// A holder is worth watching if it grew by this much. That is less than a verdict needs, because
+/// early dumps are close together.
 const MIN_BYTES: u64 = 2_000;
 
-// What the recorder watches unasked. Each watch makes YJIT compile again, so there are few.
+// The limits on the watches that the recorder starts unasked. Each watch makes YJIT compile again,
+// so a process gets only this many.
 const MOST_WATCHES: usize = 20;
-/// Caches that are warming up would use them all, so later ones are for leaks alone.
+/// After this many watches, only leaks are watched and no undecided growth. Otherwise caches that
+/// are warming up would use them all.
 const WATCHES_FOR_ANY_GROWTH: usize = 5;
+/// A holder is not watched again after this many watches, or once they have `ENOUGH_SAMPLES` of it.
 const MOST_TRIES: usize = 4;
 const ENOUGH_SAMPLES: u64 = 10;
 
+/// Starts watches in one recorded process.
 pub struct Watcher {
     mailbox: Mailbox,
-    /// The process's own, in the recording.
+    /// The process's directory in the recording.
     pub directory: PathBuf,
 }
 
-/// Runs `heapscope watch` for the recorder, and returns its id.
-pub(super) fn start_planner(mailbox: &Mailbox, directory: &Path) -> io::Result<u32> {
-    let mut command = Command::new(std::env::current_exe()?);
-    command.args(["watch", "--threads", "1", &mailbox.process.to_string()]);
-    command.arg("--unattended").arg(directory.canonicalize()?).env(MAILBOX_VARIABLE, &mailbox.path);
-    command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
-    Ok(command.process_group(0).spawn()?.id()).inspect(|&planner| system::step_back(planner))
-}
-
 impl Watcher {
+    /// The watcher for a `heapscope watch` that the recorder has started. `None` if it was started
+    /// otherwise.
     pub fn unattended(directory: &Path) -> Option<Self> {
         let mailbox = Mailbox::at(std::env::var_os(MAILBOX_VARIABLE)?.into())?;
         Some(Self { mailbox, directory: directory.to_owned() })
     }
 
-    /// Takes a dump too, which shows where the process is recorded.
+    /// The watcher for a process that the user has named. It takes a dump, whose path shows where
+    /// the process is recorded.
     pub fn of(process: u32) -> Result<Self> {
         let refuse = |problem: String| Error::input(&format!("process {process}"), problem);
         let advice = "it is not under `heapscope record`, so it was left alone. Attach to it and watch with\n  \
@@ -78,15 +78,18 @@ impl Watcher {
             keeps_strings: false,
             is_stopped: &AtomicBool::new(false),
         };
-        super::snapshot(self.mailbox.process, &options, |_| {}).map(|taken| taken.path)
+        snapshot(self.mailbox.process, &options, |_| {}).map(|taken| taken.path)
     }
 
     pub fn is_running(&self) -> bool {
         system::is_running(self.mailbox.process) && self.mailbox.path.exists()
     }
 
-    /// Starts a watch, and gives its id and the titles of its holders; `None` if none is worth one.
-    /// If `is_sparing`, those that earlier watches have dealt with are not.
+    /// Starts a watch, and returns its id and the titles of its holders. Returns `None` if no
+    /// holder is worth watching.
+    ///
+    /// `is_sparing` is for the recorder's own watches. It skips holders that earlier watches have
+    /// dealt with, and processes that are idle or have had [`MOST_WATCHES`].
     pub fn start(
         &self,
         duration: Duration,
@@ -114,6 +117,8 @@ impl Watcher {
         Ok(Some((id, suspects.iter().map(|it| it.plain_title()).collect())))
     }
 
+    /// Sends the survey, makes the plan from the agent's clues, and sends that. Returns the watch's
+    /// id once the agent has taken it.
     fn order(
         &self,
         survey: &Order,
@@ -127,7 +132,7 @@ impl Watcher {
         _ = ["clues", "watching"].map(|name| self.mailbox.take::<IgnoredAny>(name));
         self.mailbox.send(survey)?;
         let clues: Clues = self.wait(PATIENCE, || self.mailbox.take("clues"))??;
-        // The process may have a file system of its own.
+        // The process may have a file system of its own, so its source is read through /proc.
         let roots =
             SourceRoots(Vec::from_iter(format!("/=/proc/{}/root", self.mailbox.process).parse()));
         let paths = leaks.source_files.iter().cloned().chain(clues.paths()).collect();
@@ -140,7 +145,7 @@ impl Watcher {
         self.wait(PATIENCE, || self.mailbox.take::<IgnoredAny>("watching")).map(|_| id)
     }
 
-    /// Until the watch is over, or the process has ended.
+    /// Waits until the watch with this id is over, or the process has ended.
     pub fn wait_for_end(&self, id: u64, duration: Duration) -> Result<()> {
         let has_ended = || {
             std::thread::sleep(10 * POLL);
@@ -175,20 +180,28 @@ impl Watcher {
     }
 }
 
-/// Leaks first. A watch that is running is replaced only for a holder that it lacks.
+/// The suspects to watch, leaks first, without those that the `earlier` watches have dealt with. A
+/// new watch replaces a running one, so there are none unless it would add a holder.
 fn worth_watching<'a>(leaks: &'a Leaks, earlier: &[Watch]) -> Vec<&'a Suspect> {
-    let is_open = |suspect: &&Suspect| {
-        let tries = suspect.watches(earlier);
-        let samples: u64 = tries.iter().flat_map(|it| &it.samples).map(|it| it.samples).sum();
-        suspect.quarry.growth != Growth::Hidden
-            && tries.len() < MOST_TRIES
-            && samples < ENOUGH_SAMPLES
-    };
     let mut undecided =
         Vec::from_iter(leaks.undecided.iter().filter(|_| earlier.len() < WATCHES_FOR_ANY_GROWTH));
     undecided.order_by_cached_key(|suspect| suspect.watches(earlier).len());
-    let open =
-        Vec::from_iter(leaks.leaks.iter().chain(undecided).filter(is_open).take(MOST_HOLDERS));
+    let open = Vec::from_iter(
+        leaks
+            .leaks
+            .iter()
+            .chain(undecided)
+            .filter(|it| needs_watching(it, earlier))
+            .take(MOST_HOLDERS),
+    );
     let running = earlier.last().filter(|it| !it.has_ended).map_or(&[][..], std::slice::from_ref);
     if open.iter().all(|suspect| !suspect.watches(running).is_empty()) { Vec::new() } else { open }
+}
+
+/// Whether a watch can see this suspect grow, and the `earlier` watches have neither seen enough
+/// of it nor tried too often.
+fn needs_watching(suspect: &Suspect, earlier: &[Watch]) -> bool {
+    let tries = suspect.watches(earlier);
+    let samples: u64 = tries.iter().flat_map(|it| &it.samples).map(|it| it.samples).sum();
+    suspect.quarry.growth != Growth::Hidden && tries.len() < MOST_TRIES && samples < ENOUGH_SAMPLES
 }

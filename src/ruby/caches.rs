@@ -1,4 +1,4 @@
-//! How Ruby's cache classes state their limits. `record/agent/names.rb` saves these variables.
+//! How Ruby's cache classes state their limits. `record/agent/dumps/names.rb` saves these variables.
 
 /// Instance variables that hold a limit: of Rails' `MemoryStore` and statement pools, `lru_redux`
 /// and the like.

@@ -1,70 +1,87 @@
-//! Borrows a process's main thread for a few calls, at a moment when that disturbs nothing.
+//! Makes a process's main thread run a few C functions, at a moment when that disturbs nothing.
 //!
-//! The calls run as a signal handler would, so each function must be safe in one. Only the main thread
-//! is used: any other may be no Ruby thread, or one whose Ruby thread has ended.
+//! `injection` chooses the calls. This module decides whether the moment is safe, stops the thread
+//! with `ptrace`, and has `cpu` lay the calls out on its stack.
+//!
+//! The calls run as a signal handler would, so each function must be safe in one. Only the main
+//! thread is used: any other may not be a Ruby thread, or may be one whose Ruby thread has ended.
 
 use std::io;
 
 use super::cpu::{Call, Cpu, Native, State, Wait, WaitKind};
 use super::obstacle::Obstacle;
+use super::ptrace::Stopped;
 use super::target::{Mapping, Target, mappings};
-use super::trace::Stopped;
 use crate::record::system;
 
-/// Below the frames, for the functions themselves and for a signal that comes meanwhile.
+/// The stack that must be left below the injected frames, for the called functions and for a signal
+/// that arrives meanwhile.
 const SPARE_STACK_BYTES: u64 = 16 << 10;
-/// More than the frames of a wait in the C library take.
+/// The C library's own frames take less stack than this during a wait, so the address of its caller
+/// lies within it.
 const C_LIBRARY_STACK_BYTES: u64 = 320;
-/// While either is blocked, the thread may be in Ruby's handler for it, which has only a small stack.
+/// The mask of SIGSEGV and SIGBUS. While either is blocked, the thread may be in Ruby's handler for
+/// it, which runs on a small stack.
 const FAULT_SIGNALS: u64 = 1 << (libc::SIGSEGV - 1) | 1 << (libc::SIGBUS - 1);
 
-/// What the main thread is waiting in. `None` while it runs.
+/// The system call in which the main thread is waiting, or `None` while it runs.
 fn wait_of(process: u32) -> io::Result<Option<Wait>> {
     let text = std::fs::read_to_string(format!("/proc/{process}/syscall"))?;
-    let words = Vec::from_iter(text.split_whitespace());
-    let hex = |word: &str| u64::from_str_radix(word.strip_prefix("0x")?, 16).ok();
-    let parsed = || {
-        let &[number, first, second, third, .., stack_pointer, resumes_at] = &words[..] else {
-            return None;
-        };
-        Some(Wait {
-            number: number.parse().ok()?,
-            arguments: [hex(first)?, hex(second)?, hex(third)?],
-            stack_pointer: hex(stack_pointer)?,
-            resumes_at: hex(resumes_at)?,
-        })
-    };
-    Ok(parsed())
+    Ok(parse_wait(&text))
 }
 
+/// The text has the call's number, its six arguments, the stack pointer and the program counter.
+fn parse_wait(text: &str) -> Option<Wait> {
+    let words = Vec::from_iter(text.split_whitespace());
+    let &[number, first, second, third, .., stack_pointer, resumes_at] = &words[..] else {
+        return None;
+    };
+    let hex = |word: &str| u64::from_str_radix(word.strip_prefix("0x")?, 16).ok();
+    Some(Wait {
+        number: number.parse().ok()?,
+        arguments: [hex(first)?, hex(second)?, hex(third)?],
+        stack_pointer: hex(stack_pointer)?,
+        resumes_at: hex(resumes_at)?,
+    })
+}
+
+/// Which moments are acceptable for the calls.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Moment {
+    /// Any moment that is safe.
     Any,
-    /// Only in a wait of Ruby's own. To wake the thread, Ruby interrupts its system call, and only Ruby makes that again.
+    /// Only while the thread sleeps in a system call that Ruby itself made. This is for calls that
+    /// wake the thread: waking interrupts the system call, and Ruby repeats it, but a C library may
+    /// not.
     RubysWait,
 }
 
-/// Has the main thread make these calls in order, as soon as it runs. False if this is no safe moment.
+/// Has the main thread make these calls in order, as soon as it runs again. Returns false, having
+/// changed nothing, if this is not a safe moment.
 pub fn try_calls(target: &Target, calls: &[Call], moment: Moment) -> Result<bool, Obstacle> {
-    // The end of this thread lets the process go, whatever has gone wrong.
+    // The tracing is done on a thread of its own. Linux releases the process when that thread ends,
+    // whatever has gone wrong.
     std::thread::scope(|scope| {
         let tracer = std::thread::Builder::new()
-            .spawn_scoped(scope, || send_on_detour(target, calls, moment))?;
+            .spawn_scoped(scope, || stop_and_inject(target, calls, moment))?;
         tracer.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     })
 }
 
-fn send_on_detour(target: &Target, calls: &[Call], moment: Moment) -> Result<bool, Obstacle> {
+/// Stops the thread, checks that its state allows the calls, and writes them to its stack.
+fn stop_and_inject(target: &Target, calls: &[Call], moment: Moment) -> Result<bool, Obstacle> {
     let process = target.process;
     if system::status_field(&system::read_proc(process, "status"), "State")
         .is_some_and(|it| it.starts_with('T'))
     {
         return Err(Obstacle::Stopped);
     }
-    // It is read first, since that takes long. A stack does not shrink.
+    // The mappings are read before the stop, because that takes long. They stay good enough, since
+    // a stack does not shrink.
     let mappings = mappings(process)?;
     let wait = wait_of(process)?;
     let kind = wait.map(Native::kind_of);
+    // `Some(None)` is a system call that a stop would disturb.
     if kind == Some(None) || (moment == Moment::RubysWait && kind != Some(Some(WaitKind::Rubys))) {
         return Ok(false);
     }
@@ -75,7 +92,8 @@ fn send_on_detour(target: &Target, calls: &[Call], moment: Moment) -> Result<boo
         blocked_signals: thread.blocked_signals()?,
     };
     let status = system::read_proc(process, "status");
-    // Such a signal is to interrupt the system call, so that must stay as it is.
+    // A pending signal is meant to interrupt the thread's system call, so that call must not be
+    // rewound.
     if pending_signals(&status) & !state.blocked_signals != 0
         || !Native::rewind(&mut state.registers, wait)
     {
@@ -91,21 +109,22 @@ fn send_on_detour(target: &Target, calls: &[Call], moment: Moment) -> Result<boo
             || (wait.is_some_and(|it| it.stack_pointer == top)
                 && is_called_by_ruby(target, top, &mappings)));
     let stack = mappings.iter().find(|it| it.addresses.contains(&top)).filter(|_| is_safe);
-    let detour = stack.and_then(|stack| {
-        let detour = Native::detour(&state, calls, target.signal_return);
-        (detour.address >= stack.addresses.start + SPARE_STACK_BYTES).then_some(detour)
+    let injected = stack.and_then(|stack| {
+        let injected = Native::chain_calls(&state, calls, target.signal_return);
+        (injected.address >= stack.addresses.start + SPARE_STACK_BYTES).then_some(injected)
     });
-    match &detour {
-        Some(detour) => target
-            .write(detour.address, &detour.bytes)
-            .and_then(|()| thread.put_registers(&detour.registers)),
+    match &injected {
+        Some(injected) => target
+            .write(injected.address, &injected.bytes)
+            .and_then(|()| thread.put_registers(&injected.registers)),
         None => thread.put_registers(&state.registers),
     }?;
-    Ok(detour.is_some())
+    Ok(injected.is_some())
 }
 
-/// Whether the top of the stack has no address to return to in a library other than Ruby. An address that is
-/// only left over from an earlier call errs on the safe side.
+/// Whether Ruby itself made the system call that the thread waits in. That is so if the top of the
+/// stack has no return address in another library. A stale address from an earlier call gives a
+/// false no, which is the safe side.
 fn is_called_by_ruby(target: &Target, top: u64, mappings: &[Mapping]) -> bool {
     let others = Vec::from_iter(
         mappings
@@ -118,13 +137,15 @@ fn is_called_by_ruby(target: &Target, top: u64, mappings: &[Mapping]) -> bool {
         .all(|at| target.word(at).is_ok_and(|it| !is_others(it)))
 }
 
-/// Those for the main thread, and for any.
+/// The mask of the signals that are pending for the main thread or for the whole process.
 fn pending_signals(status: &str) -> u64 {
     let mask = |key| u64::from_str_radix(system::status_field(status, key)?, 16).ok();
     mask("SigPnd").unwrap_or(0) | mask("ShdPnd").unwrap_or(0)
 }
 
-/// Whether Ruby has started, and has not been taken down. Where its VM is hidden, it has a timer thread for as long.
+/// Whether Ruby's VM has started and has not been torn down. From 3.3 on the pointer to the VM is
+/// not exported, and a second thread is the sign instead: Ruby has a timer thread for as long as
+/// the VM lives.
 fn has_vm(target: &Target, status: &str) -> io::Result<bool> {
     let is_up = match target.ruby.vm {
         Some(vm) => target.word(vm)? != 0,

@@ -1,7 +1,11 @@
-//! Has a running Ruby load the agent.
+//! Makes a running Ruby load the agent. `attach` calls it for each process, and `borrow` carries
+//! out its calls.
 //!
-//! The main thread is borrowed to register a postponed job, which is Ruby's own way for a signal handler
-//! to have code run later, at a safe point. The job starts a thread, and that loads `agent/attach.rb`.
+//! 1. It maps one page in the process, to hold answers and a line of Ruby.
+//! 2. It asks which handlers the process has for SIGCHLD and SIGTERM.
+//! 3. It registers a *postponed job*, which is Ruby's own way for a signal handler to have code run
+//!    later, at a safe point. The job evaluates the line of Ruby, which starts a thread that loads
+//!    `agent/attach.rb`.
 
 use std::path::Path;
 use std::time::{Duration, Instant};
@@ -13,13 +17,17 @@ use super::target::{Target, mappings};
 use crate::record::system;
 
 const POLL: Duration = Duration::from_millis(5);
-/// Ruby cannot run the job before it has loaded its own parts.
+/// A younger process is left to reach this age first. Ruby cannot run the job until it has finished
+/// its own start.
 const LEAST_AGE: Duration = Duration::from_secs(1);
-/// A main thread that has not taken the job by then is asked again.
+/// If the job has not run after this time, it is registered again, and a sleeping main thread is
+/// woken.
 const REMINDER_GAP: Duration = Duration::from_millis(500);
 
-// A page of heapscope's own stays in the process, since a job can run at any time later. It begins with a mark,
-// and then has two of `struct sigaction`, each of which begins with a handler, and the code.
+// The layout of heapscope's page in the process. It begins with `MARK`, by which a later attachment
+// finds it again. Then come two of `struct sigaction`, each of which begins with a handler's
+// address, and then the line of Ruby. The page is never unmapped, since a registered job can run at
+// any later time.
 const PAGE_BYTES: u64 = 4_096;
 const MARK: u64 = u64::from_le_bytes(*b"heapscop");
 const CHILD_ACTION_AT: u64 = 256;
@@ -27,11 +35,13 @@ const TERMINATE_ACTION_AT: u64 = 512;
 /// In a `struct sigaction` the flags follow the handler and a mask of 128 bytes.
 const FLAGS_AT: u64 = 136;
 const CODE_AT: u64 = 1_024;
-/// On arm64 the page can be this big.
+/// On arm64 a page can be this big.
 const LARGEST_PAGE_BYTES: u64 = 64 << 10;
+/// Written where a handler's address is to go, so that the arrival of the answer can be seen.
 const UNANSWERED: u64 = u64::MAX;
 
-/// The handlers of two signals for which Ruby usually has its own.
+/// The addresses of the process's handlers for SIGCHLD and SIGTERM, for which Ruby usually has its
+/// own.
 struct Handlers {
     child: u64,
     child_flags: i32,
@@ -40,11 +50,13 @@ struct Handlers {
 
 struct Injection<'a> {
     target: &'a Target,
+    /// When to give up.
     until: Instant,
     is_stopped: &'a dyn Fn() -> bool,
 }
 
-/// Returns once the script `has_begun`. `script` is the path of `attach.rb` as the process sees it.
+/// Injects the script, and returns once `has_begun` is true. `script` is the path of `attach.rb` as
+/// the process sees it.
 pub fn load(
     target: &Target,
     script: &Path,
@@ -57,21 +69,25 @@ pub fn load(
     let page = injection.own_page()?;
     let handlers = injection.ask_handlers(page)?;
     let is_rubys = |handler: &u64| target.ruby.image.contains(handler);
-    // Ruby cannot put back a handler that C code has installed, nor tell that the program ignores the signal:
-    // before 3.3 it then keeps its own handler, but without this flag.
+    // The agent may trap SIGCHLD only if Ruby can restore the present setting. Ruby cannot restore
+    // a handler that C code has installed, nor tell that the program ignores the signal. Before
+    // 3.3, an ignored SIGCHLD keeps Ruby's handler, but without `SA_SIGINFO`.
     let may_trap = handlers.child == libc::SIG_DFL as u64
         || (is_rubys(&handlers.child) && handlers.child_flags & libc::SA_SIGINFO != 0);
     let code = code_for(script, may_trap);
     let waker = [handlers.child, handlers.terminate].into_iter().find(is_rubys);
     target.write(page + CODE_AT, code.as_bytes())?;
     let outcome = injection.run_job(page + CODE_AT, waker, has_begun);
-    // A job that is still registered must not load the script long after it has been deleted.
+    // The line is emptied, so that a job that is still registered does not try to load the script
+    // long after it has been deleted.
     _ = target.write(page + CODE_AT, &[0]);
     outcome
 }
 
-/// A job may take no lock, so a thread does the loading. Nothing that it raises reaches the program.
-/// The path is short, and has only letters, digits and a few signs.
+/// The line of Ruby that the job evaluates, as a C string. A job may take no lock, so it starts a
+/// thread to do the loading. Nothing that the thread raises reaches the program.
+///
+/// The path needs no quoting: heapscope chose it, and it has only letters, digits and a few signs.
 fn code_for(script: &Path, may_trap: bool) -> String {
     let script = script.display();
     format!(
@@ -88,6 +104,7 @@ impl Injection<'_> {
         if Instant::now() > self.until { Err(obstacle) } else { Ok(()) }
     }
 
+    /// Waits for a safe moment, and has the main thread make these calls.
     fn call(&self, calls: &[Call]) -> Result<(), Obstacle> {
         while !borrow::try_calls(self.target, calls, Moment::Any)? {
             self.check_time(Obstacle::Unreachable)?;
@@ -96,7 +113,7 @@ impl Injection<'_> {
         Ok(())
     }
 
-    /// The calls run only once the thread gets a processor.
+    /// Waits for the effect of earlier calls, which run only once the thread gets a processor.
     fn wait_until(&self, is_done: impl Fn() -> bool) -> Result<(), Obstacle> {
         while !is_done() {
             if !system::is_running(self.target.process) {
@@ -108,7 +125,10 @@ impl Injection<'_> {
         Ok(())
     }
 
-    /// That of an earlier attachment, or a new one in the middle of the widest gap, where nothing else will be put.
+    /// The address of heapscope's page in the process. That of an earlier attachment is reused.
+    ///
+    /// An injected call cannot return a result, so the address of a new page is chosen here. It is
+    /// in the middle of the widest gap between mappings, where nothing else will be put.
     fn own_page(&self) -> Result<u64, Obstacle> {
         let (target, mappings) = (self.target, mappings(self.target.process)?);
         let small = mappings.iter().filter(|it| {
@@ -120,7 +140,8 @@ impl Injection<'_> {
         {
             return Ok(page);
         }
-        // The kernel's own page has the highest bit.
+        // The gap below the kernel's own page, whose address has the highest bit set, cannot be
+        // used.
         let gaps = mappings
             .windows(2)
             .map(|it| it[0].addresses.end..it[1].addresses.start)
@@ -153,7 +174,10 @@ impl Injection<'_> {
         })
     }
 
-    /// `waker` is Ruby's handler for signals. Given one that nobody can trap, it wakes the main thread and does no more.
+    /// Registers the job that evaluates the line at the address `code`, and waits until it has run.
+    ///
+    /// `waker` is the address of Ruby's signal handler. Called with SIGSTOP, which no program can
+    /// trap, it wakes a sleeping main thread and does nothing else.
     fn run_job(
         &self,
         code: u64,

@@ -1,67 +1,74 @@
-//! Records a Ruby process that is already running. `docs/reference/attaching.md` explains the method.
+//! Records a Ruby process that is already running. `docs/method/attaching.md` explains the method.
 //!
-//! `target` finds Ruby in the process, and `lodging` makes a spool that it can reach. `injection` has it
-//! load the agent, for which `borrow` takes its main thread for a moment, by `trace` and `cpu`. From
-//! then on it is recorded like any other, until the spool goes and the agent with it.
+//! 1. `target` finds Ruby's functions in the process's memory.
+//! 2. `attached_spool` makes a spool that the process can reach.
+//! 3. `injection` makes the process load the agent. For that, `borrow` takes over its main thread
+//!    for a moment, with the help of `ptrace` and `cpu`.
+//!
+//! From then on the `Supervisor` records it like any other process. When the recording ends the
+//! spool is removed, and the agent stops by itself. `obstacle` explains failures to the user.
 
 mod borrow;
 mod cpu;
 mod injection;
-mod lodging;
 mod obstacle;
+mod ptrace;
 mod target;
-mod trace;
 
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::Scope;
 use std::time::{Duration, Instant};
 
-use super::bell::Bell;
-use super::crew::{Crew, QUICK_TICK};
-use super::recorder::{RecordOptions, Run};
-use super::{first_look, registry, spool, system};
+use super::attached_spool::AttachedSpool;
+use super::run::{RecordOptions, Run};
+use super::supervisor::{QUICK_TICK, Supervisor};
+use super::wakeup::Wakeup;
+use super::{first_summary, registry, spool, system};
 use crate::recording::{self, Description, Ending, ProcessDirectory};
 use crate::util::error::Error;
-pub use lodging::Lodging;
 use obstacle::Obstacle;
 use target::Target;
 
-/// For a main thread to take the job, and for the agent to be loaded beside busy threads.
+/// How long to wait for a main thread to run the injected job, and for cancelled dumps to end.
 const PATIENCE: Duration = Duration::from_secs(10);
+/// How long to wait for the agent to load, which is slow beside busy threads.
 const LOADING_PATIENCE: Duration = Duration::from_secs(120);
-/// A daemon announces itself a moment after its parent has ended.
-const LAST_CALL: Duration = Duration::from_secs(2);
-/// So soon is the end of the time noticed, and Ctrl-C.
-const LONGEST_NAP: Duration = Duration::from_millis(500);
+/// The recording goes on this long after its last process has ended, because a daemon announces
+/// itself a moment after its parent is gone.
+const WAIT_FOR_DAEMON: Duration = Duration::from_secs(2);
+/// The loop wakes at least this often, to notice Ctrl-C and the end of `--for`.
+const LONGEST_SLEEP: Duration = Duration::from_millis(500);
 
+/// Which process to attach to, and for how long.
 pub struct Attachment<'a> {
     pub process: u32,
     /// Whether to record the Ruby processes below it too.
     pub with_workers: bool,
     pub stay: Stay,
-    /// Is set when the user wants it to end.
+    /// Becomes true when the user interrupts heapscope.
     pub is_stopped: &'a AtomicBool,
 }
 
+/// How long the recording of an attached process lasts.
 #[derive(Clone, Copy)]
 pub enum Stay {
-    /// Until it has a dump, or this time is up.
+    /// Until there is a dump, or this time is up.
     OneDump(Duration),
-    /// Then each process is dumped once more.
+    /// For this time, after which each process that has changed is dumped once more.
     For(Duration),
     UntilStopped,
 }
 
 /// Why nothing was recorded.
 pub enum Failure {
-    /// The agent did not get into the process, so another way in is worth a try.
-    NotEntered(Error),
+    /// The agent could not be loaded into the process, so `snapshot` may still try rbtrace.
+    AgentNotLoaded(Error),
     Other(Error),
 }
 
 impl From<Failure> for Error {
-    fn from((Failure::NotEntered(error) | Failure::Other(error)): Failure) -> Self {
+    fn from((Failure::AgentNotLoaded(error) | Failure::Other(error)): Failure) -> Self {
         error
     }
 }
@@ -72,10 +79,11 @@ impl From<Error> for Failure {
     }
 }
 
+/// Attaches to a process and records it. Returns when the recording has ended.
 pub fn record_running(options: &RecordOptions, attachment: &Attachment<'_>) -> Result<(), Failure> {
     let process = attachment.process;
     let refuse = |problem: String| Error::input(&format!("process {process}"), problem);
-    let fail = |obstacle: Obstacle| Failure::NotEntered(refuse(obstacle.in_words(process)));
+    let fail = |obstacle: Obstacle| Failure::AgentNotLoaded(refuse(obstacle.in_words(process)));
     if registry::find(process).map_err(refuse)?.is_some() {
         return Err(refuse(
             "it is being recorded already; `snapshot`, `watch` and `profile` work on it".to_owned(),
@@ -86,29 +94,37 @@ pub fn record_running(options: &RecordOptions, attachment: &Attachment<'_>) -> R
         return Err(fail(Obstacle::Unsupported("attaching needs Linux")));
     }
     let target = Target::open(process).map_err(fail)?;
-    let lodging = Lodging::beside(process).map_err(|error| fail(Obstacle::Failed(error)))?;
-    let (run, mut bell) = Run::prepare(options, Some(&lodging))?;
-    let visit =
-        Visit { run: &run, attachment, script: &lodging.script, is_over: AtomicBool::new(false) };
-    visit.enter(&target).map_err(fail)?;
+    let spool_for_process =
+        AttachedSpool::for_process(process).map_err(|error| fail(Obstacle::Failed(error)))?;
+    let (run, mut wakeup) = Run::prepare(options, Some(&spool_for_process))?;
+    let attached_run = AttachedRun {
+        run: &run,
+        attachment,
+        script: &spool_for_process.script,
+        is_over: AtomicBool::new(false),
+    };
+    attached_run.load_agent(&target).map_err(fail)?;
     std::thread::scope(|scope| {
-        let workers = attachment.with_workers.then(|| scope.spawn(|| visit.enter_workers()));
-        visit.stay(&mut bell, scope, || workers.as_ref().is_none_or(|it| it.is_finished()));
-        visit.is_over.store(true, Ordering::Relaxed);
+        let workers =
+            attachment.with_workers.then(|| scope.spawn(|| attached_run.load_agent_into_workers()));
+        attached_run
+            .supervise(&mut wakeup, scope, || workers.as_ref().is_none_or(|it| it.is_finished()));
+        attached_run.is_over.store(true, Ordering::Relaxed);
     });
     Ok(())
 }
 
-struct Visit<'a> {
+/// One run of the recorder on processes that it did not start.
+struct AttachedRun<'a> {
     run: &'a Run<'a>,
     attachment: &'a Attachment<'a>,
     /// The path of `attach.rb`, as the processes see it.
     script: &'a Path,
-    /// Is set when the recording has ended, so that no more workers are entered.
+    /// Becomes true when the recording has ended, so that no more workers are attached to.
     is_over: AtomicBool,
 }
 
-impl Visit<'_> {
+impl AttachedRun<'_> {
     fn is_stopped(&self) -> bool {
         [self.attachment.is_stopped, &self.is_over].iter().any(|it| it.load(Ordering::Relaxed))
     }
@@ -117,8 +133,8 @@ impl Visit<'_> {
         spool::mailboxes(&self.run.spool.path).iter().any(|it| it.process == process)
     }
 
-    /// Returns once the agent runs in the process.
-    fn enter(&self, target: &Target) -> Result<(), Obstacle> {
+    /// Loads the agent into one process, and returns once it runs there.
+    fn load_agent(&self, target: &Target) -> Result<(), Obstacle> {
         let own_id = system::id_in_own_namespace(target.process).ok_or(Obstacle::Ended)?;
         let note = |name: &str| self.run.spool.path.join(format!("{name}-{own_id}"));
         let is_loading = || note("loading").exists() || self.has_mailbox(target.process);
@@ -139,18 +155,19 @@ impl Visit<'_> {
         Ok(())
     }
 
-    /// A fork that has been made since its parent was entered has the agent already.
-    fn enter_workers(&self) {
+    /// Attaches to every Ruby process below the first. A fork that was made after its parent got
+    /// the agent has the agent already.
+    fn load_agent_into_workers(&self) {
         let mut parents = vec![self.attachment.process];
         while let Some(parent) = parents.pop().filter(|_| !self.is_stopped()) {
             for child in system::children_of(parent) {
                 let has_agent = self.has_mailbox(child) || system::is_dump_writer(child);
-                let entered = if has_agent {
+                let loaded = if has_agent {
                     Ok(())
                 } else {
-                    Target::open(child).and_then(|it| self.enter(&it))
+                    Target::open(child).and_then(|it| self.load_agent(&it))
                 };
-                match entered {
+                match loaded {
                     Ok(()) | Err(Obstacle::NotRuby | Obstacle::Ended) => {}
                     Err(obstacle) => self.note_missed(child, &obstacle),
                 }
@@ -159,7 +176,8 @@ impl Visit<'_> {
         }
     }
 
-    /// It gets a directory without a dump, so that no verdict on the others clears the whole recording.
+    /// Notes a worker that could not be attached to. It gets a directory without a dump, so that
+    /// healthy verdicts on the other processes cannot clear the whole recording.
     fn note_missed(&self, process: u32, obstacle: &Obstacle) {
         let (options, problem) = (self.run.options, obstacle.in_words(process));
         (options.warn)(&format!("process {process} is not recorded: {problem}"));
@@ -178,18 +196,20 @@ impl Visit<'_> {
         }
     }
 
-    fn stay<'scope>(
+    /// The main loop. It also shows a summary of the first dump, once `has_tried_all_workers` says that
+    /// all workers have been tried.
+    fn supervise<'scope>(
         &self,
-        bell: &mut Bell,
+        wakeup: &mut Wakeup,
         scope: &'scope Scope<'scope, '_>,
-        has_entered_all: impl Fn() -> bool,
+        has_tried_all_workers: impl Fn() -> bool,
     ) {
-        let (mut crew, began) = (Crew::new(self.run), Instant::now());
+        let (mut supervisor, began) = (Supervisor::new(self.run), Instant::now());
         let (mut has_answered, mut last_seen, warn) = (false, began, self.run.options.warn);
         loop {
-            let is_complete = has_entered_all();
-            let nap = crew.attend();
-            let first_dump = crew.biggest_once_dumped().filter(|_| is_complete);
+            let is_complete = has_tried_all_workers();
+            let sleep_time = supervisor.tick();
+            let first_dump = supervisor.biggest_once_dumped().filter(|_| is_complete);
             let is_over = match self.attachment.stay {
                 Stay::OneDump(patience) => first_dump.is_some() || began.elapsed() > patience,
                 Stay::For(time) => began.elapsed() > time,
@@ -197,36 +217,38 @@ impl Visit<'_> {
             };
             if let Some(directory) = first_dump.filter(|_| !has_answered) {
                 has_answered = true;
-                scope.spawn(move || first_look::show(&directory, warn));
+                scope.spawn(move || first_summary::show(&directory, warn));
             }
-            if !is_complete || crew.has_any_agent() {
+            if !is_complete || supervisor.has_any_agent() {
                 last_seen = Instant::now();
             }
             if is_over || self.is_stopped() {
                 break;
-            } else if last_seen.elapsed() > LAST_CALL {
+            } else if last_seen.elapsed() > WAIT_FOR_DAEMON {
                 warn(
                     "every process has ended or runs another program, as after a hot restart, so the recording ends",
                 );
                 break;
             }
-            bell.wait(nap.min(LONGEST_NAP));
+            wakeup.wait(sleep_time.min(LONGEST_SLEEP));
         }
-        self.wind_up(&mut crew, bell);
+        self.finish(&mut supervisor, wakeup);
     }
 
-    fn wind_up(&self, crew: &mut Crew<'_>, bell: &mut Bell) {
+    /// Takes the last dumps if `--for` was given, cancels any others, and ends the recording of
+    /// each process.
+    fn finish(&self, supervisor: &mut Supervisor<'_>, wakeup: &mut Wakeup) {
         if matches!(self.attachment.stay, Stay::For(_)) {
-            crew.wish_last_dumps();
-            while !self.is_stopped() && crew.attend_last_dumps() {
-                bell.wait(QUICK_TICK);
+            supervisor.request_last_dumps();
+            while !self.is_stopped() && supervisor.take_last_dumps() {
+                wakeup.wait(QUICK_TICK);
             }
         }
-        crew.cancel_dumps();
+        supervisor.cancel_dumps();
         let cancelled = Instant::now();
-        while !crew.collect() && cancelled.elapsed() < PATIENCE {
-            bell.wait(QUICK_TICK);
+        while !supervisor.receive() && cancelled.elapsed() < PATIENCE {
+            wakeup.wait(QUICK_TICK);
         }
-        crew.leave();
+        supervisor.leave();
     }
 }

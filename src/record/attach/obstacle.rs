@@ -1,29 +1,32 @@
-//! Why a running process could not be reached, and what to change.
+//! The reasons why attaching to a process can fail, and for each a message that says what to
+//! change. The other modules of `attach` return these.
 
 use std::{fmt, io};
 
 use crate::record::system;
 
-/// Its bit in the masks of capabilities in `/proc/PID/status`.
+/// The bit of this capability in the masks of `/proc/PID/status`.
 const CAP_SYS_PTRACE: u32 = 19;
 
 #[derive(Debug)]
 pub enum Obstacle {
-    /// The system does not let this process trace that one.
+    /// The system does not let heapscope trace the process.
     Forbidden,
     Ended,
     NotRuby,
+    /// The process is of a kind that cannot be attached to, for this reason.
     Unsupported(&'static str),
-    /// It has not run any Ruby code since it was asked.
+    /// The process has run no Ruby code since the job was registered.
     Idle,
-    /// Its main thread was never where it can safely be borrowed.
+    /// The main thread was never at a point where it can safely be borrowed.
     Unreachable,
+    /// The process is stopped, as by Ctrl-Z.
     Stopped,
     /// The user has asked heapscope to end.
     Interrupted,
-    /// The id is that of a thread of this process.
+    /// The given id is that of a thread, which belongs to the process with this id.
     Thread(u32),
-    /// In the agent's own words.
+    /// The agent cannot run in the process. The text is the whole message.
     Refused(String),
     Failed(io::Error),
 }
@@ -64,34 +67,38 @@ impl Obstacle {
     }
 }
 
-/// All that decides whether one process may trace another.
+/// The facts that decide whether heapscope may trace a process. It displays as the likeliest cause
+/// of a refusal, with its remedy.
 #[derive(Default)]
 struct Rights {
     own_user: u32,
     its_user: u32,
+    /// Whether heapscope has `CAP_SYS_PTRACE`.
     has_capability: bool,
     /// Yama's `ptrace_scope`.
     scope: u32,
-    /// The process that traces it already, or 0.
+    /// The id of a process that is tracing it already, or 0.
     tracer: u32,
 }
 
 impl Rights {
     fn over(process: u32) -> Self {
-        let number = |process: u32, key: &str, radix: u32| {
-            let status = system::read_proc(process, "status");
-            u64::from_str_radix(system::status_field(&status, key)?.split('\t').next()?, radix).ok()
-        };
         let scope = std::fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope");
         Self {
             own_user: system::user_id(),
-            its_user: number(process, "Uid", 10).unwrap_or(0) as u32,
-            has_capability: number(std::process::id(), "CapEff", 16)
+            its_user: status_number(process, "Uid", 10).unwrap_or(0) as u32,
+            has_capability: status_number(std::process::id(), "CapEff", 16)
                 .is_some_and(|it| it >> CAP_SYS_PTRACE & 1 == 1),
             scope: scope.ok().and_then(|it| it.trim().parse().ok()).unwrap_or(0),
-            tracer: number(process, "TracerPid", 10).unwrap_or(0) as u32,
+            tracer: status_number(process, "TracerPid", 10).unwrap_or(0) as u32,
         }
     }
+}
+
+/// The first number on a line of `/proc/PID/status`.
+fn status_number(process: u32, key: &str, radix: u32) -> Option<u64> {
+    let status = system::read_proc(process, "status");
+    u64::from_str_radix(system::status_field(&status, key)?.split('\t').next()?, radix).ok()
 }
 
 impl fmt::Display for Rights {

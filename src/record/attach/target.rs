@@ -1,4 +1,6 @@
-//! A running Ruby process as seen from outside: its memory, and where in that Ruby's functions are.
+//! A running Ruby process as seen from outside: access to its memory, and the addresses that
+//! `injection` and `borrow` need. Opening a [`Target`] only reads, and changes nothing in the
+//! process.
 
 use std::fs::{self, File};
 use std::io;
@@ -14,35 +16,42 @@ use super::cpu::{Cpu, Native};
 use super::obstacle::Obstacle;
 use crate::record::system;
 
-/// How the names of the files begin that make system calls for all other code.
+/// The beginnings of the file names of the system's own libraries, which make system calls on
+/// behalf of all other code.
 const SYSTEM_LIBRARIES: [&str; 5] = ["libc.so", "libc-", "libpthread", "ld-", "[vdso]"];
 const OLDEST_RUBY: [u32; 2] = [2, 7];
-/// Most of the agent's notes have a few kB. It leaves out one that is over the process's limit.
+/// A process with a lower `ulimit -f` is refused. Most of the files that the agent posts have a few
+/// kB, and it drops any that is over the limit.
 const LEAST_FILE_LIMIT_BYTES: u64 = 16 << 10;
 
 pub struct Target {
     pub process: u32,
-    /// It stays with the program that ran when it was opened. After an `exec`, or once the id has
-    /// gone to another process, nothing can be written through it.
+    /// The open `/proc/PID/mem`. It stays tied to the program that ran when it was opened. So after
+    /// an `exec`, or once the id has gone to another process, nothing can be written through it.
     memory: File,
     pub ruby: Ruby,
-    /// The instructions that make the system call `rt_sigreturn`.
+    /// The address of instructions that make the system call `rt_sigreturn`.
     pub signal_return: u64,
 }
 
-/// Addresses in the process.
+/// The addresses of Ruby's functions and variables in the process.
 pub struct Ruby {
     /// All of libruby, or of the program that it is linked into.
     pub image: Range<u64>,
+    /// The function `rb_postponed_job_register_one`.
     pub register_job: u64,
+    /// The function `rb_eval_string`.
     pub eval_string: u64,
     /// The variable `rb_argv0`, which is set once Ruby is ready to run code.
     pub program_name: u64,
-    /// The variable that points to the VM. From 3.3 on it is hidden.
+    /// The variable that points to the VM. Ruby does not export it from 3.3 on.
     pub vm: Option<u64>,
-    /// The words in which the linker has put the addresses of these functions of the C library.
+    /// The words in which the dynamic linker has stored the addresses of the C library's
+    /// `sigaction` and `mmap`.
     pub sigaction_slot: u64,
     pub mmap_slot: u64,
+    /// The variable `ruby_api_version`, which begins with the major and minor version in 32 bits
+    /// each.
     api_version: u64,
 }
 
@@ -59,7 +68,7 @@ pub fn mappings(process: u32) -> io::Result<Vec<Mapping>> {
     Ok(String::from_utf8_lossy(&bytes).lines().filter_map(Mapping::of_line).collect())
 }
 
-/// `None` if it has none.
+/// The process's `ulimit -f` in bytes, or `None` if it has no limit.
 fn file_size_limit(process: u32) -> Option<u64> {
     let limits = system::read_proc(process, "limits");
     limits.split_once("Max file size")?.1.split_whitespace().next()?.parse().ok()
@@ -81,7 +90,8 @@ impl Mapping {
         self.path.is_empty()
     }
 
-    /// Whether it is the code of a library other than the system's, the allocator, and Ruby's own for sockets and waits.
+    /// Whether this is the code of a third party's library. The system's libraries, jemalloc, and
+    /// Ruby's own extensions for sockets and waits do not count.
     pub fn is_others_code(&self) -> bool {
         let is_systems = SYSTEM_LIBRARIES
             .iter()
@@ -96,6 +106,7 @@ impl Mapping {
 }
 
 impl Target {
+    /// Checks that the process is a Ruby that can be attached to, and finds its addresses.
     pub fn open(process: u32) -> Result<Self, Obstacle> {
         let owner = system::status_field(&system::read_proc(process, "status"), "Tgid")
             .and_then(|it| it.parse().ok());
@@ -131,7 +142,8 @@ impl Target {
         self.memory.write_all_at(bytes, address)
     }
 
-    /// Every signal handler returns through these instructions. They are in the C library or the vDSO.
+    /// Finds the instructions that every signal handler returns through. They are in the C library
+    /// or the vDSO.
     fn find_signal_return(&self, mappings: &[Mapping]) -> Option<u64> {
         let is_home =
             |it: &&Mapping| SYSTEM_LIBRARIES.iter().any(|home| it.file_name().starts_with(home));
@@ -144,14 +156,15 @@ impl Target {
     }
 }
 
-/// In libruby if the process has that, and otherwise in its program.
+/// Looks for Ruby's symbols in libruby if the process has that, and otherwise in its executable.
 fn find_ruby(process: u32, mappings: &[Mapping]) -> Result<Ruby, Obstacle> {
     let program = fs::read_link(format!("/proc/{process}/exe"))?;
     let starts = || mappings.iter().filter(|it| it.is_start_of_file);
     let library = starts().find(|it| it.file_name().starts_with("libruby"));
     let first = library.or_else(|| starts().find(|it| program.as_os_str() == it.path.as_str()));
     let first = first.ok_or(Obstacle::NotRuby)?;
-    // The extensions on disk, of which the agent needs one, are then of another Ruby.
+    // After an upgrade, the extensions on disk belong to another Ruby, and the agent needs one of
+    // them, objspace.
     let replaced = Obstacle::Unsupported("its Ruby has been replaced on disk since it started");
     let is_replaced = first.path.ends_with(" (deleted)");
     let file = match library {
@@ -165,7 +178,8 @@ fn find_ruby(process: u32, mappings: &[Mapping]) -> Result<Ruby, Obstacle> {
 }
 
 impl Ruby {
-    /// The file's first page is at `start`. `None` if it is no Ruby for this processor.
+    /// Reads the addresses from an ELF file whose first page is mapped at `start`. Returns `None`
+    /// if the file is not a Ruby for this processor.
     fn in_file(file: &ReadCache<File>, start: u64) -> Option<Self> {
         let elf = ElfFile64::<Endianness, _>::parse(file).ok()?;
         let base = start.checked_sub(elf.segments().next()?.address())?;

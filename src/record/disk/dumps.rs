@@ -1,26 +1,30 @@
-//! Chooses which of a process's dumps to give up, by what each is worth as evidence.
+//! Chooses which of a process's dumps to delete, for `--keep` and `--max-disk`. The dumps that are
+//! worth least as evidence of a leak go first.
 
 use std::path::PathBuf;
 
 use crate::memory_log::Sample;
 use crate::recording::{RecordedProcess, dump_number, was_idle};
 
-/// A dump with less than this share of the files that the newest has loaded was taken during boot.
+/// A dump counts as taken during boot if the process had loaded less than this share of the files
+/// that it has at the newest dump.
 const BOOTED_SHARE_OF_FILES: f64 = 0.9;
-/// A watch compares this many, and a leak that began lately shows only in them.
+/// This many of the latest dumps count as recent. A watch compares that many, and a leak that began
+/// lately shows only in them.
 const RECENT_DUMPS: usize = 3;
 
-/// From the least to the most.
+/// What a dump is worth as evidence, from the least to the most.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Worth {
-    /// The process did nothing since the dump before, which therefore shows the same.
+    /// The process did nothing since the dump before, so that one shows the same.
     Idle,
-    /// The work ended soon after it, so the next shows nearly the same, and a leak would seem to stop.
+    /// The process went idle soon after this dump. The next one then shows nearly the same, and
+    /// keeping both would make a leak seem to stop.
     JustBeforeRest,
     DuringBoot,
     Routine,
     Recent,
-    /// The earliest after boot, which the others are held against.
+    /// The earliest dump after boot, with which the later ones are compared.
     Baseline,
     /// The last that `--dump-at-rss` took.
     AtRss,
@@ -30,12 +34,12 @@ enum Worth {
 #[derive(Clone, Copy)]
 struct Candidate<'a> {
     path: &'a PathBuf,
-    /// Its line of the log, which is empty if that was lost.
+    /// The dump's line in the log, or an empty sample if that line was lost.
     sample: Sample,
     is_at_rss: bool,
 }
 
-/// The dumps to delete so that `kept` are left. The process's log must have been read whole.
+/// The dumps to delete so that `kept` are left. `process.log` must have been read in full.
 pub fn surplus(process: &RecordedProcess, kept: usize) -> Vec<PathBuf> {
     let mut dumps = Vec::from_iter(process.dumps.iter().map(|path| Candidate {
         path,
@@ -86,8 +90,11 @@ fn is_just_before_rest(dumps: &[Candidate<'_>], at: usize) -> bool {
     after.saturating_sub(this) < this.saturating_sub(before) / 5
 }
 
-/// The work between a dump's neighbours, in millionths of all the work since the earlier one. Giving
-/// up the dump with the least leaves them close together lately, and further apart long ago.
+/// The gap that deleting this dump would leave: the work between its neighbours, in millionths of
+/// all the work since the earlier neighbour.
+///
+/// Deleting the dump with the smallest gap keeps recent dumps close together, and old ones further
+/// apart.
 fn gap_left_by(dumps: &[Candidate<'_>], at: usize) -> u64 {
     let work = |at: usize| dumps[at.min(dumps.len() - 1)].sample.work.unwrap_or(0);
     let before = work(at.saturating_sub(1));
@@ -101,8 +108,8 @@ mod tests {
     use super::*;
     use crate::recording::dump_path;
 
-    /// The numbers that are left if the surplus goes after each dump. Each is given by its work and
-    /// its loaded files.
+    /// The numbers of the dumps that are left if the surplus is deleted after each dump. Each dump
+    /// is given as its work and its loaded files.
     fn left(dumps: &[(u64, u64)], at_rss: &[u64], kept: usize) -> Vec<u64> {
         let mut process = RecordedProcess::default();
         process.log.dumps_at_rss = at_rss.to_vec();

@@ -1,4 +1,5 @@
-//! Chooses the lines of a log that keep its shape, so that it is judged as the whole would be.
+//! Thins a process's log of memory, when it takes too much of `--max-disk`. The lines that stay
+//! keep the shape of the curve, so that `diagnose` judges the thinned log as it would the whole.
 
 use std::io;
 use std::path::Path;
@@ -6,21 +7,24 @@ use std::path::Path;
 use crate::memory_log::Sample;
 use crate::recording;
 
-/// The lines of so long before the end stay, up to one for each period. They show what led to a kill.
+/// The lines of this last stretch stay, because they show what led to a kill. At most as many stay
+/// as there are periods.
 const LAST_SECONDS: f64 = 300.0;
-/// A line has about 900 bytes, and up to seven stay for each period.
+/// The size of a thinned log for each period. A line has about 900 bytes, and up to seven stay.
 pub const BYTES_A_PERIOD: u64 = 6_500;
 
-/// Divides the process's life into `periods`, and leaves the few lines of each that tell most.
+/// Divides the process's life into `periods` of equal length, and keeps a few lines of each. The
+/// lines of stored dumps stay too.
 pub fn thin(process: &Path, periods: usize) -> io::Result<()> {
     let dumps = recording::dumps_in(process);
     let numbers = Vec::from_iter(dumps.iter().filter_map(|it| recording::dump_number(it)));
-    // A dump after the last that is stored may still be on its way.
+    // A dump that is newer than the last stored one may still be on its way.
     let is_needed =
         |dump: u64| numbers.contains(&dump) || numbers.last().is_some_and(|&last| dump > last);
     recording::thin_log(process, |samples| choose(samples, periods, is_needed))
 }
 
+/// Says for each sample whether it stays. `is_needed` takes the number of a dump.
 fn choose(samples: &[Sample], periods: usize, is_needed: impl Fn(u64) -> bool) -> Vec<bool> {
     let [first, .., last] = samples else { return vec![true; samples.len()] };
     let time = |sample: &Sample| sample.seconds.unwrap_or(0.0);
@@ -40,8 +44,9 @@ fn choose(samples: &[Sample], periods: usize, is_needed: impl Fn(u64) -> bool) -
     chosen
 }
 
-/// Of the samples at these places: where memory was lowest and highest, both ends of its biggest
-/// jump, the full collection that left least, and one that measured what is shared.
+/// The indices to keep among those of one period: where memory was lowest and highest, both ends of
+/// its biggest jump, the full collection that left the fewest objects, and one sample that measured
+/// shared memory.
 fn most_telling(samples: &[Sample], period: &[usize]) -> impl Iterator<Item = usize> + use<> {
     let (places, bytes) = (period.iter().copied(), |at: usize| samples[at].own_bytes());
     let later = places.clone().filter(|&at| at > 0);

@@ -1,4 +1,5 @@
-//! What each of the agent's events means for its process.
+//! Handles the agent's events: each updates the [`Process`]'s log, schedule or description.
+//! `protocol` says what each event means.
 
 use std::time::Duration;
 
@@ -21,7 +22,7 @@ impl Process<'_> {
                 self.log.begin(inherited.as_ref().map_or(0, |it| it.work));
                 if let Some(Inherited { work, own_bytes }) = inherited {
                     self.schedule.note_inherited(work, own_bytes);
-                    self.habits.inherited_bytes = own_bytes;
+                    self.fork_history.inherited_bytes = own_bytes;
                 }
                 if is_attached {
                     self.note_attached();
@@ -49,15 +50,15 @@ impl Process<'_> {
                     Some(before) => account.following(before),
                     None => account,
                 };
-                // The dump is of use without it.
+                // An error is ignored, since the dump is still useful without its account.
                 _ = self.path().map(|it| recording::save_account(it, &account));
                 self.account = Some(account);
             }
             Event::DumpAsked { asker, keeps_strings } => self.askers.push((asker, keeps_strings)),
             Event::Work { units } => {
                 self.schedule.note_served();
-                self.habits.units_run += units.iter().map(|it| it.runs).sum::<u64>();
-                self.findings.add_work(units);
+                self.fork_history.units_run += units.iter().map(|it| it.runs).sum::<u64>();
+                self.activity.add_work(units);
             }
             Event::Surge { bytes, mut threads } => {
                 if let Some(view) = self.mailbox.view() {
@@ -66,12 +67,12 @@ impl Process<'_> {
                             surge.thread.and_then(|it| view.thread(self.mailbox.process, it));
                     }
                 }
-                self.findings.add_surges(self.page_faults.divide(bytes, threads))
+                self.activity.add_surges(self.page_faults.divide(bytes, threads))
             }
             Event::Searched { milliseconds } => {
                 self.schedule.note_watch_cost(Duration::from_millis(milliseconds));
             }
-            Event::Watched { watch } => self.findings.add_watch(watch, &self.mailbox),
+            Event::Watched { watch } => self.activity.add_watch(watch, &self.mailbox),
             Event::Remark { text } => self.remark(text),
             Event::Fault { problem, place } => {
                 let place = place.map(|it| format!(" at {it}")).unwrap_or_default();
@@ -94,7 +95,8 @@ impl Process<'_> {
         }
     }
 
-    /// The user waits for a first answer, so it is dumped as soon as it has its turn.
+    /// Fills in what the agent cannot know of a process that was already running. The user is
+    /// waiting for a first answer, so it is dumped as soon as it has its turn.
     fn note_attached(&mut self) {
         let process = self.mailbox.process;
         self.description.is_forked = system::is_fork(process);
@@ -103,6 +105,7 @@ impl Process<'_> {
         self.wants_dump = true;
     }
 
+    /// Opens the shared memory of the process's sampler, or warns that it has no sampler.
     fn attach_sampler(&mut self, start: SamplerStart) {
         let (mailbox, process) = (&self.mailbox.path, self.mailbox.process);
         let problem = match start {
@@ -110,19 +113,21 @@ impl Process<'_> {
                 Sampling::attach(id, process)
             }) {
                 Ok(sampling) => return self.sampling = Some(sampling),
-                // The process has ended or run `exec` already, and its samples went with it.
+                // The process has already ended or called `exec`, and its shared memory went with
+                // it.
                 Err(error) if matches!(error.raw_os_error(), Some(libc::EINVAL | libc::EIDRM)) => {
                     return;
                 }
                 Err(error) => format!("its samples cannot be read: {error}"),
             },
-            // Its parent has said so already.
+            // The user has had this warning for the parent already.
             SamplerStart::Refused(_) if self.description.is_forked => return,
             SamplerStart::Refused(problem) => problem,
         };
         self.remark(format!("its allocations are not sampled, since {problem}"));
     }
 
+    /// Joins the agent's counters with what the recorder measures, for the schedule.
     fn moment(&self, counters: &Counters) -> Moment {
         Moment {
             age: self.age(),
@@ -140,7 +145,7 @@ impl Process<'_> {
         self.log.add(counters, dump, self.dumping_since().is_some());
         self.schedule.note(self.moment(counters));
         if counters.is_in_job {
-            self.habits.note_job_on_main_thread();
+            self.fork_history.note_job_on_main_thread();
         }
         let only_supervises = self.schedule.only_supervises();
         let description = &mut self.description;
@@ -157,7 +162,7 @@ impl Process<'_> {
             return;
         };
         self.note_counters(counters, Some(DumpNote { occasion, dump, pause_ms }));
-        self.findings.note_dump(dump);
+        self.activity.note_dump(dump);
         if occasion == Occasion::Exit {
             self.send(&Order::Leave);
         }

@@ -1,88 +1,91 @@
-//! The recorder's side of one Ruby process: what is known of it, and its files in the recording.
+//! The recorder's side of one Ruby process: what is known of it, and its directory in the
+//! recording. The `supervisor` has one [`Process`] for each agent.
+//!
+//! This file measures the process and saves its files. `events` handles what the agent sends,
+//! `orders` decides what to ask of it, and `forks` merges short forks into their parent.
+//!
+//! Programs start many short-lived Rubies that nobody wants recorded. So a process is *adopted*
+//! only once it has lived for a while or is to be dumped. From then on it keeps its directory, and
+//! gets a dump at its exit.
 
 mod events;
+mod fork_history;
 mod forks;
 mod orders;
+mod stored;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::{Duration, Instant};
 
+use super::activity::Activity;
 use super::dumps::Dumps;
-use super::findings::Findings;
+use super::headroom::MemoryNeeds;
 use super::log::Log;
 use super::page_faults::PageFaults;
 use super::protocol::Order;
-use super::recorder::Run;
-use super::room::Needs;
+use super::run::Run;
 use super::sampling::Sampling;
 use super::schedule::Schedule;
 use super::spool::Mailbox;
 use super::usage::Usage;
 use super::{system, users};
-use crate::recording::{
-    self, Account, Description, Ending, ProcessDirectory, RecordedProcess, is_heavy_fork,
-};
-use forks::ForkHabits;
+use crate::recording::{self, Account, Description, Ending, ProcessDirectory, is_heavy_fork};
+use fork_history::ForkHistory;
+pub use stored::StoredProcess;
 
-/// A process that ends sooner is a helper, and leaves nothing. Workers are forked; helpers seldom are.
-const FORKED_TRIAL: Duration = Duration::from_secs(1);
-pub const STARTED_TRIAL: Duration = Duration::from_secs(3);
-/// So long a process is looked at often. It may change its user, or be a short program.
+/// A forked process is adopted at this age. It is lower than for a started one, because forks are
+/// usually workers and seldom helpers.
+const FORKED_ADOPTION_AGE: Duration = Duration::from_secs(1);
+/// A process that was started, and not forked, is adopted at this age. One that ends sooner is
+/// taken for a helper, and leaves nothing.
+pub const STARTED_ADOPTION_AGE: Duration = Duration::from_secs(3);
+/// Up to this age a process is checked often, since it may change its user, or be a short program.
 const CLOSELY_FOLLOWED: Duration = Duration::from_secs(10);
 
 pub struct Process<'a> {
     run: &'a Run<'a>,
     pub mailbox: Mailbox,
     pub description: Description,
+    /// When the recorder first saw the process. Its age counts from here.
     began: Instant,
-    /// By `system::start_ticks`.
+    /// When it started, by [`system::start_ticks`]. That tells it from a later process with the
+    /// same id.
     start_ticks: Option<u64>,
-    /// Made once the process is worth recording.
+    /// `None` until the process is worth recording.
     directory: Option<ProcessDirectory>,
-    /// Whether it is recorded in full, and whether its agent knows that, which a full disk can delay.
+    /// Whether it is recorded in full.
     is_adopted: bool,
+    /// Whether the order that says so has been sent, which a full disk can delay.
     is_told_of_adoption: bool,
     pub schedule: Schedule,
-    pub habits: ForkHabits,
+    pub fork_history: ForkHistory,
     pub log: Log,
     page_faults: PageFaults,
-    findings: Findings,
+    activity: Activity,
+    /// `None` if the process has no sampler.
     sampling: Option<Sampling>,
     dumps: Dumps,
+    /// The latest division of its memory into parts, with the earlier ones inside it.
     account: Option<Account>,
+    /// The RSS in bytes at which `--dump-at-rss` takes the next dump.
     dump_at_rss: Option<u64>,
-    /// The `snapshot` commands that wait for the next dump, and whether each wants the strings.
+    /// The ids of the `snapshot` commands that wait for the next dump, and whether each wants the
+    /// contents of strings.
     askers: Vec<(u32, bool)>,
-    /// When a collection was ordered that the agent has not reported yet.
+    /// When a collection was ordered, until the agent reports it.
     collection_ordered: Option<Instant>,
+    /// Whether the agent has posted `Exiting`, and so waits for a last dump.
     is_exiting: bool,
     /// How the agent has said that the process is about to end.
     announced_ending: Option<Ending>,
     /// Whether it is to be dumped at its next turn, whatever the schedule says.
     pub wants_dump: bool,
-    /// Whether a dump has been stored or given up.
+    /// Whether any dump has been stored or given up.
     pub has_tried_dump: bool,
     /// Whether it has a new dump from which a watch is to be planned.
     pub wants_watch: bool,
+    /// The last warning from `complain`, so that it is not repeated.
     last_problem: String,
-}
-
-/// The directory of a process that has ended, and that may yet turn out not to be worth one.
-pub struct StoredProcess {
-    directory: PathBuf,
-    began_ms: Option<u64>,
-}
-
-impl StoredProcess {
-    /// Says whether it has removed it. A later process with the same id may have its name by now.
-    pub fn remove_if_dumps_at_most(&self, count: usize) -> bool {
-        let may_go = RecordedProcess::read(self.directory.clone())
-            .is_ok_and(|it| it.description.began_ms == self.began_ms && it.dumps.len() <= count);
-        if may_go {
-            recording::pruning::remove_process(&self.directory);
-        }
-        may_go
-    }
 }
 
 impl<'a> Process<'a> {
@@ -104,10 +107,10 @@ impl<'a> Process<'a> {
             is_adopted: false,
             is_told_of_adoption: false,
             schedule: Schedule::new(run.options.pace),
-            habits: ForkHabits::default(),
+            fork_history: ForkHistory::default(),
             log: Log::new(pid),
             page_faults: PageFaults::default(),
-            findings: Findings::default(),
+            activity: Activity::default(),
             sampling: None,
             dumps: Dumps::default(),
             account: None,
@@ -123,7 +126,7 @@ impl<'a> Process<'a> {
         }
     }
 
-    /// `None` until the process is worth recording.
+    /// Its directory in the recording, or `None` until it is worth recording.
     pub fn path(&self) -> Option<&Path> {
         self.directory.as_ref().map(|it| it.path.as_path())
     }
@@ -137,7 +140,8 @@ impl<'a> Process<'a> {
         self.began.elapsed()
     }
 
-    /// False also if its id has since gone to another process or thread, which must not be measured in its place.
+    /// This is also false if the id has gone to another process or thread, which must not be
+    /// measured in its place.
     pub fn is_running(&self) -> bool {
         let starts = self.start_ticks.zip(system::start_ticks(self.mailbox.process));
         system::is_running(self.mailbox.process) && starts.is_none_or(|(then, now)| then == now)
@@ -152,6 +156,7 @@ impl<'a> Process<'a> {
         self.dumps.cancel_all(reason);
     }
 
+    /// When it was last dumped, or when it began if it never was.
     pub fn last_dump(&self) -> Instant {
         self.began + self.schedule.last_dump_age()
     }
@@ -160,7 +165,7 @@ impl<'a> Process<'a> {
         self.dumps.under_way_since()
     }
 
-    /// Whether something may happen that rings no bell.
+    /// Whether the recorder should poll often, because something may happen that would not wake it.
     pub fn needs_attention(&self) -> bool {
         self.age() < CLOSELY_FOLLOWED
             || self.dumping_since().is_some()
@@ -169,14 +174,16 @@ impl<'a> Process<'a> {
             || self.dump_at_rss.is_some()
     }
 
-    pub fn needs(&self) -> Needs {
+    pub fn needs(&self) -> MemoryNeeds {
         let own_bytes = self.log.latest_usage().own_bytes();
-        Needs { own_bytes, live_objects: self.schedule.now().live_objects }
+        MemoryNeeds { own_bytes, live_objects: self.schedule.now().live_objects }
     }
 
-    /// Handles what has come. Says whether no dump is under way.
-    pub fn catch_up(&mut self, has_ended: bool) -> bool {
-        // In this order, a received dump has all its fork's events, and each event a later reading.
+    /// Measures the process, handles its events, and saves what is due. Returns true if no dump is
+    /// under way.
+    pub fn update(&mut self, has_ended: bool) -> bool {
+        // The order of these three steps matters. A dump that counts as received has all the events
+        // of its fork among those taken next. And each event has a reading of RSS from after it.
         let received = self.dumps.count_received();
         let events = self.mailbox.take_events();
         if !has_ended {
@@ -199,7 +206,7 @@ impl<'a> Process<'a> {
         self.follow_jobs();
         self.follow_samples();
         self.write_log();
-        self.save_findings(false);
+        self.save_activity_and_samples(false);
         for finished in self.dumps.take_finished(received, !is_agent_gone) {
             self.finish_dump(finished);
         }
@@ -208,7 +215,7 @@ impl<'a> Process<'a> {
 
     fn write_log(&mut self) {
         if let Err(error) = self.log.write(self.directory.as_ref().map(|it| it.path.as_path())) {
-            self.complain(format!("cannot write its log: {error}"));
+            self.warn_of_trouble(format!("cannot write its log: {error}"));
         }
     }
 
@@ -221,6 +228,7 @@ impl<'a> Process<'a> {
         }
     }
 
+    /// Reads what is new in the sampler's table.
     fn follow_samples(&mut self) {
         let usage = self.log.latest_usage();
         let Some(sampling) = &mut self.sampling else { return };
@@ -232,25 +240,26 @@ impl<'a> Process<'a> {
         }
     }
 
-    /// The recorder may be killed with the process, so the jobs under which RSS rose are saved for as
-    /// long as they run.
+    /// Notes the jobs during which RSS has risen, for as long as they run. If the recorder is
+    /// killed along with the process, the recording then still names them.
     fn follow_jobs(&mut self) {
-        let (known, is_rising) = (&self.findings.work().running_jobs, self.log.is_rising());
+        let (known, is_rising) = (&self.activity.work().running_jobs, self.log.is_rising());
         if is_rising || !known.is_empty() {
             let mut jobs = self.mailbox.running_jobs();
             jobs.retain(|job| is_rising || known.contains(job));
-            self.findings.note_running_jobs(jobs);
+            self.activity.note_running_jobs(jobs);
         }
     }
 
-    /// Notes how it ended, which is `unannounced` unless the agent has said.
+    /// Saves the process's last state and how it ended. `unannounced` is the ending to use if the
+    /// agent has not reported one. A process that is not worth keeping loses its directory.
     pub fn end(&mut self, unannounced: Ending) {
         let ending = self.announced_ending.take().unwrap_or(unannounced);
-        // A worker that crashes at once is no helper.
+        // A forked worker that crashes at once is worth recording, however short its life.
         let has_crashed = self.description.is_forked && matches!(ending, Ending::Exception(_));
         let was_killed = ending == Ending::Killed;
         if was_killed {
-            self.findings.note_running_jobs(self.mailbox.running_jobs());
+            self.activity.note_running_jobs(self.mailbox.running_jobs());
             self.log.add_latest_reading();
             self.sampling.iter_mut().for_each(Sampling::note_kill);
         }
@@ -258,38 +267,40 @@ impl<'a> Process<'a> {
             self.make_directory();
         }
         self.write_log();
-        self.save_findings(true);
+        self.save_activity_and_samples(true);
         let description = &mut self.description;
         (description.ending, description.ended_ms) = (Some(ending), Some(recording::unix_ms()));
         description.last_sample_ms = self.log.last_line_ms;
         description.peak_rss_bytes =
-            self.log.peak_rss_bytes.max(self.findings.work().forks.peak_rss_bytes);
+            self.log.peak_rss_bytes.max(self.activity.work().forks.peak_rss_bytes);
         self.describe();
         if !self.is_adopted && !has_crashed && !was_killed {
             self.directory.take().into_iter().for_each(ProcessDirectory::remove);
         }
     }
 
-    /// A program may kill its own helpers. But the command itself, a job or something large can be
-    /// killed within seconds too, and again after each restart.
+    /// Whether a killed process is worth a directory even if it was not adopted yet.
+    ///
+    /// A program may kill its own helpers, which is of no interest. But the command itself, a job
+    /// or a large process can also be killed within seconds, and again after each restart.
     fn is_kill_notable(&self) -> bool {
         self.description.parent == std::process::id()
             || self.is_job_fork()
-            || !self.findings.work().running_jobs.is_empty()
+            || !self.activity.work().running_jobs.is_empty()
             || self.has_grown_large()
     }
 
-    /// Such a process gets its directory before its trial is over, in case the whole container is
-    /// killed. It loses that again if it ends by itself first.
+    /// Whether it has grown so much that it gets a directory before it is adopted, in case the
+    /// whole container is killed. It loses the directory again if it ends by itself first.
     fn has_grown_large(&self) -> bool {
-        // Until the agent has spoken, what a fork has inherited is unknown.
+        // Until the `Started` event has come, it is unknown how much a fork has inherited.
         let has_started = !self.description.ruby.is_empty();
-        let inherited_bytes = self.habits.inherited_bytes;
+        let inherited_bytes = self.fork_history.inherited_bytes;
         let grew_bytes = self.log.latest_usage().own_bytes().saturating_sub(inherited_bytes);
         has_started && is_heavy_fork(inherited_bytes, grew_bytes)
     }
 
-    /// Records it in full, with a dump at its end.
+    /// Records the process in full from now on, and tells its agent to wait for a dump at exit.
     fn adopt(&mut self) {
         self.make_directory();
         if let Some(path) = self.path().filter(|_| !self.is_told_of_adoption) {
@@ -308,31 +319,33 @@ impl<'a> Process<'a> {
             Ok(directory) => self.directory = Some(directory),
             Err(error) => {
                 self.log.drop_unwritten();
-                self.complain(format!("cannot make its directory: {error}"));
+                self.warn_of_trouble(format!("cannot make its directory: {error}"));
             }
         }
     }
 
+    /// Saves `process.json`, if the process has a directory.
     fn describe(&mut self) {
         let written = self.directory.as_mut().map(|it| it.describe(&self.description));
         if let Some(Err(error)) = written {
-            self.complain(format!("cannot write its description: {error}"));
+            self.warn_of_trouble(format!("cannot write its description: {error}"));
         }
     }
 
-    fn save_findings(&mut self, is_last: bool) {
+    fn save_activity_and_samples(&mut self, is_last: bool) {
         let age = self.age();
-        let saved = self.directory.as_ref().map(|it| self.findings.save(&it.path, age, is_last));
+        let saved = self.directory.as_ref().map(|it| self.activity.save(&it.path, age, is_last));
         if let Some(Err(error)) = saved {
-            self.complain(format!("cannot write its work and watches: {error}"));
+            self.warn_of_trouble(format!("cannot write its work and watches: {error}"));
         }
         let sampling = self.sampling.as_mut().zip(self.directory.as_ref());
         if let Some(Err(error)) = sampling.map(|(it, to)| it.save(&to.path, age, is_last)) {
-            self.complain(format!("cannot write its samples of memory: {error}"));
+            self.warn_of_trouble(format!("cannot write its samples of memory: {error}"));
         }
     }
 
-    /// Tells the user once, and keeps it in the recording.
+    /// Warns the user, and keeps the text in the recording. A text that was given before is
+    /// ignored.
     pub fn remark(&mut self, text: String) {
         if !self.description.remarks.contains(&text) {
             (self.run.options.warn)(&format!("process {}: {text}", self.mailbox.process));
@@ -341,8 +354,9 @@ impl<'a> Process<'a> {
         }
     }
 
-    /// Not twice running, since a full disk stays full.
-    fn complain(&mut self, problem: String) {
+    /// Warns the user of trouble with the recording. The same warning is not given twice in a row,
+    /// since a full disk stays full.
+    fn warn_of_trouble(&mut self, problem: String) {
         if problem != self.last_problem {
             (self.run.options.warn)(&format!("process {}: {problem}", self.mailbox.process));
             self.last_problem = problem;

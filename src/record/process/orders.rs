@@ -1,22 +1,26 @@
-//! Orders a process's collections and dumps when they are due, and settles each dump when it is over.
+//! Orders a [`Process`]'s collections and dumps when its `schedule` or the user calls for them, and
+//! deals with each dump when it is over.
 
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use super::{FORKED_TRIAL, Process, STARTED_TRIAL};
-use crate::record::dumps::{Finished, Wish};
+use super::{FORKED_ADOPTION_AGE, Process, STARTED_ADOPTION_AGE};
+use crate::record::dumps::{DumpRequest, Finished};
 use crate::record::protocol::{Answer, Occasion, Order};
 use crate::record::schedule::{Moment, USUAL_GAP};
-use crate::record::{disk, room, spool};
+use crate::record::{disk, headroom, spool};
 use crate::recording;
 
-/// After a dump for its size, the next is when a process is this many times as large.
+/// After a dump for `--dump-at-rss`, the next comes when RSS is this many times as large.
 const NEXT_DUMP_AT_RSS: f64 = 1.5;
 
 impl Process<'_> {
-    /// Orders what is due. A dump that nobody has asked for waits until `is_turn`.
-    pub fn prompt(&mut self, is_turn: bool) {
-        // After `exec` another program has the process, and no agent answers.
+    /// Adopts the process once it is old enough, and orders a dump or a collection if one is due.
+    ///
+    /// A scheduled dump waits until `is_turn`, which says that no other process is dumping. One for
+    /// `snapshot` or `--dump-at-rss` does not wait.
+    pub fn order_due_steps(&mut self, is_turn: bool) {
+        // No agent will answer once the process is ending, or has become another program by `exec`.
         if self.announced_ending.is_some() {
             self.wants_dump = false;
             let askers = self.askers.drain(..).map(|it| it.0).collect();
@@ -24,9 +28,10 @@ impl Process<'_> {
                 .answer(askers, &Err("the process has ended or runs another program".into()));
         }
         let age = self.age();
-        let trial = if self.description.is_forked { FORKED_TRIAL } else { STARTED_TRIAL };
+        let adoption_age =
+            if self.description.is_forked { FORKED_ADOPTION_AGE } else { STARTED_ADOPTION_AGE };
         let is_job_fork = self.is_job_fork();
-        if age >= trial && !is_job_fork {
+        if age >= adoption_age && !is_job_fork {
             self.adopt();
         } else if self.has_grown_large() {
             self.make_directory();
@@ -40,7 +45,10 @@ impl Process<'_> {
             self.order_dump(Occasion::Rss);
         } else if !self.askers.is_empty()
             || (is_turn && self.wants_dump && self.schedule.now().live_objects > 0)
-            || (is_turn && !is_job_fork && age >= FORKED_TRIAL && self.schedule.is_dump_due(age))
+            || (is_turn
+                && !is_job_fork
+                && age >= FORKED_ADOPTION_AGE
+                && self.schedule.is_dump_due(age))
         {
             self.order_dump(Occasion::Request);
         } else if !is_job_fork && self.schedule.is_collection_due() {
@@ -48,18 +56,21 @@ impl Process<'_> {
         }
     }
 
+    /// Sends an order, and says whether that worked. A failure is shown to the user.
     pub(super) fn send(&mut self, order: &Order) -> bool {
         let sent = self.mailbox.send(order);
-        sent.map_err(|error| self.complain(format!("cannot reach its agent: {error}"))).is_ok()
+        sent.map_err(|error| self.warn_of_trouble(format!("cannot reach its agent: {error}")))
+            .is_ok()
     }
 
     fn order_collection(&mut self) {
-        // On a full disk the agent's report is lost.
+        // Only one collection is ordered at a time. The wait for its report is limited, since that
+        // is lost on a full disk.
         if self.collection_ordered.is_some_and(|it| it.elapsed() < USUAL_GAP) {
             return;
         }
-        let has_room = room::around(self.mailbox.process) >= self.needs().collection();
-        if has_room && self.send(&Order::Collect) {
+        let has_headroom = headroom::bytes_for(self.mailbox.process) >= self.needs().collection();
+        if has_headroom && self.send(&Order::Collect) {
             self.collection_ordered = Some(Instant::now());
         } else {
             self.schedule.note_collection(Duration::ZERO);
@@ -71,7 +82,7 @@ impl Process<'_> {
         self.wants_dump = false;
         let (options, askers) = (self.run.options, std::mem::take(&mut self.askers));
         let keeps_strings = options.keeps_strings || askers.iter().any(|it| it.1);
-        let wish = Wish {
+        let request = DumpRequest {
             occasion,
             forks: options.fork,
             string_key: Some(self.run.string_key).filter(|_| !keeps_strings),
@@ -80,7 +91,7 @@ impl Process<'_> {
         };
         let (needs, directory) =
             (self.needs(), self.directory.as_ref().map(|it| it.path.as_path()));
-        if let Some(skipped) = self.dumps.order(wish, &self.mailbox, directory, needs) {
+        if let Some(skipped) = self.dumps.order(request, &self.mailbox, directory, needs) {
             self.finish_dump(skipped);
             if occasion == Occasion::Exit {
                 self.send(&Order::Leave);
@@ -88,6 +99,8 @@ impl Process<'_> {
         }
     }
 
+    /// Updates the schedule for a dump that was stored or given up, applies `--keep`, and answers
+    /// those who asked for it.
     pub(super) fn finish_dump(&mut self, finished: Finished) {
         let Finished { number, askers, outcome, was_expected, taken } = finished;
         let moment = Moment { age: self.age(), ..taken.map_or(self.schedule.now(), |it| it.0) };
@@ -99,8 +112,9 @@ impl Process<'_> {
                 options.keep.iter().for_each(|it| disk::keep_dumps(&directory.path, it.get()));
                 let stored = recording::dumps_in(&directory.path);
                 let stored = stored.iter().filter_map(|it| recording::dump_number(it));
-                self.findings.forget_deleted_dumps(&Vec::from_iter(stored));
-                // Whoever asked for the dump may be about to watch.
+                self.activity.forget_deleted_dumps(&Vec::from_iter(stored));
+                // No watch is planned from a dump that was asked for, since `heapscope watch` may
+                // have asked and be about to start its own.
                 self.wants_watch = options.watch
                     && askers.is_empty()
                     && !self.is_exiting
@@ -108,7 +122,7 @@ impl Process<'_> {
                     && self.schedule.is_watch_due();
             }
             (Err(problem), _) if was_expected => {
-                self.complain(format!("cannot save a dump: {problem}"));
+                self.warn_of_trouble(format!("cannot save a dump: {problem}"));
                 self.description.note_missed_dump(number, problem);
                 self.describe();
             }

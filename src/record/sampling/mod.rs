@@ -1,8 +1,12 @@
-//! Follows what the sampler in one process finds, and saves it in the recording.
+//! Follows what the allocation sampler in one process finds, and saves it as `memory.json`.
+//! `docs/method/sampler.md` explains the method.
 //!
-//! The sampler keeps the highest moment since the recorder last looked. The recorder keeps the highest
-//! of all, and a summary of each one at which RSS rose. `segment` attaches the sampler's `table`,
-//! `written` measures its large allocations, and `reading` makes moments of it.
+//! The sampler writes to a `table` in shared memory, which `segment` opens. `reading` turns the
+//! table into a `Moment`, the samples that were live at one time. `written` measures how much of
+//! each large allocation is really in use.
+//!
+//! The table keeps the highest moment since the recorder last looked. The recorder keeps the
+//! highest of all, and a summary of each moment at which RSS rose.
 
 mod reading;
 mod segment;
@@ -14,7 +18,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use super::findings::saving_gap;
+use super::activity::saving_gap;
 use super::{Announce, agent, system};
 use crate::recording::{self, Held, Moment, Sampled};
 use reading::Reader;
@@ -22,16 +26,22 @@ use segment::Segment;
 use table::Word;
 use written::LargeAllocations;
 
-/// About one sample is taken in so many bytes. A line with 50 MB then has 200, and an error of 7% at most.
+/// About one sample is taken in this many allocated bytes. A line that holds 50 MB then has 200
+/// samples, and an error of 7% at most.
 const INTERVAL_BYTES: u64 = 256 << 10;
-/// RSS has risen when it is this far above its height at the last rise.
+/// RSS counts as having risen when its peak is this far above the peak at the last rise.
 const LEAST_RISE_BYTES: u64 = 3_000_000;
-/// A peak is read again once it is higher by this part, and saved at once if it is by the second, since
-/// the recorder may be killed with the process.
-const HIGHER_PEAK: (u64, u64) = (100, 25);
+/// A peak is read again once it is higher than the last by one part in this many.
+const READ_PEAK_ONE_IN: u64 = 100;
+/// A peak is saved at once if it is higher than the saved one by one part in this many, since the
+/// recorder may be killed along with the process.
+const SAVE_PEAK_ONE_IN: u64 = 25;
 
-/// The mean distance between samples, or `None` with a warning where the sampler cannot run.
-/// `HEAPSCOPE_SAMPLE_BYTES` is for testing it on a new Ruby, as `benches/sampler_stress.rb` does.
+/// The mean number of bytes between samples, or `None` with a warning if the sampler cannot run
+/// here.
+///
+/// `HEAPSCOPE_SAMPLE_BYTES` overrides it for testing on a new Ruby, as `benches/sampler_stress.rb`
+/// does.
 pub fn interval_bytes(warn: Announce) -> Option<u64> {
     let obstacle = if agent::SAMPLER.is_empty() {
         "the sampler is tested only on Linux with glibc on x86-64"
@@ -46,8 +56,9 @@ pub fn interval_bytes(warn: Announce) -> Option<u64> {
     None
 }
 
-/// The lines of the recorder's `/proc/PID/status` that count its filters of system calls. In a process
-/// that has more of them, nobody has tried whether shared memory is allowed.
+/// The lines of the recorder's `/proc/PID/status` that describe its seccomp filters. An agent
+/// compares them with its own. In a process with further filters, nobody has tried whether shared
+/// memory is allowed.
 pub fn own_filters() -> Vec<String> {
     let status = system::read_proc(std::process::id(), "status");
     status.lines().filter(|it| it.starts_with("Seccomp")).map(str::to_owned).collect()
@@ -57,21 +68,27 @@ fn is_filtered() -> bool {
     own_filters().iter().any(|line| !line.ends_with("\t0"))
 }
 
+/// The recorder's side of one process's sampler.
 pub struct Sampling {
     segment: Segment,
-    /// The one in which the process began.
+    /// The process's working directory at its start, against which relative paths in frames are
+    /// resolved.
     directory: PathBuf,
     large: LargeAllocations,
+    /// What goes into `memory.json`.
     sampled: Sampled,
+    /// The size of the peak when it was last saved.
     saved_peak_bytes: u64,
-    /// The highest RSS at the last rise.
+    /// The peak of RSS at the last rise.
     risen_to_bytes: u64,
-    /// The serial of the peak when it was last saved, which changes as long as the program allocates.
+    /// When the file was last saved, and the serial of the table's peak then. That serial keeps
+    /// changing as long as the program allocates, so an idle process is not saved again.
     saved: Option<(Instant, u64)>,
 }
 
 impl Sampling {
-    /// `id` is that of the System V segment that the process says it has.
+    /// Opens the System V shared memory with this `id`, which the agent has reported, and checks
+    /// that it belongs to `process`.
     pub fn attach(id: i32, process: u32) -> io::Result<Self> {
         let segment = Segment::attach(id)?;
         if segment.table().pid.get() != u64::from(process) {
@@ -88,6 +105,7 @@ impl Sampling {
         })
     }
 
+    /// Whether the sampler has turned itself off before the program's end.
     pub fn has_given_up(&self) -> bool {
         self.segment.table().has_given_up.get() != 0
     }
@@ -101,7 +119,9 @@ impl Sampling {
         }
     }
 
-    /// `highest_rss_bytes` is the most that the process has had so far.
+    /// Reads what is new in the table: a higher peak, and any portraits, which show who allocated
+    /// the most that one run of a request or job has held. `highest_rss_bytes` is the process's
+    /// peak of RSS so far.
     pub fn look(&mut self, highest_rss_bytes: u64) {
         let table = self.segment.table();
         let (serial, allocated_bytes) = (table.peak.serial.get(), table.peak.bytes.get());
@@ -109,9 +129,10 @@ impl Sampling {
         self.large.measure(table, has_risen);
         let peak_bytes = self.sampled.peak.bytes();
         let is_higher = allocated_bytes.saturating_sub(self.large.unwritten_bytes(serial))
-            > peak_bytes + peak_bytes / HIGHER_PEAK.0;
+            > peak_bytes + peak_bytes / READ_PEAK_ONE_IN;
         if (is_higher || has_risen) && allocated_bytes >= LEAST_RISE_BYTES {
-            // An allocation that came and went unseen has written little, unless RSS has a new height.
+            // A large allocation that was freed before it could be measured counts only if RSS has
+            // reached a new peak. Otherwise little of it can have been written to.
             let moment = self.reader(if has_risen { highest_rss_bytes } else { 0 }).peak(serial);
             self.sampled.add_rise(moment.summary());
             if has_risen {
@@ -129,7 +150,8 @@ impl Sampling {
         self.add_held(portraits);
     }
 
-    /// Nobody saw the RSS at which it was killed. So what it was filling then counts in full, as what it needed.
+    /// Takes a last look after a kill. The RSS at that moment is unknown, so a large allocation
+    /// that was being filled counts in full, as what the process needed.
     pub fn note_kill(&mut self) {
         self.look(u64::MAX);
     }
@@ -138,28 +160,32 @@ impl Sampling {
         more.into_iter().for_each(|(work, held)| self.sampled.add_held(work, held));
     }
 
-    /// What the runs of each name have held at most. For a fork that has ended.
+    /// Takes out the most that one run of each request or job has held. It is for a fork that has
+    /// ended, whose parent takes that over.
     pub fn take_held(&mut self) -> impl Iterator<Item = (String, Held)> {
-        self.add_held(self.reader(0).heights());
+        self.add_held(self.reader(0).most_held_by_name());
         std::mem::take(&mut self.sampled.held).into_iter()
     }
 
-    /// For a fork whose job its parent takes over.
+    /// A summary of the highest moment, for a job fork whose work its parent takes over.
     pub fn summary_of_peak(&self) -> Moment {
         self.sampled.peak.summary()
     }
 
+    /// Saves into the directory `process`, if the peak has jumped, the usual gap has passed, or
+    /// `is_last`.
     pub fn save(&mut self, process: &Path, age: Duration, is_last: bool) -> io::Result<()> {
         let (serial, peak_bytes) =
             (self.segment.table().peak.serial.get(), self.sampled.peak.bytes());
-        let has_jumped = peak_bytes > self.saved_peak_bytes + self.saved_peak_bytes / HIGHER_PEAK.1;
+        let has_jumped =
+            peak_bytes > self.saved_peak_bytes + self.saved_peak_bytes / SAVE_PEAK_ONE_IN;
         let is_due = self
             .saved
             .is_none_or(|(when, then)| then != serial && when.elapsed() >= saving_gap(age));
         if !(is_last || has_jumped || is_due) {
             return Ok(());
         }
-        self.add_held(self.reader(0).heights());
+        self.add_held(self.reader(0).most_held_by_name());
         self.sampled.end = self.reader(self.risen_to_bytes).present();
         (self.saved, self.saved_peak_bytes) = (Some((Instant::now(), serial)), peak_bytes);
         recording::save_sampled(process, &self.sampled)

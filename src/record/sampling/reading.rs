@@ -1,6 +1,8 @@
-//! Turns the samples in a sampler's table into a [`Moment`].
+//! Turns the samples in a sampler's table into a [`Moment`], with names and frames in place of the
+//! table's numbers. `Sampling` makes a [`Reader`] for each reading.
 //!
-//! The process goes on writing meanwhile, and nothing that it wrote is trusted as an index.
+//! The process goes on writing to the table meanwhile, and could have corrupted it. So no value
+//! from it is trusted to be a valid index.
 
 use std::path::Path;
 use std::sync::atomic::Ordering::{Acquire, SeqCst};
@@ -15,22 +17,25 @@ use crate::recording::{self, Held, Moment, MomentBuilder, OTHER_WORK, Origin};
 use crate::ruby::Frame;
 use crate::util::order::Ordered;
 
-/// A line makes garbage if this many of its samples died young, and this many for each that did not.
-const YOUNG_DEATHS: (u32, u32) = (16, 4);
-/// No sum of samples overflows if each is at most this.
+/// A line counts as making garbage if at least this many of its samples were freed by their first
+/// collection.
+const LEAST_YOUNG_DEATHS: u32 = 16;
+/// There must also be this many of those for each of its samples that was freed later.
+const YOUNG_DEATHS_FOR_AN_OLD: u32 = 4;
+/// Each sample is capped at this size, so that no sum of samples can overflow.
 const MOST_BYTES: u64 = 1 << 40;
 
 pub struct Reader<'a> {
     pub table: &'a Table,
-    /// The one in which the process began.
+    /// The process's working directory at its start.
     pub directory: &'a Path,
     pub large: &'a LargeAllocations,
-    /// What the process had in all at that moment. Large allocations that could not be measured
-    /// share what the other samples leave of it.
+    /// The process's RSS at the moment that is read. Large allocations that could not be measured
+    /// share whatever the other samples leave of it, so 0 gives them nothing more.
     pub rss_bytes: u64,
 }
 
-/// A sample as it was when the reading began.
+/// A sample as it was when the reading began, with the bounds on the bytes that it stands for.
 struct Chosen<'a> {
     sample: &'a Sample,
     serial: u64,
@@ -39,19 +44,20 @@ struct Chosen<'a> {
 }
 
 impl Reader<'_> {
-    /// The samples of the table's peak, which are those up to `serial`.
+    /// The moment of the table's peak, which consists of the samples up to `serial`.
     pub fn peak(&self, serial: u64) -> Moment {
         let peak = &self.table.peak;
         self.read(peak.time_ms.get(), peak.collections.get(), |it| it.serial.get() <= serial)
     }
 
+    /// The moment that consists of the samples that are live now.
     pub fn present(&self) -> Moment {
         let is_live = |it: &Sample| it.flags.get() & IS_FREED == 0;
         self.read(recording::unix_ms(), self.table.collections.get(), is_live)
     }
 
     /// For each request, job and test that has run, the most that one run of it held.
-    pub fn heights(&self) -> Vec<(String, Held)> {
+    pub fn most_held_by_name(&self) -> Vec<(String, Held)> {
         let names = self.table.name_ends[1..].iter().take_while(|it| it.get() != 0).count();
         let height = |id: u16| {
             let bytes = self.table.held[usize::from(id)].get();
@@ -62,7 +68,9 @@ impl Reader<'_> {
         (0..=u16::MAX).take(1 + names).filter_map(height).collect()
     }
 
-    /// Takes it out of the table. `None` if it is empty, or the sampler has drawn it anew meanwhile.
+    /// Reads a portrait, which shows who allocated what one run held, and frees its place in the
+    /// table. Returns the run's name with it. The result is `None` if the portrait is empty, or if
+    /// the sampler rewrote it meanwhile.
     pub fn take(&self, portrait: &Portrait) -> Option<(String, Held)> {
         let bytes = Some(portrait.bytes.load(Acquire)).filter(|&it| it > 0)?;
         let (work, now_ms) = (self.work(portrait.work.get()), recording::unix_ms());
@@ -80,10 +88,12 @@ impl Reader<'_> {
         self.name(id).unwrap_or_else(|| OTHER_WORK.to_owned())
     }
 
+    /// The moment made of the wanted samples. `collections` is how many collections had begun at
+    /// that time.
     fn read(&self, time_ms: u64, collections: u32, is_wanted: impl Fn(&Sample) -> bool) -> Moment {
         let used = self.table.samples.iter().take(self.table.used_samples.get() as usize);
         let mut chosen = Vec::from_iter(used.filter(|it| is_wanted(it)).map(|it| self.choose(it)));
-        // A buffer is filled from its start, so its older parts come first.
+        // Spare bytes go to older samples first, because a growing buffer is filled from its start.
         chosen.order_by_key(|it| it.serial);
         let mut spare_bytes =
             self.rss_bytes.saturating_sub(chosen.iter().map(|it| it.least_bytes).sum());
@@ -96,7 +106,7 @@ impl Reader<'_> {
             let stack = self.stack(sample, &mut moment, &mut frames);
             let (origin, time) =
                 (self.origin(sample, stack, collections), sample.time.get().into());
-            // Otherwise its place has gone to another sample meanwhile.
+            // If the serial has changed, the sampler has reused this place meanwhile.
             if sample.serial.get() == serial {
                 moment.add(origin, 1, &[(time, bytes)]);
             }
@@ -114,7 +124,8 @@ impl Reader<'_> {
         }
     }
 
-    /// `frames` has the moment's number for each of the table's frames that it has met.
+    /// Adds the sample's stack to the moment, and returns its number there. `frames` caches the
+    /// moment's number for each of the table's frames.
     fn stack(
         &self,
         sample: &Sample,
@@ -133,7 +144,8 @@ impl Reader<'_> {
         let flags = sample.flags.get();
         let (is_pages, is_exact) = (flags & IS_PAGE != 0, flags & IS_EXACT != 0);
         let is_young = (collections as u16).wrapping_sub(sample.collections.get()) <= 1;
-        // A large allocation is what its line needed at once, even if it is soon dropped.
+        // A large allocation is never called garbage. Its line needed that much at once, even if it
+        // is soon dropped.
         let is_small = !is_pages && (!is_exact || sample.weight.get() <= LARGE_BYTES);
         let top_frame = (sample.depth.get() > 0).then(|| sample.stack[0].get());
         Origin {
@@ -147,18 +159,20 @@ impl Reader<'_> {
         }
     }
 
+    /// Whether what this frame allocates hardly ever survives a collection.
     fn makes_garbage(&self, frame: u16) -> bool {
         let fate = &self.table.fates[usize::from(frame)];
         let (young, old) = (u32::from(fate.died_young.get()), u32::from(fate.died_old.get()));
-        young >= YOUNG_DEATHS.0.max(YOUNG_DEATHS.1 * old)
+        young >= LEAST_YOUNG_DEATHS.max(YOUNG_DEATHS_FOR_AN_OLD * old)
     }
 
-    /// Before 3.2 Ruby has a frame without a line below the main script's.
+    /// Whether this is the frame without a line that Ruby has below the main script's before 3.2.
     fn is_dummy(&self, frame: u16) -> bool {
         self.table.frames[usize::from(frame)].get() as u32 == 0
     }
 
-    /// Code from `eval` has the path of the main script as it was typed, and all other code the whole path.
+    /// Code from `eval` has the path of the main script as it was typed, which may be relative and
+    /// is resolved here. All other code has a full path.
     fn frame(&self, id: u16) -> Frame {
         let key = self.table.frames[usize::from(id)].get();
         let file = self.name((key >> 48) as u16).unwrap_or_else(|| "(unknown)".to_owned());

@@ -1,4 +1,5 @@
-//! The System V shared memory that holds a sampler's table, and whether it is safe to ask for any.
+//! Opens the System V shared memory that holds a sampler's table, and tests whether this process is
+//! allowed to use any. All of the `unsafe` code of `sampling` is here.
 
 #![expect(unsafe_code, reason = "shared memory has no safe interface")]
 
@@ -6,7 +7,7 @@ use std::io;
 
 use super::table::Table;
 
-/// The address at which the table is attached.
+/// The address at which the table is attached. It is detached when this is dropped.
 pub struct Segment(usize);
 
 impl Segment {
@@ -40,8 +41,8 @@ impl Drop for Segment {
     }
 }
 
-/// Whether a process outlives the system calls for shared memory. A filter such as systemd's
-/// `SystemCallFilter=~@ipc` kills whoever makes one, so a child that nobody needs tries them.
+/// Whether the system calls for shared memory can be made. A seccomp filter such as systemd's
+/// `SystemCallFilter=~@ipc` kills whoever makes one, so a throwaway child tries them.
 pub fn is_allowed() -> bool {
     let no_core_file = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
     // SAFETY: The child makes only bare system calls, which is allowed after a fork beside other

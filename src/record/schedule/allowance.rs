@@ -1,13 +1,17 @@
-//! Bounds what recording costs: a process earns CPU time for the recorder's use as it works.
+//! Limits the CPU time that recording costs, for the `schedule`.
+//!
+//! An allowance works like a bank account. A share of the CPU time that the process uses is paid
+//! in, and each dump or collection is paid from it. A step waits until the balance covers its
+//! expected cost.
 
 use std::time::Duration;
 
-/// How one kind of step is paid for. All figures are of CPU time.
+/// How the allowance for one kind of step fills. All figures are CPU time.
 #[derive(Clone, Copy)]
 pub struct Terms {
-    /// What a process begins with. It lets a small, short program have all that it can use.
+    /// The opening balance. It lets a small, short program have all the steps that it can use.
     pub head_start: Duration,
-    /// The share of its own CPU time that a process earns while it is young or growing.
+    /// The share of the process's own CPU time that is paid in while it is young or growing.
     pub eager_share: f64,
     /// The same for a process that has settled.
     pub calm_share: f64,
@@ -26,13 +30,15 @@ impl Allowance {
         Self { terms, balance: terms.head_start.as_secs_f64(), price: 0.0 }
     }
 
-    /// Little can be saved up, or a quiet day would pay for a burst of steps.
+    /// Pays in for `cpu` time that the process has used. The balance is capped, or a quiet day
+    /// would pay for a burst of steps.
     pub fn earn(&mut self, cpu: Duration, is_eager: bool) {
         let share = if is_eager { self.terms.eager_share } else { self.terms.calm_share };
         let most = self.price + self.terms.head_start.as_secs_f64();
         self.balance = (self.balance + share * cpu.as_secs_f64()).min(most);
     }
 
+    /// Sets the expected cost of the next step.
     pub fn expect(&mut self, price: Duration) {
         self.price = price.as_secs_f64();
     }

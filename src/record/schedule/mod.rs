@@ -1,7 +1,10 @@
-//! When a process is to collect, dump or be watched: if there is a reason to, and it has earned the cost.
+//! Decides when one process is to be collected, dumped or watched. A step is due when there is a
+//! reason for it, and its `allowance` of CPU time covers the cost. `process` reports what happens,
+//! and asks what is due.
 //!
-//! All times are ages of the process, so that nothing here reads a clock. The shares were chosen with
-//! `benches/server-cost.rb`, to keep a Rails server under 15% more CPU at first and 3% later.
+//! All times are ages of the process, so nothing here reads a clock, and tests can run through a
+//! day at once. The shares were chosen with `benches/server-cost.rb`, to keep a Rails server under
+//! 15% more CPU at first and 3% later.
 
 mod allowance;
 
@@ -16,79 +19,100 @@ const DUMP_TERMS: Terms =
     Terms { head_start: Duration::from_secs(4), eager_share: 0.05, calm_share: 0.007 };
 const COLLECTION_TERMS: Terms =
     Terms { head_start: Duration::from_millis(300), eager_share: 0.01, calm_share: 0.003 };
-/// A process with little to do earns as if it used this share of a core, or it would never be dumped.
+/// The allowances fill as if the process used at least this share of a core. Otherwise one with
+/// little to do would never be dumped.
 const LEAST_LOAD: f64 = 0.02;
-/// What a dump and a collection are expected to cost for each object, until the first has shown.
+/// What a dump is expected to cost for each live object, until the first dump has shown the real
+/// cost.
 const DUMP_TIME_AN_OBJECT: Duration = Duration::from_nanos(2_000);
 
-/// So long is a process young. It is also the longest gap between dumps of one that grows.
+/// Up to this age a process counts as young. It is also the longest gap between the dumps of one
+/// that grows.
 pub const USUAL_GAP: Duration = Duration::from_secs(600);
 const LONGEST_GAP: Duration = Duration::from_secs(3_600);
-/// The gap between the dumps of a process that has settled is this many times its age, up to that.
+/// For a process that has settled, the gap to the next dump is this many times its age at the last,
+/// up to [`LONGEST_GAP`].
 const CALM_GAP_AGES: u32 = 3;
-/// A process has booted once it has loaded no file for as long as it has loaded some, within these
-/// bounds. A boot can stand still for seconds, as while it connects to a database.
+/// A process has booted once it has gone without loading a file for as long as it spent loading
+/// them, within these bounds. A boot can stand still for seconds, as while it connects to a
+/// database.
 const QUIET_AFTER_BOOT: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(30)];
-/// More than a forked worker allocates to start its threads. Its first request has much to load yet.
+/// A forked worker that has allocated fewer objects has only started its threads. It is not dumped
+/// yet, because its first request still has much to load.
 const WORKER_BOOT_WORK: u64 = 100_000;
-/// A test suite may load files to its end.
+/// A process counts as booted at this age in any case, since a test suite may load files to its
+/// end.
 const LONGEST_BOOT: Duration = Duration::from_secs(120);
-/// Less growth of the live objects from dump to dump is no reason for a watch.
+/// If the live objects grow by less than this from dump to dump, that is no reason for a watch.
 const OBJECT_BYTES_NOISE: Noise = Noise { share: 0.025, amount: 20e3 };
-/// The RSS of a master creeps by less than this, as garbage fills its free slots.
+/// The RSS of a server's master creeps up by less than this, as garbage fills its free slots.
 const SUPERVISING_NOISE: Noise = Noise { share: 0.15, amount: 6e6 };
 
-/// Only a full collection tells live objects from old garbage, and Ruby may go for days without one.
-/// So one is due when none has run for this share of the process's age.
+/// A full collection is due when none has run for this share of the process's age. Only a full one
+/// tells live objects from old garbage, and Ruby may go for days without.
 const COLLECTION_GAP_SHARE_OF_AGE: f64 = 0.12;
 const LEAST_COLLECTION_GAP: Duration = Duration::from_millis(250);
+/// No collection is forced until the application has allocated this many objects since the last.
 /// Generations in which nothing happened would make a leak look as if it had stopped.
 const LEAST_WORK_FOR_COLLECTION: u64 = 500;
 
+/// How often a process is dumped unasked.
 #[derive(Clone, Copy)]
 pub enum Pace {
+    /// Never.
     OnRequest,
+    /// At this gap, whatever it costs.
     Every(Duration),
-    /// After boot and then each time that the process's age has doubled, but never closer than this.
+    /// After boot and then at growing gaps, as the allowance permits, but never closer together
+    /// than this.
     AsNeeded(Duration),
-    /// At this gap whatever it costs, but only if the process has worked or grown. Someone is waiting for the verdict.
+    /// At this gap whatever it costs, but only if the process has worked or grown. It is for
+    /// `--for`, where someone is waiting for the verdict.
     Hurried(Duration),
 }
 
-/// A process at one moment.
+/// The state of a process at one moment.
 #[derive(Clone, Copy, Default)]
 pub struct Moment {
     pub age: Duration,
+    /// The CPU time that it has used so far.
     pub cpu: Duration,
+    /// Its memory without mapped files.
     pub own_bytes: u64,
     /// The objects that the application has allocated.
     pub work: u64,
     pub loaded_files: u64,
     pub live_objects: u64,
     pub major_collections: u64,
-    /// What the latest collection found alive, unless one is under way.
+    /// The objects that the latest collection found alive. `None` while one is marking.
     pub marked_objects: Option<u64>,
 }
 
 pub struct Schedule {
     pace: Pace,
+    /// The latest state.
     now: Moment,
-    /// When it last loaded a file, ran a full collection, and first had a forked child.
+    /// The state when it last loaded a file.
     at_load: Moment,
+    /// The state when it last ran a full collection.
     at_collection: Moment,
+    /// The state when it first had a forked child.
     at_first_fork: Option<Moment>,
-    /// What it inherited, if it is a fork.
+    /// The work and the memory that it inherited, if it is a fork.
     at_birth: Option<Moment>,
-    /// When the last dump was stored or given up.
+    /// The state when the last dump was stored or given up.
     at_dump: Option<Moment>,
-    /// What the last two full collections since that dump left, the latest last.
+    /// How many objects survived each of the last two full collections since that dump, the latest
+    /// last.
     survivors: [u64; 2],
     /// The size of the live objects in the last two dumps that measured it, the latest last.
     object_bytes: [u64; 2],
     /// Whether it grew between the last two dumps.
     grew_before_dump: bool,
     has_forked: bool,
+    /// Whether it has run a request, a job or a test.
     has_served: bool,
+    /// This allowance pays for watches too.
     dumps: Allowance,
     collections: Allowance,
 }
@@ -117,6 +141,7 @@ impl Schedule {
         }
     }
 
+    /// Takes in the latest state, and pays into the allowances.
     pub fn note(&mut self, moment: Moment) {
         let before = std::mem::replace(&mut self.now, moment);
         if moment.loaded_files != before.loaded_files {
@@ -150,23 +175,25 @@ impl Schedule {
         self.has_forked = true;
     }
 
-    /// It has run a request, a job or a test.
+    /// Notes that the process has run a request, a job or a test.
     pub fn note_served(&mut self) {
         self.has_served = true;
     }
 
-    /// Also if the program allowed none, so that it is not asked again at once.
+    /// Notes a forced collection. It is also called for one that was skipped, so that the next is
+    /// not ordered at once.
     pub fn note_collection(&mut self, cost: Duration) {
         self.at_collection = self.now;
         self.collections.spend(cost);
         self.collections.expect(cost);
     }
 
-    /// `at_dump` is the process just after the dump's collection. `cost` is `None` if no dump was begun.
+    /// Notes a dump that was stored or given up. `at_dump` is the state just after the dump's
+    /// collection. `cost` is `None` if no dump was taken.
     pub fn note_dump(&mut self, at_dump: Moment, cost: Option<Duration>) {
         self.grew_before_dump = self.has_grown();
         (self.at_dump, self.survivors) = (Some(at_dump), [0; 2]);
-        // The dumps that the user has asked for are not the recorder's to save on.
+        // At any other pace the user has asked for the dumps, so they do not use up the allowance.
         if let (Some(cost), Pace::AsNeeded(_)) = (cost, self.pace) {
             self.dumps.spend(cost);
         }
@@ -177,7 +204,7 @@ impl Schedule {
         self.object_bytes = [self.object_bytes[1], bytes];
     }
 
-    /// Of planning a watch, or of searching the heap for one.
+    /// Charges the cost of planning a watch, or of searching the heap for one.
     pub fn note_watch_cost(&mut self, cost: Duration) {
         self.dumps.spend(cost);
     }
@@ -190,7 +217,8 @@ impl Schedule {
         self.at_dump.map_or(Duration::ZERO, |it| it.age)
     }
 
-    /// Since the last dump. Objects count once two collections agree, since requests come and go.
+    /// Whether the process has grown since the last dump. More objects count only once two full
+    /// collections agree, since those of running requests come and go.
     fn has_grown(&self) -> bool {
         self.at_dump.is_some_and(|then| {
             has_risen(then.own_bytes, self.now.own_bytes, RSS_NOISE)
@@ -202,11 +230,14 @@ impl Schedule {
         })
     }
 
+    /// Whether the process gets the shorter gaps and the larger allowance: it is young, has no dump
+    /// yet, or grows.
     fn is_eager(&self) -> bool {
         self.now.age < USUAL_GAP || self.at_dump.is_none() || self.has_grown()
     }
 
-    /// Whether it is a server's master, which since forking has neither worked nor grown.
+    /// Whether the process is a server's master: it has forked, and since then has neither worked
+    /// nor grown.
     pub fn only_supervises(&self) -> bool {
         self.at_first_fork.filter(|_| !self.has_served).is_some_and(|then| {
             let seconds = self.now.age.saturating_sub(then.age).as_secs_f64();
@@ -234,6 +265,8 @@ impl Schedule {
         }
     }
 
+    /// Whether a dump would show anything new: the process has booted, and has worked or grown
+    /// since its last dump.
     pub fn has_reason_to_dump(&self) -> bool {
         let quiet = self.at_load.age.clamp(QUIET_AFTER_BOOT[0], QUIET_AFTER_BOOT[1]);
         let has_booted = self.now.age >= (self.at_load.age + quiet).min(LONGEST_BOOT);
@@ -252,8 +285,8 @@ impl Schedule {
             || has_risen(then.own_bytes, self.now.own_bytes, RSS_NOISE)
     }
 
-    /// Whether it is a fork whose heap is still its parent's. A pool that stops such workers one by
-    /// one must not wait for a dump of each.
+    /// Whether the process is a fork whose heap is still its parent's. It gets no dump at exit, so
+    /// a pool that stops such workers one by one does not wait for each.
     pub fn is_unused_fork(&self) -> bool {
         !self.has_served
             && self.at_dump.is_none()
@@ -268,11 +301,13 @@ impl Schedule {
             && !self.only_supervises()
     }
 
-    /// Whether to compare the last dumps and watch what grew. That costs as much as a dump or two,
-    /// so without a sign of growth only a young process with CPU time to spare gets it.
+    /// Whether to compare the last dumps and watch what grew. That costs as much as a dump or two.
+    /// So without a sign of growth, only an eager process whose allowance has time to spare gets a
+    /// watch.
     pub fn is_watch_due(&self) -> bool {
         let [before, after] = self.object_bytes;
-        // Without a fork nothing measures the objects, and then any growth must do.
+        // Only a dump's fork measures the size of the objects. Under `--no-fork`, any kind of
+        // growth has to do.
         let has_grown = if before > 0 {
             has_risen(before, after, OBJECT_BYTES_NOISE)
         } else {

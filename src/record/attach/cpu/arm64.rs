@@ -1,8 +1,8 @@
-//! The registers and the signal frame of Linux on arm64.
+//! The registers and the signal frame of Linux on arm64, as an implementation of [`Cpu`].
 
-use super::{Call, Cpu, State, Wait, put, put_words};
+use super::frames::{Call, Cpu, State, Wait, put, put_words};
 
-// Places in `struct user_pt_regs`, which begins with x0 to x30.
+// Indices into `struct user_pt_regs`, which begins with x0 to x30.
 const SYSCALL_NUMBER: usize = 8;
 const LINK: usize = 30;
 const SP: usize = 31;
@@ -15,15 +15,17 @@ const REGISTERS_AT: usize = 128 + 176 + 8;
 const RECORDS_AT: usize = 128 + 176 + 288;
 const FRAME_BYTES: usize = RECORDS_AT + 4_096;
 
-/// The record of the vector registers: this mark, its size, two words of status, and the registers.
-/// ptrace gives the status after the registers. Zeros end the records.
+/// The frame's record of the vector registers has this magic number, its size, two words of status,
+/// and then the registers. ptrace returns them the other way round, with the status last. Zeros end
+/// the list of records.
 const VECTORS_MAGIC: u64 = 0x4650_8001;
 const VECTOR_BYTES: usize = 512;
 const VECTORS_RECORD_BYTES: u64 = 528;
-/// In `struct user_sve_header`, the flags. Their lowest is set while the registers have their full width.
+/// The offset of the flags in `struct user_sve_header`. The lowest flag is set while the registers
+/// have their full SVE width, which the frame cannot hold.
 const SVE_FLAGS_AT: usize = 12;
 
-/// What kind of branch led to the next instruction.
+/// The bits of PSTATE that say what kind of branch led to the next instruction.
 const BRANCH_TYPE: u64 = 3 << 10;
 const RESTART_SYSCALL: u64 = 128;
 const EINTR: i64 = -4;
@@ -47,7 +49,8 @@ impl Cpu for Arm64 {
         registers[SP]
     }
 
-    /// Before it stops a thread, Linux has itself rewound any call that it would make again.
+    /// Before it stops a thread, Linux has already rewound any call that it would restart. So only
+    /// a call that failed with EINTR is left to rewind here.
     fn rewind(registers: &mut [u64], wait: Option<Wait>) -> bool {
         if let Some(wait) =
             wait.filter(|it| it.resumes_at == registers[PC] && registers[0] as i64 == EINTR)

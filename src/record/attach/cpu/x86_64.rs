@@ -1,8 +1,8 @@
-//! The registers and the signal frame of Linux on x86-64.
+//! The registers and the signal frame of Linux on x86-64, as an implementation of [`Cpu`].
 
-use super::{Call, Cpu, State, Wait, put, put_words};
+use super::frames::{Call, Cpu, State, Wait, put, put_words};
 
-// Places in `struct user_regs_struct`.
+// Indices into `struct user_regs_struct`.
 const R9: usize = 8;
 const R8: usize = 9;
 const RAX: usize = 10;
@@ -17,7 +17,8 @@ const CS: usize = 17;
 const FLAGS: usize = 18;
 const RSP: usize = 19;
 const SS: usize = 20;
-/// Those places in the order of `struct sigcontext`: r8 to r15, rdi, rsi, rbp, rbx, rdx, rax, rcx, rsp, rip and the flags.
+/// Those indices in the order of `struct sigcontext`: r8 to r15, rdi, rsi, rbp, rbx, rdx, rax, rcx,
+/// rsp, rip and the flags.
 const CONTEXT_ORDER: [usize; 18] =
     [R8, R9, 7, 6, 3, 2, 1, 0, RDI, RSI, 4, 5, RDX, RAX, RCX, RSP, RIP, FLAGS];
 
@@ -29,19 +30,22 @@ const FRAME_BYTES: u64 = 440;
 /// `UC_FP_XSTATE` and `UC_SIGCONTEXT_SS`.
 const CONTEXT_FLAGS: u64 = 3;
 
-// Offsets in the area that XSAVE writes. ptrace puts the processor's features where a frame describes the area.
+// Offsets in the area where XSAVE stores the vector registers. At `DESCRIPTION_AT`, a signal frame
+// describes the area, while ptrace puts the processor's features there.
 const DESCRIPTION_AT: usize = 464;
 const FEATURES_IN_USE_AT: usize = 512;
 const SMALLEST_AREA_BYTES: usize = 576;
 const MAGIC: [u32; 2] = [0x4650_5853, 0x4650_5845];
-/// AMX's tiles come last. A thread's area ends before them unless it has used them.
+/// The feature bit and the offset of AMX's tile registers, which come last. The area in a thread's
+/// signal frame ends before them unless the thread has used them.
 const TILES: u64 = 1 << 18;
 const TILES_AT: usize = 2_816;
 
 const DIRECTION_FLAG: u64 = 0x400;
 const RESTART_SYSCALL: u64 = 219;
 const EINTR: i64 = -4;
-/// With these results Linux would make the call again by itself.
+/// A system call with one of these results has been interrupted, and Linux would restart it by
+/// itself.
 const RESTARTS: [i64; 4] = [-512, -513, -514, -516];
 
 pub struct X86_64;
@@ -55,7 +59,7 @@ impl Cpu for X86_64 {
     /// `mov rax, 15` and `syscall`.
     const SIGNAL_RETURN: &'static [u8] = &[0x48, 0xc7, 0xc0, 15, 0, 0, 0, 0x0f, 0x05];
     const VECTOR_SET: u32 = 0x202;
-    /// The shadow stack, which would take the detour for an attack.
+    /// The shadow stack. A thread that has one would fault on the injected returns.
     const WIDE_SET: Option<u32> = Some(0x204);
     /// read, select, accept, wait4, flock, futex, pselect6, ppoll and accept4.
     const RUBYS_WAITS: &'static [u64] = &[0, 23, 43, 61, 73, 202, 270, 271, 288];
@@ -71,7 +75,8 @@ impl Cpu for X86_64 {
         let (number, result) = (registers[ORIG_RAX], registers[RAX] as i64);
         let has_failed = result == EINTR && wait.is_some_and(|it| it.number == number);
         if number as i64 >= 0 && (has_failed || RESTARTS.contains(&result)) {
-            // That call goes on with what Linux remembers of another, and a frame makes it forget.
+            // `restart_syscall` continues an earlier call from state that the kernel keeps, and
+            // `rt_sigreturn` discards that state.
             if number == RESTART_SYSCALL {
                 return false;
             }
@@ -114,7 +119,8 @@ impl Cpu for X86_64 {
     }
 }
 
-/// The area with the marks that Linux looks for. Without them it would restore only the oldest registers.
+/// The XSAVE area with the description and the magic numbers that Linux expects in a signal frame.
+/// Without them it would restore only the x87 and SSE registers.
 fn described(vectors: &[u8]) -> Vec<u8> {
     let features = word_at(vectors, DESCRIPTION_AT);
     let size = if features & TILES == 0 { vectors.len() } else { TILES_AT.min(vectors.len()) };
