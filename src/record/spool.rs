@@ -51,7 +51,7 @@ use crate::util::atomic_file::directory_of;
 use crate::util::order::Ordered;
 
 const RUN_PREFIX: &str = "run-";
-/// How often the removal of a spool is tried while an agent still writes to it.
+/// How many times the removal of a spool is tried while an agent still writes to it.
 const MOST_REMOVALS: usize = 1_000;
 
 /// The recorder's hold on its spool. The directory is removed when this is dropped.

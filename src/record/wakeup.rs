@@ -19,8 +19,9 @@ use super::{system, users};
 /// How often the recorder polls instead if the named pipe could not be made, as on macOS.
 const POLL_WITHOUT_PIPE: Duration = Duration::from_millis(50);
 
-/// The recorder's end.
+/// What the recorder sleeps on.
 pub struct Wakeup {
+    /// The named pipe, or `None` if it could not be made.
     pipe: Option<File>,
     /// Gets a byte whenever a child of the recorder stops or ends.
     child_changes: UnixStream,

@@ -84,7 +84,7 @@ pub struct Process<'a> {
     pub has_tried_dump: bool,
     /// Whether it has a new dump from which a watch is to be planned.
     pub wants_watch: bool,
-    /// The last warning from `complain`, so that it is not repeated.
+    /// The last warning from `warn_of_trouble`, so that it is not repeated.
     last_problem: String,
 }
 

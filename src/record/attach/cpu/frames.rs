@@ -43,8 +43,8 @@ pub enum WaitKind {
     /// Ruby sleeps in these calls, and repeats them when it is interrupted. So the thread may also
     /// be woken.
     Rubys,
-    /// Only C libraries wait in these calls. A stop does no harm, but waking the thread would make
-    /// the call fail.
+    /// These are not Ruby's own waits. A stop does no harm, but waking the thread would end the
+    /// call early.
     Foreign,
 }
 
