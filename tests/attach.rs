@@ -286,14 +286,14 @@ fn what_cannot_be_attached_to_is_refused_with_the_reason() {
 }
 
 #[test]
-fn snapshot_uses_rbtrace_where_it_may_not_trace() {
+fn snapshot_uses_rbtrace_where_it_may_not_trace_but_only_if_asked_to() {
     let Some(scratch) = with_ruby(&["rbtrace", "fiddle"]) else { return };
-    let code = "require 'rbtrace'; KEPT = ['needle']; puts :ready; sleep 0.05 until IO.select([$stdin], nil, nil, 0)";
+    let code = "require 'rbtrace'; class Work; end; KEPT = ['needle']; puts :ready; sleep 0.05 until IO.select([$stdin], nil, nil, 0)";
     let (mut running, process) = start(&scratch, "", code);
     scratch.write("filter.rb", filter_of_calls(&[PTRACE], REFUSE));
-    let outcome = scratch.shell(&format!(
-        "ruby -W0 filter.rb heapscope snapshot {process} --strings -o now.json.zst"
-    ));
+    let snapshot = format!("ruby -W0 filter.rb heapscope snapshot {process} -o now.json.zst");
+    scratch.shell(&snapshot).assert_refused("`--rbtrace` can take a dump");
+    let outcome = scratch.shell(&format!("{snapshot} --strings --rbtrace"));
     assert_has(&outcome.stderr, "ends a `sleep`");
     assert_has(
         &unzstd(&scratch.path("now.json.zst").display().to_string()),

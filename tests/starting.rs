@@ -77,7 +77,11 @@ fn ruby_starts_while_the_agents_files_are_gone_and_is_recorded_once_they_are_bac
         r#"require "fileutils"; $stdout.sync = true
         boot = ENV["RUBYOPT"][/-I(\S+)/, 1]
         Process.kill(:STOP, Process.ppid)
-        FileUtils.rm(File.join(boot, "../work/work.rb")); system("ruby", "-e", "puts :without_one")
+        parts = File.join(boot, "../parts")
+        FileUtils.rm(parts); system("ruby", "-e", "puts defined?(HeapscopeAgent::Session) || :without_one")
+        Process.kill(:CONT, Process.ppid)
+        sleep 0.01 until File.exist?(parts)
+        Process.kill(:STOP, Process.ppid)
         FileUtils.rm_rf(boot[%r{.*(?=/gems/)}]); system("ruby", "-e", "puts :without_all")
         Process.kill(:CONT, Process.ppid)
         sleep 0.01 until File.exist?(File.join(boot, "objspace.rb"))

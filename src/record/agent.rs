@@ -84,7 +84,8 @@ fn absolute_path_in(variable: &str) -> Option<PathBuf> {
 /// Installs the files again if a cache cleaner has deleted them, so that a restarted server is
 /// recorded too.
 pub fn restore(directory: &Path) {
-    if !directory.join("boot/objspace.rb").exists() {
+    // These are the files that a starting Ruby reads.
+    if ["boot/objspace.rb", "all.rb", "parts"].iter().any(|name| !directory.join(name).exists()) {
         _ = install();
     }
 }

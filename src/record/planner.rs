@@ -33,11 +33,17 @@ impl Planner {
     /// Starts a planner for the process with this mailbox, and this `directory` in the recording.
     /// It is killed if less than `reserve` bytes of headroom are left.
     pub fn start(mailbox: &Mailbox, directory: &Path, reserve: u64) -> io::Result<Self> {
-        let process = command(mailbox, directory)?.spawn()?.id();
+        let mut child = command(mailbox, directory)?.spawn()?;
+        let process = child.id();
         system::yield_to_application(process);
         let kill = move || system::send_signal(process, SIGKILL);
         let guard = std::thread::Builder::new()
-            .spawn(move || guard_memory(process, reserve, || false, kill))
+            .spawn(move || {
+                let outcome = guard_memory(process, reserve, || false, kill);
+                // This fails harmlessly where the recorder's main loop has reaped it first.
+                _ = child.wait();
+                outcome
+            })
             .inspect_err(|_| kill())?;
         Ok(Self { process, mailbox: mailbox.path.clone(), guard })
     }

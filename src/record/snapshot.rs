@@ -23,6 +23,7 @@ use crate::recording::{RecordedProcess, archive};
 use crate::util::error::{Error, Result};
 
 const POLL: Duration = Duration::from_millis(50);
+const RBTRACE_HARM: &str = "the process stands still for the whole dump, and rbtrace's signal ends a `sleep` of its main thread early";
 const ENDED: &str = "it ended before the dump was whole";
 const INTERRUPTED: &str = "heapscope was interrupted before the dump was whole";
 const TOO_LATE: &str =
@@ -49,6 +50,8 @@ pub struct SnapshotOptions<'a> {
     /// How long to wait for the dump.
     pub patience: Duration,
     pub keeps_strings: bool,
+    /// Whether the user has agreed to a dump through rbtrace, which stops the process meanwhile.
+    pub may_use_rbtrace: bool,
     /// Becomes true when the user interrupts heapscope.
     pub is_stopped: &'a AtomicBool,
 }
@@ -78,14 +81,19 @@ pub fn snapshot(process: u32, options: &SnapshotOptions<'_>, warn: Announce) -> 
     let has_rbtrace = system::has_library(process, "rbtrace.") == Some(true);
     match by_attaching(process, scratch.path(), options, warn) {
         Ok(packed) => return Ok(Taken { path: deliver(&packed, &target)?, way: Way::Attached }),
-        Err(Failure::AgentNotLoaded(_))
-            if has_rbtrace && !options.is_stopped.load(Ordering::Relaxed) => {}
+        Err(Failure::AgentNotLoaded(obstacle))
+            if has_rbtrace && !options.is_stopped.load(Ordering::Relaxed) =>
+        {
+            if !options.may_use_rbtrace {
+                return Err(Error::usage(format!(
+                    "{obstacle}\nIt has loaded rbtrace, so `--rbtrace` can take a dump all the same, but {RBTRACE_HARM}"
+                )));
+            }
+        }
         Err(failure) => return Err(failure.into()),
     }
     let (stem, packed) = (scratch.path().join("dump"), scratch.path().join("dump.json.zst"));
-    warn(
-        "it cannot be attached to, so asking through rbtrace: the process stands still for the whole dump, and rbtrace's signal ends a `sleep` of its main thread early",
-    );
+    warn(&format!("it cannot be attached to, so asking through rbtrace: {RBTRACE_HARM}"));
     from_rbtrace(process, stem, &packed, options).map_err(refuse)?;
     Ok(Taken { path: deliver(&packed, &target)?, way: Way::Rbtrace })
 }

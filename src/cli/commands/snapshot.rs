@@ -28,6 +28,10 @@ pub struct Arguments {
     #[arg(long)]
     strings: bool,
 
+    /// If it cannot attach, ask through rbtrace, which stops the process for the whole dump
+    #[arg(long)]
+    rbtrace: bool,
+
     /// How long to wait for the dump
     #[arg(long, value_name = "TIME", default_value = "10m", value_parser = parse_duration)]
     timeout: Duration,
@@ -43,6 +47,7 @@ impl Arguments {
             target: self.output.as_deref(),
             patience: self.timeout,
             keeps_strings: self.strings,
+            may_use_rbtrace: self.rbtrace,
             is_stopped: &interrupt::flag_on_signals(),
         };
         let Taken { path, way } = record::snapshot(self.pid, &options, messages::note)?;

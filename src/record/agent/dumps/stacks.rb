@@ -19,7 +19,7 @@ module HeapscopeAgent
       def capture(threads)
         sample(threads).map do |thread|
           description = THREAD[:to_s].bind_call(thread).b.sub(/\A\S+?0x\h+(?:@\S*)?/, "")
-          unit = Work.on(thread) if defined?(Work)
+          unit = Work.on(thread) if HeapscopeAgent.const_defined?(:Work, false)
           Stack.new(Names.address(thread), description, frames(thread, THREAD), unit&.name, unit && Core.milliseconds_since(unit.began))
         end
       end
