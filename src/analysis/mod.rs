@@ -1,4 +1,9 @@
-//! One file or folder for each question that a user can ask. Each returns plain data for `render`.
+//! The analyses, with one file or folder for each question that a user can ask.
+//!
+//! An analysis reads a heap, a profile, a log or a recording, makes every decision about it, and
+//! returns plain data. `render` only prints that data, and `gate` compares it with budgets. `curve`
+//! and `thresholds` answer no question themselves: they hold the tests for growth and the numbers
+//! that the analyses share.
 
 pub mod browse;
 pub mod curve;

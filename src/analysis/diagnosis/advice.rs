@@ -1,6 +1,8 @@
-//! What to do about each cause. A saving is given only where it was measured.
+//! Chooses what to tell the user to do about each cause, and which command to run next. This is the
+//! last step of a diagnosis, since the advice mentions the lines that `culprit` and `sampled`
+//! found.
 
-use super::cause::{Cause, suspect_of};
+use super::cause::{Advice, Cause, suspect_of};
 use super::finding::Reason;
 use super::{CauseKind, Kind, Outcome, Part, ProcessDiagnosis, RUBY_ITSELF};
 use crate::analysis::leaks::Leaks;
@@ -11,29 +13,25 @@ use crate::util::order::Ordered;
 use crate::util::shell;
 use crate::util::units::bytes;
 
-const RECORD: &str = "heapscope record -o recording --no-trace --watch -- COMMAND";
+const RECORD_COMMAND: &str = "heapscope record -o recording --no-trace --watch -- COMMAND";
 const SEE_HOLDER: &str = "To see what holds the objects, and the line to edit:";
 const FOR_UNSHARED: &str = "The workers write to what their parent loaded. Freeze that data or build it after the fork, and call Process.warmup (Ruby 3.3) or GC.compact before forking.";
+/// The advice on C memory names at most this many loaded extensions.
 const MOST_EXTENSIONS: usize = 12;
-
-#[derive(Debug)]
-pub struct Advice {
-    pub text: String,
-    pub command: Option<String>,
-    pub saves_bytes: Option<u64>,
-}
 
 impl Advice {
     fn new(text: impl Into<String>) -> Self {
         Self { text: text.into(), command: None, saves_bytes: None }
     }
 
+    /// Advice to run `command`, which `text` introduces.
     fn run(text: &str, command: impl Into<String>) -> Self {
         Self { command: Some(command.into()), ..Self::new(text) }
     }
 }
 
-/// Whatever a log shows, the next step is a recording.
+/// Adds the advice for a process in a plain log. A log cannot name a line, so unless the process is
+/// healthy, the next step is always to record it.
 pub fn add_for_log(diagnosis: &mut ProcessDiagnosis) {
     let text = match diagnosis.kind {
         Kind::Healthy => return,
@@ -47,26 +45,30 @@ pub fn add_for_log(diagnosis: &mut ProcessDiagnosis) {
         Kind::Growth => "To tell a leak from fragments and from C memory, record the process:",
         Kind::Unknown => "Take a longer log with RSS, or record the process:",
     };
-    diagnosis.advice = vec![Advice::run(text, RECORD)];
+    diagnosis.advice = vec![Advice::run(text, RECORD_COMMAND)];
 }
 
+/// The advice for dumps that were given without a log.
 pub fn of_dumps(leaks: &Leaks) -> Vec<Advice> {
     let dumps = Vec::from_iter(leaks.dumps.iter().map(|it| shell::word(it))).join(" ");
     match leaks.suspects() {
-        [] => vec![Advice::run("To see the whole of its memory, record the process:", RECORD)],
+        [] => {
+            vec![Advice::run("To see the whole of its memory, record the process:", RECORD_COMMAND)]
+        }
         _ => vec![Advice::run(SEE_HOLDER, format!("heapscope leaks {dumps}"))],
     }
 }
 
-/// What advice on a recorded process draws on.
+/// Everything that the advice on a recorded process depends on.
 struct Adviser<'a> {
     diagnosis: &'a ProcessDiagnosis,
     process: &'a RecordedProcess,
     leaks: Option<&'a Leaks>,
-    /// The process's directory, as a word for the shell.
+    /// The process's directory, quoted for the shell.
     path: String,
 }
 
+/// Adds advice to each cause of a recorded process, and to the process as a whole.
 pub fn add_for_recorded(
     diagnosis: &mut ProcessDiagnosis,
     process: &RecordedProcess,
@@ -75,7 +77,7 @@ pub fn add_for_recorded(
     let path = shell::word(&process.path.to_string_lossy());
     let adviser = Adviser { diagnosis, process, leaks, path };
     let for_causes = Vec::from_iter(diagnosis.causes.iter().map(|it| adviser.for_cause(it)));
-    diagnosis.advice = adviser.beside_causes();
+    diagnosis.advice = adviser.for_whole_process();
     diagnosis.causes.iter_mut().zip(for_causes).for_each(|(cause, advice)| cause.advice = advice);
 }
 
@@ -107,16 +109,21 @@ impl Adviser<'_> {
         match suspect_of(&cause.finding, self.leaks) {
             Some(suspect) => {
                 let known = suspect.known.and_then(|it| it.advice).map(Advice::new);
-                // One command shows them all.
+                // `heapscope leaks` shows all the leaks, so only the first one suggests it.
                 let is_first = matches!(cause.finding.reason, Reason::Holder(0));
                 known.into_iter().chain(is_first.then(|| self.see_holder())).collect()
             }
             None => {
-                vec![Advice::run("To find the line that keeps the objects, take dumps:", RECORD)]
+                vec![Advice::run(
+                    "To find the line that keeps the objects, take dumps:",
+                    RECORD_COMMAND,
+                )]
             }
         }
     }
 
+    /// Points at the library that the sampler blames, or else at the loaded extensions. If objects
+    /// that may wrap C memory are leaking too, that leak is to be fixed first.
     fn for_native(&self, cause: &Cause) -> Vec<Advice> {
         let by_library = cause.main_line().and_then(|it| it.library.as_deref()).map(for_library);
         let mut advice = Vec::from_iter(
@@ -133,7 +140,8 @@ impl Adviser<'_> {
         advice
     }
 
-    /// On each kind of free memory of which there is at least `least`, the bigger first.
+    /// Advice on the memory that is free in malloc, and on Ruby's free slots, the bigger first.
+    /// Each is mentioned only if it has at least `least` bytes.
     fn for_free_memory(&self, least: u64) -> Vec<Advice> {
         let parts = &self.diagnosis.parts;
         let [in_malloc, in_slots] =
@@ -145,6 +153,8 @@ impl Adviser<'_> {
         advice
     }
 
+    /// Advice on the biggest rise. Batches are the usual cure, but not if the memory was garbage at
+    /// once, is still alive, or is held by C code.
     fn for_bloat(&self, cause: &Cause) -> Vec<Advice> {
         let Some(culprit) = cause.culprits.first() else { return Vec::new() };
         let line = culprit.line.as_ref().map(|spot| {
@@ -159,7 +169,7 @@ impl Adviser<'_> {
             ))];
         }
         let has_stayed = culprit.outcome == Outcome::Stayed;
-        if has_stayed && self.is_in_last_dump(cause) {
+        if has_stayed && self.is_still_alive_in_last_dump(cause) {
             let text = "Much of it is still alive in the last dump. Unless it is meant to stay, let go of it. To see what it is:";
             return vec![Advice::run(
                 text,
@@ -196,7 +206,8 @@ impl Adviser<'_> {
         advice
     }
 
-    /// For a long run in Rails, which turns that cache on around each request and job.
+    /// Advice on Active Record's query cache, if a long request or job ran under it. Rails turns
+    /// that cache on around each request and job, and it keeps the results of the queries.
     fn for_query_cache(&self, cause: &Cause) -> Option<Advice> {
         let surges =
             self.process.work.surges.iter().filter(|it| it.work.as_deref() == cause.work());
@@ -209,9 +220,12 @@ impl Adviser<'_> {
         known::QUERY_CACHE.advice.filter(|_| is_long && is_cached).map(Advice::new)
     }
 
-    /// Whether the last dump came after the step, and its objects take at least half of that more than
-    /// they did before. Before a dump, all of the process's memory counts as objects.
-    fn is_in_last_dump(&self, cause: &Cause) -> bool {
+    /// Whether what the cause's biggest rise allocated is still alive in the last dump: the objects
+    /// there take more than before the rise, by at least half of its size.
+    ///
+    /// If no dump precedes the rise, the whole size of the process then stands in for that of its
+    /// objects, which can only understate the gain.
+    fn is_still_alive_in_last_dump(&self, cause: &Cause) -> bool {
         let (Some(culprit), Some(last)) = (cause.culprits.first(), &self.process.account) else {
             return false;
         };
@@ -226,8 +240,10 @@ impl Adviser<'_> {
         !self.process.dumps.is_empty() && 2 * gain >= culprit.bytes
     }
 
-    /// On what is large or open, and yet is no cause.
-    fn beside_causes(&self) -> Vec<Advice> {
+    /// Advice on what is not a cause but deserves attention: a possible leak, much free memory, or
+    /// unshared pages. If a process that is not healthy has nothing else, it is to record for
+    /// longer.
+    fn for_whole_process(&self) -> Vec<Advice> {
         let diagnosis = self.diagnosis;
         let mut advice = Vec::new();
         if diagnosis.has_suspect && !diagnosis.has_cause(CauseKind::Leak) {
@@ -235,15 +251,19 @@ impl Adviser<'_> {
             advice.extend(first.and_then(|it| it.known?.advice).map(Advice::new));
             advice.push(self.see_holder());
         }
-        let frees = [CauseKind::Bloat, CauseKind::Fragmentation, CauseKind::Uncollected];
-        if !frees.iter().any(|&it| diagnosis.has_cause(it)) {
+        let causes_with_free_memory =
+            [CauseKind::Bloat, CauseKind::Fragmentation, CauseKind::Uncollected];
+        if !causes_with_free_memory.iter().any(|&it| diagnosis.has_cause(it)) {
             let size = diagnosis.last_rss_bytes.unwrap_or(0) as f64;
             advice.extend(self.for_free_memory(WORKING_ROOM.of(size) as u64));
         }
         advice.extend((diagnosis.unshared_bytes > 0).then(|| Advice::new(FOR_UNSHARED)));
         if advice.is_empty() && diagnosis.main_cause().is_none() && diagnosis.kind != Kind::Healthy
         {
-            advice.push(Advice::run("Record for longer, under load and with more dumps:", RECORD));
+            advice.push(Advice::run(
+                "Record for longer, under load and with more dumps:",
+                RECORD_COMMAND,
+            ));
         }
         advice
     }
@@ -256,17 +276,18 @@ fn for_library(library: &str) -> Advice {
     })
 }
 
-/// Ruby's own extensions are the least likely.
+/// Lists the loaded C extensions as suspects. Those that ship with Ruby are the least likely and
+/// come last, except for Fiddle, through which a program can call any C code.
 fn for_extensions(account: &Account) -> Advice {
     let files = SourceFile::describe_all(account.extensions.clone(), false);
     let stem = |file: &SourceFile| file.path.rsplit('/').next().unwrap_or_default().to_owned();
-    let is_plain = |file: &&SourceFile| {
+    let is_candidate = |file: &&SourceFile| {
         // What is built into Ruby is listed without a directory.
         file.path.contains('/')
             && !file.path.contains("/enc/")
             && !["objspace.so", "heapscope_sampler.so", "monitor.so"].contains(&&*stem(file))
     };
-    let mut extensions = Vec::from_iter(files.iter().filter(is_plain));
+    let mut extensions = Vec::from_iter(files.iter().filter(is_candidate));
     extensions.order_by_key(|file| {
         (file.package == Package::Ruby && stem(file) != "fiddle.so", stem(file))
     });
@@ -284,7 +305,10 @@ fn for_extensions(account: &Account) -> Advice {
     })
 }
 
-/// With two arenas, about as much stays free as the two with most hold now.
+/// Advice on the `free` bytes that malloc keeps.
+///
+/// With glibc, the saving of `MALLOC_ARENA_MAX=2` is estimated as what is free outside the two
+/// arenas that have most. If that is under a quarter of `free`, the advice is jemalloc.
 fn for_fragments(free: u64, account: &Account) -> Advice {
     if account.allocator == "jemalloc" {
         let text = format!(

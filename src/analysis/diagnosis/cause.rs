@@ -1,8 +1,9 @@
-//! A cause as reports show it: a finding with its request or job, its line and its advice.
+//! A cause as reports show it: a finding of the rules, together with its request or job, its line
+//! and its advice. [`Cause::new`] fills in what the finding and the dumps tell; `culprit`,
+//! `sampled` and `advice` add the rest.
 
 use std::cmp::Reverse;
 
-use super::advice::Advice;
 use super::culprit::{Culprit, Outcome};
 use super::facts::Run;
 use super::finding::{CauseKind, Finding, Reason};
@@ -14,27 +15,42 @@ use crate::heap::Site;
 use crate::select::place::Place;
 use crate::util::order::Ordered;
 
+/// A cause lists at most this many rises of memory.
 const MOST_STEPS: usize = 3;
 
+/// One reason for a process's size.
 #[derive(Debug)]
 pub struct Cause {
     pub finding: Finding,
+    /// The finding as a sentence.
     pub evidence: String,
-    /// For bloat, each time that memory rose; the biggest first.
+    /// For bloat, the rises of memory, the biggest first.
     pub culprits: Vec<Culprit>,
-    /// For C memory and for free memory, by the sampler; the biggest first.
+    /// For C memory and for fragmentation, the lines that allocated it according to the sampler,
+    /// the biggest first.
     pub lines: Vec<Line>,
-    /// For a leak that the dumps show.
+    /// For a leak that the dumps show, the line to edit.
     pub store: Option<LeakLine>,
-    /// The request or job that stores most of it.
+    /// For such a leak, the request or job that stores most of the leaked objects.
     pub storing_work: Option<String>,
     pub advice: Vec<Advice>,
 }
 
+/// One thing that the user can do about a cause.
+#[derive(Debug)]
+pub struct Advice {
+    pub text: String,
+    /// A command to run, which `text` introduces.
+    pub command: Option<String>,
+    /// How much memory it would save. This is given only where it rests on a measurement.
+    pub saves_bytes: Option<u64>,
+}
+
+/// The line to edit for a leak.
 #[derive(Debug)]
 pub struct LeakLine {
     pub place: Place,
-    /// Such as `stored at`.
+    /// What the line does with the leaked objects, such as `stored at` or `allocated`.
     pub label: &'static str,
 }
 
@@ -73,6 +89,7 @@ impl Cause {
         self.finding.reason.kind()
     }
 
+    /// The request or job that is blamed for it, if any is.
     pub fn work(&self) -> Option<&str> {
         let of_step = self.culprits.first().and_then(|it| it.work.as_ref());
         of_step
@@ -81,12 +98,13 @@ impl Cause {
             .or(self.main_line().and_then(|it| it.work.as_deref()))
     }
 
-    /// The sampler's.
+    /// The line that allocated most of it according to the sampler.
     pub fn main_line(&self) -> Option<&Line> {
         self.lines.first().or_else(|| self.culprits.first()?.lines.first())
     }
 
-    /// A line at which a thread was only waiting is near the one to edit, and is not given as that.
+    /// The file and line to edit. A line at which a thread was only waiting is merely near that
+    /// one, and is not returned.
     pub fn site(&self) -> Option<&Site> {
         let spot = self.culprits.first().and_then(|it| it.line.as_ref()).filter(|it| !it.is_near);
         let place = spot.map(|it| &it.place).or(self.store.as_ref().map(|it| &it.place));
@@ -94,6 +112,7 @@ impl Cause {
     }
 }
 
+/// The leak in the dumps that `finding` is about, if it is about one.
 pub(super) fn suspect_of<'a>(finding: &Finding, leaks: Option<&'a Leaks>) -> Option<&'a Suspect> {
     let Reason::Holder(place) = finding.reason else { return None };
     leaks?.leaks.get(place)

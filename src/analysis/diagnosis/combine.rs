@@ -1,7 +1,8 @@
-//! The third stage: the one place where findings become a diagnosis.
+//! The third stage of a diagnosis: the one place where the findings of the rules become a [`Kind`].
 //!
-//! The causes are listed by their bytes, and the first gives the diagnosis. No cause hides another.
-//! A process is healthy only if no rule has found a cause, unexplained growth or a doubt.
+//! The causes are sorted by their bytes, and the biggest gives the diagnosis, unless even more has
+//! grown without explanation. The smaller causes are still listed. A process is healthy only if no
+//! rule has found a cause, unexplained growth or a doubt.
 
 use std::cmp::Reverse;
 
@@ -16,7 +17,7 @@ use crate::util::order::Ordered;
 #[derive(Debug)]
 pub struct Judgement {
     pub kind: Kind,
-    /// With the biggest cause first.
+    /// What the rules found, with the biggest cause first.
     pub findings: Findings,
     pub outline: Outline,
 }

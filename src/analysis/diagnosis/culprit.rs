@@ -1,66 +1,104 @@
-//! Names the request or job, and the line, under which memory stepped up.
+//! A *culprit* is one rise of memory, with the request or job and the line that are blamed for it.
+//!
+//! This file names them for a process that was recorded without the sampler; `sampled::naming` does
+//! so with it. The evidence here is *surges*: each time RSS jumps to a new height, the recorder's
+//! agent notes a backtrace of the threads that took part, with their share of the jump.
 
-use super::{Kill, ProcessDiagnosis};
 use crate::analysis::sampled::Line;
 use crate::recording::{RecordedProcess, Surge};
-use crate::ruby::{SourceRoots, Sources};
+use crate::ruby::Sources;
 use crate::select::grouping::ranked;
 use crate::select::place::{Place, own_line};
 
-/// The log, the end of a request and a backtrace are each noted up to a poll or two late.
+/// How far apart two records of the same event can be. The log's sample, the end of a request and a
+/// backtrace are each noted up to a poll or two late.
 const LEEWAY_SECONDS: f64 = 0.5;
+/// A request or job with a smaller percentage of the CPU time may only have run beside the real cause.
+const SURE_PERCENT: u64 = 75;
 
-/// What became of the memory.
+/// How memory rose, and what became of it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Outcome {
+    /// It rose suddenly, and the process stayed that large.
     Stayed,
-    /// One long request or job took it bit by bit.
+    /// One long request or job took it bit by bit, and the process stayed that large.
     StayedAfterLongRun,
-    /// It is too small to be a cause. Its bytes are the whole size of the process then.
+    /// It was a spike that was given back, and that is not listed as a cause. The culprit's `bytes`
+    /// are then the whole size of the process at the spike, and not the rise.
     GivenBack,
-    /// It was given back too, but is a cause.
+    /// It was given back, but is listed as a cause, since the sampler saw what it was.
     Peak,
-    /// It was taken in the fork for one job, and went with that.
+    /// It was taken in the fork for one job, and was freed when that fork ended.
     EndedWithFork,
     /// The process was killed before the request or job had ended.
     Fatal,
 }
 
-/// Where a thread was when it had just taken memory.
+/// The line that is blamed for a rise.
 #[derive(Clone, Debug)]
 pub struct Spot {
     pub place: Place,
-    /// Whether the thread had gone on to wait, as for the next rows. The memory was then taken nearby.
+    /// Whether the thread had already gone on to wait, as for the next rows from the database. The
+    /// memory was then taken near this line, and not on it.
     pub is_near: bool,
 }
 
+/// One rise of memory, and what is blamed for it.
 #[derive(Debug)]
 pub struct Culprit {
+    /// The size of the rise, except under [`Outcome::GivenBack`].
     pub bytes: u64,
     pub outcome: Outcome,
-    /// When it began and ended, in the moments of its life.
+    /// When it began and ended: in seconds since the life's first sample if `has_clock`, and
+    /// otherwise as indices of samples.
     pub moments: (f64, f64),
     pub has_clock: bool,
-    /// When it ended, by the log's clock.
+    /// When it ended, in seconds by the log's own clock. In a recording that is Unix time.
     pub time: Option<f64>,
     /// The request or job, and its percentage of the CPU time meanwhile if that is known.
     pub work: Option<(String, Option<u64>)>,
-    /// Where the threads were most as it rose.
+    /// The line under which most of the rise came.
     pub line: Option<Spot>,
-    /// By the sampler, the biggest first. The first is then `line`.
+    /// The lines that allocated most of it according to the sampler, the biggest first. If there
+    /// are any, `line` is the place of the first.
     pub lines: Vec<Line>,
 }
 
 impl Culprit {
-    fn name_in_fork(&mut self, process: &RecordedProcess, sources: &Sources<'_>) -> Option<()> {
-        let work = self.work.as_ref().map(|it| &it.0);
-        let fork = process.work.forks.heaviest.iter().find(|it| it.work.as_ref() == work)?;
-        self.line = busiest_line(&Vec::from_iter(&fork.surges), work, sources);
-        Some(())
+    /// Whether its request or job had so much of the CPU time that no other is likely to be the cause.
+    pub fn is_work_certain(&self) -> bool {
+        matches!(self.work, Some((_, Some(SURE_PERCENT..))))
     }
 
-    /// Whether a later jump has most of this rise in it. The agent notes a jump only when it gets a turn,
-    /// and a step ends at the level that stayed, which a job can pass seconds before it is at its height.
+    /// Fills in `line`, and `work` where that is not yet known, from the surges of the process.
+    pub(super) fn name_by_surges(
+        &mut self,
+        process: &RecordedProcess,
+        line_at_kill: Option<&Spot>,
+        sources: &Sources<'_>,
+    ) {
+        let work = self.work.as_ref().map(|it| &it.0);
+        match self.outcome {
+            Outcome::EndedWithFork => {
+                let fork = process.work.forks.heaviest.iter().find(|it| it.work.as_ref() == work);
+                self.line =
+                    fork.and_then(|it| busiest_line(&Vec::from_iter(&it.surges), work, sources));
+            }
+            Outcome::Fatal => self.line = line_at_kill.cloned(),
+            Outcome::StayedAfterLongRun => {
+                self.line = busiest_line(&Vec::from_iter(&process.work.surges), work, sources);
+            }
+            Outcome::Stayed | Outcome::GivenBack | Outcome::Peak => {
+                self.name_by_time(process, sources);
+            }
+        }
+    }
+
+    /// Whether `surge` was noted after this rise, and yet includes at least half of it.
+    ///
+    /// That happens for two reasons. The agent notes a jump only when its thread gets a turn. And a
+    /// step ends at the level that stayed, which a job can pass seconds before it reaches its
+    /// height.
     fn was_noted_late_as(&self, surge: &Surge, process: &RecordedProcess) -> bool {
         let highest_until = |seconds: Option<f64>| {
             let until_then = process.samples().iter().take_while(|it| it.seconds <= seconds);
@@ -72,15 +110,18 @@ impl Culprit {
             && began_at_bytes.saturating_add(self.bytes / 2) <= highest_until(self.time)
     }
 
-    fn name(&mut self, process: &RecordedProcess, sources: &Sources<'_>) -> Option<()> {
-        let (end, took) = (self.time?, self.moments.1 - self.moments.0);
+    /// Blames the request or job, and the line, that were active at the time of the rise.
+    fn name_by_time(&mut self, process: &RecordedProcess, sources: &Sources<'_>) {
+        let Some(end) = self.time else { return };
+        let took = self.moments.1 - self.moments.0;
         let leeway = LEEWAY_SECONDS + if self.outcome == Outcome::Stayed { took } else { 10.0 };
         let is_then =
             |time_ms: u64| (end - took - leeway..=end + leeway).contains(&(time_ms as f64 / 1e3));
         let is_of_rise = |it: &&Surge| is_then(it.time_ms) || self.was_noted_late_as(it, process);
         let surges = Vec::from_iter(process.work.surges.iter().filter(is_of_rise));
         let running = ranked(surges.iter().filter_map(|it| Some((it.work.as_ref()?, weight(it)))));
-        // A long job ends long after its step, and one that is killed never does.
+        // A run's own rise is recorded when it ends, which for a long job is long after the step.
+        // So a run fits if it ended at that time, or if a surge shows that it was running then.
         let steps = process.work.units.iter().filter_map(|unit| Some((&unit.name, unit.step?)));
         let fitting = steps.filter(|(name, step)| {
             (is_then(step.time_ms) || running.iter().any(|it| it.0 == *name))
@@ -89,28 +130,31 @@ impl Culprit {
         let ended = fitting
             .max_by_key(|it| it.1.own_bytes())
             .map(|(name, step)| (name.clone(), Some(step.percent)));
-        // The pages that a thread touched say more than its share of the CPU time.
+        // The pages that a thread touched are better evidence than its share of the CPU time, so a
+        // run is not blamed if the measured surges point to another.
         let measured = Vec::from_iter(surges.iter().copied().filter(|it| it.is_measured));
         let ended = ended.filter(|(name, _)| busiest_work(&measured).is_none_or(|it| it == *name));
         self.work = ended.or_else(|| Some((busiest_work(&surges)?, None)));
         self.line = busiest_line(&surges, self.work.as_ref().map(|it| &it.0), sources);
-        Some(())
     }
 }
 
-/// Bounded, so that no sum overflows.
+/// The bytes of a surge, capped so that no sum overflows, whatever the recording says.
 fn weight(surge: &Surge) -> u64 {
     surge.bytes.min(1 << 48)
 }
 
-/// The request or job under which most of these jumps came.
+/// The request or job that has most of the bytes of these surges.
 pub(super) fn busiest_work(surges: &[&Surge]) -> Option<String> {
     let running = ranked(surges.iter().filter_map(|it| Some((it.work.as_ref()?, weight(it)))));
     running.first().map(|it| it.0.clone())
 }
 
-/// Where the threads that ran `work` were during most of these jumps, if they are known to have touched
-/// new pages. A thread that was running was at the very line, and so counts for more than any that were waiting.
+/// The line that has most of the bytes of the surges under `work`. Only surges that were measured
+/// by the pages that a thread touched count.
+///
+/// A running thread was on the very line that took the memory. So threads that had gone on to wait
+/// are used only if there is no running one.
 pub(super) fn busiest_line(
     surges: &[&Surge],
     work: Option<&String>,
@@ -124,38 +168,4 @@ pub(super) fn busiest_line(
     let (site, _) = *ranked(lines.iter().map(|(place, bytes)| (&place.site, *bytes))).first()?;
     let (place, _) = lines.iter().find(|it| it.0.site == *site)?;
     Some(Spot { place: place.quoted(sources), is_near })
-}
-
-impl ProcessDiagnosis {
-    pub(super) fn name_culprits(
-        &mut self,
-        process: &RecordedProcess,
-        roots: &SourceRoots,
-        full_paths: bool,
-    ) {
-        if self.culprits().next().is_none() && !process.was_killed() && process.sampled.is_none() {
-            return;
-        }
-        let sources =
-            Sources::new(process.frames().map(|it| it.file.clone()).collect(), roots, full_paths);
-        self.kill = process.was_killed().then(|| Kill::of(process, self.kind, &sources));
-        if let Some(sampled) = &process.sampled {
-            return self.name_by_samples(process, sampled, &sources);
-        }
-        let of_causes = self.causes.iter_mut().flat_map(|it| &mut it.culprits);
-        for culprit in of_causes.chain(&mut self.spike) {
-            match culprit.outcome {
-                Outcome::EndedWithFork => culprit.name_in_fork(process, &sources),
-                Outcome::Fatal => self.kill.as_ref().map(|it| culprit.line.clone_from(&it.line)),
-                Outcome::StayedAfterLongRun => {
-                    let (surges, work) = (Vec::from_iter(&process.work.surges), &culprit.work);
-                    culprit.line = busiest_line(&surges, work.as_ref().map(|it| &it.0), &sources);
-                    None
-                }
-                Outcome::Stayed | Outcome::GivenBack | Outcome::Peak => {
-                    culprit.name(process, &sources)
-                }
-            };
-        }
-    }
 }

@@ -1,20 +1,28 @@
-//! What a rule can say of a process, with the reason as data. `words` has the sentences.
+//! What the rules can say of one life: its causes, growth without a known cause, and doubts.
+//! `rules` make these values, `combine` weighs them, and `words` turns them into sentences.
 
 use super::Kind;
 use super::facts::Run;
 use crate::analysis::curve::steps::Step;
 
+/// The kinds of cause that a report lists. `docs/reference/diagnose.md` has the advice for each.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum CauseKind {
+    /// Live Ruby objects keep growing.
     Leak,
+    /// Memory in use outside Ruby's objects keeps growing.
     Native,
+    /// A few requests or jobs needed a lot at once.
     Bloat,
+    /// What grew is free, but was not given back to the system.
     Fragmentation,
-    /// Dead objects that hold C memory.
+    /// Dead objects hold C memory that Ruby is not told of, so it sees no need to collect them.
     Uncollected,
-    /// Pages of a forked worker that turned private.
+    /// A forked worker keeps writing to pages that it shared with its parent, which copies them.
     Unshared,
+    /// YJIT is still compiling more code.
     Jit,
+    /// Small pieces of memory each take up a whole transparent huge page.
     HugePages,
 }
 
@@ -22,8 +30,9 @@ pub enum CauseKind {
 #[derive(Clone, Debug)]
 pub struct Finding {
     pub reason: Reason,
+    /// How much memory the cause accounts for.
     pub bytes: u64,
-    /// Only for what keeps growing, in a log with a clock.
+    /// How fast it grows. `None` if it is not still growing, or if its rate is not known.
     pub bytes_per_hour: Option<u64>,
 }
 
@@ -34,75 +43,99 @@ pub struct Change {
     pub to: u64,
 }
 
+/// The evidence for a finding. One [`CauseKind`] can be shown in several ways.
 #[derive(Clone, Debug)]
 pub enum Reason {
-    /// The dumps show the leak that is at this place among their suspects.
+    /// The dumps show a leak. The number is its index in `Leaks::leaks`.
     Holder(usize),
-    /// There are no dumps to ask, and this many objects survive full collections.
+    /// No dumps can show growth, but the number of objects that survive full collections rises.
     Survivors(Change),
-    /// In bytes, by the allocator's own count.
+    /// By malloc's own count, the bytes in use that Ruby does not account for have grown.
     InUse(Change),
-    /// In bytes, by the sampler.
+    /// By the sampler, the bytes that C libraries keep have grown.
     Sampled(Change),
-    /// The log has level objects and rising RSS, and nothing else is known.
+    /// A plain log shows rising RSS with a level number of objects, and nothing more is known.
     OutsideSlots,
+    /// Memory jumped at these points, and stayed at the higher level.
     Steps(Vec<Step>),
-    /// One run took the memory slowly, and it is free now.
+    /// One run of a request or job took the memory slowly. It is free again, but the process kept
+    /// it.
     LongRun(Run),
-    /// It was given back.
+    /// Memory rose far for a while, and was then given back.
     Peak(Run),
+    /// A request or job was making memory rise when the process was killed.
     FatalRun(Run),
+    /// Jobs took a lot of memory, each in a fork of its own.
     HeavyForks(Vec<Run>),
-    /// In bytes, in malloc and in Ruby's pages.
+    /// The bytes that are free in malloc and in Ruby's pages have grown.
     Free(Change),
-    /// In slots, by the log.
+    /// By the log, the number of free slots in Ruby's heap has grown.
     FreeSlots(Change),
-    Uncollected {
-        collections: usize,
-    },
+    /// This many of the recorder's collections in a row freed C memory, while Ruby ran none.
+    Uncollected { collections: usize },
+    /// Pages that the process shared with its parent keep turning private.
     Unshared,
+    /// The bytes of YJIT's code and data have grown.
     Jit(Change),
+    /// Much of RSS is the unused part of transparent huge pages.
     HugePages,
 }
 
-/// Memory that keeps growing, and of which no rule knows the cause.
+/// Memory that keeps growing for a reason that no rule could find.
 #[derive(Clone, Copy, Debug)]
 pub struct Unexplained {
     pub bytes: u64,
     pub bytes_per_hour: Option<u64>,
-    pub lack: Lack,
+    pub why: WhyUnexplained,
 }
 
-/// What it would take to explain it.
+/// Why the rules could not name the cause of some growth.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Lack {
-    CountOfObjects,
-    LateCollection,
-    EvenObjects,
-    RecentDump,
-    /// The allocator could not be asked.
-    Malloc,
-    /// It is in Ruby's objects, but the dumps show no leak.
-    Holder,
-    /// It is neither Ruby's nor malloc's.
-    Owner,
+pub enum WhyUnexplained {
+    /// The log has no count of live objects.
+    NoObjectCount,
+    /// Objects rise, but no full collection ran late enough to show that they are not garbage.
+    NoLateCollection,
+    /// Objects rise too, but too unevenly to be called a leak.
+    UnevenObjects,
+    /// No dump is recent enough to show which part of memory grew.
+    NoRecentDump,
+    /// Malloc could not be asked whether the memory is in use or free.
+    MallocNotAsked,
+    /// The growth is in Ruby's objects, but the dumps show no leak that holds them.
+    NoLeakingHolder,
+    /// Malloc was asked, but no single part of memory explains the growth.
+    NoSinglePart,
 }
 
 /// Why a process without a cause cannot be called healthy.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Doubt {
+    /// The log is too short to show a trend.
     FewSamples,
+    /// Memory jumped, but too near the end to tell whether it stays.
     LateJump,
+    /// The dumps have a suspect that is too big to ignore, but not proven to leak.
     MayLeak,
+    /// It still grows, but no more than an application does in its first minutes.
     WarmingUp,
+    /// The count of objects rises, but it may include garbage that awaits a full collection.
     OldGarbage,
+    /// The count of objects has not levelled off.
     ObjectsRise,
+    /// RSS has not levelled off.
     MemoryRises,
+    /// The log counts objects, but does not have RSS throughout.
     NoRss,
+    /// The log has too long a gap for either curve to be judged.
     Gaps,
+    /// The process was killed, although its memory was level when last measured.
     KilledWhileLevel,
+    /// Part of the log is unreadable or missing.
     LostLog,
+    /// The process was idle, so a leak had no chance to show.
     NoWork,
+    /// The recorder attached to an old process, and stayed too briefly to see slow growth.
     ShortVisit,
 }
 
@@ -111,6 +144,7 @@ pub enum Doubt {
 pub struct Findings {
     pub causes: Vec<Finding>,
     pub unexplained: Option<Unexplained>,
+    /// The first reason against `healthy`. It matters only if the other two fields are empty.
     pub doubt: Option<Doubt>,
 }
 
@@ -147,7 +181,7 @@ impl CauseKind {
         }
     }
 
-    /// That of a process whose biggest cause this is.
+    /// The diagnosis of a process whose biggest cause is of this kind.
     pub fn diagnosis(self) -> Kind {
         match self {
             Self::Leak => Kind::Leak,

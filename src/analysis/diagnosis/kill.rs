@@ -1,39 +1,48 @@
-//! What a killed process was doing at its end, and what that says of its memory.
+//! What a killed process was doing at its end, and whether that is why it was large.
+//!
+//! A request or job that is killed never reports its totals. The evidence is therefore the list of
+//! jobs that were running, and the last *surges*: the backtraces that the agent noted each time RSS
+//! jumped to a new height.
 
 use super::Kind;
+use super::clock::moment_of;
 use super::culprit::{self, Spot};
 use super::facts::Run;
-use super::measure::moment_of;
 use crate::analysis::curve::steps::is_big_step;
 use crate::analysis::thresholds::ONE_RUN_SHARE;
 use crate::recording::{RecordedProcess, Surge};
 use crate::ruby::Sources;
 use crate::util::order::Ordered;
 
-/// Jumps of memory belong together if each came within this time of the next.
-const TOGETHER_MS: u64 = 15_000;
-/// Only jobs are known to be still running. A request counts if it made memory jump this lately.
-const LATELY_MS: u64 = 3_000;
+/// Surges belong to one rise if each came within this time of the next.
+const SAME_RISE_MS: u64 = 15_000;
+/// The recording lists running jobs, but not running requests. A request is taken to have been
+/// running at the kill if it had a surge within this time before it.
+const RECENT_SURGE_MS: u64 = 3_000;
 
+/// The death of a process that had no warning, as by the OOM killer or a crash in C.
 #[derive(Clone, Debug)]
 pub struct Kill {
     pub pid: u32,
     /// The process's directory.
     pub path: String,
-    /// In Unix milliseconds. If the recorder died too, it is when the process was last seen.
+    /// When it was killed, in Unix milliseconds. If the recorder died too, it is when the process
+    /// was last seen.
     pub time_ms: u64,
     pub age_seconds: f64,
-    /// The last that was measured.
+    /// The last RSS that was measured.
     pub rss_bytes: Option<u64>,
-    /// As when a whole container is killed.
+    /// Whether the recorder died with it, as when a whole container is killed.
     pub is_with_recorder: bool,
     /// The request or job that was making memory rise, or else the only job that was running.
     pub work: Option<String>,
     /// All the jobs that were running, each name once.
     pub running_jobs: Vec<String>,
+    /// The line that was taking memory, if one can be blamed.
     pub line: Option<Spot>,
 }
 
+/// The RSS of the first sample from that time on, or else the last RSS.
 fn rss_at(process: &RecordedProcess, time_ms: u64) -> Option<u64> {
     let since = process.samples().iter().filter(|it| it.seconds >= Some(time_ms as f64 / 1e3));
     since.filter_map(|it| it.rss_bytes).next().or(process.last_rss())
@@ -43,6 +52,7 @@ fn is_running_job(process: &RecordedProcess, surge: &Surge) -> bool {
     process.work.running_jobs.iter().any(|job| Some(&job.name) == surge.work.as_ref())
 }
 
+/// Whether the run of a request or job in which `surge` came is known to have finished.
 fn has_ended(process: &RecordedProcess, surge: &Surge) -> bool {
     let totals = process.work.units.iter().find(|it| Some(&it.name) == surge.work.as_ref());
     let has_finished_since = totals.is_some_and(|it| {
@@ -51,24 +61,25 @@ fn has_ended(process: &RecordedProcess, surge: &Surge) -> bool {
     has_finished_since && !is_running_job(process, surge)
 }
 
-/// The jumps that led up to the kill, the newest first. There are none if memory rose much further
-/// after the last, since something else may have done that.
+/// The surges that led up to the kill, the newest first. There are none if the newest is too old,
+/// or if memory rose much further after it, since something else may have caused that.
 fn last_surges(process: &RecordedProcess) -> Vec<&Surge> {
     let mut surges =
         Vec::from_iter(process.work.surges.iter().filter(|it| !has_ended(process, it)));
     surges.order_by_key(|it| std::cmp::Reverse(it.time_ms));
     let Some(&newest) = surges.first() else { return surges };
-    let is_late = process.last_seen_ms().saturating_sub(newest.time_ms) <= LATELY_MS;
+    let is_recent = process.last_seen_ms().saturating_sub(newest.time_ms) <= RECENT_SURGE_MS;
     let (then, last) =
         (rss_at(process, newest.time_ms).unwrap_or(0), process.last_rss().unwrap_or(0));
-    if !(is_late || is_running_job(process, newest))
+    if !(is_recent || is_running_job(process, newest))
         || (then as f64) < (1.0 - ONE_RUN_SHARE) * last as f64
     {
         return Vec::new();
     }
-    let together = surges.chunk_by(|later, earlier| later.time_ms - earlier.time_ms <= TOGETHER_MS);
+    let together =
+        surges.chunk_by(|later, earlier| later.time_ms - earlier.time_ms <= SAME_RISE_MS);
     let mut last = together.into_iter().next().unwrap_or_default().to_vec();
-    // What came before, as during boot, has no part in it once a request or job is under way.
+    // Keep surges under a request or job apart from those outside any, such as the boot's.
     last.retain(|it| it.work.is_some() == newest.work.is_some());
     last
 }
@@ -80,13 +91,15 @@ fn running_jobs(process: &RecordedProcess) -> Vec<String> {
     names
 }
 
+/// The request or job to blame: the one with most of `surges`, or else the only running job.
 fn last_work(process: &RecordedProcess, surges: &[&Surge]) -> Option<String> {
     let mut jobs = running_jobs(process);
     culprit::busiest_work(surges).or_else(|| jobs.pop().filter(|_| jobs.is_empty()))
 }
 
 impl Kill {
-    /// Where memory rose slowly, the threads were at their line by chance, so only bloat gets one.
+    /// Describes the kill of a process whose diagnosis is `kind`. A line is named only for bloat:
+    /// where memory rose slowly, a thread was on its line by chance.
     pub(super) fn of(process: &RecordedProcess, kind: Kind, sources: &Sources<'_>) -> Self {
         let surges = last_surges(process);
         let work = last_work(process, &surges);
@@ -122,7 +135,8 @@ pub(super) fn fatal_run(process: &RecordedProcess) -> Option<Run> {
     is_fatal.then_some(Run { bytes, moments, work: Some(work) })
 }
 
-/// Since the job began, and since anything else last made memory jump.
+/// How much RSS rose since the running job `name` began, or since the last surge of anything else
+/// if RSS was higher then. It is 0 if no such job was running.
 fn rise_of_job(process: &RecordedProcess, name: &str, last_rss: u64) -> u64 {
     let jobs = process.work.running_jobs.iter().filter(|job| job.name == name);
     let Some(at_begin) = jobs.map(|job| job.rss_bytes).min() else { return 0 };

@@ -1,5 +1,7 @@
-//! Makes [`Facts`] of a log, and of all else that a recording has.
+//! The first stage of a diagnosis: measures [`Facts`] from a log's samples, and from whatever else
+//! a recording has of the process. `kill` and `sampled` supply the facts on their subjects.
 
+use super::clock::{moment_of, moments, series};
 use super::facts::{DumpVerdict, Facts, ForcedCollection, Ledger, Run};
 use super::parts::{Measured, Parts, SLOT_BYTES};
 use super::{kill, sampled};
@@ -8,23 +10,8 @@ use crate::analysis::leaks::{Doubt, Leaks};
 use crate::memory_log::Sample;
 use crate::recording::{Account, Ending, RecordedProcess, is_heavy_fork};
 
-/// Each sample with its moment, and whether that is in seconds.
-pub fn moments(samples: &[Sample]) -> (Vec<(f64, &Sample)>, bool) {
-    let has_clock = samples.iter().all(|it| it.seconds.is_some())
-        && samples.is_sorted_by(|a, b| a.seconds <= b.seconds)
-        && samples.first().map(|it| it.seconds) < samples.last().map(|it| it.seconds);
-    let since_first =
-        |sample: &Sample| Some(sample.seconds? - samples[0].seconds?).filter(|_| has_clock);
-    let timed =
-        samples.iter().enumerate().map(|(at, it)| (since_first(it).unwrap_or(at as f64), it));
-    (timed.collect(), has_clock)
-}
-
-pub fn series(samples: &[(f64, &Sample)], value: impl Fn(&Sample) -> Option<u64>) -> Vec<Point> {
-    samples.iter().filter_map(|(at, it)| Some((*at, value(it)? as f64))).collect()
-}
-
 impl Facts {
+    /// The facts that any log can give.
     pub fn of_samples(samples: &[Sample]) -> Self {
         let (timed, has_clock) = moments(samples);
         let (survivors, are_survivors_certain) = curve::survivors(&timed);
@@ -43,6 +30,7 @@ impl Facts {
         }
     }
 
+    /// The facts of a recorded process. `dumps` is the verdict on its dumps, if they were judged.
     pub fn of_recorded(process: &RecordedProcess, dumps: Option<DumpVerdict>) -> Self {
         let timed = moments(process.samples()).0;
         let accounts = process.account.iter().flat_map(|it| it.earlier.iter().chain([it]));
@@ -84,7 +72,8 @@ impl DumpVerdict {
     }
 }
 
-/// The parts of RSS at `sample`, by an account of that moment or an earlier one.
+/// Divides the RSS of `sample` into parts. `account` is what Ruby and malloc reported at a dump,
+/// which was taken at that sample or before it.
 pub fn parts_at(
     process: &RecordedProcess,
     sample: &Sample,
@@ -106,7 +95,8 @@ pub fn parts_at(
     Parts::of(sample, &measured)
 }
 
-/// `None` if the log no longer has the line of the account's dump.
+/// The parts of RSS at the dump that `account` belongs to. `None` if the log has no sample with RSS
+/// for that dump.
 fn ledger(
     process: &RecordedProcess,
     account: &Account,
@@ -121,6 +111,7 @@ fn ledger(
     })
 }
 
+/// The curve of how much less memory the process shares with others than it did at first.
 fn unshared(timed: &[(f64, &Sample)]) -> Vec<Point> {
     let shared = series(timed, |it| {
         Some(it.rss_bytes?.saturating_sub(it.private_bytes)).filter(|_| it.private_bytes > 0)
@@ -128,9 +119,11 @@ fn unshared(timed: &[(f64, &Sample)]) -> Vec<Point> {
     shared.iter().map(|&(at, bytes)| (at, (shared[0].1 - bytes).max(0.0))).collect()
 }
 
+/// Finds the collections that the recorder forced, and how much unreported memory each freed.
 fn forced_collections(timed: &[(f64, &Sample)]) -> Vec<ForcedCollection> {
-    let own = |it: &Sample| Some(it.collections?.saturating_sub(it.forced_collections?));
-    let (mut found, mut own_before) = (Vec::new(), None);
+    let rubys_collections =
+        |it: &Sample| Some(it.collections?.saturating_sub(it.forced_collections?));
+    let (mut found, mut rubys_before) = (Vec::new(), None);
     for pair in timed.windows(2) {
         let (before, (moment, after)) = (pair[0].1, pair[1]);
         if after.forced_collections <= before.forced_collections {
@@ -139,24 +132,21 @@ fn forced_collections(timed: &[(f64, &Sample)]) -> Vec<ForcedCollection> {
         let fall = |value: fn(&Sample) -> Option<u64>| {
             value(before).zip(value(after)).map_or(0, |(from, to)| from.saturating_sub(to))
         };
+        // Ruby knew of the freed slots, and at most of all that it had taken from malloc since its
+        // last full collection.
         let known = SLOT_BYTES.saturating_mul(fall(|it| it.live_slots));
         let known = known.saturating_add(before.malloc_increase_bytes);
         found.push(ForcedCollection {
             moment,
             unreported_bytes: fall(Sample::own_bytes).saturating_sub(known),
-            follows_own: own(after) != own_before,
+            follows_own: rubys_collections(after) != rubys_before,
         });
-        own_before = own(after);
+        rubys_before = rubys_collections(after);
     }
     found
 }
 
-/// The moment in the process's life of a time in Unix milliseconds.
-pub fn moment_of(process: &RecordedProcess, time_ms: u64) -> f64 {
-    let origin = process.samples().first().and_then(|it| it.seconds);
-    (time_ms as f64 / 1e3 - origin.unwrap_or(process.began_ms() as f64 / 1e3)).max(0.0)
-}
-
+/// The run of a request or job that accounts for the biggest rise of memory.
 fn heaviest_run(process: &RecordedProcess) -> Option<Run> {
     let steps = process.work.units.iter().filter_map(|unit| Some((unit, unit.step?)));
     let (unit, step) = steps.max_by_key(|it| it.1.own_bytes())?;
@@ -164,6 +154,7 @@ fn heaviest_run(process: &RecordedProcess) -> Option<Run> {
     Some(Run { bytes: step.own_bytes(), moments: (end, end), work: Some(unit.name.clone()) })
 }
 
+/// The forks for single jobs that grew a lot beyond what they inherited, the biggest first.
 fn heavy_forks(process: &RecordedProcess) -> Vec<Run> {
     let forks = process.work.forks.heaviest.iter();
     forks

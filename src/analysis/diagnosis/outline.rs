@@ -1,5 +1,9 @@
-//! What `curve` says of a life's memory and objects. All the rules start from this, so that none of
-//! them judges those curves again.
+//! The *outline* of a life: the overall shape of its curves of memory and of objects.
+//!
+//! It splits the growth of memory into *steps*, which are sudden rises that stayed, and the
+//! *gradual rise*, which is what remains without them. Steps point to bloat, and a gradual rise to
+//! a leak or to fragmentation. `curve` does the arithmetic. Every rule reads the same outline, so
+//! that no two of them disagree on whether memory grows.
 
 use super::facts::Facts;
 use crate::analysis::curve::steps::{self, Step};
@@ -8,25 +12,31 @@ use crate::analysis::thresholds::*;
 
 #[derive(Debug, Default)]
 pub struct Outline {
-    /// The sudden rises that stayed, oldest first. Many of them at a steady pace are no steps but growth.
+    /// The steps, oldest first. This is empty if there are many at a steady pace, since those count
+    /// as gradual growth.
     pub steps: Vec<Step>,
-    /// The highest point, if memory came back from it.
+    /// The highest point of memory, if it is far above the level at the end.
     pub spike: Option<Point>,
-    /// Apart from the steps. `None` where the log does not have the figure throughout.
+    /// Whether memory grows once the steps are taken out. `None` if the log does not have the
+    /// figure throughout.
     pub memory: Option<Shape>,
+    /// The same for the number of live objects.
     pub objects: Option<Shape>,
-    /// The lowest value in each of the three parts after the warm-up.
+    /// The lowest size in bytes in each third of the time after the warm-up, steps included.
     pub memory_levels: Option<[f64; 3]>,
+    /// The same for the number of live objects.
     pub object_levels: Option<[f64; 3]>,
-    /// The last level of memory.
+    /// The size of the process at the end, in bytes.
     pub size: f64,
-    /// By how much memory rose for good after the warm-up, apart from the steps.
+    /// The bytes that memory gained from the end of the warm-up to the last sample, without the
+    /// steps. It is never negative.
     pub gradual_rise: f64,
-    /// The same for each unit of time.
+    /// That gain for each second, or for each sample if the log has no clock.
     pub gradual_rate: f64,
-    /// Whether it is an application in its first minutes.
+    /// Whether the process has loaded as many files as a framework does, and is in its first
+    /// minutes.
     pub is_young_application: bool,
-    /// Whether it has also grown no more than such a one does by warming up.
+    /// Whether it is such a young application, and has grown no more than warming up explains.
     pub may_be_warming_up: bool,
 }
 
@@ -41,7 +51,8 @@ impl Outline {
             steps.clear();
         }
         let gradual = steps::without(&facts.memory, &steps);
-        // What one job leaves behind is no steady growth.
+        // Objects that one job left behind during a step are no steady growth, so take them out
+        // too.
         let survivors = steps::without(&facts.survivors, &steps::across(&facts.survivors, &steps));
         let size = floor.last().map_or(0.0, |it| it.1);
         let warm = Course::of(&gradual, facts.span, RSS_NOISE).map(|it| it.levels[0]);
@@ -70,23 +81,29 @@ impl Outline {
         self.steps.iter().map(Step::bytes).sum()
     }
 
-    /// How much can be free, or newly in use, just because of the process's ordinary work.
+    /// The *working room*: how many bytes a process of this size can have free, or newly in use,
+    /// just because of its ordinary work. A batch that needs 20 MB leaves 20 MB free for the next
+    /// one, and that is no fragmentation.
     pub fn working_room(&self) -> f64 {
         WORKING_ROOM.of(self.size - self.stepped_bytes() - self.gradual_rise)
     }
 
+    /// Whether memory keeps growing, apart from the steps.
     pub fn is_growing(&self) -> bool {
         self.memory == Some(Shape::Growing)
     }
 }
 
-/// That of the last point up to `moment`, or 0.
+/// The value of a curve at `moment`: that of its last point until then, or 0 if there is none.
 pub fn value_at(points: &[Point], moment: f64) -> f64 {
     points[..points.partition_point(|it| it.0 <= moment)].last().map_or(0.0, |it| it.1)
 }
 
-/// A leak can slow its own process down, and then by the hour it seems to slow down too. So where
-/// time leaves the shape unclear, the work that the process has done is asked.
+/// Whether a curve grows, is level or is unclear. `None` if it does not cover the whole life.
+///
+/// A leak can slow its own process down, and then seems to be levelling off when measured against
+/// time. So an unclear curve is judged again against the number of objects allocated, and counts as
+/// growing if it grows by that measure.
 pub fn shape(facts: &Facts, points: &[Point], noise: Noise) -> Option<Shape> {
     let by_time = Course::shape_to_the_end(points, facts.span, noise)?;
     if by_time != Shape::Unclear {
@@ -99,10 +116,14 @@ pub fn shape(facts: &Facts, points: &[Point], noise: Noise) -> Option<Shape> {
     Some(course.map(|it| it.shape).filter(|&it| it == Shape::Growing).unwrap_or(by_time))
 }
 
-/// None of them is the loading of code, and together they are big enough to be bloat.
+/// The steps that count as bloat. A step in which many files were loaded is left out, and the rest
+/// are returned only if together they add enough to the process.
+///
+/// `floor` is the curve of the memory that was never given back.
 fn lasting_steps(facts: &Facts, floor: &[Point]) -> Vec<Step> {
     let mut steps = steps::steps(floor, facts.has_clock);
-    // A jump can pause for a collection. If the kill comes within twice its time, it had not ended.
+    // A jump can pause for a garbage collection. If the process was killed within twice the
+    // duration of its last jump, that jump is taken to have lasted until the kill.
     if let Some((step, &end)) = steps.last_mut().zip(floor.last()).filter(|_| facts.was_killed)
         && end.0 - step.to.0 <= 2.0 * (step.to.0 - step.from.0)
     {

@@ -1,16 +1,19 @@
-//! Puts together the diagnosis of a recorded process: its judgement, and all that is shown beside that.
+//! Puts together the diagnosis of a recorded process: the judgement of its one life, and the
+//! evidence that only a recording has, such as its dumps, its forks and how it ended.
 
 use super::facts::{DumpVerdict, Facts};
 use super::lives::Life;
-use super::{CauseKind, Kind, ProcessDiagnosis, advice, measure, words};
+use super::{CauseKind, Kill, Kind, ProcessDiagnosis, advice, measure, words};
 use crate::analysis::leaks::{BoundedHolder, Leaks, Verdict};
 use crate::analysis::thresholds::{NOTABLE, UNSHARED};
 use crate::recording::{Ending, RecordedProcess};
-use crate::ruby::SourceRoots;
+use crate::ruby::{SourceRoots, Sources};
 use crate::util::order::Ordered;
 use crate::util::units::{bytes, counted};
 
 impl ProcessDiagnosis {
+    /// Judges a recorded process. `leaks` is the verdict on its dumps, if they were judged. The
+    /// result has no advice and no lines for its rises yet; [`Self::explained`] adds those.
     pub fn of_recorded(process: &RecordedProcess, leaks: Option<&Leaks>) -> Self {
         let mut diagnosis = Self::with_sizes(&process.name(), process.samples());
         diagnosis.lifetime = Some(process.lifetime());
@@ -29,7 +32,7 @@ impl ProcessDiagnosis {
         if let Some(last) = process.samples().iter().rfind(|it| it.rss_bytes.is_some()) {
             diagnosis.parts = measure::parts_at(process, last, account, facts.dumps.as_ref());
         }
-        diagnosis.adopt(vec![Life::of(&facts, process.samples())], leaks);
+        diagnosis.take_from_worst_life(vec![Life::of(&facts, process.samples())], leaks);
         diagnosis.note_sharing(&facts);
         leaks.into_iter().for_each(|leaks| diagnosis.note_dumps(leaks));
         diagnosis.evidence.extend(forks_in_words(process));
@@ -37,7 +40,7 @@ impl ProcessDiagnosis {
         diagnosis
     }
 
-    /// Adds the work and the lines behind its steps and its kill, and what to do.
+    /// Adds the request or job and the lines behind each rise and behind the kill, and the advice.
     pub fn explained(
         mut self,
         process: &RecordedProcess,
@@ -49,13 +52,34 @@ impl ProcessDiagnosis {
         self
     }
 
-    /// For a process that is level, but of which the rest of the recording casts doubt.
+    /// Finds the request or job and the line behind each rise of memory, and behind the kill. The
+    /// sampler's data is used where it ran, and the backtraces of the threads otherwise.
+    fn name_culprits(&mut self, process: &RecordedProcess, roots: &SourceRoots, full_paths: bool) {
+        if self.culprits().next().is_none() && !process.was_killed() && process.sampled.is_none() {
+            return;
+        }
+        let sources =
+            Sources::new(process.frames().map(|it| it.file.clone()).collect(), roots, full_paths);
+        self.kill = process.was_killed().then(|| Kill::of(process, self.kind, &sources));
+        if let Some(sampled) = &process.sampled {
+            return self.name_by_samples(process, sampled, &sources);
+        }
+        let line_at_kill = self.kill.as_ref().and_then(|it| it.line.as_ref());
+        let of_causes = self.causes.iter_mut().flat_map(|it| &mut it.culprits);
+        for culprit in of_causes.chain(&mut self.spike) {
+            culprit.name_by_surges(process, line_at_kill, &sources);
+        }
+    }
+
+    /// Changes the diagnosis to `Unknown`, and adds `reason` to the evidence. This is for a process
+    /// that looks healthy alone, when something else in the recording casts doubt on that.
     pub fn withhold_health(&mut self, reason: String) {
         self.evidence.push(reason);
         self.kind = Kind::Unknown;
     }
 
-    /// Pages that have stopped turning private are no cause of growth, but still cost memory.
+    /// Mentions memory that the process no longer shares with its parent, if that is much and is
+    /// not already a cause. It costs memory even when it has stopped growing.
     fn note_sharing(&mut self, facts: &Facts) {
         let unshared = facts.unshared.last().map_or(0.0, |it| it.1);
         let is_much = unshared >= UNSHARED.of(self.last_rss_bytes.unwrap_or(0) as f64);
@@ -68,6 +92,9 @@ impl ProcessDiagnosis {
         }
     }
 
+    /// Adds what the dumps say short of a leak: that they show none, or only a possible one. Under
+    /// a diagnosis of `growth` it also names the biggest holder that has a bound, such as a full
+    /// cache.
     fn note_dumps(&mut self, leaks: &Leaks) {
         self.has_suspect = !leaks.suspects().is_empty();
         if leaks.verdict == Verdict::None || (leaks.verdict == Verdict::Unknown && self.has_suspect)
@@ -93,7 +120,8 @@ fn forks_in_words(process: &RecordedProcess) -> Option<String> {
         .then(|| format!("it made {count} for one job each, and the biggest reached {peak}"))
 }
 
-/// `None` if it is simply the process that runs now, or ran last.
+/// A sentence on how the process ended. `None` for a process of the latest run, unless it was
+/// killed or replaced itself by `exec`.
 fn ending_in_words(process: &RecordedProcess) -> Option<String> {
     let end = process.lifetime().end_in_words();
     let how = if process.was_killed() {

@@ -1,12 +1,16 @@
-//! What the processes of one recording take together. Their RSS counts each shared page many times.
+//! How much memory the processes of one run take together, such as a Puma master and its workers.
+//!
+//! The sum of their RSS counts each shared page once for every process. The sum of their PSS, which
+//! divides a shared page among its users, is the true total.
 
 use crate::memory_log::Sample;
 use crate::recording::RecordedProcess;
 use crate::util::order::Ordered;
 
-/// At the moment when they took most.
+/// The sums over the processes, at the moment when their PSS together was highest.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Server {
+    /// How many processes were alive at that moment.
     pub processes: u64,
     pub pss_bytes: u64,
     pub rss_bytes: u64,
@@ -14,8 +18,10 @@ pub struct Server {
 }
 
 impl Server {
+    /// `None` unless at least two processes had their PSS measured while both were alive.
     pub fn of(processes: &[&RecordedProcess]) -> Option<Self> {
-        // Each sample replaces what its process counted for, and after its last that is nothing.
+        // Replay all samples in the order of time. Each replaces its process's share of the totals,
+        // and a `None` after the last takes the process out.
         let mut changes = Vec::new();
         for (place, process) in processes.iter().enumerate() {
             let measured = process.samples().iter().filter(|it| it.pss_bytes > 0);

@@ -1,36 +1,39 @@
-//! Made-up processes whose memory is planted part by part, so that the right causes are known.
+//! Tests of the rules on made-up processes. Each test plants a known amount of growth in each part
+//! of memory, so the right causes are known.
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::combine::Judgement;
 use super::facts::{DumpVerdict, Facts, ForcedCollection, Ledger, Run};
-use super::finding::{Doubt, Lack, Reason};
+use super::finding::{Doubt, Reason, WhyUnexplained};
 use super::{CauseKind, Kind, Part, Parts};
 use crate::analysis::curve::Point;
 use crate::analysis::leaks::Verdict;
 
 const MB: f64 = 1e6;
 const HOUR: f64 = 3_600.0;
-/// The recorder dumps each time that the age has doubled.
+/// When the dumps are taken, as shares of the life. The recorder dumps each time that the age of
+/// the process has doubled.
 const DUMPS: [f64; 5] = [0.06, 0.12, 0.25, 0.5, 1.0];
 
-/// The megabytes that each part gains in an hour, on top of 100 MB of objects.
+/// The planted growth: the megabytes that each part gains in an hour, on top of 100 MB of objects.
 #[derive(Clone, Copy, Debug, Default)]
-struct Plants {
+struct PlantedGrowth {
     leak: f64,
     native: f64,
     free: f64,
     jit: f64,
-    /// Taken at once after 24 minutes, and free from then on.
+    /// The megabytes that one job takes at once after 24 minutes, and that are free from then on.
     export: f64,
 }
 
+/// A curve of 101 points over an hour. `value` is given the share of the hour that has passed.
 fn curve(value: impl Fn(f64) -> f64) -> Vec<Point> {
     (0..=100).map(|at| f64::from(at) / 100.0).map(|at| (at * HOUR, value(at))).collect()
 }
 
-impl Plants {
+impl PlantedGrowth {
     fn parts(self, at: f64) -> Parts {
         let parts = [
             (Part::RubyLive, 100.0 + self.leak * at),
@@ -41,6 +44,7 @@ impl Plants {
         Parts(parts.map(|(part, megabytes)| (part, (MB * megabytes) as u64)).into())
     }
 
+    /// The facts as a recording with five dumps would have them.
     fn recorded(self) -> Facts {
         let ledger =
             |at: f64| Ledger { moment: at * HOUR, parts: self.parts(at), knows_malloc: true };
@@ -62,7 +66,7 @@ impl Plants {
         }
     }
 
-    /// As a log of RSS and `GC.stat` has it.
+    /// The facts as a log of RSS and `GC.stat` would have them.
     fn logged(self) -> Facts {
         Facts {
             samples: 101,
@@ -93,42 +97,50 @@ fn doubt(facts: &Facts) -> (Kind, Option<Doubt>) {
 
 #[test]
 fn a_c_leak_an_export_and_a_small_leak_are_all_listed_with_the_biggest_first() {
-    let facts = Plants { native: 200.0, export: 120.0, leak: 5.0, ..Plants::default() }.recorded();
+    let facts =
+        PlantedGrowth { native: 200.0, export: 120.0, leak: 5.0, ..PlantedGrowth::default() }
+            .recorded();
     let causes = vec![(CauseKind::Native, 188), (CauseKind::Bloat, 122), (CauseKind::Leak, 5)];
     assert_eq!(answer(&facts), (Kind::Native, causes));
 }
 
 #[test]
 fn the_collectors_tables_for_a_growing_heap_are_no_c_leak() {
-    let causes = |native| answer(&Plants { leak: 400.0, native, ..Plants::default() }.recorded()).1;
+    let causes = |native| {
+        answer(&PlantedGrowth { leak: 400.0, native, ..PlantedGrowth::default() }.recorded()).1
+    };
     assert_eq!(causes(60.0), [(CauseKind::Leak, 400)]);
     assert_eq!(causes(120.0)[1].0, CauseKind::Native);
 }
 
 #[test]
 fn a_small_leak_does_not_take_the_headline_from_an_export() {
-    let facts = Plants { export: 139.0, leak: 3.0, ..Plants::default() }.recorded();
+    let facts = PlantedGrowth { export: 139.0, leak: 3.0, ..PlantedGrowth::default() }.recorded();
     assert_eq!(answer(&facts), (Kind::Bloat, vec![(CauseKind::Bloat, 139), (CauseKind::Leak, 3)]));
 }
 
 #[test]
 fn a_small_leak_does_not_hide_growth_that_an_unknown_allocator_cannot_explain() {
-    let mut facts = Plants { native: 300.0, leak: 3.0, ..Plants::default() }.recorded();
+    let mut facts =
+        PlantedGrowth { native: 300.0, leak: 3.0, ..PlantedGrowth::default() }.recorded();
     facts.ledgers.iter_mut().for_each(|it| it.knows_malloc = false);
     assert_eq!(answer(&facts), (Kind::Growth, vec![(CauseKind::Leak, 3)]));
-    assert_eq!(Judgement::of(&facts).findings.unexplained.unwrap().lack, Lack::Malloc);
+    let unexplained = Judgement::of(&facts).findings.unexplained.unwrap();
+    assert_eq!(unexplained.why, WhyUnexplained::MallocNotAsked);
 }
 
 #[test]
 fn a_dashboard_of_rising_rss_is_growth_without_a_cause() {
-    let facts =
-        Facts { survivors: Vec::new(), ..Plants { native: 200.0, ..Plants::default() }.logged() };
+    let facts = Facts {
+        survivors: Vec::new(),
+        ..PlantedGrowth { native: 200.0, ..PlantedGrowth::default() }.logged()
+    };
     assert_eq!(answer(&facts), (Kind::Growth, Vec::new()));
 }
 
 #[test]
 fn a_level_server_is_healthy_unless_it_was_killed() {
-    let facts = Plants::default().recorded();
+    let facts = PlantedGrowth::default().recorded();
     assert_eq!(doubt(&facts), (Kind::Healthy, None));
     let killed = Facts { was_killed: true, ..facts };
     assert_eq!(doubt(&killed), (Kind::Unknown, Some(Doubt::KilledWhileLevel)));
@@ -136,22 +148,25 @@ fn a_level_server_is_healthy_unless_it_was_killed() {
 
 #[test]
 fn an_hour_does_not_clear_a_process_that_had_run_for_days() {
-    let after =
-        |hours: f64| Facts { unrecorded_seconds: hours * HOUR, ..Plants::default().recorded() };
+    let after = |hours: f64| Facts {
+        unrecorded_seconds: hours * HOUR,
+        ..PlantedGrowth::default().recorded()
+    };
     assert_eq!(doubt(&after(72.0)), (Kind::Unknown, Some(Doubt::ShortVisit)));
     assert_eq!(doubt(&after(2.0)), (Kind::Healthy, None));
 }
 
 #[test]
 fn the_room_that_a_batch_needs_is_no_fragmentation_but_much_more_is() {
-    let with_free = |free: f64| answer(&Plants { free, ..Plants::default() }.recorded());
+    let with_free =
+        |free: f64| answer(&PlantedGrowth { free, ..PlantedGrowth::default() }.recorded());
     assert_eq!(with_free(20.0), (Kind::Healthy, Vec::new()));
     assert_eq!(with_free(200.0), (Kind::Fragmentation, vec![(CauseKind::Fragmentation, 188)]));
 }
 
 #[test]
 fn a_c_leak_that_is_too_slow_to_judge_is_not_cleared() {
-    let plants = Plants { native: 4.0, ..Plants::default() };
+    let plants = PlantedGrowth { native: 4.0, ..PlantedGrowth::default() };
     for facts in [plants.recorded(), plants.logged()] {
         assert_eq!(doubt(&facts), (Kind::Unknown, Some(Doubt::MemoryRises)));
     }
@@ -159,14 +174,15 @@ fn a_c_leak_that_is_too_slow_to_judge_is_not_cleared() {
 
 #[test]
 fn objects_that_grow_without_a_known_holder_are_not_hidden_by_fragments() {
-    let mut facts = Plants { leak: 200.0, free: 100.0, ..Plants::default() }.recorded();
+    let mut facts =
+        PlantedGrowth { leak: 200.0, free: 100.0, ..PlantedGrowth::default() }.recorded();
     facts.dumps = Some(DumpVerdict { can_show_growth: true, ..DumpVerdict::default() });
     assert_eq!(answer(&facts), (Kind::Growth, vec![(CauseKind::Fragmentation, 94)]));
 }
 
 #[test]
 fn one_dump_does_not_charge_a_small_rise_to_c_memory_if_as_much_is_free() {
-    let mut facts = Plants { free: 20.0, ..Plants::default() }.recorded();
+    let mut facts = PlantedGrowth { free: 20.0, ..PlantedGrowth::default() }.recorded();
     facts.ledgers.drain(..DUMPS.len() - 1);
     facts.ledgers[0].parts.0.push((Part::Native, 40_000_000));
     assert_eq!(doubt(&facts), (Kind::Unknown, Some(Doubt::MemoryRises)));
@@ -174,7 +190,7 @@ fn one_dump_does_not_charge_a_small_rise_to_c_memory_if_as_much_is_free() {
 
 #[test]
 fn one_dump_with_an_unknown_allocator_does_not_clear_growth() {
-    let mut facts = Plants { native: 200.0, ..Plants::default() }.recorded();
+    let mut facts = PlantedGrowth { native: 200.0, ..PlantedGrowth::default() }.recorded();
     let parts = Parts(vec![(Part::RubyLive, 100_000_000), (Part::Other, 215_000_000)]);
     facts.ledgers = vec![Ledger { moment: HOUR, parts, knows_malloc: false }];
     assert_eq!(answer(&facts), (Kind::Growth, Vec::new()));
@@ -183,14 +199,16 @@ fn one_dump_with_an_unknown_allocator_does_not_clear_growth() {
 #[test]
 fn what_one_long_job_has_left_free_is_bloat() {
     let run = Run { bytes: 150_000_000, moments: (HOUR, HOUR), work: Some("AuditJob".to_owned()) };
-    let facts =
-        Facts { heaviest_run: Some(run), ..Plants { free: 200.0, ..Plants::default() }.recorded() };
+    let facts = Facts {
+        heaviest_run: Some(run),
+        ..PlantedGrowth { free: 200.0, ..PlantedGrowth::default() }.recorded()
+    };
     assert_eq!(answer(&facts), (Kind::Bloat, vec![(CauseKind::Bloat, 150)]));
 }
 
 #[test]
 fn an_expiring_window_that_the_dumps_cannot_judge_is_no_leak() {
-    let mut facts = Plants { leak: 7.0, ..Plants::default() }.recorded();
+    let mut facts = PlantedGrowth { leak: 7.0, ..PlantedGrowth::default() }.recorded();
     facts.dumps.as_mut().unwrap().verdict = Verdict::Unknown;
     assert_eq!(doubt(&facts), (Kind::Unknown, Some(Doubt::MayLeak)));
 }
@@ -198,7 +216,7 @@ fn an_expiring_window_that_the_dumps_cannot_judge_is_no_leak() {
 #[test]
 fn an_application_in_its_first_minutes_is_unknown_unless_it_grows_by_far_more_than_warm_up() {
     let young = |leak: f64| {
-        let mut facts = Plants { leak, ..Plants::default() }.logged();
+        let mut facts = PlantedGrowth { leak, ..PlantedGrowth::default() }.logged();
         facts.memory.iter_mut().chain(&mut facts.survivors).for_each(|it| it.0 /= 20.0);
         Facts { span: HOUR / 20.0, loaded_files: vec![(0.0, 2_000.0)], ..facts }
     };
@@ -209,7 +227,7 @@ fn an_application_in_its_first_minutes_is_unknown_unless_it_grows_by_far_more_th
 #[test]
 fn a_leak_that_slows_its_own_process_is_still_a_leak() {
     let slowing = |at: f64| at.powf(0.4);
-    let mut facts = Plants::default().logged();
+    let mut facts = PlantedGrowth::default().logged();
     facts.survivors = curve(|at| 500_000.0 + 900_000.0 * slowing(at));
     assert_eq!(answer(&facts).0, Kind::Unknown);
     facts.work = curve(|at| 1e8 * slowing(at));
@@ -218,11 +236,12 @@ fn a_leak_that_slows_its_own_process_is_still_a_leak() {
 
 #[test]
 fn yjit_huge_pages_and_unshared_pages_are_named_as_growth() {
-    let jit = Plants { jit: 100.0, ..Plants::default() }.recorded();
+    let jit = PlantedGrowth { jit: 100.0, ..PlantedGrowth::default() }.recorded();
     assert_eq!(answer(&jit), (Kind::Growth, vec![(CauseKind::Jit, 100)]));
-    let unshared = Facts { unshared: curve(|at| 80.0 * MB * at), ..Plants::default().recorded() };
+    let unshared =
+        Facts { unshared: curve(|at| 80.0 * MB * at), ..PlantedGrowth::default().recorded() };
     assert_eq!(answer(&unshared), (Kind::Growth, vec![(CauseKind::Unshared, 80)]));
-    let mut huge = Plants::default().recorded();
+    let mut huge = PlantedGrowth::default().recorded();
     huge.ledgers.iter_mut().for_each(|it| it.parts.0.push((Part::HugePages, 60_000_000)));
     assert_eq!(answer(&huge), (Kind::Growth, vec![(CauseKind::HugePages, 60)]));
 }
@@ -237,7 +256,7 @@ fn dead_images_count_only_if_ruby_would_not_have_collected_them() {
         };
         answer(&Facts {
             forced_collections: DUMPS.map(forced).into(),
-            ..Plants::default().recorded()
+            ..PlantedGrowth::default().recorded()
         })
     };
     assert_eq!(with_collections(false), (Kind::Growth, vec![(CauseKind::Uncollected, 250)]));
@@ -246,7 +265,7 @@ fn dead_images_count_only_if_ruby_would_not_have_collected_them() {
 
 #[test]
 fn leaked_threads_take_no_more_than_the_process_has_grown_by() {
-    let mut facts = Plants { leak: 20.0, ..Plants::default() }.recorded();
+    let mut facts = PlantedGrowth { leak: 20.0, ..PlantedGrowth::default() }.recorded();
     facts.dumps.as_mut().unwrap().suspects = vec![(2_000_000_000, None)];
     assert_eq!(answer(&facts), (Kind::Leak, vec![(CauseKind::Leak, 20)]));
 }
@@ -255,9 +274,10 @@ fn megabytes() -> impl Strategy<Value = f64> {
     prop_oneof![Just(0.0), 1.0..20.0, 20.0..600.0]
 }
 
-fn plants() -> impl Strategy<Value = Plants> {
-    [megabytes(), megabytes(), megabytes(), megabytes(), megabytes()]
-        .prop_map(|[leak, native, free, jit, export]| Plants { leak, native, free, jit, export })
+fn plants() -> impl Strategy<Value = PlantedGrowth> {
+    [megabytes(), megabytes(), megabytes(), megabytes(), megabytes()].prop_map(
+        |[leak, native, free, jit, export]| PlantedGrowth { leak, native, free, jit, export },
+    )
 }
 
 proptest! {
@@ -270,7 +290,7 @@ proptest! {
 
     #[test]
     fn no_cause_is_invented_and_none_of_a_fifth_of_the_growth_is_left_out(plants in plants()) {
-        let Plants { leak, native, free, jit, export } = plants;
+        let PlantedGrowth { leak, native, free, jit, export } = plants;
         let (growth, (_, causes)) = (leak + native + free + jit + export, answer(&plants.recorded()));
         prop_assert!(causes.is_sorted_by(|a, b| a.1 >= b.1));
         let planted = [
@@ -288,7 +308,7 @@ proptest! {
         }
     }
 
-    /// Whatever the curves are, noise and falls included.
+    /// Sizes and rates stay plausible whatever the curves are, even with noise and falls.
     #[test]
     fn every_finding_is_true_of_its_numbers(
         plants in plants(),

@@ -1,8 +1,8 @@
-//! The sentence for each reason. A sentence has no capital and no full stop, and takes its numbers
-//! from the finding that it is about, so that the two cannot disagree.
+//! The sentence of evidence for each finding and doubt. A sentence has no capital and no full stop.
+//! It takes its numbers from the finding that it is about, so that the two cannot disagree.
 
 use super::combine::Judgement;
-use super::finding::{Change, Doubt, Finding, Lack, Reason, Unexplained};
+use super::finding::{Change, Doubt, Finding, Reason, Unexplained, WhyUnexplained};
 use crate::analysis::curve::Shape;
 use crate::analysis::leaks::{Leaks, Suspect, Verdict};
 use crate::util::units::{bytes, count, counted};
@@ -55,14 +55,18 @@ impl Finding {
 
 impl Unexplained {
     pub fn in_words(self) -> String {
-        let why = match self.lack {
-            Lack::CountOfObjects => "the log has no count of live objects",
-            Lack::LateCollection => Doubt::OldGarbage.in_words(),
-            Lack::EvenObjects => "live objects rise too, but not evenly",
-            Lack::RecentDump => "no dump since shows in what",
-            Lack::Malloc => "the allocator could not be asked whether that is in use or free",
-            Lack::Holder => "it is in Ruby's objects, but the dumps show no leak for certain",
-            Lack::Owner => "no one part of memory explains that",
+        let why = match self.why {
+            WhyUnexplained::NoObjectCount => "the log has no count of live objects",
+            WhyUnexplained::NoLateCollection => Doubt::OldGarbage.in_words(),
+            WhyUnexplained::UnevenObjects => "live objects rise too, but not evenly",
+            WhyUnexplained::NoRecentDump => "no dump since shows in what",
+            WhyUnexplained::MallocNotAsked => {
+                "the allocator could not be asked whether that is in use or free"
+            }
+            WhyUnexplained::NoLeakingHolder => {
+                "it is in Ruby's objects, but the dumps show no leak for certain"
+            }
+            WhyUnexplained::NoSinglePart => "no one part of memory explains that",
         };
         let rate = self.bytes_per_hour.map(|it| format!(", about +{} an hour", bytes(it)));
         format!(
@@ -102,10 +106,12 @@ impl Doubt {
 }
 
 impl Judgement {
-    /// The levels of the log, and what is to be said beside the causes. `label` names the memory.
+    /// The sentences on the life as a whole: the levels of objects and of memory, and a conclusion
+    /// unless the causes give it. `label` is what to call the memory, such as `RSS`.
     pub fn evidence(&self, label: &str) -> Vec<String> {
         let (outline, findings) = (&self.outline, &self.findings);
-        // A leak of bytes can leave the count of objects level, which would seem to deny it.
+        // A leak, such as one String that keeps growing, can leave the count of objects level. That
+        // count would seem to deny the leak, so beside one it is shown only if it rises.
         let is_beside_leak =
             findings.causes.iter().any(|it| matches!(it.reason, Reason::Holder(_)));
         let objects =
@@ -129,6 +135,7 @@ fn levels_in_words(what: &str, levels: [f64; 3], spell: fn(u64) -> String) -> St
     format!("{what} after the warm-up: {}", levels.map(|level| spell(level as u64)).join(" → "))
 }
 
+/// The verdict of `leaks` in one sentence, with its first suspect.
 pub fn verdict_in_words(leaks: &Leaks) -> String {
     match (leaks.verdict, leaks.suspects().first()) {
         (Verdict::None, _) => "the dumps show no leak".to_owned(),

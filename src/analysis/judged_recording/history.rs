@@ -1,5 +1,9 @@
-//! Holds each life against those before it. A process that has just been restarted looks healthy
-//! whatever is wrong with its program, so it counts as healthy only once it has outlived their trouble.
+//! Compares each process of a recording with those that ran before it.
+//!
+//! A process that has just been restarted looks healthy whatever is wrong with its program. So
+//! *trouble*, which is a kill or a diagnosis of growth, stays *open* until healthy processes have
+//! *outlived* it: they have run for long enough, and worked enough, to have met the same trouble.
+//! Until then those later processes are `unknown`, and not `healthy`.
 
 use rustc_hash::FxHashMap;
 
@@ -9,19 +13,25 @@ use crate::memory_log::Sample;
 use crate::util::order::Ordered;
 use crate::util::units::{self, counted};
 
-/// How many times as long as a troubled life the healthy ones after it must last. The moment of a kill
-/// depends on the traffic, so that takes a margin. Growth shows well before its life ends.
+/// To outlive a kill, healthy processes must run this many times as long as the killed one did. The
+/// moment of a kill depends on the traffic, so this has a margin.
 const AFTER_KILL: f64 = 1.5;
+/// The same for a process that grew. Growth shows well before a life ends, so less time will do.
 const AFTER_GROWTH: f64 = 0.75;
-/// They must also allocate this share of what it did, or an idle night would clear a busy day.
+/// They must also allocate this share of the objects that the troubled process did. Otherwise an
+/// idle night would clear a busy day.
 const SHARE_OF_WORK: f64 = 0.5;
 
+/// What the comparison needs to know of one process.
 #[derive(Clone, Copy)]
 struct Life {
+    /// Its run: the index of the recording among the inputs, and when the run began.
     run: (usize, u64),
     began_ms: u64,
     ended_ms: u64,
+    /// The number of objects that it allocated while it was recorded.
     work: u64,
+    /// Whether it has run any request, job or test.
     has_served: bool,
     was_killed: bool,
 }
@@ -45,22 +55,23 @@ impl Life {
         self.ended_ms.saturating_sub(self.began_ms)
     }
 
-    /// A new run can begin while the one before is still shutting down.
+    /// Whether this life comes after `earlier` in the same recording. Being of a later run is
+    /// enough, since a new run can begin while the one before is still shutting down.
     fn follows(self, earlier: Self) -> bool {
         self.run.0 == earlier.run.0
             && (self.run.1 > earlier.run.1 || self.began_ms >= earlier.ended_ms)
     }
 }
 
-/// Marks the trouble that is still open, takes `healthy` from the processes that have not outlived it,
-/// and gives what the lives show together.
+/// Sets `is_open_trouble` on each process, and changes `healthy` to `unknown` for those that follow
+/// open trouble. Returns sentences on what the processes show together.
 pub fn compare_lives(processes: &mut [JudgedProcess]) -> Vec<String> {
     let is_healthy =
         |it: &&JudgedProcess| it.diagnosis.kind == Kind::Healthy && !it.diagnosis.is_supervisor;
     let healthy = Vec::from_iter(processes.iter().filter(is_healthy).map(Life::of));
     for process in &mut *processes {
         let margin = if process.recorded.was_killed() { AFTER_KILL } else { AFTER_GROWTH };
-        // Of a life that was not read, too little is known to hold it against the newer ones.
+        // If a process's log was not read, too little is known to hold it against newer ones.
         process.is_open_trouble = process.is_trouble()
             && !process.recorded.is_outline
             && !is_outlived(Life::of(process), margin, &healthy);
@@ -86,8 +97,11 @@ pub fn compare_lives(processes: &mut [JudgedProcess]) -> Vec<String> {
     Vec::from_iter(growing_back(grown))
 }
 
-/// Workers run side by side, so each run counts once, with its longest life. A process that has run no
-/// request or job, such as a migration, says nothing of one that has.
+/// Whether the `healthy` lives after `trouble` have together run `margin` times as long as it did,
+/// and have worked enough.
+///
+/// Workers run side by side, so each run counts only once, with its longest life. A process that
+/// has run no request or job, such as a migration, cannot clear one that has.
 fn is_outlived(trouble: Life, margin: f64, healthy: &[Life]) -> bool {
     let mut by_run = FxHashMap::<u64, (u64, u64)>::default();
     for life in
@@ -102,11 +116,13 @@ fn is_outlived(trouble: Life, margin: f64, healthy: &[Life]) -> bool {
         && work >= SHARE_OF_WORK * trouble.work as f64
 }
 
-/// `grown` are the lives that grew and have not been outlived, in the order of their ends.
+/// The sentence that memory grows back after every restart, if two or more lives in a row grew.
+/// `grown` are the lives that grew and have not been outlived, in the order in which they ended.
 fn growing_back(grown: impl Iterator<Item = Life>) -> Option<String> {
     let mut in_a_row: Vec<Life> = Vec::new();
     for life in grown {
-        // Early in a life, the warm-up can pass for growth.
+        // A much shorter life is no repeat unless it was killed, since its warm-up can pass for
+        // growth.
         let is_repeat = |before: &Life| {
             life.follows(*before)
                 && (life.was_killed || life.milliseconds() >= before.milliseconds() / 2)

@@ -1,9 +1,15 @@
-//! A whole recording, judged once: its runs, their processes, each one's role, verdict and diagnosis,
-//! and their order. Every command and page reads this, and none chooses a worst process for itself.
+//! Judges a whole recording once, for all the commands that read one.
 //!
-//! `reading` decides how much of each process is read, `roles` tells masters from workers, `history`
-//! holds each life against those before it, and `order` puts the worst first. `answers` has what each
-//! command takes from the result.
+//! A recording has one or more *runs*, each a start of `heapscope record`, and a run has one or
+//! more processes. For each process this module gets a verdict on its dumps from `leaks` and a
+//! diagnosis from `diagnosis`. It then puts the processes in order, so that no command or page
+//! chooses a worst process for itself.
+//!
+//! - `reading` decides how much of each process is read, and has its dumps judged.
+//! - `roles` tells masters from workers.
+//! - `history` compares each process with those that ran before it.
+//! - `order` puts the worst process first.
+//! - `answers` gives each command its view of the result.
 
 mod answers;
 mod history;
@@ -23,59 +29,78 @@ use crate::ruby::SourceRoots;
 use crate::util::error::Result;
 use crate::util::order::Ordered;
 
+/// The processes of one or more recordings, each with its verdict and its diagnosis.
 pub struct JudgedRecording {
-    /// Never empty. The worst comes first.
+    /// The processes of all runs, the worst first. There is always at least one.
     pub processes: Vec<JudgedProcess>,
-    /// What only the lives together show.
+    /// Sentences on what shows only when the processes are compared, such as that memory grows back
+    /// after every restart.
     pub findings: Vec<String>,
-    /// The dump that was loaded last. Without [`Depth::EveryLife`] it is the biggest process's newest.
+    /// The heap of the dump that was loaded last, kept so that a caller need not load it again.
+    /// With [`Depth::LatestRun`] it is the newest dump of the biggest current process.
     pub graph: Option<Graph>,
     /// Whether a process of the latest run was deleted to keep the recording within its size.
     pub has_lost_process: bool,
+    /// Warnings about what could not be read, or was left out.
     pub notes: Vec<String>,
-    /// Without their processes, in the order of the inputs.
+    /// The catalog of each recording, in the order of the inputs. Their processes have been moved
+    /// out into `processes`.
     catalogs: Vec<Catalog>,
 }
 
+/// One recorded process, with all that was concluded about it.
 #[derive(Default)]
 pub struct JudgedProcess {
     pub recorded: RecordedProcess,
-    /// Whether `leaks` and `check` cover it: it is of the latest run, or its directory was named.
+    /// Whether it is *current*: it belongs to the latest run, or the user named its directory.
+    /// `leaks` and `check` cover only current processes.
     pub is_current: bool,
-    /// `None` if its dumps were not read, or it has none and needs none.
+    /// The verdict on its dumps. `None` if they were not read. A process without dumps has a
+    /// verdict only if it may be the one that leaks.
     pub verdict: Option<Judged>,
     pub diagnosis: ProcessDiagnosis,
-    /// Whether it was killed or grew, and no healthy process has outlived that since.
+    /// Whether it was killed or grew, and no healthy process has since run for long enough to show
+    /// that the problem is gone.
     pub is_open_trouble: bool,
+    /// Whether reading its dumps failed, in which case it cannot be called healthy.
     has_unreadable_dumps: bool,
-    /// Which of the inputs it is from.
+    /// The index of its recording in [`JudgedRecording::catalogs`].
     catalog: usize,
 }
 
-/// Which dumps are read. Those of earlier runs are read too while that is quick.
+/// Which dumps are read. Reading dumps is the slow part, so each command asks only for what it
+/// needs.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Depth {
-    /// None at all.
+    /// No dump is read, and the processes are judged by their logs.
     Logs,
+    /// The dumps of the current processes are read, and a few of earlier runs if they are small.
     LatestRun,
-    /// Also those of the worst process, however large they are.
+    /// The same, and also those of the worst process of any run, however large they are.
     EveryLife,
 }
 
+/// How a command wants a recording to be judged.
 pub struct Settings<'a> {
     pub depth: Depth,
+    /// The options of the leak rules.
     pub options: &'a Options,
+    /// Where to look for the application's source files, to quote their lines.
     pub roots: &'a SourceRoots,
+    /// Whether to show the paths of source files in full.
     pub full_paths: bool,
-    /// Whether any damage to the current processes is an error.
+    /// Whether unreadable dumps of a current process are an error even under [`Depth::EveryLife`],
+    /// which otherwise leaves them out with a note.
     pub is_strict: bool,
 }
 
-/// Loads a dump, and is told whether it has been asked for that one before.
+/// The caller's function for loading a dump. Its second argument says whether the same dump has
+/// been asked for before.
 pub type Load<'a> = dyn FnMut(&Path, bool) -> Result<Graph> + 'a;
 
 impl JudgedRecording {
-    /// At least one of `inputs` is a recording. Any dumps among them count as the biggest process's.
+    /// Reads and judges `inputs`, of which at least one must be a recording. Any dump files among
+    /// them are added to the dumps of the biggest current process.
     pub fn of(inputs: &[PathBuf], settings: &Settings<'_>, load: &mut Load<'_>) -> Result<Self> {
         let paths = inputs.iter().filter(|input| recording::is_recording(input));
         let mut recording = Self::read(paths.map(|it| Catalog::of(it)).collect::<Result<_>>()?)?;
@@ -90,7 +115,8 @@ impl JudgedRecording {
         Ok(recording)
     }
 
-    /// Works out all that follows from the logs and from the verdicts so far.
+    /// Diagnoses every process from its log and its verdict so far, then compares and sorts them.
+    /// It runs again whenever more dumps have been judged.
     fn assess(&mut self, settings: &Settings<'_>) {
         for process in &mut self.processes {
             let leaks =
@@ -112,6 +138,7 @@ impl JudgedRecording {
         order::put_worst_first(&mut self.processes);
     }
 
+    /// The current processes, the worst first.
     pub fn current(&self) -> impl Iterator<Item = &JudgedProcess> {
         self.processes.iter().filter(|it| it.is_current)
     }
@@ -139,14 +166,16 @@ impl JudgedProcess {
         self.leaks().map(|it| it.verdict)
     }
 
-    /// Whether it was killed or grew. A master that died with its workers adds nothing to their trouble.
+    /// Whether it was killed or grew. The kill of a master that died together with the recorder
+    /// does not count, since its workers already stand for that.
     fn is_trouble(&self) -> bool {
         let was_killed = self.recorded.was_killed();
         let is_bystander = self.diagnosis.is_supervisor && self.recorded.died_with_recorder;
         (was_killed && !is_bystander) || self.diagnosis.kind > Kind::Unknown
     }
 
-    /// Tells its run from every other.
+    /// A key that is the same for all processes of one run, and differs between runs and
+    /// recordings.
     fn run(&self) -> (usize, u64) {
         (self.catalog, self.recorded.description.run_ms)
     }

@@ -1,4 +1,5 @@
-//! The one order of a recording's processes, from the worst to the one that matters least.
+//! Sorts a recording's processes from the worst to the one that matters least. Every command uses
+//! this order, and most report mainly on the first process.
 
 use std::cmp::Reverse;
 
@@ -7,48 +8,60 @@ use crate::analysis::diagnosis::Kind;
 use crate::analysis::leaks::Verdict;
 use crate::util::order::Ordered;
 
+/// How much a process matters to the user. This is the first key of the order, and the variants go
+/// from most to least.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Standing {
-    /// A worker of the latest run, or trouble of an earlier one that is still open.
-    Counts,
-    /// That too little is known of a short life casts no doubt on a long one.
-    Brief,
-    Supervises,
-    Past,
+enum Relevance {
+    /// A current worker, or a process of any run whose trouble is still open.
+    Full,
+    /// A short-lived process that could not be judged. It must not make the headline `unknown` when
+    /// a long-lived one is healthy.
+    BriefAndUnknown,
+    /// A master that only looks after its workers.
+    Supervisor,
+    /// A process of an earlier run that had no trouble, or whose trouble has been outlived.
+    EarlierRun,
 }
 
-fn standing(process: &JudgedProcess, longest_ms: u64) -> Standing {
+/// `longest_ms` is the age of the longest-lived current worker.
+fn relevance(process: &JudgedProcess, longest_ms: u64) -> Relevance {
     let is_brief =
         process.recorded.lived_ms() < longest_ms / 2 && !process.recorded.was_not_reached();
     if process.is_open_trouble {
-        Standing::Counts
+        Relevance::Full
     } else if !process.is_current {
-        Standing::Past
+        Relevance::EarlierRun
     } else if process.diagnosis.is_supervisor {
-        Standing::Supervises
+        Relevance::Supervisor
     } else if is_brief && process.diagnosis.kind == Kind::Unknown {
-        Standing::Brief
+        Relevance::BriefAndUnknown
     } else {
-        Standing::Counts
+        Relevance::Full
     }
 }
 
-/// A leak that the dumps prove comes first, since `check` fails on it. Then come the worse diagnosis,
-/// a kill, the later run, the worse verdict and the bigger process.
+/// Sorts by [`Relevance`]. Within that, a current process whose dumps prove a leak comes first,
+/// since `check` fails on it. Further ties go to the worse diagnosis, a kill, the later run, the
+/// worse verdict, the bigger process and finally the path.
 pub fn put_worst_first(processes: &mut [JudgedProcess]) {
     let workers = processes.iter().filter(|it| it.is_current && !it.diagnosis.is_supervisor);
     let longest_ms = workers.map(|it| it.recorded.lived_ms()).max().unwrap_or(0);
     processes.order_by_cached_key(|process| {
         let (recorded, verdict) = (&process.recorded, process.leak_verdict());
-        let standing = standing(process, longest_ms);
-        let trouble = (standing != Standing::Past).then(|| {
+        let relevance = relevance(process, longest_ms);
+        let trouble = (relevance != Relevance::EarlierRun).then(|| {
             let is_current_leak = process.is_current && verdict == Some(Verdict::Leak);
             (is_current_leak, process.diagnosis.kind, recorded.was_killed())
         });
         let recency =
             (process.is_current, (!process.is_current).then_some(recorded.description.run_ms));
-        (standing, Reverse((trouble, recency, verdict, recorded.last_rss())), recorded.path.clone())
+        (
+            relevance,
+            Reverse((trouble, recency, verdict, recorded.last_rss())),
+            recorded.path.clone(),
+        )
     });
-    // With nothing beside it, even a master is what the recording is about.
+    // If even the first process is a master, it is what the report is about, and is shown like any
+    // other process.
     processes[0].diagnosis.is_supervisor = false;
 }

@@ -1,7 +1,8 @@
 //! Decides how much of each process is read, so that a recording of months is judged in seconds.
 //!
-//! Every process gets its outline: when it ran, how it ended and how big it was. Whole logs and dumps
-//! are read for the latest run, and for earlier ones as far as an allowance goes.
+//! Of every process the *outline* is read: its description and the two ends of its log, which tell
+//! when it ran, how it ended and how big it was. Whole logs and dumps are read for the processes
+//! that matter most, and for the others only until a limit on bytes is reached.
 
 use std::cmp::Reverse;
 use std::path::PathBuf;
@@ -16,14 +17,19 @@ use crate::util::error::Result;
 use crate::util::order::Ordered;
 use crate::util::units::counted;
 
-/// Reading this much takes about half a second, and 40 MB of memory.
-const LOG_BYTES: u64 = 120_000_000;
-/// So many of the newest kills, and of the biggest processes, come before the newest lives.
-const NOTABLE: usize = 20;
-/// The dumps of so many processes of earlier runs are read, while they have no more than these bytes together.
-const EARLIER_DUMPS: (usize, u64) = (5, 20_000_000);
+/// After this many bytes of logs, only the essential ones are still read. Reading this much takes
+/// about half a second, and 40 MB of memory.
+const MOST_LOG_BYTES: u64 = 120_000_000;
+/// The logs of this many of the newest kills, and of as many of the biggest processes, are read
+/// before those of other processes.
+const NOTABLE_PROCESSES: usize = 20;
+/// The dumps of at most this many processes of earlier runs are judged without being needed.
+const MOST_EARLIER_PROCESSES: usize = 5;
+/// Those dumps may have at most this many bytes on disk together.
+const MOST_EARLIER_DUMP_BYTES: u64 = 20_000_000;
 
 impl JudgedRecording {
+    /// Reads the outline of every process and the logs that matter most. Nothing is judged yet.
     pub(super) fn read(mut catalogs: Vec<Catalog>) -> Result<Self> {
         let (mut processes, mut notes, mut has_lost_process) = (Vec::new(), Vec::new(), false);
         for (place, catalog) in catalogs.iter_mut().enumerate() {
@@ -48,6 +54,7 @@ impl JudgedRecording {
         Ok(Self { processes, findings: Vec::new(), graph: None, has_lost_process, notes, catalogs })
     }
 
+    /// Fails if any of the recordings has no current process.
     pub(super) fn require_current_process(&self) -> Result<()> {
         let lacks_one =
             |&(place, _): &(usize, &Catalog)| self.current().all(|it| it.catalog != place);
@@ -57,14 +64,17 @@ impl JudgedRecording {
         }
     }
 
-    /// Only one heap is in memory at a time, so the biggest process, whose heap is kept, comes last.
+    /// Gets a verdict on the dumps of each process that `settings.depth` asks for.
+    ///
+    /// Only one heap is in memory at a time. The current processes are judged from the smallest to
+    /// the biggest, so that the heap which is left in `graph` is the biggest one's.
     pub(super) fn judge_dumps(
         &mut self,
         inputs: &[PathBuf],
         settings: &Settings<'_>,
         load: &mut Load<'_>,
     ) -> Result<()> {
-        for at in self.quickly_judged_earlier_processes() {
+        for at in self.earlier_processes_with_small_dumps() {
             self.judge_earlier(at, settings, load);
         }
         let by_size = Vec::from_iter(self.dumped_by_size().into_iter().map(|it| it.path.clone()));
@@ -79,7 +89,8 @@ impl JudgedRecording {
             let series = self.processes[at].recorded.series();
             let dumps = if rank == 0 { with_named_dumps(series, inputs) } else { series.to_vec() };
             match self.judge(at, &dumps, settings, load) {
-                // The kills and the logs are worth showing without these dumps.
+                // The kills and the logs are worth showing even without these dumps. But a dump
+                // that the user named outside a recording must be readable.
                 Err(error)
                     if settings.depth == Depth::EveryLife
                         && !settings.is_strict
@@ -92,11 +103,14 @@ impl JudgedRecording {
                 outcome => outcome?,
             }
         }
-        for process in self.processes.iter_mut().filter(|it| it.is_current && needs_dump(it)) {
+        for process in
+            self.processes.iter_mut().filter(|it| it.is_current && may_leak_without_dump(it))
+        {
             let leaks = Leaks::without_dumps(&process.recorded);
             process.verdict = Some(Judged { leaks, readings: Vec::new() });
         }
         self.assess(settings);
+        // A verdict can change the order, so go on until the worst process has been judged.
         while settings.depth == Depth::EveryLife && is_unjudged(&self.processes[0]) {
             self.judge_earlier(0, settings, load);
             self.assess(settings);
@@ -104,8 +118,9 @@ impl JudgedRecording {
         Ok(())
     }
 
-    /// Their places: first those whose logs show open trouble, and then the newest run's biggest.
-    fn quickly_judged_earlier_processes(&self) -> Vec<usize> {
+    /// The indices of the processes of earlier runs whose dumps are few and small enough to judge
+    /// anyway. Those with open trouble are preferred, then the newer run, then the bigger process.
+    fn earlier_processes_with_small_dumps(&self) -> Vec<usize> {
         let earlier = self
             .processes
             .iter()
@@ -119,12 +134,18 @@ impl JudgedRecording {
         let is_quick = |(_, process): &(usize, &JudgedProcess)| {
             let files = process.recorded.dumps.iter().flat_map(|dump| dump.metadata());
             bytes += files.map(|it| it.len()).sum::<u64>();
-            bytes <= EARLIER_DUMPS.1
+            bytes <= MOST_EARLIER_DUMP_BYTES
         };
-        earlier.into_iter().take(EARLIER_DUMPS.0).take_while(is_quick).map(|it| it.0).collect()
+        earlier
+            .into_iter()
+            .take(MOST_EARLIER_PROCESSES)
+            .take_while(is_quick)
+            .map(|it| it.0)
+            .collect()
     }
 
-    /// What is wrong with an earlier run must not keep the others from being read.
+    /// Judges the dumps of a process of an earlier run. A failure becomes a note, since it must not
+    /// keep the other processes from being judged.
     fn judge_earlier(&mut self, at: usize, settings: &Settings<'_>, load: &mut Load<'_>) {
         let dumps = self.processes[at].recorded.series().to_vec();
         if let Err(error) = self.judge(at, &dumps, settings, load) {
@@ -133,6 +154,7 @@ impl JudgedRecording {
         }
     }
 
+    /// Judges `dumps` as those of the process at index `at`, and keeps the newest heap in `graph`.
     fn judge(
         &mut self,
         at: usize,
@@ -140,6 +162,7 @@ impl JudgedRecording {
         settings: &Settings<'_>,
         load: &mut Load<'_>,
     ) -> Result<()> {
+        // Free the previous heap before the next is loaded.
         self.graph = None;
         let process = &mut self.processes[at];
         let recorded = Some(&process.recorded);
@@ -150,13 +173,15 @@ impl JudgedRecording {
     }
 }
 
+/// Whether the process has dumps that could be judged, and no verdict yet.
 fn is_unjudged(process: &JudgedProcess) -> bool {
     process.verdict.is_none() && !process.recorded.dumps.is_empty() && !process.recorded.is_outline
 }
 
-/// A process without a dump may be the one that leaks: its dumps were skipped, as the biggest one's
-/// are near a memory limit, or it was killed first, or its log looks like a leak.
-fn needs_dump(process: &JudgedProcess) -> bool {
+/// Whether the process has no dump, and yet may be the one that leaks: its dumps were skipped, as
+/// happens near a memory limit, or it was killed before the first, or its log looks like a leak. It
+/// then gets a verdict all the same, so that the others cannot clear the recording.
+fn may_leak_without_dump(process: &JudgedProcess) -> bool {
     let recorded = &process.recorded;
     recorded.dumps.is_empty()
         && (!recorded.description.missed_dumps.is_empty()
@@ -164,7 +189,8 @@ fn needs_dump(process: &JudgedProcess) -> bool {
             || process.diagnosis.has_cause(CauseKind::Leak))
 }
 
-/// `series` in the place of the first recording among `inputs`, and without the other recordings.
+/// The dumps to judge for the biggest process: `inputs` in their order, with the process's own
+/// `series` in place of the first recording, and without the other recordings.
 fn with_named_dumps(mut series: &[PathBuf], inputs: &[PathBuf]) -> Vec<PathBuf> {
     let mut dumps = Vec::new();
     for input in inputs {
@@ -177,24 +203,31 @@ fn with_named_dumps(mut series: &[PathBuf], inputs: &[PathBuf]) -> Vec<PathBuf> 
     dumps
 }
 
-/// Reads the whole of those that matter most, and gives notes on what it could not or did not read.
-fn read_logs(processes: &mut [JudgedProcess]) -> Result<Vec<String>> {
+/// For each process, whether it is among the newest kills or among the biggest processes.
+fn notable_processes(processes: &[JudgedProcess]) -> Vec<bool> {
     let mut is_notable = vec![false; processes.len()];
-    let newest_kills = |it: &RecordedProcess| it.was_killed().then(|| it.last_seen_ms());
-    for measure in [newest_kills, RecordedProcess::peak_rss] {
+    let time_of_kill = |it: &RecordedProcess| it.was_killed().then(|| it.last_seen_ms());
+    for measure in [time_of_kill, RecordedProcess::peak_rss] {
         let measured =
             processes.iter().enumerate().filter_map(|(at, it)| Some((measure(&it.recorded)?, at)));
         let mut measured = Vec::from_iter(measured);
         measured.order_by_key(|&it| Reverse(it));
-        measured.iter().take(NOTABLE).for_each(|&(_, at)| is_notable[at] = true);
+        measured.iter().take(NOTABLE_PROCESSES).for_each(|&(_, at)| is_notable[at] = true);
     }
+    is_notable
+}
+
+/// Reads whole logs in the order of their importance, until [`MOST_LOG_BYTES`] is reached. Returns
+/// notes on those that were damaged or not read. A failure to read a current process is an error.
+fn read_logs(processes: &mut [JudgedProcess]) -> Result<Vec<String>> {
+    let is_notable = notable_processes(processes);
     let mut waiting = Vec::from_iter(processes.iter_mut().zip(is_notable));
     waiting.order_by_key(|(it, is_notable)| {
         Reverse((is_essential(it), *is_notable, it.is_current, it.recorded.last_seen_ms()))
     });
     let mut bytes = 0;
     let is_past_allowance = |(process, _): &(&mut JudgedProcess, bool)| {
-        let is_past = bytes > LOG_BYTES && !is_essential(process);
+        let is_past = bytes > MOST_LOG_BYTES && !is_essential(process);
         bytes += process.recorded.bytes_to_read();
         is_past
     };
@@ -228,7 +261,7 @@ fn read_logs(processes: &mut [JudgedProcess]) -> Result<Vec<String>> {
     Ok(notes)
 }
 
-/// Whether it is read whatever that takes.
+/// Whether its log is read however long that takes: it is current, and has dumps or has not ended.
 fn is_essential(process: &JudgedProcess) -> bool {
     let recorded = &process.recorded;
     process.is_current && (recorded.description.ending.is_none() || !recorded.dumps.is_empty())

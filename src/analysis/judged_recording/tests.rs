@@ -1,4 +1,4 @@
-//! Laws of the order and of the verdicts, on processes of every kind in any mixture.
+//! Property tests of the order of processes and of their verdicts, on random mixtures of processes.
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -10,7 +10,8 @@ use crate::recording::Description;
 const KINDS: [Kind; 5] = [Kind::Healthy, Kind::Unknown, Kind::Bloat, Kind::Native, Kind::Leak];
 const VERDICTS: [Verdict; 3] = [Verdict::None, Verdict::Unknown, Verdict::Leak];
 
-/// From its diagnosis, its verdict, whether it is of the latest run, and its parent.
+/// Makes up a process from an index into `KINDS`, an index into `VERDICTS`, whether it is of the
+/// latest run, and its parent's pid.
 fn process(
     pid: u32,
     (kind, verdict, is_current, parent): (usize, usize, bool, u32),

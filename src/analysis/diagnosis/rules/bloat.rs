@@ -1,4 +1,4 @@
-//! Requests and jobs that needed a lot at once.
+//! The rules for bloat: requests and jobs that needed a lot of memory at once.
 
 use super::{Evidence, without_rate};
 use crate::analysis::curve::steps::Step;
@@ -6,7 +6,8 @@ use crate::analysis::diagnosis::facts::Run;
 use crate::analysis::diagnosis::finding::{Finding, Reason};
 use crate::analysis::thresholds::{FEWEST_SAMPLES, LEAST_PEAK_BYTES, SPIKE, STAYING, SUDDEN};
 
-/// The peak that was given back, and the steps that are no part of it.
+/// Finds a peak that was given back, and steps that stayed. A step at the time of the peak is just
+/// the part of it that was not given back, so it is counted with the peak.
 pub fn rises(evidence: &Evidence<'_>) -> Vec<Finding> {
     let moment = evidence.facts.sampled_peak.map_or(f64::NEG_INFINITY, |it| it.moment);
     let is_remnant_of_peak = |it: &Step| it.from.0 <= moment && moment - it.to.0 <= SUDDEN.2;
@@ -18,10 +19,11 @@ pub fn rises(evidence: &Evidence<'_>) -> Vec<Finding> {
     }
 }
 
-/// A jump that ends in a kill has no time to stay, and counts all the same.
+/// Reports `steps` as one finding, if memory stayed up for long enough after the first. In a
+/// process that was killed, a step had no time to stay, and counts all the same.
 fn steps(evidence: &Evidence<'_>, steps: &[Step]) -> Option<Finding> {
     let facts = evidence.facts;
-    // The log's last step and the run that was killed are the same memory.
+    // Steps during the run that was killed are left out, since `fatal_run` reports that memory.
     let fatal_from = facts.fatal_run.as_ref().map_or(f64::INFINITY, |it| it.moments.0 - 1.0);
     let earlier = steps.iter().copied().filter(|it| it.to.0 < fatal_from);
     let steps = Vec::from_iter(earlier);
@@ -32,8 +34,11 @@ fn steps(evidence: &Evidence<'_>, steps: &[Step]) -> Option<Finding> {
     (has_stayed || facts.was_killed).then(|| without_rate(Reason::Steps(steps), bytes))
 }
 
-/// A peak that was given back would kill the process under a lower limit. It is a cause where the sampler
-/// saw the program free it, and so can say what it was. One with no time before it is the boot.
+/// Reports a high peak that was given back, since it would kill the process under a lower limit.
+///
+/// It is a cause only if the sampler saw the program free that memory, and so can say what it was.
+/// A peak within the first few samples is the boot. `stayed_bytes` is the part of the peak that was
+/// not given back.
 fn peak(evidence: &Evidence<'_>, stayed_bytes: f64) -> Option<Finding> {
     let facts = evidence.facts;
     let peak = facts.sampled_peak?;
@@ -49,13 +54,15 @@ fn peak(evidence: &Evidence<'_>, stayed_bytes: f64) -> Option<Finding> {
     (is_peak && stayed_bytes < given_back).then(|| without_rate(Reason::Peak(run), bytes))
 }
 
-/// A run that comes just after boot has no level before it, and so shows as no step.
+/// Reports the request or job that was making memory rise at a kill. It needs a rule of its own,
+/// because a run just after boot has no level stretch before it, and so does not show as a step.
 pub fn fatal_run(evidence: &Evidence<'_>) -> Option<Finding> {
     let run = evidence.facts.fatal_run.as_ref()?;
     Some(without_rate(Reason::FatalRun(run.clone()), run.bytes))
 }
 
-/// A process that forks for each job stays small itself, however much a job needs.
+/// Reports jobs that took a lot in their own forks. The process that forks stays small however much
+/// a job needs, so its curve shows nothing.
 pub fn heavy_forks(evidence: &Evidence<'_>) -> Option<Finding> {
     let forks = &evidence.facts.heavy_forks;
     Some(without_rate(Reason::HeavyForks(forks.clone()), forks.first()?.bytes))

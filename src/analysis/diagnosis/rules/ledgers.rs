@@ -1,5 +1,6 @@
-//! How each part of memory changed from dump to dump. The log says whether memory grows, and these
-//! say in what.
+//! Works out how much each part of memory gained, from the *ledgers*: the division of RSS into
+//! parts at each dump. The log says whether memory grows, and the ledgers say which part of it
+//! does.
 
 use crate::analysis::curve::{self, Point, Shape};
 use crate::analysis::diagnosis::facts::{Facts, Ledger};
@@ -14,30 +15,36 @@ pub const NATIVE: &[Part] = &[Part::Native];
 pub const OTHER: &[Part] = &[Part::Other];
 pub const TRACER: &[Part] = &[Part::Tracer];
 
+/// The ledgers of one life, when the last of them is recent enough to explain its growth.
 pub struct Ledgers<'a> {
-    /// Never empty.
+    /// The ledgers, oldest first. There is at least one.
     all: &'a [Ledger],
     outline: &'a Outline,
-    /// The place of the last that is from the warm-up, or else of the first.
-    warm: usize,
-    /// Whether most of the rise came before the first, so that only its outcome was measured.
-    began_late: bool,
+    /// The index of the ledger from which growth is measured: the last one within the warm-up, or
+    /// the first if none is that early.
+    baseline: usize,
+    /// Whether no ledger is from the warm-up, and less than half of the rise came between the first
+    /// and the last. Gains must then be estimated from the last ledger alone.
+    missed_the_rise: bool,
 }
 
-/// What one part did.
+/// How much some parts of memory grew.
 pub struct Gain {
-    /// From the first dump to the last.
+    /// Their bytes at the last dump, and before: the least of those at the first dump, at the end
+    /// of the warm-up and at the last dump. So `from` never exceeds `to`.
     pub change: Change,
-    /// Since the warm-up, and for each unit of time.
+    /// The bytes gained since the warm-up. It is never negative.
     pub late_bytes: f64,
+    /// That gain for each second, or for each sample if the log has no clock.
     pub rate: f64,
-    /// Whether the dumps alone show that it keeps growing.
+    /// Whether the ledgers alone show that it keeps growing: at a steady pace, by a notable amount.
     pub is_steady: bool,
-    /// The same, but by any amount that can be measured.
+    /// Whether it grows at a steady pace by even a small amount, too little to be a cause.
     pub is_creeping: bool,
 }
 
 impl<'a> Ledgers<'a> {
+    /// `None` if there is no ledger, or if too much of the rise came after the last one.
     pub fn of(facts: &'a Facts, outline: &'a Outline) -> Option<Self> {
         let (first, last) = facts.ledgers.first().zip(facts.ledgers.last())?;
         let rise_since = |ledger: &Ledger| outline.size - value_at(&facts.memory, ledger.moment);
@@ -47,8 +54,8 @@ impl<'a> Ledgers<'a> {
         is_recent.then(|| Self {
             all: &facts.ledgers,
             outline,
-            warm: in_warm_up.saturating_sub(1),
-            began_late: in_warm_up == 0 && 2.0 * (rise_since(first) - rise_since(last)) < rise,
+            baseline: in_warm_up.saturating_sub(1),
+            missed_the_rise: in_warm_up == 0 && 2.0 * (rise_since(first) - rise_since(last)) < rise,
         })
     }
 
@@ -56,28 +63,31 @@ impl<'a> Ledgers<'a> {
         &self.all[self.all.len() - 1]
     }
 
-    /// Whether a small rise came before the first dump, and may as well be in what is free now.
+    /// Whether the ledgers cannot tell if the rise matters: it is small, they missed it, and it
+    /// would fit into the memory that is free at the last dump.
     pub fn is_ambiguous(&self) -> bool {
         let (rise, free) = (self.outline.gradual_rise, self.last().parts.bytes(FREE) as f64);
-        self.began_late && rise < self.outline.working_room() && rise <= free
+        self.missed_the_rise && rise < self.outline.working_room() && rise <= free
     }
 
     fn points(&self, parts: &[Part]) -> Vec<Point> {
         self.all.iter().map(|it| (it.moment, it.parts.bytes(parts) as f64)).collect()
     }
 
-    /// By how much live objects have fallen from their most, as they do when a program ends.
+    /// How many bytes the live objects have lost since their highest ledger, as when a program
+    /// ends.
     pub fn released_bytes(&self) -> f64 {
         let most = self.points(LIVE).iter().map(|it| it.1).fold(0.0, f64::max);
         most - self.last().parts.bytes(LIVE) as f64
     }
 
+    /// How much these parts gained together.
     pub fn gain(&self, parts: &[Part]) -> Gain {
-        if self.began_late {
+        if self.missed_the_rise {
             return self.estimated_gain(parts);
         }
         let points = self.points(parts);
-        let (later, last) = (&points[self.warm..], points[points.len() - 1]);
+        let (later, last) = (&points[self.baseline..], points[points.len() - 1]);
         let late_bytes = (last.1 - later[0].1).max(0.0);
         let is_even = curve::pace(later)
             .is_some_and(|pace| Shape::of_pace(pace) == Shape::Growing && pace < SHORT_INTERVAL);
@@ -90,15 +100,17 @@ impl<'a> Ledgers<'a> {
         }
     }
 
-    /// Without a dump from before the rise, it is charged to the part that has most room for it, if
-    /// that is at least half as big. Otherwise it counts as other memory.
+    /// Guesses the gain when the ledgers missed the rise. The rise is charged to the part that is
+    /// biggest at the last dump, provided that this is at least half as big as the rise. If no part
+    /// is, the rise counts as other memory.
     fn estimated_gain(&self, parts: &[Part]) -> Gain {
         let room = |parts: &[Part]| {
             let own = if parts == NATIVE || parts == OTHER { RUBYS_OWN_C_BYTES } else { 0.0 };
             self.last().parts.bytes(parts) as f64 - own
         };
         let rise = self.outline.gradual_rise + self.outline.stepped_bytes();
-        // Live objects come last, since those from boot are many.
+        // Live objects are the last resort, since those from boot make that part big in any
+        // process.
         let likeliest = [FREE, NATIVE, OTHER, TRACER]
             .into_iter()
             .max_by(|a, b| room(a).total_cmp(&room(b)))
@@ -119,6 +131,7 @@ impl<'a> Ledgers<'a> {
 }
 
 impl Gain {
+    /// The gain over all the dumps, including the warm-up.
     pub fn bytes(&self) -> f64 {
         (self.change.to - self.change.from) as f64
     }

@@ -1,4 +1,5 @@
-//! Leaks of Ruby objects. Where there are dumps to compare, only they can show one.
+//! The rule for leaks of Ruby objects. If there are dumps that can show growth, their verdict
+//! decides. Otherwise a rising count of objects in the log can show a leak.
 
 use super::Evidence;
 use crate::analysis::curve::Shape;
@@ -7,7 +8,7 @@ use crate::analysis::diagnosis::parts::{Part, SLOT_BYTES};
 use crate::analysis::leaks::Verdict;
 use crate::analysis::thresholds::{FEWEST_SAMPLES, NOTABLE, WARM_UP};
 
-/// `heapscope leaks` lists the rest.
+/// A diagnosis lists at most this many leaks. `heapscope leaks` lists the rest.
 pub const MOST_LEAKS: usize = 3;
 
 pub fn leaks(evidence: &Evidence<'_>) -> Vec<Finding> {
@@ -21,8 +22,11 @@ pub fn leaks(evidence: &Evidence<'_>) -> Vec<Finding> {
     }
 }
 
-/// Ruby counts a thread with its whole stack and a String with its capacity, of which little may be in
-/// memory. So a big leak is charged with no more than the process has grown by.
+/// Makes the finding for the leak at index `place`, which by the dumps retains `claimed` bytes.
+///
+/// Ruby counts a thread with its whole stack and a String with its capacity, of which little may be
+/// resident. So a big leak is charged with no more than the process has grown by, and its hourly
+/// rate is scaled down to match.
 fn of_suspect(
     evidence: &Evidence<'_>,
     place: usize,
@@ -36,6 +40,7 @@ fn of_suspect(
     Finding { reason: Reason::Holder(place), bytes, bytes_per_hour: hourly.map(scale) }
 }
 
+/// Finds a leak without dumps, from a growing number of objects that survive full collections.
 fn by_the_log(evidence: &Evidence<'_>) -> Option<Finding> {
     let Evidence { facts, outline, ledgers } = evidence;
     let [from, _, to] = outline.object_levels?;
@@ -44,7 +49,8 @@ fn by_the_log(evidence: &Evidence<'_>) -> Option<Finding> {
         && facts.are_survivors_certain
         && facts.samples >= FEWEST_SAMPLES
         && !outline.may_be_warming_up;
-    // A log does not say what the objects own, so all the rise may be theirs. A dump does.
+    // A log does not say how much memory the objects own, so the whole rise is charged to them. But
+    // if a ledger shows that they are too small for that, only their slots are.
     let live = ledgers.as_ref().map(|it| it.last().parts.bytes(&[Part::RubyLive]) as f64);
     let in_slots = (to - from) * SLOT_BYTES as f64;
     let bytes = match live {
