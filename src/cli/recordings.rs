@@ -35,11 +35,7 @@ fn main_process(path: &Path) -> Result<RecordedProcess> {
 /// Of the processes that have samples of their memory, in any run, the one that had most.
 pub fn sampled_process(path: &Path) -> Result<RecordedProcess> {
     let catalog = Catalog::of(path)?;
-    let mut processes = catalog.processes.clone();
-    processes.iter_mut().for_each(RecordedProcess::read_outline);
-    let biggest =
-        processes.into_iter().max_by_key(|it| (it.has_samples_of_memory(), it.peak_rss()));
-    let mut process = biggest.ok_or_else(|| catalog.no_process())?;
+    let mut process = catalog.biggest_sampled()?;
     if let count @ 2.. = catalog.processes.len() {
         messages::note(&format!(
             "of {count} processes, reading the biggest; name another's directory to read that"

@@ -90,6 +90,11 @@ impl RuleResult {
         self.status != Status::Failed
     }
 
+    /// Whether one of its filters chose nothing. The rule then passes, but may only be misspelled.
+    pub fn has_unmatched_filter(&self) -> bool {
+        self.remarks.iter().any(|it| it.contains("matches nothing"))
+    }
+
     /// Explains a failure; a pass needs no explaining.
     pub fn explained(
         mut self,

@@ -118,6 +118,16 @@ impl Catalog {
             _ => Ok(current),
         }
     }
+
+    /// The process that took most memory, in outline and from any run. One in which the sampler ran
+    /// is preferred.
+    pub fn biggest_sampled(&self) -> Result<RecordedProcess> {
+        let mut processes = self.processes.clone();
+        processes.iter_mut().for_each(RecordedProcess::read_outline);
+        let biggest =
+            processes.into_iter().max_by_key(|it| (it.has_samples_of_memory(), it.peak_rss()));
+        biggest.ok_or_else(|| self.no_process())
+    }
 }
 
 /// A process that the user has copied within the recording counts once.

@@ -34,6 +34,13 @@ pub enum Outcome {
     Fatal,
 }
 
+impl Outcome {
+    /// Whether the process still had the memory at its end.
+    pub fn has_stayed(self) -> bool {
+        matches!(self, Self::Stayed | Self::StayedAfterLongRun | Self::Fatal)
+    }
+}
+
 /// The line that is blamed for a rise.
 #[derive(Clone, Debug)]
 pub struct Spot {

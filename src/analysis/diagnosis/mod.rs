@@ -236,6 +236,11 @@ pub fn trouble_in(processes: &[ProcessLog]) -> Option<&'static str> {
     kinds.max().filter(|&kind| kind > Kind::Unknown).map(Kind::name)
 }
 
+/// The peak of RSS, if it is over a twentieth above the last RSS and so worth mentioning beside it.
+pub fn notable_peak(peak_bytes: u64, last_bytes: u64) -> Option<u64> {
+    (peak_bytes.saturating_sub(last_bytes) > last_bytes / 20).then_some(peak_bytes)
+}
+
 /// Whether a life is under half as long as the longest one, whose span is `longest`.
 fn is_brief(life: &Life, longest: f64) -> bool {
     2.0 * life.span < longest
@@ -309,6 +314,24 @@ impl ProcessDiagnosis {
         rates.chain(unexplained.map(|it| it.bytes_per_hour)).flatten().reduce(u64::saturating_add)
     }
 
+    /// Its highest RSS, if that is far enough above the last to be worth mentioning.
+    pub fn notable_peak_bytes(&self) -> Option<u64> {
+        notable_peak(self.peak_rss_bytes?, self.last_rss_bytes?)
+    }
+
+    /// The requests and jobs that deserve attention: the few under which memory grew most, and then
+    /// the few others that allocate most, if they allocate more than one of those.
+    pub fn notable_work(&self) -> Vec<&WorkTotals> {
+        const MOST_GROWING: usize = 3;
+        const MOST_ALLOCATING: usize = 2;
+        let (growing, others) = self.work.split_at(MOST_GROWING.min(self.work.len()));
+        let fewest_objects = growing.iter().map(|it| it.objects).min();
+        let mut allocating =
+            Vec::from_iter(others.iter().filter(|it| Some(it.objects) > fewest_objects));
+        allocating.order_by_key(|it| Reverse(it.objects));
+        growing.iter().chain(allocating.into_iter().take(MOST_ALLOCATING)).collect()
+    }
+
     /// Every rise of memory that is reported: those of the bloat causes, and then the spike.
     pub fn culprits(&self) -> impl Iterator<Item = &Culprit> {
         self.causes.iter().flat_map(|it| &it.culprits).chain(&self.spike)
@@ -322,6 +345,11 @@ impl ProcessDiagnosis {
     /// The advice for each cause, followed by the advice that belongs to none.
     pub fn all_advice(&self) -> impl Iterator<Item = &Advice> {
         self.causes.iter().flat_map(|it| &it.advice).chain(&self.advice)
+    }
+
+    /// What would be saved by the first piece of advice that has a measured saving.
+    pub fn saving_bytes(&self) -> Option<u64> {
+        self.all_advice().find_map(|it| it.saves_bytes)
     }
 
     /// The index in `lives` of the life with the worst diagnosis. Of equally bad lives it is the

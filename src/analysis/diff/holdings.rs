@@ -1,5 +1,8 @@
-//! What each gem and each constant holds in one heap, under names that mean the same in another
-//! process. It is small, so that one heap can be dropped before the next is loaded.
+//! Adds up what each *owner* holds in one heap. An owner is a gem, the application or Ruby itself,
+//! as `top::owners` decides, and its total is further split by constant.
+//!
+//! These names mean the same in another process, where addresses do not, so `owners` can compare
+//! two such sums. The sums are small, so one heap can be dropped before the next is loaded.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -18,12 +21,15 @@ const STACKS_LABEL: &str = "(stacks of threads and fibers)";
 const MUCH_GARBAGE: &str = "it has much garbage; at a server's exit that includes what only its threads held, \
     such as `Thread.current[:cache]`. To see whose that is, `diff --by owner` two snapshots of the running servers";
 
+/// What a row of a comparison by owner stands for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum OwnerKind {
     Gem,
     /// A constant, a global, or a variable of a class or module.
     Constant,
+    /// The application's own code.
     App,
+    /// The interpreter and its standard library.
     Ruby,
     /// What several owners hold, none of them more directly than the others.
     Shared,
@@ -31,40 +37,47 @@ pub enum OwnerKind {
     Overhead,
 }
 
-/// A gem's name has no version, so that an upgraded gem is the same owner.
+/// Identifies an owner across processes. A gem's name has no version, so that an upgraded gem is
+/// still the same owner.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Owner {
     pub kind: OwnerKind,
     pub name: String,
 }
 
+/// What one owner holds in one heap.
 #[derive(Debug, Default)]
 pub struct Holding {
-    /// As `top --by owner` has it, but without what is shared.
+    /// Its objects, as `top --by owner` counts them, but without those that it shares with others.
     pub tally: Tally,
-    /// Of a gem. Nearly always there is one, or none if its path does not say.
+    /// For a gem, the versions that are loaded. There is nearly always one, or none if the gem's
+    /// path does not say.
     pub versions: BTreeSet<String>,
     /// The parts of `tally` that constants hold, by their names.
     pub constants: BTreeMap<String, Tally>,
 }
 
+/// What every owner holds in one heap.
 #[derive(Debug, Default)]
 pub struct Holdings {
+    /// The path of the dump.
     pub path: String,
     pub owners: BTreeMap<Owner, Holding>,
     /// Whether the dump came with the names of constants and the files that set them.
     pub has_names: bool,
+    /// Whether allocation tracing was on.
     pub is_traced: bool,
-    /// Such as `3.4.8`.
+    /// The version of Ruby, such as `3.4.8`, if the dump tells it.
     pub ruby: Option<String>,
-    /// Of the whole heap, whatever the filter. The first is without the second.
+    /// The bytes of all live objects, whatever the filter, without the allocation tracer's table.
     pub live_bytes: u64,
+    /// The bytes of that table.
     pub tracer_bytes: u64,
     pub notes: Vec<String>,
 }
 
 impl Holdings {
-    /// The heap must have its strings. Only the objects that `filter` chooses are counted.
+    /// Adds up the objects that `filter` chooses. The heap must have been loaded with its strings.
     pub fn of(graph: &Graph, filter: &Filter) -> Result<Self> {
         let heap = &graph.require_roots("who owns an object")?.heap;
         let (levels, chosen) = (Levels::new(graph), Chosen::by(heap, filter));
@@ -73,7 +86,8 @@ impl Holdings {
         let mut tallies = FxHashMap::<(u32, Option<&String>), Tally>::default();
         let mut stacks = Tally::default();
         for &object in &chosen.objects {
-            // Most of a stack is never touched, and the threads are gone from a dump at exit.
+            // Stacks get a row of their own. Most of a stack is never touched, and a dump at exit
+            // no longer has the threads, so they would distort their owner's total.
             if graph.role(object) == Role::Thread && graph.is_live(object) {
                 stacks += Tally::one(heap.bytes(object));
                 continue;
@@ -116,6 +130,7 @@ impl Holdings {
     }
 }
 
+/// Converts an index into `owners.groups` to an owner that another heap can be compared by.
 fn owner_at(owners: &Owners, index: u32) -> Owner {
     let (package, label) = (owners.packages.get(&index), &owners.groups[index as usize].name);
     let kind = match package {
@@ -132,8 +147,9 @@ fn owner_at(owners: &Owners, index: u32) -> Owner {
 /// For each object, the name of the nearest constant that holds it. Of equally near ones it is the
 /// first in the alphabet, because their order in a dump differs between processes.
 ///
-/// A constant's share ends at another owner's objects, and at what would be alive without it:
-/// `HANDLERS = [CsvExport]` does not hold that class, nor `MAIN = Thread.main` that thread's locals.
+/// A constant is not charged with another owner's objects, nor with what would be alive without it:
+/// `HANDLERS = [CsvExport]` does not hold that class, nor `MAIN = Thread.main` that thread's
+/// locals.
 fn holding_constants<'a>(
     graph: &'a Graph,
     levels: &Levels<'_>,
@@ -142,9 +158,9 @@ fn holding_constants<'a>(
     let mut names: PerId<ObjectId, Option<&String>> = vec![None; graph.heap.len()].into();
     for &object in &levels.nearest_first {
         let name = constant_name(graph, object).or(names[object]);
-        let lives_alone =
+        let is_alive_anyway =
             matches!(graph.role(object), Role::Module | Role::Code | Role::Thread | Role::Vm);
-        names[object] = name.filter(|_| !lives_alone);
+        names[object] = name.filter(|_| !is_alive_anyway);
         let Some(name) = names[object] else { continue };
         for held in levels.held_by(object).filter(|&it| owners.of[it] == owners.of[object]) {
             names[held] = Some(names[held].map_or(name, |other| other.min(name)));

@@ -1,8 +1,10 @@
-//! What changed between two dumps, and what of it is still there in a third?
+//! Answers `heapscope diff`: what changed between two dumps, and how much of that is still there in
+//! a third?
 //!
-//! This file compares the objects of one process, which `matching` pairs. Different processes have
-//! no objects in common, so `holdings` adds up what each gem and constant holds in each, and `owners`
-//! compares those sums. `recordings` adds what only recordings know: RSS, and requests and jobs.
+//! This file compares the objects of one process, which `matching` pairs up. Different processes
+//! have no objects in common, so for them `holdings` adds up what each gem and constant holds, and
+//! `owners` compares those sums. `recordings` adds what only recordings know: RSS, and requests and
+//! jobs.
 
 pub mod holdings;
 pub mod matching;
@@ -23,34 +25,44 @@ use crate::util::error::Result;
 use crate::util::order::Ordered;
 use matching::{Matcher, Obstacle};
 
+/// The differences between two dumps, by group.
 #[derive(Debug)]
 pub struct HeapDiff {
+    /// What the objects are grouped by, such as their class or site.
     pub key: GroupKey,
-    /// Groups with new objects, most first.
+    /// The groups that have new objects, the one with most first.
     pub rows: Vec<Change>,
-    /// Groups that only lost objects or changed in size, by how much.
+    /// The groups that only lost objects or changed in size, the biggest change first.
     pub others: Vec<Change>,
     pub total: Change,
+    /// Why objects could not be matched one by one. If it is set, `new` and `freed` are estimates.
     pub obstacle: Option<Obstacle>,
+    /// Whether there was a third dump, so that only new objects which are still alive in it count.
     pub has_third: bool,
     pub notes: Vec<String>,
 }
 
+/// How one group of objects changed from the first dump to the second.
 #[derive(Clone, Debug)]
 pub struct Change {
     pub group: Group,
+    /// The objects that only the second dump has. With a third dump, those of them that survive in
+    /// it.
     pub new: Tally,
+    /// The objects that only the first dump has.
     pub freed: Tally,
+    /// All of the group's objects in the first dump, and in the second.
     pub before: Tally,
     pub after: Tally,
-    /// In the third dump.
+    /// Its live objects in the third dump, if there is one.
     last: Tally,
 }
 
-/// The second dump, and which of its objects are new.
+/// A [`HeapDiff`] with the new objects themselves, for a caller that lists or copies them.
 pub struct Comparison {
+    /// The second dump.
     pub heap: Heap,
-    /// Meaningless if there is an obstacle.
+    /// The new objects in it. They mean nothing if `diff.obstacle` is set.
     pub new_objects: Chosen,
     pub diff: HeapDiff,
 }
@@ -61,7 +73,7 @@ impl Change {
         Self { group, new, freed, before, after, last }
     }
 
-    /// For two totals of which nothing else is known: a gain counts as new, and a loss as freed.
+    /// Makes a change from two totals alone: a gain counts as new, and a loss as freed.
     fn between(name: &str, [before, after]: [Tally; 2]) -> Self {
         let excess = |more: Tally, less: Tally| Tally {
             objects: more.objects.saturating_sub(less.objects),
@@ -82,11 +94,13 @@ impl Change {
         sum
     }
 
+    /// After minus before. Unlike new minus freed, this includes objects that changed their size.
     pub fn net(&self, measure: Measure) -> i64 {
         measure.of(self.after).wrapping_sub(measure.of(self.before)) as i64
     }
 
-    /// Where objects cannot be matched, only the difference in number is known to be new or freed.
+    /// Replaces `new` and `freed` by the difference in the number of objects, which is all that is
+    /// known when objects cannot be matched.
     fn estimate(&mut self, has_third: bool) {
         let excess = |more: Tally, less: Tally| match more.objects.saturating_sub(less.objects) {
             0 => Tally::default(),
@@ -98,13 +112,15 @@ impl Change {
     }
 }
 
-struct Ledger {
+/// The [`Change`] of each group while it is being added up, by the group's name.
+struct ChangesByGroup {
     key: GroupKey,
     changes: BTreeMap<String, Change>,
 }
 
-impl Ledger {
-    fn enter<'a>(
+impl ChangesByGroup {
+    /// Adds each of `objects` to its group, in the field that `column` selects.
+    fn add<'a>(
         &mut self,
         heap: &Heap,
         objects: impl Iterator<Item = &'a ObjectId>,
@@ -125,7 +141,8 @@ impl Ledger {
 }
 
 impl Comparison {
-    /// Asks `load` for each of the two or three dumps in turn, and holds two at most.
+    /// Compares `count` dumps, which is two or three. `load` is asked for each by its index, and no
+    /// more than two are in memory at once.
     pub fn of(
         count: usize,
         mut load: impl FnMut(usize) -> Result<Heap>,
@@ -134,13 +151,13 @@ impl Comparison {
         sort: Measure,
     ) -> Result<Self> {
         let (first, heap) = (load(0)?, load(1)?);
-        let mut ledger = Ledger { key, changes: BTreeMap::new() };
+        let mut by_group = ChangesByGroup { key, changes: BTreeMap::new() };
         let (before, mut chosen) = (Chosen::by(&first, filter), Chosen::by(&heap, filter));
         let mut notes = if before.objects.is_empty() { chosen.notes.clone() } else { Vec::new() };
         let matcher = Matcher::new(&first, &heap);
-        ledger.enter(&heap, chosen.objects.iter(), |it| &mut it.after);
-        ledger.enter(&first, before.objects.iter(), |it| &mut it.before);
-        ledger.enter(
+        by_group.add(&heap, chosen.objects.iter(), |it| &mut it.after);
+        by_group.add(&first, before.objects.iter(), |it| &mut it.before);
+        by_group.add(
             &first,
             before.objects.iter().filter(|&&it| matcher.later(it).is_none()),
             |it| &mut it.freed,
@@ -162,12 +179,12 @@ impl Comparison {
             );
             chosen.objects.retain(|&object| matcher.later(object).is_some_and(is_alive));
             let last = Chosen::by(third, filter).objects;
-            ledger.enter(third, last.iter().filter(|&&it| is_alive(it)), |it| &mut it.last);
+            by_group.add(third, last.iter().filter(|&&it| is_alive(it)), |it| &mut it.last);
         }
-        ledger.enter(&heap, chosen.objects.iter(), |it| &mut it.new);
+        by_group.add(&heap, chosen.objects.iter(), |it| &mut it.new);
         match obstacle {
             Some(obstacle) => {
-                ledger.changes.values_mut().for_each(|change| change.estimate(count > 2));
+                by_group.changes.values_mut().for_each(|change| change.estimate(count > 2));
                 notes.push(format!("{}, so objects cannot be matched one by one; these are differences between the counts of each {}", obstacle.in_words(), key.name()));
                 if obstacle == Obstacle::OtherProcess && count == 2 {
                     notes.push("`--by owner` compares what each gem and constant holds, and for recordings also RSS and requests".to_owned());
@@ -182,9 +199,9 @@ impl Comparison {
             notes.push(format!("{HOW_TO_TRACE}\n  `--by class` and `--by type` work without it."));
         }
 
-        let total = Change::sum("total", ledger.changes.values());
+        let total = Change::sum("total", by_group.changes.values());
         let (mut rows, mut others): (Vec<_>, Vec<_>) =
-            ledger.changes.into_values().partition(|it| !it.new.is_empty());
+            by_group.changes.into_values().partition(|it| !it.new.is_empty());
         others.retain(|it| !it.freed.is_empty() || it.before != it.after);
         rows.order_by_key(|it| Reverse((sort.of(it.new), it.new.bytes, it.new.objects)));
         others.order_by_key(|it| Reverse(it.net(sort).unsigned_abs()));
@@ -194,6 +211,7 @@ impl Comparison {
     }
 }
 
+/// A warning if the generations show that the dumps were given in the wrong order.
 fn order_note(earlier: &Heap, later: &Heap) -> Option<String> {
     let (first, second) =
         Identity::of(earlier).generation().zip(Identity::of(later).generation())?;

@@ -1,4 +1,5 @@
-//! How much more or less each gem and constant holds in one process than in another.
+//! Compares the `holdings` of two heaps: how much more or less does each gem and constant hold?
+//! This works between different processes, where objects cannot be matched.
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
@@ -11,18 +12,23 @@ use crate::analysis::top::Measure;
 use crate::heap::Tally;
 use crate::util::order::Ordered;
 
+/// The result of `diff --by owner`.
 #[derive(Debug)]
 pub struct OwnerDiff {
-    /// The biggest change first, up or down, and overhead last. They add up to `total`.
+    /// The owners, with the biggest change first, up or down, and overhead last. They add up to
+    /// `total`.
     ///
     /// A gem is one row with all that it holds. Each big constant of the application is a row of
-    /// its own, and `app` is the rest. So is each big global, which would otherwise pass for Ruby's.
+    /// its own, and `app` is the rest. Each big global has a row too, since it would otherwise pass
+    /// for Ruby's.
     pub rows: Vec<OwnerChange>,
-    /// The big constants of gems and of Ruby, in the same order. Their bytes are in `rows` too.
+    /// The big constants of gems and of Ruby, sorted in the same way. Their bytes are also counted
+    /// in their owners' rows.
     pub library_constants: Vec<OwnerChange>,
     pub total: Change,
+    /// Whether changes are ranked and judged by bytes or by objects.
     pub sort: Measure,
-    /// Why objects could not have been compared one by one.
+    /// Why the objects themselves could not be compared, if they could not.
     pub obstacle: Option<Obstacle>,
     pub notes: Vec<String>,
 }
@@ -33,14 +39,26 @@ pub struct OwnerChange {
     pub change: Change,
     /// For a constant, whose it is: `app`, `ruby` or a gem's name. Who set a global is not known.
     pub belongs_to: Option<String>,
-    /// Of a gem, before and after.
+    /// For a gem, its version before and after.
     pub versions: [Option<String>; 2],
-    /// Whether the change is more than two runs of one program differ by.
+    /// Whether the change is bigger than the usual difference between two runs of one program.
     pub is_notable: bool,
 }
 
 impl OwnerDiff {
-    /// For dumps that were named as such. Two recordings have cautions of their own.
+    /// The rows of the owners that hold more than before.
+    pub fn grown(&self) -> Vec<&OwnerChange> {
+        self.rows.iter().filter(|it| it.change.net(self.sort) > 0).collect()
+    }
+
+    /// The rows of the owners that changed in any other way.
+    pub fn otherwise_changed(&self) -> Vec<&OwnerChange> {
+        let changed = self.rows.iter().filter(|it| it.change.before != it.change.after);
+        changed.filter(|it| it.change.net(self.sort) <= 0).collect()
+    }
+
+    /// Compares two dumps that the user named as files, with notes on what else differs between
+    /// them. Recordings use [`Self::of`], since their cautions say that.
     pub fn of_dumps(sides: [&Holdings; 2], obstacle: Obstacle, sort: Measure) -> Self {
         let mut diff = Self::of(sides, Some(obstacle), sort);
         let reason = obstacle.in_words();
@@ -55,6 +73,7 @@ impl OwnerDiff {
         diff
     }
 
+    /// Compares the holdings before and after.
     pub fn of(sides: [&Holdings; 2], obstacle: Option<Obstacle>, sort: Measure) -> Self {
         let (mut rows, mut library_constants) = (Vec::new(), Vec::new());
         // With names on one side only, every constant would look added or removed.
@@ -63,14 +82,14 @@ impl OwnerDiff {
         for owner in BTreeSet::from_iter(sides.iter().flat_map(|it| it.owners.keys())) {
             let holdings = sides.map(|it| it.owners.get(owner).unwrap_or(&nothing));
             let constants = if has_names { big_constants(owner, holdings, sort) } else { vec![] };
-            let (apart, within): (Vec<_>, Vec<_>) = constants
+            let (own_rows, within_owners_row): (Vec<_>, Vec<_>) = constants
                 .into_iter()
                 .partition(|it| owner.kind == OwnerKind::App || it.belongs_to.is_none());
-            let named = Change::sum("", apart.iter().map(|it| &it.change));
+            let named = Change::sum("", own_rows.iter().map(|it| &it.change));
             let tallies =
                 [without(holdings[0].tally, named.before), without(holdings[1].tally, named.after)];
-            rows.extend(apart);
-            library_constants.extend(within);
+            rows.extend(own_rows);
+            library_constants.extend(within_owners_row);
             let row = OwnerChange::of(owner.kind, &owner.name, tallies, sort);
             rows.push(OwnerChange { versions: holdings.map(versions), ..row });
         }
@@ -99,7 +118,7 @@ impl OwnerChange {
     }
 }
 
-/// Those of one owner's constants that are big on either side.
+/// The changes of those of one owner's constants that are big before or after.
 fn big_constants(owner: &Owner, holdings: [&Holding; 2], sort: Measure) -> Vec<OwnerChange> {
     let is_big = |tally: &Tally| {
         tally.bytes as f64 >= OWNER_NOISE.amount
@@ -109,8 +128,8 @@ fn big_constants(owner: &Owner, holdings: [&Holding; 2], sort: Measure) -> Vec<O
     let rows = BTreeSet::from_iter(big.map(|(name, _)| name)).into_iter().map(|name| {
         let tallies = holdings.map(|it| it.constants.get(name).copied().unwrap_or_default());
         let row = OwnerChange::of(OwnerKind::Constant, name, tallies, sort);
-        let is_nobodys = owner.kind == OwnerKind::Ruby && name.starts_with('$');
-        OwnerChange { belongs_to: (!is_nobodys).then(|| owner.name.clone()), ..row }
+        let is_global_without_owner = owner.kind == OwnerKind::Ruby && name.starts_with('$');
+        OwnerChange { belongs_to: (!is_global_without_owner).then(|| owner.name.clone()), ..row }
     });
     rows.collect()
 }
@@ -124,7 +143,7 @@ fn versions(holding: &Holding) -> Option<String> {
     (!versions.is_empty()).then(|| versions.join(" and "))
 }
 
-/// Says where the two dumps do not find their owners in the same way.
+/// The notes of both dumps, and warnings if one has information on owners that the other lacks.
 fn notes(sides: [&Holdings; 2]) -> Vec<String> {
     let mut notes = Vec::from_iter(sides.iter().flat_map(|it| it.notes.clone()));
     for [one, other] in [sides, [sides[1], sides[0]]] {

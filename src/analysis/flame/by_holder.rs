@@ -1,4 +1,8 @@
-//! What holds the heap? The dominator tree as a flame graph, with like siblings merged.
+//! Builds the flame graph of what holds the heap.
+//!
+//! The graph is the dominator tree: each object stands on the one that alone keeps it alive, so a
+//! frame's width is its retained size. Siblings that are alike, such as 10,000 Orders in one Array,
+//! are merged into one frame, and so are the links of a chain.
 
 use super::{Flame, FlameTree};
 use crate::analysis::top::Measure;
@@ -10,22 +14,26 @@ use crate::util::units;
 
 /// Anything deeper is counted in the frame at this depth, so that the picture fits a screen or two.
 const MAX_DEPTH: u32 = 40;
-/// How many frames down a repeat counts as the same chain.
+/// An object counts as a link of a chain if a frame of its kind is at most this many frames below
+/// it.
 const MAX_CHAIN_PERIOD: usize = 4;
-/// Classes below this fraction of the total share a frame, or a Rails heap would be all slivers.
-const OWN_FRAME_FRACTION: u64 = 500;
-/// Frames below this fraction are gathered before they are even named.
-const NAMED_FRACTION: u64 = 100_000;
+/// A class that retains less than the total divided by this shares one frame with the other small
+/// classes. Otherwise a Rails heap would be all slivers.
+const OWN_FRAME_DIVISOR: u64 = 500;
+/// Frames smaller than the total divided by this are merged into a remainder before they are named.
+const NAMED_FRAME_DIVISOR: u64 = 100_000;
 
-/// The key is `None` for the small classes, and for the frame of everything, which comes first.
+/// The merged frames, before they have names. Node 0 is the root. The key is `None` for the root
+/// and for a frame of small classes.
 type Frames = Trie<Option<Likeness>>;
 
+/// The flame graph of all that the `chosen` objects retain.
 pub fn of(graph: &Graph, chosen: &Chosen, measure: Measure) -> Flame {
     let (namer, retention) = (Namer::new(graph), graph.retention());
     let tops = retention.outermost(chosen.objects.iter().copied());
     let total: Tally = tops.iter().map(|&top| retention.size(top)).sum();
     let (frames, own) = merge(&namer, &tops, measure, |object| {
-        measure.of(retention.retained(object)) * OWN_FRAME_FRACTION >= measure.of(total)
+        measure.of(retention.retained(object)) * OWN_FRAME_DIVISOR >= measure.of(total)
     });
     Flame {
         shares: Vec::new(),
@@ -46,7 +54,8 @@ pub fn of(graph: &Graph, chosen: &Chosen, measure: Measure) -> Flame {
     }
 }
 
-/// The frames, and the weight of each without those above it.
+/// Merges the objects in the subtrees `tops` into frames. Returns the frames and the own weight of
+/// each, which excludes the frames above it. `is_big` says which classes get a frame to themselves.
 fn merge(
     namer: &Namer<'_>,
     tops: &[Subtree],
@@ -56,15 +65,17 @@ fn merge(
     let (graph, retention) = (namer.graph, namer.graph.retention());
     let (mut frames, mut own) = (Frames::new(), vec![0]);
     frames.add(None, None, ObjectId::NONE);
-    // For the objects that retain the current one: where what they retain ends, and their frames.
+    // A stack of the objects that retain the current one. Each entry has the position in the walk
+    // at which that object's subtree ends, and the object's frame.
     let mut above: Vec<(u32, u32)> = Vec::new();
     retention.walk(namer.heap, tops, |object, retained| {
         while above.pop_if(|(end, _)| *end <= retained.start).is_some() {}
         let parent = above.last().map_or(0, |&(_, frame)| frame as usize);
         let is_small_class = graph.role(object) == Role::Module && !is_big(object);
         let likeness = (!is_small_class).then(|| namer.likeness(object));
-        let frame = frames
-            .step((Some(parent), likeness), object, |frames| land(graph, frames, parent, likeness));
+        let frame = frames.step((Some(parent), likeness), object, |frames| {
+            choose_frame(graph, frames, parent, likeness)
+        });
         own.resize(frames.nodes.len(), 0);
         own[frame] += measure.of(Tally::one(namer.heap.bytes(object)));
         above.push((retained.end, frame as u32));
@@ -72,8 +83,17 @@ fn merge(
     (frames, own)
 }
 
-/// A step repeats the frame under it, or an instance of the same class a few frames down.
-fn land(graph: &Graph, frames: &Frames, parent: NodeId, likeness: Option<Likeness>) -> Landing {
+/// Chooses the frame for an object that is held from the frame `parent`.
+///
+/// It is folded into `parent` if it is alike, or into a frame a little further down if that has
+/// instances of its class. So a linked list is one frame, and not a tower. Otherwise it gets a new
+/// frame, unless the graph is already at its greatest depth.
+fn choose_frame(
+    graph: &Graph,
+    frames: &Frames,
+    parent: NodeId,
+    likeness: Option<Likeness>,
+) -> Landing {
     let below = frames.upwards(Some(parent)).take_while(|&frame| frame != 0);
     let repeated = below.take(MAX_CHAIN_PERIOD).enumerate().find(|&(distance, frame)| {
         let frame = &frames.nodes[frame];
@@ -86,6 +106,7 @@ fn land(graph: &Graph, frames: &Frames, parent: NodeId, likeness: Option<Likenes
     }
 }
 
+/// Turns the merged frames into a [`FlameTree`] with names, replacing the tiny ones by remainders.
 fn name_frames(frames: &Frames, own: &[u64], namer: &Namer<'_>) -> FlameTree {
     let (merged, mut totals) = (&frames.nodes, own.to_vec());
     for index in (1..merged.len()).rev() {
@@ -97,7 +118,7 @@ fn name_frames(frames: &Frames, own: &[u64], namer: &Namer<'_>) -> FlameTree {
     for (index, frame) in merged.iter().enumerate() {
         let Some(under) = frame.parent else { continue };
         let Some(parent) = drawn_as[under] else { continue };
-        if totals[index] < totals[0] / NAMED_FRACTION {
+        if totals[index] < totals[0] / NAMED_FRAME_DIVISOR {
             remainders[under] = (remainders[under].0 + 1, remainders[under].1 + totals[index]);
             continue;
         }
@@ -115,6 +136,7 @@ fn name_frames(frames: &Frames, own: &[u64], namer: &Namer<'_>) -> FlameTree {
     tree
 }
 
+/// The label of a frame, such as `750 × Order` or `chain of 90 Node`.
 fn frame_name(frame: &Node<Option<Likeness>>, namer: &Namer<'_>) -> String {
     let (count, example) = (units::count(frame.objects), frame.example);
     let object =
@@ -131,7 +153,8 @@ fn frame_name(frame: &Node<Option<Likeness>>, namer: &Namer<'_>) -> String {
     }
 }
 
-/// A frame's name without its counts, which differ from dump to dump.
+/// A frame's name without its counts, which differ from dump to dump. Frames of two dumps are
+/// matched by this.
 pub fn lasting_name(name: &str) -> String {
     let is_count = |word: &&str| {
         let word = word.trim_matches(['(', ')']);

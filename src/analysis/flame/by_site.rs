@@ -1,4 +1,5 @@
-//! Where was the heap allocated? As a tree of gem, file, line and class.
+//! Builds the flame graph of where the heap was allocated. From the bottom up, its frames are the
+//! gem, the file, the line and the class.
 
 use std::collections::BTreeMap;
 

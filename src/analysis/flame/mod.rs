@@ -1,4 +1,8 @@
-//! A tree of named frames with weights: the content of any flame graph.
+//! The content of a flame graph: a tree of named frames with weights.
+//!
+//! `by_holder` and `by_site` build one from a heap, and `profile::flame` from a profile. `render`
+//! draws it or prints it as an outline. A graph can be compared with that of another input, which
+//! is called its *base*.
 
 pub mod by_holder;
 pub mod by_site;
@@ -11,7 +15,7 @@ use crate::select::grouping::ranked;
 use crate::util::order::Ordered;
 use crate::util::units::{self, counted};
 
-/// A frame's place in its tree. A parent's is always below its children's.
+/// An index into [`FlameTree::frames`]. A parent's index is always lower than its children's.
 pub type FrameIndex = usize;
 
 #[derive(Clone, Debug)]
@@ -19,16 +23,18 @@ pub struct Frame {
     pub name: String,
     /// Frames of one family, such as a gem, get one colour. Without one a frame is grey.
     pub family: Option<String>,
+    /// The frame below it. The root is its own parent.
     pub parent: FrameIndex,
-    /// Without the children.
+    /// Its weight without that of its children, in the [`Flame::unit`].
     pub own_weight: u64,
-    /// The same in the input that this one is compared with.
+    /// Its own weight in the base, or 0 if there is no comparison.
     pub own_base: u64,
 }
 
 #[derive(Debug)]
 pub struct FlameTree {
     pub frames: Vec<Frame>,
+    /// Finds a frame by its parent and its name.
     by_name: FxHashMap<(FrameIndex, String), FrameIndex>,
 }
 
@@ -62,8 +68,11 @@ impl FlameTree {
         })
     }
 
-    /// Takes the weights of `base`, times `scale`, as those to compare with. Siblings are matched by
-    /// what `key` makes of their names, and of several with one key, the heaviest with the heaviest.
+    /// Fills in `own_base` from the weights of `base`, multiplied by `scale`. Frames that only the
+    /// base has are added.
+    ///
+    /// Siblings are matched by what `key` makes of their names. If several have the same key, the
+    /// heaviest is matched with the heaviest.
     fn add_base(&mut self, base: &Self, scale: f64, key: fn(&str) -> String) {
         let mut unmatched: FxHashMap<(FrameIndex, String), Vec<FrameIndex>> = FxHashMap::default();
         for (index, _) in self.walk().into_iter().skip(1).rev() {
@@ -82,11 +91,12 @@ impl FlameTree {
         }
     }
 
-    /// Each frame's weight with all that is above it.
+    /// Each frame's weight including all its descendants, by index.
     pub fn totals(&self) -> Vec<u64> {
         self.sums(|frame| frame.own_weight)
     }
 
+    /// The same for the weights in the base.
     pub fn base_totals(&self) -> Vec<u64> {
         self.sums(|frame| frame.own_base)
     }
@@ -99,7 +109,8 @@ impl FlameTree {
         totals
     }
 
-    /// Frames that weigh anything, with their depth: parents before children, heavier siblings first.
+    /// Lists the frames that weigh anything here or in the base, each with its depth. Parents come
+    /// before their children, and heavier siblings first.
     pub fn walk(&self) -> Vec<(FrameIndex, usize)> {
         let (totals, bases) = (self.totals(), self.base_totals());
         let mut children = vec![Vec::new(); self.frames.len()];
@@ -116,8 +127,9 @@ impl FlameTree {
         order
     }
 
-    /// Keeps at most `max_frames` frames of at least `min_weight`, now or in the base. The others'
-    /// weight stays, in one remainder frame under each parent, so that no total changes.
+    /// A copy with only the `max_frames` heaviest frames that weigh at least `min_weight`, here or
+    /// in the base. The weight of the others goes to one remainder frame under each parent, so that
+    /// no total changes.
     pub fn pruned(&self, min_weight: u64, max_frames: usize) -> Self {
         let (totals, bases) = (self.totals(), self.base_totals());
         let weight = |index: FrameIndex| totals[index].max(bases[index]);
@@ -155,14 +167,14 @@ impl FlameTree {
         tree
     }
 
-    /// For [`Flame::shares`].
+    /// The own weight of each family, the heaviest first.
     pub fn shares(&self) -> Vec<(String, u64)> {
         ranked(
             self.frames.iter().filter_map(|frame| Some((frame.family.clone()?, frame.own_weight))),
         )
     }
 
-    /// Stands for `frames` children of `parent` that are too small to draw.
+    /// Adds a child to `parent` that stands for a number of `frames` that are too small to draw.
     pub fn add_remainder(&mut self, parent: FrameIndex, frames: u64, weight: u64) -> FrameIndex {
         let remainder =
             self.child(parent, &format!("({})", counted(frames, "smaller frame")), None);
@@ -171,11 +183,23 @@ impl FlameTree {
     }
 }
 
-/// A tree with the words that say what it shows.
+/// One line of a flame graph that is shown as an indented list.
+pub struct OutlineRow {
+    pub name: String,
+    /// The number of frames below it, which is 0 for the root.
+    pub depth: usize,
+    /// Its weight without its children, and with them.
+    pub own: u64,
+    pub total: u64,
+    /// Its own and its total weight in the base, if there is one.
+    pub base: Option<(u64, u64)>,
+}
+
+/// A flame graph: the tree, and the words that say what it shows.
 #[derive(Debug)]
 pub struct Flame {
     pub tree: FlameTree,
-    /// For a timeline, the frames that were running, in order, with for how long.
+    /// For a graph in the order of time, the innermost frame of each sample and its weight.
     pub sequence: Option<Vec<(FrameIndex, u64)>>,
     /// Each family's own weight, most first.
     pub shares: Vec<(String, u64)>,
@@ -185,20 +209,35 @@ pub struct Flame {
     /// What a weight counts, such as `bytes`.
     pub unit: &'static str,
     pub notes: Vec<String>,
-    /// Whether it is compared with another input.
+    /// Whether it has been compared with another input, so that `own_base` is filled in.
     pub has_base: bool,
 }
 
 impl Flame {
-    /// A frame of 1/5,000 is a quarter of a pixel, which zooming can still reach.
+    /// Frames smaller than the total divided by this are not drawn. Such a frame is a quarter of a
+    /// pixel wide, which zooming can still reach.
     pub const SMALLEST_DRAWN: u64 = 5_000;
 
+    /// The `max_frames` heaviest frames and the remainders, in drawing order after the root.
+    pub fn outline(&self, max_frames: usize) -> Vec<OutlineRow> {
+        let tree = self.tree.pruned(0, max_frames);
+        let (totals, bases) = (tree.totals(), tree.base_totals());
+        let rows = tree.walk().into_iter().map(|(index, depth)| {
+            let Frame { name, own_weight, own_base, .. } = &tree.frames[index];
+            let base = self.has_base.then_some((*own_base, bases[index]));
+            OutlineRow { name: name.clone(), depth, own: *own_weight, total: totals[index], base }
+        });
+        rows.collect()
+    }
+
+    /// The function that formats a weight in this graph's unit.
     pub fn spell(&self) -> fn(u64) -> String {
         units::speller(self.unit)
     }
 
-    /// Compares with `base`, whose weights count `scale` times. `key` makes of a frame's name
-    /// what is the same in both.
+    /// Makes this a comparison with `base`, whose weights are multiplied by `scale`. `key` reduces
+    /// a frame's name to the part that is the same in both. Frames that have vanished cannot be
+    /// drawn, and are listed in a note.
     pub fn compare_with(&mut self, base: &Self, scale: f64, key: fn(&str) -> String) {
         const NAMED: usize = 5;
         self.tree.add_base(&base.tree, scale, key);

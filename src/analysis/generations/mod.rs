@@ -1,4 +1,8 @@
-//! When were the survivors born?
+//! Answers `heapscope generations`: when were the objects in a dump allocated?
+//!
+//! An object's *generation* is the number of garbage collections that had run when it was
+//! allocated. A leak leaves objects from every generation. This file counts the objects of each,
+//! and `sites` says where those of chosen generations came from.
 
 pub mod sites;
 
@@ -14,20 +18,23 @@ use crate::select::filter::{Filter, Generations};
 use crate::select::population::{HOW_TO_TRACE, Population, explain_misses};
 use crate::util::error::Result;
 
+/// The objects and bytes of each generation in one dump.
 #[derive(Debug, Default, PartialEq)]
 pub struct GenerationCounts {
-    /// `None` holds the untraced objects.
+    /// The objects by their generation. Those allocated without tracing are under `None`.
     pub tallies: BTreeMap<Option<u32>, Tally>,
     /// The part of the total that is the allocation tracer's own table.
     pub tracer_bytes: u64,
-    /// Whether some generations were left out on request, so that a gap means nothing.
+    /// Whether a filter chose the generations. A missing one then does not mean that it is empty.
     pub is_chosen: bool,
     pub notes: Vec<String>,
 }
 
+/// Counts the records that one reading thread sees.
 #[derive(Default)]
 struct Counter {
-    /// Untraced objects are under `u32::MAX`, so that a key is one word. Beside each tally, the tracer's bytes.
+    /// For each generation, its objects and the bytes of the allocation tracer among them. Untraced
+    /// objects are under `u32::MAX`, which keeps the key a plain integer.
     tallies: FxHashMap<u32, (Tally, u64)>,
 }
 
@@ -46,7 +53,8 @@ impl Visitor for Counter {
 }
 
 impl GenerationCounts {
-    /// Reads only the two ends of each record, so `filter` may choose by generation alone.
+    /// Counts while reading, without loading the heap. Only the size and the generation of each
+    /// record are parsed, so `filter` must choose by generation alone.
     pub fn stream(source: Source, filter: &Filter) -> Result<(Self, Reading)> {
         let (counters, reading) = dump::read(source, Detail::Sizes, Counter::default)?;
         let (mut counts, mut present) = (Self::default(), Vec::new());
@@ -68,6 +76,7 @@ impl GenerationCounts {
         Ok((counts, reading))
     }
 
+    /// Counts objects that `filter` has already chosen, by whatever it tests.
     pub fn of(population: &Population<'_>, filter: &Filter) -> Self {
         let is_chosen = !filter.generations.is_empty();
         let mut counts = Self { notes: population.notes.clone(), is_chosen, ..Self::default() };
@@ -95,8 +104,9 @@ impl GenerationCounts {
         traced.filter_map(|(generation, &tally)| Some((u64::from((*generation)?), tally))).collect()
     }
 
-    /// Each generation from `start` on that has objects if they fit, else ranges of one round width,
-    /// so that bars compare.
+    /// The rows of a table, from generation `start` on. Each generation that has objects gets a row
+    /// if they fit into `max_rows`. Otherwise they are grouped into ranges, all of one round width
+    /// so that their bars can be compared.
     pub fn ranges(&self, start: u32, max_rows: usize) -> Vec<(Generations, Tally)> {
         let mut traced = self.traced();
         traced.retain(|&(generation, _)| generation >= start.into());
@@ -108,7 +118,8 @@ impl GenerationCounts {
         split(width).map(|it| (range(it[0].0 / width, width, first..=last), sum(it))).collect()
     }
 
-    /// Like [`Self::ranges`], with those that are empty, as a chart's axis needs.
+    /// Like [`Self::ranges`], but for all generations and including the empty ranges, as the axis
+    /// of a chart needs.
     pub fn even_ranges(&self, max_rows: usize) -> Vec<(Generations, Tally)> {
         let traced = self.traced();
         let (Some(&(first, _)), Some(&(last, _))) = (traced.first(), traced.last()) else {
@@ -133,7 +144,7 @@ fn round_width(fits: impl Fn(u64) -> bool) -> u64 {
     widths.find(|&width| fits(width)).unwrap_or(u64::MAX)
 }
 
-/// Range `number` of those that are `width` wide, cut to `bounds`.
+/// The generations from `number * width` on, `width` of them, cut to `bounds`.
 fn range(number: u64, width: u64, bounds: RangeInclusive<u64>) -> Generations {
     let (start, end) = (number * width, number * width + (width - 1));
     Generations::Range(start.max(*bounds.start()) as u32, end.min(*bounds.end()) as u32)

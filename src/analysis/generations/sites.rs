@@ -1,4 +1,5 @@
-//! What did one generation leave behind, and what holds it?
+//! Answers `heapscope leaks --gen`: which lines allocated the objects of some generations, and what
+//! holds those objects?
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -15,29 +16,32 @@ use crate::select::path_tree::PathTree;
 use crate::select::population::Chosen;
 use crate::util::order::Ordered;
 
+/// The objects that a filter chose, by their allocation site.
 #[derive(Debug)]
 pub struct GenerationSites {
     /// The generations asked for, as typed: `18` or `18..25`.
     pub generations: String,
     pub total: Tally,
-    /// `None` for a dump without roots.
+    /// The part of `total` that is unreachable. `None` for a dump without roots, which cannot tell.
     pub garbage: Option<Tally>,
-    /// Most objects first. Those beyond the limit have no holder.
+    /// The sites, the one with most objects first. Holders are named only for those that are shown.
     pub sites: Vec<SiteRow>,
-    /// The few that hold most of the objects, with how many.
+    /// The few holders of most of the chosen objects, each with the number that it holds.
     pub holders: Vec<(Holder, u64)>,
     pub notes: Vec<String>,
 }
 
+/// The chosen objects that one line allocated.
 #[derive(Debug)]
 pub struct SiteRow {
     pub group: Group,
     pub tally: Tally,
     pub garbage: Option<Tally>,
-    /// With the number of objects of each, most first.
+    /// Their classes, each with its number of objects, the commonest first.
     pub classes: Vec<(String, u64)>,
+    /// The same for the methods that allocated them.
     pub methods: Vec<(String, u64)>,
-    /// What holds most of the site's objects, with how many.
+    /// What holds most of them, and how many it holds.
     pub holder: Option<(Holder, u64)>,
 }
 
@@ -105,7 +109,8 @@ fn site_row(
     }
 }
 
-/// Gives the first `max_sites` sites their holder, and returns the main holders of all.
+/// Names the holder of each of the first `max_sites` sites, and returns the main holders over all
+/// sites. Holders whose paths from a root read the same count as one.
 fn name_holders(
     namer: &Namer<'_>,
     filter: &Filter,
@@ -136,17 +141,24 @@ fn name_holders(
     ranked(all).into_iter().take(MAIN_HOLDERS).map(|most| describe(&tree, most)).collect()
 }
 
+/// Finds the holder of each chosen object.
 struct HolderFinder<'a> {
     graph: &'a Graph,
     filter: &'a Filter,
+    /// The holder for each object that an earlier search passed, so that no path is walked twice.
     found: PerId<ObjectId, Option<ObjectId>>,
 }
 
 impl HolderFinder<'_> {
-    /// Objects of one generation mostly hold each other, so the holder is the first step up the
-    /// path that is from another, or that a class or a root holds directly.
+    /// Walks from `object` towards the root until it finds something worth naming as its holder.
+    ///
+    /// Objects of one generation mostly hold each other, which explains nothing. So the holder is
+    /// the first object on the path that is from a generation that was not chosen. The walk also
+    /// stops at a named class or a thread. That is then the holder, unless it holds `object`
+    /// through a collection.
     fn holder(&mut self, object: ObjectId) -> ObjectId {
         let graph = self.graph;
+        // Ruby's internal objects, and the buffer behind a shared String or Array, are never named.
         let is_storage = |step: ObjectId| {
             graph.role(step).is_plumbing()
                 || graph.parent(step).is_some_and(|above| graph.heap.kind(above).shared)
@@ -157,9 +169,9 @@ impl HolderFinder<'_> {
                 holder = known;
                 break;
             }
-            let is_landmark =
+            let is_class_or_thread =
                 graph.constant_name(step).is_some() || graph.role(step) == Role::Thread;
-            if step != object && is_landmark {
+            if step != object && is_class_or_thread {
                 let is_container = holder != object && graph.role(holder) == Role::Collection;
                 holder = if is_container { holder } else { step };
                 break;

@@ -7,6 +7,7 @@
 
 mod explanation;
 pub mod facts;
+pub mod follow_up;
 mod judged;
 mod measure;
 mod outcome;

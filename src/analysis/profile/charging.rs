@@ -1,8 +1,9 @@
-//! Estimates the samples of each line once libraries' time is charged to the code that called them,
-//! for stackprof before 0.2.26, whose stacks have no lines.
+//! Estimates the samples of each line when `--gem` hides some frames, for stackprof before 0.2.26.
 //!
-//! Two things are known exactly for a method: how many samples passed through each of its lines, and
-//! how many through each of its callees. Matching those two tells which line made which call.
+//! A hidden frame's time is *charged* to the kept method that called it. These old profiles have no
+//! lines in their stacks, so they do not say which line of that method made the call. But two
+//! things are known exactly for a method: how many samples passed through each of its lines, and
+//! how many through each of its callees. Matching those two suggests which line made which call.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -14,13 +15,15 @@ use crate::util::order::Ordered;
 #[derive(Clone, Copy, Default)]
 struct Call {
     samples: u64,
-    /// Of those, the ones with no kept frame further in, which the caller is charged for.
+    /// How many of those have only hidden frames further in, and so are charged to the caller.
     charged: u64,
 }
 
-/// Adds to each line's own samples those of the frames that are not kept and that it called.
+/// Adds to each line's own samples those of the hidden frames that it called. `is_kept` is indexed
+/// by frame.
 pub fn charge_lines(profile: &mut Profile, is_kept: &[bool]) {
     let (stacks, totals) = (&profile.stacks, profile.stacks.totals());
+    // For each node, the samples in the hidden frames above it that no kept frame has taken yet.
     let mut uncharged = vec![0u64; totals.len()];
     let mut calls: BTreeMap<FrameId, BTreeMap<FrameId, Call>> = BTreeMap::new();
     for (index, node) in stacks.nodes.iter().enumerate().skip(1).rev() {
@@ -34,13 +37,19 @@ pub fn charge_lines(profile: &mut Profile, is_kept: &[bool]) {
         }
     }
     for (caller, callees) in calls {
-        spread(callees.into_values().collect(), &mut profile.frames[caller as usize].lines);
+        assign_calls_to_lines(
+            callees.into_values().collect(),
+            &mut profile.frames[caller as usize].lines,
+        );
     }
 }
 
-/// Gives each call, biggest first, to the line that it fills best. One that fits no line was made
-/// from several.
-fn spread(mut calls: Vec<Call>, lines: &mut BTreeMap<i64, Counts>) {
+/// Assigns the calls of one method to its lines, and adds their charged samples to those lines.
+///
+/// A line's room is its samples in callees that are still unassigned. The biggest call goes first,
+/// to the line with the least room that fits it. A call that fits no line was made from several,
+/// and is split.
+fn assign_calls_to_lines(mut calls: Vec<Call>, lines: &mut BTreeMap<i64, Counts>) {
     let mut room: BTreeMap<(u64, i64), &mut Counts> = BTreeMap::new();
     for (&line, counts) in lines {
         room.insert((counts.total.saturating_sub(counts.own), line), counts);

@@ -1,8 +1,10 @@
-//! Finds the methods that got slower or faster between two sets of runs, called sides: before and
-//! after. `docs/reference/profiles.md` explains the test.
+//! Finds the methods that got slower or faster between two sets of profiles. Each profile is a
+//! *run*, and the sets are the *sides*: before and after. `docs/reference/profiles.md` explains the
+//! test.
 //!
-//! A busy host adds samples to every method. So a method is measured against a yardstick: the summed
-//! samples of the methods that did not change. The yardstick's own change is called the drift.
+//! A busy host adds samples to every method. So a method is measured against a *yardstick*: the
+//! summed samples of the methods that did not change. The yardstick's own change is called the
+//! *drift*.
 
 use std::collections::BTreeMap;
 
@@ -13,21 +15,24 @@ use crate::ruby::without_addresses;
 use crate::util::error::{Error, Result};
 use crate::util::order::Ordered;
 
-/// The chance that any unchanged method of a comparison is called slower or faster.
+/// The accepted chance that a comparison calls any unchanged method slower or faster.
 const ALPHA: f64 = 0.05;
-/// Methods with fewer samples a run are not tested, which leaves more power for the others.
+/// A method is tested only if it has this many samples in a mean run of either side. Each test
+/// makes the others stricter, so it does not pay to test tiny methods.
 const FEWEST_TESTED: f64 = 5.0;
-/// Smaller changes than this, of a method or of the whole, are no change.
+/// A change by less than this share, of a method or of the whole profile, counts as none.
 const NEGLIGIBLE: f64 = 0.02;
-/// A method whose interval lies within this is the same.
+/// A method is the same if its confidence interval lies within this share of no change.
 const SAME_WITHIN: f64 = 0.15;
-/// The other methods are a yardstick only if they have this share of the samples.
+/// The yardstick is used only if it has at least this share of all samples.
 const SMALLEST_YARDSTICK: f64 = 0.1;
 
+/// The verdict on one method. Reports list methods in this order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Trend {
     Slower,
     Faster,
+    /// The runs vary too much to tell.
     Unsure,
     Same,
 }
@@ -48,20 +53,26 @@ impl Trend {
 pub struct Run {
     pub mode: Option<String>,
     pub interval: Option<u64>,
+    /// The input that it was read from.
     pub origin: String,
+    /// All its samples, or with a filter those that the filter kept.
     pub samples: u64,
-    /// By `lasting_name`.
+    /// The methods, by [`stable_name`].
     pub methods: BTreeMap<(String, String), ProfileRow>,
 }
 
+/// The result of `diff` on profiles.
 #[derive(Debug)]
 pub struct ProfileComparison {
+    /// The number of runs before and after.
     pub runs: [usize; 2],
-    /// Slower ones first, then by the size of the change.
+    /// The slower methods, then the faster ones, then the rest; within each, the biggest change
+    /// first.
     pub rows: Vec<MethodChange>,
-    /// Of all samples, as counted.
+    /// The change of the total number of samples, which is not corrected for drift.
     pub whole: Change,
-    /// How many samples the unchanged methods have after, for each one before.
+    /// How many samples the unchanged methods have after, for each one before. It is 1 if it was
+    /// not measured.
     pub drift: f64,
     pub notes: Vec<String>,
 }
@@ -69,8 +80,9 @@ pub struct ProfileComparison {
 #[derive(Debug)]
 pub struct MethodChange {
     pub row: ProfileRow,
-    /// Mean total samples, before and after.
+    /// Its samples including its callees' in a mean run, before and after.
     pub totals: [f64; 2],
+    /// The change of its own samples, which is what is tested.
     pub own: Change,
 }
 
@@ -79,22 +91,26 @@ pub struct Change {
     /// Mean samples, before and after.
     pub means: [f64; 2],
     pub trend: Trend,
-    /// As a fraction of before, without the drift. `None` if there was nothing before.
+    /// The change as a fraction of before, corrected for drift: 0.29 is 29% slower. `None` if there
+    /// were no samples before.
     pub size: Option<f64>,
+    /// The confidence interval of `size`. `None` if it was not tested, or there is no `size`.
     pub interval: Option<[f64; 2]>,
-    /// Corrected for the number of methods.
+    /// The test's p-value, multiplied by the number of methods tested (Bonferroni's correction).
     pub p_value: Option<f64>,
 }
 
-/// A method's name and file as they also read in another process, directory and gem version.
-fn lasting_name(frame: &Frame) -> (String, String) {
+/// A method's name without addresses, and its file without directories. These are the same in
+/// another process, checkout or version of a gem.
+fn stable_name(frame: &Frame) -> (String, String) {
     let file =
         frame.file.as_ref().map(|file| file.path.rsplit(['/', '\\']).next().unwrap_or_default());
     (without_addresses(&frame.name), file.unwrap_or_default().to_owned())
 }
 
 impl Run {
-    /// Whether its samples are of events, which a busy host does not multiply.
+    /// Whether its samples count events, such as allocations, and not time. A busy host does not
+    /// add to those, so they need no correction for drift.
     pub fn is_counted(&self) -> bool {
         matches!(self.mode.as_deref(), Some("object" | "custom" | "retained"))
     }
@@ -103,7 +119,7 @@ impl Run {
         self.methods.get(method).map(|row| row.counts).unwrap_or_default()
     }
 
-    /// `cpu(1000)`
+    /// Its mode and interval, as in `cpu(1000)`.
     fn setting(&self) -> String {
         let interval = self.interval.map(|it| it.to_string()).unwrap_or_default();
         format!("{}({interval})", self.mode.as_deref().unwrap_or_default())
@@ -111,7 +127,7 @@ impl Run {
 
     pub fn of(profile: &Profile) -> Self {
         let mut methods = grouped(profile, |frame| {
-            let key = lasting_name(frame);
+            let key = stable_name(frame);
             (key.clone(), ProfileRow { name: key.0, ..ProfileRow::of(frame) })
         });
         methods.retain(|_, row| row.counts != Counts::default());
@@ -139,6 +155,26 @@ fn means(series: &Series) -> [f64; 2] {
 }
 
 impl ProfileComparison {
+    /// The names of the methods whose own samples have this trend.
+    pub fn with_trend(&self, trend: Trend) -> Vec<String> {
+        self.names(|it| it.own.trend == trend)
+    }
+
+    /// The names of the methods that are in no sample after.
+    pub fn vanished(&self) -> Vec<String> {
+        self.names(|it| it.totals[1] == 0.0)
+    }
+
+    /// The names of the methods that were in no sample before.
+    pub fn appeared(&self) -> Vec<String> {
+        self.names(|it| it.totals[0] == 0.0)
+    }
+
+    fn names(&self, is_wanted: impl Fn(&MethodChange) -> bool) -> Vec<String> {
+        self.rows.iter().filter(|it| is_wanted(it)).map(|it| it.row.name.clone()).collect()
+    }
+
+    /// Compares the runs before with those after. It fails if they differ in mode or interval.
     pub fn of(sides: [&[Run]; 2]) -> Result<Self> {
         check_alike(sides)?;
         let all_runs = || sides[1].iter().chain(sides[0]);
@@ -156,11 +192,11 @@ impl ProfileComparison {
             is_exact: is_counted
                 && all_runs().all(|run| run.interval.is_none_or(|interval| interval == 1)),
         };
-        let has_runs = sides.iter().all(|side| side.len() > 1);
-        let (changes, drift) = if is_counted || !has_runs {
+        let has_several_runs = sides.iter().all(|side| side.len() > 1);
+        let (changes, drift) = if is_counted || !has_several_runs {
             (own.iter().map(|own| tester.judge(own, None)).collect(), 1.0)
         } else {
-            tester.against_one_another(&own)
+            tester.judge_against_yardstick(&own)
         };
         let mut rows = Vec::new();
         for ((key, row), own) in methods.into_iter().zip(changes) {
@@ -176,7 +212,7 @@ impl ProfileComparison {
         });
         let whole = Tester { tests: 1.0, ..tester }.judge(&whole, None);
         let mut notes = Vec::new();
-        if !has_runs && !tester.is_exact {
+        if !has_several_runs && !tester.is_exact {
             notes.push("one run a side cannot tell a change from noise; take five of each, in turn, and name them with --before and --after".to_owned());
         } else if whole.trend <= Trend::Faster
             && rows.iter().all(|row| row.own.trend != whole.trend)
@@ -201,19 +237,21 @@ fn is_tested(own: &Series) -> bool {
     own.iter().any(|side| mean(side) >= FEWEST_TESTED)
 }
 
+/// The settings that the tests of all methods in one comparison share.
 #[derive(Clone, Copy)]
 struct Tester {
     /// How many methods are tested. The chance of a false alarm is divided among them.
     tests: f64,
-    /// The samples of a run.
+    /// The samples of a mean run, on the side that has more.
     whole: f64,
     /// Whether every event was counted, so that a run has no sampling error.
     is_exact: bool,
 }
 
 impl Tester {
-    /// Judges each method against the yardstick, less its own part in that. Also returns the drift.
-    fn against_one_another(&self, own: &[Series]) -> (Vec<Change>, f64) {
+    /// Judges each method against the yardstick, from which the method's own samples are first
+    /// taken out. Also returns the drift.
+    fn judge_against_yardstick(&self, own: &[Series]) -> (Vec<Change>, f64) {
         let Some(first) = own.first() else { return (Vec::new(), 1.0) };
         let typical = typical_ratio(own);
         let mut yardstick = first.clone().map(|side| vec![0.0; side.len()]);
@@ -229,12 +267,14 @@ impl Tester {
         (changes.collect(), if self.is_usable(&yardstick) { after / before } else { 1.0 })
     }
 
+    /// Whether the yardstick has samples in every run, and enough of them to measure by.
     fn is_usable(&self, yardstick: &Series) -> bool {
         yardstick.iter().flatten().all(|&it| it >= 1.0)
             && yardstick.iter().all(|side| mean(side) >= SMALLEST_YARDSTICK * self.whole)
     }
 
-    /// Tests whether the logarithm of `own` over `yardstick` differs between the sides.
+    /// Tests whether one method changed: whether the logarithm of `own` divided by `yardstick`
+    /// differs between the sides. Without a yardstick, the samples are compared as they are.
     fn judge(&self, own: &Series, yardstick: Option<&Series>) -> Change {
         let means = means(own);
         let drift = yardstick.map_or(1.0, |it| mean(&it[1]) / mean(&it[0]));
@@ -245,7 +285,8 @@ impl Tester {
                 own[side].iter().enumerate().map(|(run, own)| ((own + 0.5) / unit(run)).ln()),
             )
         });
-        // Counting samples alone gives a logarithm this much variance.
+        // A count of n random samples has a logarithm whose variance is about 1/n, even on a quiet
+        // host.
         let floors = [0, 1].map(|side| match self.is_exact {
             true => Floor { variance: 1e-9, dominates: false },
             false => Floor {
@@ -286,19 +327,21 @@ fn plus(mut sum: Series, factor: f64, more: &Series) -> Series {
     sum
 }
 
-/// Whether a method is further from the `typical` change than 5%, and than chance would put it.
+/// Whether a method is kept out of the yardstick: its change differs from the `typical` ratio by
+/// more than 5%, and by more than three standard deviations.
 fn stands_out(own: &Series, typical: f64) -> bool {
     let (expected, after) = (typical * mean(&own[0]), mean(&own[1]));
     let variance = (expected + 1.0) / own[0].len() as f64 + (after + 1.0) / own[1].len() as f64;
     (after - expected).abs() > (3.0 * variance.sqrt()).max(0.05 * expected)
 }
 
-/// The median of after over before. A big method weighs more, but not enough to outvote the rest.
+/// The weighted median, over the methods, of samples after divided by samples before. Each method
+/// weighs the square root of its samples, so that one big method cannot outvote the rest.
 fn typical_ratio(own: &[Series]) -> f64 {
     let means = own.iter().map(means).filter(|[before, after]| before.min(*after) > 0.0);
     let mut ratios: Vec<(f64, f64)> =
         means.map(|[before, after]| (after / before, before.min(after).sqrt())).collect();
-    // No change at all gets a vote too, as big as the biggest method's.
+    // The ratio 1, for no change, gets a vote too, as big as the biggest method's.
     ratios.push((1.0, ratios.iter().map(|it| it.1).fold(0.0, f64::max)));
     ratios.order_by(|a, b| a.0.total_cmp(&b.0));
     let mut left = ratios.iter().map(|it| it.1).sum::<f64>() / 2.0;

@@ -1,4 +1,5 @@
-//! Narrows a profile to some of its samples and frames.
+//! Applies `--focus`, `--ignore`, `--hide` and `--gem` to a profile. The result is a narrower
+//! profile, on which the other analyses work as usual.
 
 use std::fmt;
 use std::hash::Hash;
@@ -14,13 +15,15 @@ use crate::util::error::Result;
 #[derive(Clone, Debug)]
 pub struct Pattern {
     text: String,
+    /// `None` if `text` is not a valid regular expression, in which case it matches only literally.
     regex: Option<Regex>,
 }
 
 impl std::str::FromStr for Pattern {
     type Err = String;
 
-    /// Ruby's names are full of operators, so the text also matches as it stands: `Array#[]`.
+    /// Any text but the empty one is a pattern. Ruby's method names are full of operators, so a
+    /// pattern such as `Array#[]` also matches literally.
     fn from_str(text: &str) -> std::result::Result<Self, String> {
         if text.is_empty() {
             return Err("expected a regular expression such as 'Shop::|rack'".to_owned());
@@ -46,7 +49,8 @@ impl Pattern {
         text.contains(&self.text) || self.regex.as_ref().is_some_and(|regex| regex.is_match(text))
     }
 
-    /// For each frame, whether the pattern names its method. A whole name chooses that method alone.
+    /// For each frame, whether the pattern matches its method's name. If the pattern is the whole
+    /// name of a method, only that method matches.
     pub fn methods<'a>(&self, frames: impl Iterator<Item = &'a Frame> + Clone) -> Vec<bool> {
         let is_whole = frames.clone().any(|frame| frame.name == self.text);
         let is_named =
@@ -69,17 +73,19 @@ impl Pattern {
     }
 }
 
+/// The filters that the user gave for a profile.
 #[derive(Clone, Debug, Default)]
 pub struct Focus {
-    /// Only samples with such a frame are kept.
+    /// If there are any of these, only samples whose stack has a matching frame are kept.
     pub focus: Vec<Pattern>,
-    /// Samples with such a frame are dropped.
+    /// Samples whose stack has a matching frame are dropped.
     pub ignore: Vec<Pattern>,
-    /// Such frames are taken out of their stacks.
+    /// Matching frames are taken out of their stacks, and their time goes to their callers.
     pub hide: Vec<Pattern>,
-    /// Frames of other gems are taken out, so that their time goes to the nearest caller of these.
+    /// If there are any of these, the frames of all other gems are hidden in the same way.
     pub gems: Vec<String>,
-    /// For the reader, since a [`Profile`] has neither threads nor states in its stacks.
+    /// The choice of threads and states. It is applied while the profile is read, since a
+    /// [`Profile`]'s stacks have neither.
     pub choice: Choice,
 }
 
@@ -89,21 +95,24 @@ impl Focus {
     }
 
     pub fn is_empty(&self) -> bool {
-        !self.sifts() && self.choice.is_empty()
+        !self.filters_frames() && self.choice.is_empty()
     }
 
-    fn sifts(&self) -> bool {
+    /// Whether any filter applies to frames, as opposed to threads and states.
+    fn filters_frames(&self) -> bool {
         self.flags().next().is_some() || !self.gems.is_empty()
     }
 
+    /// Each pattern, with the name of its flag.
     fn flags(&self) -> impl Iterator<Item = (&'static str, &Pattern)> {
         let flags = [("focus", &self.focus), ("ignore", &self.ignore), ("hide", &self.hide)];
         flags.into_iter().flat_map(|(flag, patterns)| patterns.iter().map(move |it| (flag, it)))
     }
 
-    /// `samples` stays that of the whole profile, so that shares keep their meaning.
+    /// Narrows `profile`, and notes each filter that matches nothing. Its total of `samples` stays
+    /// that of the whole profile, so that shares keep their meaning.
     pub fn apply(&self, mut profile: Profile) -> Result<Profile> {
-        if !self.sifts() {
+        if !self.filters_frames() {
             return Ok(profile);
         }
         require_stacks(&profile, "--gem, --focus, --ignore and --hide")?;
@@ -119,7 +128,8 @@ impl Focus {
                 profile.notes.push(format!("--{flag} {}", pattern.miss(&profile)));
             }
         }
-        let marks: Vec<Marks> = profile.frames.iter().map(|frame| self.marks(frame)).collect();
+        let marks: Vec<FrameMatch> = profile.frames.iter().map(|frame| self.marks(frame)).collect();
+        // Without lines in the stacks, the samples of lines can be estimated for `--gem` alone.
         if profile.lines.is_none() && self.flags().next().is_none() {
             let is_kept = Vec::from_iter(marks.iter().map(|it| !it.hidden));
             charge_lines(&mut profile, &is_kept);
@@ -128,10 +138,11 @@ impl Focus {
         } else {
             profile.frames.iter_mut().for_each(|frame| frame.lines.clear());
         }
-        let (stacks, places) = self.sift(&profile.stacks, |frame| marks[frame as usize]);
+        let (stacks, places) = self.filter_stacks(&profile.stacks, |frame| marks[frame as usize]);
         profile.stacks = stacks;
-        profile.lines =
-            profile.lines.map(|lines| self.sift(&lines, |(frame, _)| marks[frame as usize]).0);
+        profile.lines = profile
+            .lines
+            .map(|lines| self.filter_stacks(&lines, |(frame, _)| marks[frame as usize]).0);
         let kept = |(node, samples): (NodeId, u64)| Some((places[node as usize]?, samples));
         profile.timeline = profile.timeline.map(|all| all.into_iter().filter_map(kept).collect());
         profile.recount();
@@ -139,25 +150,26 @@ impl Focus {
         Ok(profile)
     }
 
-    fn marks(&self, frame: &Frame) -> Marks {
+    fn marks(&self, frame: &Frame) -> FrameMatch {
         let any = |patterns: &[Pattern]| patterns.iter().any(|it| it.matches(frame));
         let is_chosen = self.gems.is_empty() || self.gems.iter().any(|gem| is_of_gem(frame, gem));
         let hidden = !is_chosen || any(&self.hide);
-        Marks { focused: any(&self.focus), ignored: any(&self.ignore), hidden }
+        FrameMatch { focused: any(&self.focus), ignored: any(&self.ignore), hidden }
     }
 
-    /// The stacks that are kept, without their hidden frames, and each old node's number among them.
-    fn sift<S: Copy + Eq + Hash + Default>(
+    /// Filters a tree of stacks. Returns the stacks that are kept, without their hidden frames, and
+    /// for each old node its number among them, or `None` if it was dropped.
+    fn filter_stacks<S: Copy + Eq + Hash + Default>(
         &self,
         all: &Stacks<S>,
-        marks_of: impl Fn(S) -> Marks,
+        match_of: impl Fn(S) -> FrameMatch,
     ) -> (Stacks<S>, Vec<Option<NodeId>>) {
         let mut kept = Stacks::default();
         // For each node, its new number and whether any frame of its stack is focused or ignored.
         let mut states = vec![(0, self.focus.is_empty(), false)];
         for node in &all.nodes[1..] {
             let (parent, focused, ignored) = states[node.parent as usize];
-            let marks = marks_of(node.step);
+            let marks = match_of(node.step);
             let place = if marks.hidden { parent } else { kept.child(parent, node.step) };
             states.push((place, focused || marks.focused, ignored || marks.ignored));
         }
@@ -183,9 +195,9 @@ fn is_of_gem(frame: &Frame, pattern: &str) -> bool {
     frame.file.as_ref().is_some_and(|file| gem_matches(pattern, &file.package))
 }
 
-/// Which of the three flags match a frame.
+/// What the filters say of one frame.
 #[derive(Clone, Copy)]
-struct Marks {
+struct FrameMatch {
     focused: bool,
     ignored: bool,
     hidden: bool,
@@ -196,13 +208,13 @@ pub fn require_stacks(profile: &Profile, purpose: &str) -> Result<()> {
     if profile.has_all_stacks {
         return Ok(());
     }
-    let lack = match profile.has_stacks() {
+    let shortcoming = match profile.has_stacks() {
         true if profile.readings.iter().any(|reading| reading.cut) => "the stacks are cut short",
         true => "some of the profiles have no stacks",
         false => "the profile has no stacks",
     };
     let problem = format!(
-        "{lack}, which {purpose} cannot do without; `top`, `summary` and `inspect` can. To get them, profile with `raw: true`:\n  \
+        "{shortcoming}, which {purpose} cannot do without; `top`, `summary` and `inspect` can. To get them, profile with `raw: true`:\n  \
          StackProf.run(mode: :cpu, raw: true, out: \"profile.dump\") {{ … }}"
     );
     Err(profile.refusal(problem))

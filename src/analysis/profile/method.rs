@@ -1,5 +1,5 @@
-//! Describes the methods that match a pattern: their callers, their callees, and the samples on
-//! each of their lines.
+//! Answers `heapscope inspect` on a profile. For each method that matches a pattern, it gives the
+//! callers, the callees and the samples on each line.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -13,15 +13,18 @@ use crate::util::order::Ordered;
 use crate::util::units::counted;
 
 const MOST_METHODS: usize = 5;
-/// Unsampled lines shown around sampled ones.
+/// This many lines of source are shown before and after each line that has samples.
 const CONTEXT_LINES: i64 = 2;
 
 #[derive(Debug)]
 pub struct Methods {
+    /// The samples of the whole profile.
     pub samples: u64,
+    /// What a sample stands for; see [`Profile::unit`].
     pub unit: &'static str,
+    /// The time of one sample, if that is known.
     pub sample_nanos: Option<f64>,
-    /// Those that match, most total samples first.
+    /// The methods that match, the one with most total samples first.
     pub methods: Vec<Method>,
     pub notes: Vec<String>,
 }
@@ -29,8 +32,9 @@ pub struct Methods {
 #[derive(Debug)]
 pub struct Method {
     pub row: ProfileRow,
-    /// With the samples in which the call is on the stack, most first.
+    /// Each caller, with the samples in which that call is on the stack, the most first.
     pub callers: Vec<(ProfileRow, u64)>,
+    /// The same for the methods that it calls.
     pub callees: Vec<(ProfileRow, u64)>,
     pub lines: Vec<SourceLine>,
 }
@@ -39,11 +43,12 @@ pub struct Method {
 pub struct SourceLine {
     pub number: i64,
     pub counts: Counts,
+    /// `None` if the source file was not found.
     pub text: Option<String>,
 }
 
 impl Methods {
-    /// A whole name chooses that method alone.
+    /// Describes the methods that match `pattern`. It is an error if there is none.
     pub fn of(profile: &Profile, pattern: &Pattern, roots: &SourceRoots) -> Result<Self> {
         let sampled = (0..).zip(&profile.frames).filter(|(_, frame)| frame.counts.total > 0);
         let is_named = pattern.methods(sampled.clone().map(|(_, frame)| frame));
@@ -86,7 +91,9 @@ impl Methods {
     }
 }
 
-/// The frames that `end_of` picks from each caller and callee, with the call's samples, most first.
+/// The callers or the callees of a method, each with the samples of its call, the most first.
+/// `end_of` is given a call as `(caller, callee)`, and returns the end to list or `None` to skip
+/// it.
 fn ranked_ends(
     profile: &Profile,
     calls: &BTreeMap<(FrameId, FrameId), u64>,

@@ -1,4 +1,6 @@
-//! Answers questions about a profile, one in each file, and returns plain data.
+//! The analyses of a profile. `summary`, `top`, `method`, `flame` and `comparison` each answer one
+//! command, and `focus` narrows a profile before they run. `charging` helps `focus`, and `welch` is
+//! the statistical test of `comparison`.
 
 mod charging;
 pub mod comparison;

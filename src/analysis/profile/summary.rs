@@ -1,5 +1,5 @@
-//! Sums up a profile: its mode, its numbers of samples, and its busiest lines of the
-//! application, methods and gems.
+//! Answers `heapscope summary` on a profile: how it was sampled, and its busiest lines of the
+//! application, methods, gems and threads.
 
 use super::focus::Focus;
 use super::top::{ProfileKey, ProfileTop, Rank};
@@ -13,15 +13,19 @@ pub struct ProfileSummary {
     pub mode: Option<String>,
     pub mode_in_words: String,
     pub interval: Option<u64>,
+    /// How many profiles were merged.
     pub runs: u64,
     pub samples: u64,
     pub gc_samples: u64,
+    /// The samples that were due, but that the profiler could not take.
     pub missed_samples: u64,
-    /// `None` without `raw`.
+    /// The number of different stacks. `None` if the profile has no stacks, as without stackprof's
+    /// `raw: true`.
     pub distinct_stacks: Option<u64>,
-    /// Most samples first.
+    /// The threads, the one with most samples first.
     pub threads: Vec<ThreadSamples>,
-    /// The application's lines, or else its methods, with the libraries that they call.
+    /// The application's lines, or its methods if lines are not known. Each is charged with the
+    /// time of the libraries that it calls.
     pub app: Option<ProfileTop>,
     pub methods: ProfileTop,
     pub gems: ProfileTop,
@@ -30,6 +34,7 @@ pub struct ProfileSummary {
 
 impl ProfileSummary {
     pub fn of(profile: &Profile) -> Result<Self> {
+        // Above this share of missed samples, the user is warned.
         const MANY_MISSED: f64 = 0.2;
         let gems = ProfileTop::of(profile, ProfileKey::Gem, Rank::Own)?;
         let mut notes = gems.notes.clone();
@@ -61,7 +66,7 @@ impl ProfileSummary {
     }
 }
 
-/// `None` without stacks, or if the application is in none.
+/// The profile as `--gem app` shows it. `None` if it has no stacks, or the application is in none.
 fn application_view(profile: &Profile) -> Option<ProfileTop> {
     let charged = Focus::of_gem("app").apply(profile.clone()).ok()?;
     let by = |key| ProfileTop::of(&charged, key, Rank::Own).ok();

@@ -1,4 +1,4 @@
-//! Ranks a profile's methods, files, lines or gems by their samples.
+//! Answers `heapscope top` on a profile: ranks its methods, files, lines or gems by their samples.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -9,6 +9,7 @@ use crate::ruby::SourceFile;
 use crate::util::error::Result;
 use crate::util::order::Ordered;
 
+/// What the rows of a ranking stand for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ProfileKey {
     Method,
@@ -17,18 +18,23 @@ pub enum ProfileKey {
     Gem,
 }
 
+/// Which samples the rows are ranked by.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Rank {
+    /// Those in which the row's code is the innermost frame. Reports call them "self".
     Own,
+    /// Those in which it is anywhere on the stack.
     Total,
 }
 
 #[derive(Debug)]
 pub struct ProfileTop {
     pub key: ProfileKey,
+    /// What a sample stands for; see [`Profile::unit`].
     pub unit: &'static str,
+    /// The time of one sample, if that is known.
     pub sample_nanos: Option<f64>,
-    /// Of the whole profile.
+    /// The samples of the whole profile, including any that a filter left out.
     pub samples: u64,
     /// The flags that chose the samples in `rows`, if any did.
     pub chosen_by: Option<String>,
@@ -36,11 +42,13 @@ pub struct ProfileTop {
     pub notes: Vec<String>,
 }
 
+/// One method, file, line or gem, with its samples.
 #[derive(Clone, Debug, Default)]
 pub struct ProfileRow {
     pub name: String,
-    /// As in the input, so it can be `<cfunc>`.
+    /// The path as the profile spells it, which can also be `<cfunc>`.
     pub path: Option<String>,
+    /// The source file, for Ruby code.
     pub file: Option<Arc<SourceFile>>,
     pub line: Option<i64>,
     /// For a line, the method that it is in.
@@ -71,14 +79,23 @@ impl ProfileRow {
         }
     }
 
-    /// `app/models/post.rb:7`
+    /// Its file and line as reports show them, such as `app/models/post.rb:7`.
     pub fn place(&self) -> Option<String> {
         let line = self.line.map(|line| format!(":{line}")).unwrap_or_default();
         self.file.as_ref().map(|file| format!("{}{line}", file.shown))
     }
 }
 
+/// The own samples of all the rows together. Their totals cannot be added, since those overlap.
+pub fn own_sum(rows: &[ProfileRow]) -> u64 {
+    rows.iter().fold(0, |sum, row| sum.saturating_add(row.counts.own))
+}
+
 impl ProfileTop {
+    /// The samples that belong to no row, because a filter left them out or they have no frame.
+    pub fn samples_outside_rows(&self) -> u64 {
+        self.samples.saturating_sub(own_sum(&self.rows))
+    }
     pub fn of(profile: &Profile, key: ProfileKey, rank: Rank) -> Result<Self> {
         let mut notes = profile.notes.clone();
         let mut rows = match key {
@@ -88,6 +105,7 @@ impl ProfileTop {
                 grouped(profile, |frame| group_of(frame, key)).into_values().collect()
             }
         };
+        // The profiler's option without which these rows are only approximate, if it is missing.
         let lack = match key {
             ProfileKey::Method => None,
             ProfileKey::Line => profile.lines.is_none().then_some("`raw_lines` (stackprof 0.2.26)"),
@@ -149,7 +167,8 @@ fn by_line(profile: &Profile) -> Result<Vec<ProfileRow>> {
         "the profile has no lines; profile without `aggregate: false`, or try `--by method`"
     };
     let counts = profile.line_counts().ok_or_else(|| profile.refusal(problem))?;
-    // A block's frame and its method's can share a line.
+    // A block and the method around it are two frames that can share a line. Their totals overlap,
+    // so the merged row takes the larger one and not the sum.
     let mut rows: BTreeMap<String, ProfileRow> = BTreeMap::new();
     for ((frame, line), counts) in counts {
         let frame = profile.frame(frame);

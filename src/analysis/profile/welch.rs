@@ -4,39 +4,45 @@ use statrs::distribution::{ContinuousCDF, StudentsT};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Welch {
-    /// The second mean less the first.
+    /// The second mean minus the first.
     pub difference: f64,
     standard_error: f64,
     distribution: StudentsT,
 }
 
-/// The least variance that a side is taken to have, since a few runs can agree by luck.
+/// A lower bound for the variance of one side. A few runs can agree by luck, which would make any
+/// difference look certain.
 #[derive(Clone, Copy, Default)]
 pub struct Floor {
     pub variance: f64,
-    /// Whether this variance outweighs all other noise, so that it counts as known and not estimated.
+    /// Whether this variance outweighs all other noise. It then counts as known and not as
+    /// estimated from the few runs, which gives the test more degrees of freedom.
     pub dominates: bool,
 }
 
 /// The degrees of freedom of a known variance: enough for a nearly normal distribution.
-const KNOWN: f64 = 100.0;
+const KNOWN_VARIANCE_FREEDOM: f64 = 100.0;
 
 pub fn mean(values: &[f64]) -> f64 {
     values.iter().sum::<f64>() / values.len() as f64
 }
 
 impl Welch {
-    /// `None` unless both sides have two values.
+    /// Compares the means of the two sides. `None` unless each has at least two values.
     pub fn test(sides: [&[f64]; 2], floors: [Floor; 2]) -> Option<Self> {
         if sides.iter().any(|side| side.len() < 2) {
             return None;
         }
+        // For each side, the variance of its mean and its degrees of freedom.
         let [first, second] = [0, 1].map(|side| {
             let (values, count) = (sides[side], sides[side].len() as f64);
             let squares: f64 = values.iter().map(|value| (value - mean(values)).powi(2)).sum();
             let (seen, floor) = (squares / (count - 1.0), floors[side]);
             let is_known = floor.dominates && seen <= floor.variance;
-            (seen.max(floor.variance) / count, if is_known { KNOWN } else { count - 1.0 })
+            (
+                seen.max(floor.variance) / count,
+                if is_known { KNOWN_VARIANCE_FREEDOM } else { count - 1.0 },
+            )
         });
         let variance = first.0 + second.0;
         let freedom = variance.powi(2) / (first.0.powi(2) / first.1 + second.0.powi(2) / second.1);
@@ -47,12 +53,13 @@ impl Welch {
         })
     }
 
-    /// Two-sided.
+    /// The two-sided p-value.
     pub fn p_value(&self) -> f64 {
         2.0 * self.distribution.sf((self.difference / self.standard_error).abs())
     }
 
-    /// Misses the true difference with probability `alpha`.
+    /// The confidence interval of the difference, which misses the true one with probability
+    /// `alpha`.
     pub fn interval(&self, alpha: f64) -> [f64; 2] {
         let margin = self.distribution.inverse_cdf(1.0 - alpha / 2.0) * self.standard_error;
         [self.difference - margin, self.difference + margin]

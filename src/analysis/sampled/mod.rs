@@ -1,5 +1,6 @@
-//! Says in the user's terms what the sampler found: the application's lines, each with its request or
-//! job and its library. `stacks` gives the whole stacks as a profile.
+//! Turns a snapshot of the allocation sampler into lines of the application, each with its bytes,
+//! its request or job and its library. `diagnosis` uses these lines. `stacks` gives the same
+//! snapshot with whole stacks, as a profile.
 
 mod stacks;
 
@@ -14,40 +15,46 @@ use crate::select::grouping::ranked;
 use crate::select::place::Place;
 use crate::util::order::Ordered;
 
-/// Stands in place of a line for what the recorder itself took.
+/// The label that is shown in place of a line for memory that the recorder's agent allocated.
 pub const AGENT: &str = "(heapscope's agent)";
 /// A figure whose standard error is more than this share of it is marked as rough.
-const ROUGH: f64 = 0.15;
-/// With less, the line is building something, whose newest part only looks like garbage.
+const ROUGH_ERROR_SHARE: f64 = 0.15;
+/// A line's bytes count as garbage only if at least this share of them is. With less, the line is
+/// building something, and its newest part only looks like garbage.
 const MOSTLY_GARBAGE: f64 = 0.75;
 
+/// The live memory that one line of code allocated, as estimated from the samples.
 #[derive(Clone, Debug, Default)]
 pub struct Line {
     /// The application's innermost line, or else a library's. `None` where no Ruby code ran.
     pub place: Option<Place>,
-    /// Whether it has no place because it is the recorder's own.
+    /// Whether `place` is `None` because the recorder's agent allocated the memory.
     pub is_agents: bool,
-    /// The request or job, and the library, that have most of its bytes. Ruby's own memory has no library.
+    /// The request or job that allocated more than half of its bytes, if one did.
     pub work: Option<String>,
+    /// The C library that allocated most of its bytes. `None` if Ruby itself did.
     pub library: Option<String>,
     pub bytes: u64,
-    /// The part of those that only awaits a collection.
+    /// The part of `bytes` that only awaits a collection. It is 0 unless it is most of them.
     pub garbage_bytes: u64,
-    /// Whether it rests on few samples.
+    /// Whether `bytes` rests on too few samples to be accurate.
     pub is_rough: bool,
 }
 
 impl Line {
+    /// Its bytes without the garbage.
     pub fn kept_bytes(&self) -> u64 {
         self.bytes - self.garbage_bytes
     }
 
+    /// Whether it is mostly garbage.
     pub fn is_garbage(&self) -> bool {
         self.garbage_bytes > 0
     }
 }
 
-/// The lines of a moment, the biggest first. `is_wanted` chooses by the origin and the Unix second of an allocation.
+/// The lines of a snapshot, the biggest first. Only allocations for which `is_wanted` is true
+/// count; it is given their origin and their Unix time in seconds.
 pub fn lines(
     moment: &Moment,
     sources: &Sources<'_>,
@@ -61,28 +68,30 @@ pub fn lines(
         let bytes_a_sample = site.bytes() as f64 / site.samples.max(1) as f64;
         let variance = if site.origin.is_exact { 0.0 } else { bytes as f64 * bytes_a_sample };
         let place = frame.and_then(|it| Place::of(it, sources));
-        // All the lines of the agent are one.
+        // The agent's frames have no place, so they all get the same key and become one line.
         let key = frame.map(|it| place.as_ref().map(|_| (&it.file, it.line)));
-        let line = by_line.entry(key).or_insert((place, Vec::new()));
-        line.1.push(Share { origin: &site.origin, bytes, variance });
+        let (_, shares) = by_line.entry(key).or_insert((place, Vec::new()));
+        shares.push(Share { origin: &site.origin, bytes, variance });
     }
     let mut lines = Vec::from_iter(by_line.into_iter().map(|(frame, (place, shares))| Line {
         is_agents: frame.is_some() && place.is_none(),
-        ..line(place, &shares)
+        ..merge_shares(place, &shares)
     }));
     lines.order_by_key(|it| Reverse(it.bytes));
     lines
 }
 
-/// What one site adds to a line.
+/// What one of the sampler's sites adds to a line. A line has a site for each stack that reaches
+/// it.
 #[derive(Clone, Copy)]
 struct Share<'a> {
     origin: &'a Origin,
     bytes: u64,
+    /// The variance of the estimate `bytes`.
     variance: f64,
 }
 
-fn line(place: Option<Place>, shares: &[Share<'_>]) -> Line {
+fn merge_shares(place: Option<Place>, shares: &[Share<'_>]) -> Line {
     let bytes = shares.iter().map(|it| it.bytes).sum();
     let garbage_bytes = shares.iter().filter(|it| it.origin.is_garbage).map(|it| it.bytes).sum();
     let works = ranked(shares.iter().map(|it| (&it.origin.work, it.bytes)));
@@ -101,11 +110,12 @@ fn line(place: Option<Place>, shares: &[Share<'_>]) -> Line {
         } else {
             0
         },
-        is_rough: shares.iter().map(|it| it.variance).sum::<f64>().sqrt() > ROUGH * bytes as f64,
+        is_rough: shares.iter().map(|it| it.variance).sum::<f64>().sqrt()
+            > ROUGH_ERROR_SHARE * bytes as f64,
     }
 }
 
-/// `libxml2.so.2 (nokogiri)`
+/// The file name of a library, with the gem whose extension called it: `libxml2.so.2 (nokogiri)`.
 fn library_name(library: &Option<String>, extension: &Option<String>) -> Option<String> {
     let name = library.as_ref()?.rsplit('/').next()?;
     let files = SourceFile::describe_all(extension.iter().cloned().collect(), false);
@@ -115,12 +125,15 @@ fn library_name(library: &Option<String>, extension: &Option<String>) -> Option<
     })
 }
 
-/// The bytes of each request or job, without its garbage if it has little else.
+/// The live bytes that each request or job allocated. Garbage is left out where it is most of them.
 pub fn bytes_by_work(moment: &Moment) -> BTreeMap<&str, u64> {
     let mut shares = BTreeMap::<&str, Vec<Share<'_>>>::new();
     for site in &moment.sites {
         let share = Share { origin: &site.origin, bytes: site.bytes(), variance: 0.0 };
         site.origin.work.iter().for_each(|work| shares.entry(work).or_default().push(share));
     }
-    shares.into_iter().map(|(work, shares)| (work, line(None, &shares).kept_bytes())).collect()
+    shares
+        .into_iter()
+        .map(|(work, shares)| (work, merge_shares(None, &shares).kept_bytes()))
+        .collect()
 }

@@ -1,4 +1,8 @@
-//! Where does memory pile up? At objects that retain much, and not by way of one single child.
+//! Finds the *accumulation points* of a heap: the objects at which memory piles up.
+//!
+//! Ranking objects by retained size alone would list a class, its cache and the cache's Hash as
+//! three holders of the same bytes. An accumulation point is the last object of such a row, at
+//! which the memory spreads out over many children.
 
 use std::cmp::Reverse;
 
@@ -8,10 +12,11 @@ use crate::select::holder::Holder;
 use crate::select::naming::Namer;
 use crate::util::order::Ordered;
 
-/// A child with more than this share of what its parent retains is the better answer.
-const PASS_ON_SHARE: f64 = 0.7;
-/// Points below this fraction of the heap are not looked for.
-const SMALLEST_FRACTION: u64 = 2_000;
+/// If one child retains more than this share of what its parent does, the child is the better
+/// answer.
+const HEAVY_CHILD_SHARE: f64 = 0.7;
+/// Objects that retain less than the reachable heap divided by this are not considered.
+const SMALLEST_POINT_DIVISOR: u64 = 2_000;
 
 #[derive(Debug)]
 pub struct AccumulationPoint {
@@ -19,12 +24,15 @@ pub struct AccumulationPoint {
     pub retained: Tally,
 }
 
-/// The `count` that retain most apart from other points inside them.
+/// The `count` biggest accumulation points, sorted by what they retain. They are chosen by what
+/// they retain apart from other points inside them.
 pub fn biggest(namer: &Namer<'_>, count: usize) -> Vec<AccumulationPoint> {
     let (graph, retention) = (namer.graph, namer.graph.retention());
-    let smallest = retention.reachable().bytes / SMALLEST_FRACTION;
+    let smallest = retention.reachable().bytes / SMALLEST_POINT_DIVISOR;
     let bytes = |object: ObjectId| retention.retained(object).bytes;
+    // Each point, with the bytes that it retains apart from the points inside it.
     let mut points: Vec<(ObjectId, u64)> = Vec::new();
+    // A stack of the indices of the points that retain the current object.
     let mut enclosing: Vec<usize> = Vec::new();
     for &object in retention.live_objects().iter().filter(|&&object| bytes(object) > smallest) {
         if !is_point(namer, object) {
@@ -32,7 +40,8 @@ pub fn biggest(namer: &Namer<'_>, count: usize) -> Vec<AccumulationPoint> {
         }
         while enclosing.pop_if(|outer| !retention.retains(points[*outer].0, object)).is_some() {}
         if let Some(&outer) = enclosing.last() {
-            // The entries of a collection are part of it, however big each is.
+            // A point with under a quarter of the enclosing one is just one of its entries. That
+            // does not apply inside a class, whose constants are separate things.
             if graph.role(points[outer].0) != Role::Module
                 && 4 * bytes(object) < bytes(points[outer].0)
             {
@@ -53,11 +62,14 @@ pub fn biggest(namer: &Namer<'_>, count: usize) -> Vec<AccumulationPoint> {
     points.into_iter().map(point).collect()
 }
 
-/// The same without those of the recorder's agent, which are no part of the program.
+/// Like [`biggest`], but without the points of the recorder's agent, which is no part of the
+/// program.
 pub fn biggest_of_program(namer: &Namer<'_>, count: usize) -> Vec<AccumulationPoint> {
     biggest(namer, count).into_iter().filter(|it| !it.holder.is_agents()).collect()
 }
 
+/// Whether memory piles up at `object` itself, and not at one of its children. Of a chain, such as
+/// a linked list, only the head is a point. Ruby's internal objects never are.
 fn is_point(namer: &Namer<'_>, object: ObjectId) -> bool {
     let (graph, retention) = (namer.graph, namer.graph.retention());
     let (heap, role) = (namer.heap, graph.role(object));
@@ -76,23 +88,27 @@ fn is_point(namer: &Namer<'_>, object: ObjectId) -> bool {
     if role == Role::Thread && 2 * heap.bytes(object) > bytes {
         return false;
     }
-    let continues =
+    let is_same_chain =
         |link: ObjectId| role != Role::Module && namer.likeness(link) == namer.likeness(object);
     let is_heavy = |part: ObjectId, whole: ObjectId| {
         retention.retained(part).bytes as f64
-            > PASS_ON_SHARE * retention.retained(whole).bytes as f64
+            > HEAVY_CHILD_SHARE * retention.retained(whole).bytes as f64
     };
     let holders =
         std::iter::successors(retention.dominator(object), |&above| retention.dominator(above));
-    if holders.take(2).any(|above| continues(above) && is_heavy(object, above)) {
+    // A later link of a chain is no point.
+    if holders.take(2).any(|above| is_same_chain(above) && is_heavy(object, above)) {
         return false;
     }
+    // A heavy child is the better answer, unless it is the next link of a chain or only the
+    // object's own internal storage.
     let heavy_child = |of: ObjectId| retention.children(of).find(|&child| is_heavy(child, object));
     match heavy_child(object) {
         None => true,
         Some(child) => {
-            continues(child)
-                || heavy_child(child).map_or(is_storage(child) && role != Role::Module, continues)
+            is_same_chain(child)
+                || heavy_child(child)
+                    .map_or(is_storage(child) && role != Role::Module, is_same_chain)
         }
     }
 }

@@ -1,4 +1,5 @@
-//! What one dump of a running process says, long before there can be a verdict.
+//! The first report after `record --pid` has attached to a process: what its RSS consists of, and
+//! its biggest holders. One dump is enough for this, long before there can be a verdict on leaks.
 
 use super::accumulation::{self, AccumulationPoint};
 use crate::analysis::diagnosis::ProcessDiagnosis;
@@ -9,14 +10,14 @@ use crate::select::naming::Namer;
 const MOST_HOLDERS: usize = 8;
 
 pub struct FirstLook {
-    /// For its name, its RSS and the parts of that.
+    /// The process's diagnosis, of which only the name, the RSS and its parts are shown.
     pub process: ProcessDiagnosis,
-    /// The biggest first.
+    /// The biggest accumulation points, the biggest first.
     pub holders: Vec<AccumulationPoint>,
 }
 
 impl FirstLook {
-    /// `graph` is of the process's last dump.
+    /// `graph` is the heap of the process's last dump.
     pub fn of(process: &RecordedProcess, graph: &Graph) -> Self {
         let biggest = graph
             .rooted()

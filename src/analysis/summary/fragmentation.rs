@@ -1,4 +1,6 @@
-//! How full are the heap's pages? Ruby returns a page to the system only when every slot in it is free.
+//! Measures how full the pages of Ruby's heap are. Ruby keeps objects in fixed-size slots, and
+//! returns a page to the system only when every slot in it is free. So a few live objects can keep
+//! many pages.
 
 use std::collections::BTreeMap;
 
@@ -6,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use crate::graph::Graph;
 
-/// Every slot before Ruby 3.2, which also brought larger pages.
+/// Before Ruby 3.2 every slot has this size, and pages are smaller.
 const CLASSIC_SLOT_BYTES: u32 = 40;
 const CLASSIC_PAGE_BYTES: u64 = 16 * 1024;
 const PAGE_BYTES: u64 = 64 * 1024;
@@ -15,26 +17,30 @@ const PAGE_HEADER_BYTES: u64 = 8;
 #[derive(Debug)]
 pub struct Fragmentation {
     pub page_bytes: u64,
-    /// Whether the dump lists free slots. If not, slots are estimated and empty pages unseen.
+    /// Whether the dump lists free slots, as with `full: true`. If not, the slots of a page are
+    /// estimated from its size, and wholly empty pages are not seen.
     pub is_exact: bool,
-    /// Smallest slots first.
+    /// One pool for each size of slot, the smallest first.
     pub pools: Vec<Pool>,
 }
 
+/// All the pages that have slots of one size.
 #[derive(Debug, Default)]
 pub struct Pool {
     pub slot_bytes: u32,
     pub pages: u64,
     pub slots: u64,
-    /// Garbage included.
+    /// The slots that hold an object, whether it is live or garbage.
     pub used_slots: u64,
     pub live_slots: u64,
-    /// The pages that would be empty if live objects were packed. Pinned objects make it less.
+    /// The bytes of the pages that would be empty if the live objects were packed together. This is
+    /// an upper bound, since compaction cannot move pinned objects.
     pub freeable_bytes: u64,
     /// How many pages are up to 10% full of live objects, up to 20%, and so on.
     pub pages_by_fullness: [u64; 10],
 }
 
+/// The numbers of slots in one page. `used` includes `live`.
 #[derive(Clone, Copy, Default)]
 struct Page {
     used: u64,

@@ -1,4 +1,7 @@
-//! What is in here?
+//! Answers `heapscope summary` on a dump: its totals, its garbage and its biggest classes.
+//!
+//! `accumulation` finds its biggest holders, and `fragmentation` says how full its pages are.
+//! `first_look` is a shorter summary, for a process that the recorder has just attached to.
 
 pub mod accumulation;
 pub mod first_look;
@@ -10,17 +13,23 @@ use crate::select::naming::Namer;
 use accumulation::AccumulationPoint;
 use fragmentation::Fragmentation;
 
+/// Roughly what the interpreter's code, its libraries and its stacks take in a Rails process.
+const USUAL_OVERHEAD_BYTES: u64 = 100_000_000;
+
 #[derive(Debug)]
 pub struct Summary {
     pub ruby: RubyVersion,
+    /// All objects in the dump, garbage included.
     pub total: Tally,
+    /// Those of them that were allocated while tracing was on.
     pub traced: Tally,
-    /// The first and the last.
+    /// The lowest and the highest generation of the traced objects.
     pub generations: Option<(u32, u32)>,
+    /// The part of `total` that is the allocation tracer's own table.
     pub tracer_bytes: u64,
-    /// Most bytes first.
+    /// The objects of each class, the class with most bytes first.
     pub classes: Vec<(String, Tally)>,
-    /// `None` for a dump without roots.
+    /// What needs the references to be followed. `None` for a dump without roots.
     pub graph: Option<GraphSummary>,
     /// The process's resident size, if the user gave it.
     pub rss_bytes: Option<u64>,
@@ -33,6 +42,28 @@ pub struct GraphSummary {
     pub garbage: Tally,
     pub holders: Vec<AccumulationPoint>,
     pub fragmentation: Fragmentation,
+}
+
+/// The RSS that the user gave, set against what the dump accounts for.
+#[derive(Clone, Copy, Debug)]
+pub struct RssComparison {
+    pub rss_bytes: u64,
+    /// The bytes of the objects, and of the free slots between them.
+    pub explained_bytes: u64,
+}
+
+impl RssComparison {
+    /// The part of RSS that is not in the dump. `None` if the dump has more than RSS.
+    pub fn unexplained_bytes(self) -> Option<u64> {
+        self.rss_bytes.checked_sub(self.explained_bytes)
+    }
+
+    /// Whether at least half of the process is outside Ruby's heap, and that is also more than Ruby
+    /// itself usually takes there.
+    pub fn is_mostly_outside_heap(self) -> bool {
+        let least = self.explained_bytes.max(USUAL_OVERHEAD_BYTES);
+        self.unexplained_bytes().is_some_and(|it| it >= least)
+    }
 }
 
 impl Summary {
@@ -65,9 +96,14 @@ impl Summary {
         }
     }
 
-    /// The objects, and the free slots between them.
-    pub fn explained_bytes(&self) -> u64 {
-        self.total.bytes
-            + self.graph.as_ref().map_or(0, |graph| graph.fragmentation.free_slot_bytes())
+    /// `None` unless the user gave the process's RSS.
+    pub fn rss_comparison(&self) -> Option<RssComparison> {
+        let free = self.graph.as_ref().map_or(0, |graph| graph.fragmentation.free_slot_bytes());
+        Some(RssComparison { rss_bytes: self.rss_bytes?, explained_bytes: self.total.bytes + free })
+    }
+
+    /// Whether over a tenth of the objects are garbage, so that a collection before the dump would help.
+    pub fn has_much_garbage(&self) -> bool {
+        self.graph.as_ref().is_some_and(|graph| graph.garbage.objects * 10 > self.total.objects)
     }
 }

@@ -1,4 +1,8 @@
-//! What is biggest?
+//! Answers `heapscope top` on a dump: which groups of objects are biggest?
+//!
+//! This file has the result, and the ranking by class, site and the like, which needs only counts.
+//! `retained` handles whatever needs the loaded heap, and calls `owners`, `strings` and `shapes`
+//! for the keys of those names.
 
 pub mod owners;
 pub mod retained;
@@ -12,6 +16,7 @@ use crate::heap::Tally;
 use crate::select::grouping::{Group, GroupKey, Grouping};
 use crate::select::population::{HOW_TO_TRACE, Population};
 
+/// Whether sizes are compared by bytes or by the number of objects.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Measure {
     Bytes,
@@ -34,12 +39,18 @@ impl Measure {
     }
 }
 
+/// What the rows stand for, as `--by` chooses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum TopKey {
+    /// A property of each object, such as its class or its site.
     Group(GroupKey),
+    /// The gem or application that holds the objects.
     Owner,
+    /// The contents of strings, to find duplicates.
     String,
+    /// The instance variable that was last added to an object's shape.
     Shape,
+    /// Single objects.
     Object,
 }
 
@@ -59,18 +70,21 @@ impl TopKey {
 pub struct Top {
     pub key: TopKey,
     pub total: Tally,
-    /// Biggest first. With `unlisted`, they add up to `total`.
+    /// The rows, the biggest first. Together with `unlisted` they add up to `total`.
     pub rows: Vec<Row>,
-    /// Single objects that were too small to get a row.
+    /// Under [`TopKey::Object`], the objects that were too small to get a row.
     pub unlisted: Tally,
+    /// Only set under `--retained`.
     pub retention: Option<TopRetention>,
     pub notes: Vec<String>,
 }
 
+/// The totals that go with a ranking by retained size.
 #[derive(Debug, PartialEq)]
 pub struct TopRetention {
-    /// By all rows together, each byte counted once.
+    /// What all rows retain together. Rows can overlap, and here each object is counted once.
     pub retained: Tally,
+    /// The whole reachable heap, whatever the filter.
     pub reachable: Tally,
     /// The part of `total` that is unreachable.
     pub garbage: Tally,
@@ -79,21 +93,24 @@ pub struct TopRetention {
 #[derive(Debug, PartialEq)]
 pub struct Row {
     pub group: Group,
+    /// The group's own objects and their own bytes.
     pub tally: Tally,
+    /// What would be freed with them. Only set under `--retained`.
     pub retained: Option<Tally>,
     pub extra: Extra,
 }
 
-/// What only some keys have to say about a row.
+/// The figures that a row has only under some keys.
 #[derive(Debug, PartialEq)]
 pub enum Extra {
     None,
     Duplicates {
         /// What keeping a single copy would save.
         wasted_bytes: u64,
-        /// With the number of copies made at each, most first.
+        /// The sites that made most copies, each with its number, the most first.
         sites: Vec<(Group, u64)>,
     },
+    /// The number and the bytes of the shapes that add this instance variable.
     Shapes(Tally),
     Object {
         address: Address,
@@ -102,7 +119,7 @@ pub enum Extra {
 }
 
 impl Row {
-    /// One for each group that has objects.
+    /// Makes a row for each group that has objects.
     fn all(groups: Vec<Group>, tallies: Vec<Tally>) -> Vec<Self> {
         let filled = groups.into_iter().zip(tallies).filter(|(_, tally)| !tally.is_empty());
         filled
@@ -112,7 +129,7 @@ impl Row {
 }
 
 impl Extra {
-    /// Wasted bytes, or shapes.
+    /// The figure that such rows are ranked by: wasted bytes, or the number of shapes.
     pub fn amount(&self) -> u64 {
         match self {
             Self::None | Self::Object { .. } => 0,
@@ -123,6 +140,14 @@ impl Extra {
 }
 
 impl Top {
+    /// How many rows a report leaves out if it omits `rows`, and their sum. Each object that is too
+    /// small to have a row counts as one more.
+    pub fn left_out(&self, rows: &[Row]) -> (usize, Tally) {
+        let sum = rows.iter().map(|row| row.tally).chain([self.unlisted]).sum();
+        (rows.len() + self.unlisted.objects as usize, sum)
+    }
+
+    /// Ranks the groups of a population by their own size.
     pub fn of(population: &Population<'_>, key: GroupKey, sort: Option<Measure>) -> Self {
         let grouping = Grouping::new(population.catalog, key);
         let mut tallies = vec![Tally::default(); grouping.groups.len()];
@@ -144,7 +169,8 @@ impl Top {
         top
     }
 
-    /// Without `sort`, rows are ranked by what they are about: retained bytes, waste, shapes, or else bytes.
+    /// Sorts the rows. Without `sort`, they are ranked by what they are about: retained bytes,
+    /// wasted bytes, shapes, or else their own bytes.
     pub fn rank(&mut self, sort: Option<Measure>) {
         let rank = |row: &Row| {
             let first = match (row.retained, sort, &row.extra) {

@@ -1,7 +1,15 @@
-//! Which gem does each object belong to? Compiled code belongs to the gem of its source file, a
-//! constant to the gem that set it, a class otherwise to the gem that wrote most of its methods, and other
-//! data to whatever holds it. The application's own state is the exception: a server holds every
-//! middleware, but does not own it.
+//! Decides the *owner* of each object: a gem, the application, or Ruby itself. `top --by owner` and
+//! `diff::holdings` use this.
+//!
+//! Some objects are *claimed* first, by what they are:
+//!
+//! - Compiled code belongs to the gem of its source file.
+//! - A class belongs to the gem that defined it, or else to the one that wrote most of its methods.
+//! - The application's blocks and single instances belong to it, even if a gem holds them. A server
+//!   holds every middleware, but does not own it.
+//!
+//! All other objects then inherit an owner on the way down from the roots. A constant's value
+//! belongs to the gem that set it, and other data to the owner of whatever holds it.
 
 use rustc_hash::FxHashMap;
 
@@ -12,20 +20,25 @@ use crate::ruby::{Package, SourceFile};
 use crate::select::grouping::{Group, ranked};
 
 pub const SHARED_LABEL: &str = "(shared)";
+/// Marks an object whose owner has not been decided yet.
 const NOBODY: u32 = u32::MAX;
-/// What these allocate is for the file that they load, not for their own.
+/// Methods that load code. What they allocate is for the file that they load, so their own file
+/// does not count as its site.
 const LOADING_METHODS: [&str; 6] =
     ["require", "require_relative", "load", "load_from_binary", "compile_file", "fetch"];
 
-/// Gems add methods to these, whose own are in C.
-const CORE: &str = "Object Kernel BasicObject Module Class String Symbol Array Hash Integer Float Numeric Range Time \
+/// Ruby's core classes, which always belong to Ruby. Their own methods are in C and have no file,
+/// so they would otherwise go to a gem that adds a few.
+const CORE_CLASSES: &str = "Object Kernel BasicObject Module Class String Symbol Array Hash Integer Float Numeric Range Time \
     Thread Proc IO File Dir Regexp Exception Enumerable Comparable Struct Process NilClass TrueClass FalseClass";
 
+/// The owner of every object in one heap.
 pub struct Owners {
+    /// The name of each owner.
     pub groups: Vec<Group>,
-    /// Indices into `groups`.
+    /// For each object, its owner's index in `groups`.
     pub of: PerId<ObjectId, u32>,
-    /// What each index stands for. Garbage, the allocation tracer and what is shared are no package.
+    /// The package behind each index. Garbage, the allocation tracer and what is shared have none.
     pub packages: FxHashMap<u32, Package>,
 }
 
@@ -44,21 +57,25 @@ impl Register {
     }
 }
 
+/// The state while owners are being decided. An owner is given by its index in `register`.
 struct Finder<'a> {
     graph: &'a Graph,
     register: Register,
+    /// Each object's owner so far, or [`NOBODY`].
     of: PerId<ObjectId, u32>,
+    /// The index of Ruby itself.
     ruby: u32,
     /// For the value of each top-level constant, the application or gem that set it.
     definers: FxHashMap<ObjectId, u32>,
-    /// The same for any constant, by its module and its value.
+    /// The same for every constant, by its module and its value.
     setters: FxHashMap<(ObjectId, ObjectId), u32>,
-    /// Whose line allocated an object.
+    /// For each allocation site, the owner of its file.
     by_origin: PerId<OriginId, Option<u32>>,
 }
 
 impl Owners {
-    /// The heap must have its strings, since compiled code keeps its path in one.
+    /// Finds the owners. The heap must have been loaded with its strings, since compiled code keeps
+    /// the path of its file in one.
     pub fn find(graph: &Graph) -> Self {
         let mut finder = Finder::new(graph);
         graph.parents_first(|object, parent| {
@@ -67,8 +84,9 @@ impl Owners {
         finder.finish()
     }
 
-    /// Like `find`, but what several owners hold equally near is [`SHARED_LABEL`]. `find` gives that
-    /// to any one of them, so `Rails.application` is actionpack's in one run and railties' in the next.
+    /// Like [`Self::find`], but an object that several owners hold at the same distance goes to
+    /// [`SHARED_LABEL`]. `find` gives it to any one of them, which will not do for comparing
+    /// processes: `Rails.application` would be actionpack's in one run and railties' in the next.
     pub fn find_with_shared(graph: &Graph, levels: &Levels<'_>) -> Self {
         let mut finder = Finder::new(graph);
         let shared = finder.register.groups.intern(&Group::named(SHARED_LABEL));
@@ -92,7 +110,8 @@ fn is_compiled(heap: &Heap, object: ObjectId) -> bool {
     &*heap.kind(object).subtype == "iseq"
 }
 
-/// That of a String with a path, or of a pair of such Strings, the second of which is the real path.
+/// The path of a source file, if `object` is a String that looks like one. Ruby can also keep a
+/// path as a pair of Strings, of which the second is the real path.
 fn path_in(heap: &Heap, object: ObjectId) -> Option<String> {
     let is_pair = heap.record_type(object) == RecordType::Array && heap.length(object) == Some(2);
     let string = if is_pair { heap.references(object).last()? } else { object };
@@ -107,7 +126,7 @@ fn path_in(heap: &Heap, object: ObjectId) -> Option<String> {
 }
 
 impl<'a> Finder<'a> {
-    /// Has code and modules claimed by their owners. All other objects are still to be settled.
+    /// Claims code, classes and the application's state. All other objects still have no owner.
     fn new(graph: &'a Graph) -> Self {
         let (heap, mut register) = (&graph.heap, Register::default());
         let (ruby, of) = (register.index_of(&Package::Ruby), vec![NOBODY; heap.len()].into());
@@ -127,7 +146,8 @@ impl<'a> Finder<'a> {
         finder
     }
 
-    /// The owner for whom `holder` has `held`: whoever set that constant, or else the holder's own.
+    /// The owner that `held` inherits from `holder`. For a constant that is whoever set it, and
+    /// otherwise it is the holder's own owner.
     #[inline]
     fn owner_through(&self, holder: ObjectId, held: ObjectId) -> u32 {
         let is_module = self.graph.role(holder) == Role::Module;
@@ -135,11 +155,13 @@ impl<'a> Finder<'a> {
         setter.copied().unwrap_or(self.of[holder])
     }
 
-    /// Gives an object that nobody has claimed to `holder`, which is the owner of what holds it.
+    /// Decides the owner of an unclaimed object. `holder` is the owner that it would inherit.
+    /// Without one, it goes to whoever set it as a top-level constant, then to whoever allocated
+    /// it, then to Ruby.
     #[inline]
     fn settle(&mut self, object: ObjectId, holder: Option<u32>) {
         if self.of[object] == NOBODY {
-            // Ruby's own classes hold top-level constants for everyone.
+            // Being held by Ruby says little, since `Object` holds everyone's top-level constants.
             let holder = holder.filter(|&it| it != self.ruby);
             let known = holder.or_else(|| self.definers.get(&object).copied());
             let allocator = self.by_origin[self.graph.heap.origin_id(object)];
@@ -147,6 +169,7 @@ impl<'a> Finder<'a> {
         }
     }
 
+    /// Moves garbage and the allocation tracer to owners of their own, and returns the result.
     fn finish(self) -> Owners {
         let Self { graph, register: Register { mut groups, packages }, mut of, .. } = self;
         let [garbage, tracer] =
@@ -161,7 +184,10 @@ impl<'a> Finder<'a> {
         Owners { groups: groups.into_values(), of, packages }
     }
 
-    /// A literal can look like a path too, but all the code of a file shares its path.
+    /// Gives compiled code, and its String literals, to the owner of its source file.
+    ///
+    /// The dump does not say which String is the path, and a literal can look like one. But all the
+    /// code of a file shares its path, so the candidate that most code refers to is taken.
     fn claim_code(&mut self) {
         let heap = &self.graph.heap;
         let compiled = Vec::from_iter(heap.objects().filter(|&it| is_compiled(heap, it)));
@@ -191,7 +217,7 @@ impl<'a> Finder<'a> {
         }
     }
 
-    /// Only a recording's dumps say which file set a constant.
+    /// Who set each constant, by its module and its value. Only a recording's dumps say that.
     fn setters(&mut self) -> FxHashMap<(ObjectId, ObjectId), u32> {
         let (keys, paths): (Vec<_>, Vec<_>) =
             self.graph.heap.variables.assignments.iter().cloned().unzip();
@@ -206,8 +232,9 @@ impl<'a> Finder<'a> {
         top_level.map(|(&(_, value), &owner)| (value, owner)).collect()
     }
 
-    /// The application owns its blocks with the variables that they have captured, and the only instance of one of
-    /// its classes. Where there are more instances, as of a model, they are the data of whatever holds them.
+    /// Gives the application its blocks, and with them the variables that they have captured. It
+    /// also gets the instance of each of its classes that has only one. Where there are more, as of
+    /// a model, they are the data of whatever holds them.
     fn claim_state_of_app(&mut self) {
         let (graph, heap) = (self.graph, &self.graph.heap);
         let mut packages = self.register.packages.iter();
@@ -233,9 +260,12 @@ impl<'a> Finder<'a> {
         heap.references(block).any(|it| is_compiled(heap, it) && self.of[it] == owner)
     }
 
-    /// Other gems may add more methods to a class than its definer wrote. But an autoloader defines modules
-    /// for others, so a gem that defined one must also have a method in it. One without methods is left to
-    /// its definer, its holder or its site.
+    /// Gives each method to the owner of its code, and each class or module to an owner.
+    ///
+    /// That is whoever defined it, even if other gems have added more methods. But an autoloader
+    /// defines modules for others, so a gem counts as the definer only if it also wrote one of the
+    /// methods. Otherwise the owner of most methods gets it. If there are no methods either, it
+    /// stays unclaimed.
     fn claim_modules(&mut self) {
         let (graph, heap) = (self.graph, &self.graph.heap);
         let is_method = |object: &ObjectId| &*heap.kind(*object).subtype == "ment";
@@ -259,7 +289,7 @@ impl<'a> Finder<'a> {
             });
             let is_core = graph
                 .constant_name(module)
-                .is_some_and(|it| CORE.split(' ').any(|name| name == it));
+                .is_some_and(|it| CORE_CLASSES.split(' ').any(|name| name == it));
             self.of[module] = if is_core {
                 self.ruby
             } else {

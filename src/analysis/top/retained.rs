@@ -1,4 +1,5 @@
-//! `top` on a loaded heap: single objects, and what each row retains.
+//! The part of `top` that needs a loaded heap: what each row retains, and the rankings of single
+//! objects, owners and strings.
 
 use std::cmp::Reverse;
 
@@ -18,13 +19,15 @@ use crate::select::population::{Chosen, Population};
 pub struct TopOptions {
     pub key: TopKey,
     pub sort: Option<Measure>,
+    /// Whether a filter chose the objects, as opposed to all being ranked.
     pub is_filtered: bool,
     /// Whether rows are ranked by what they retain, which needs roots.
     pub retained: bool,
-    /// Only single objects are too many to make a row of each.
+    /// Under [`TopKey::Object`], how many objects get a row. Other keys give a row to every group.
     pub max_objects: usize,
 }
 
+/// Ranks the `chosen` objects of a loaded heap.
 pub fn top(graph: &Graph, chosen: &Chosen, options: &TopOptions) -> Top {
     let heap = &graph.heap;
     let retention = || options.retained.then(|| graph.retention());
@@ -111,19 +114,21 @@ pub fn top(graph: &Graph, chosen: &Chosen, options: &TopOptions) -> Top {
     top
 }
 
+/// What each of a number of `rows` retains. `members` pairs each object with the index of its row.
 fn retained_by_row(
     heap: &Heap,
     retention: &Retention,
     rows: usize,
     members: impl Iterator<Item = (ObjectId, usize)>,
 ) -> Vec<Tally> {
-    // One more than the row, and 0 for an object in none.
+    // Each object's row plus one, which leaves 0 for an object in no row.
     let mut row_of: PerId<ObjectId, u32> = vec![0; heap.len()].into();
     members.for_each(|(member, row)| row_of[member] = row as u32 + 1);
     retention.by_group(rows, |object| (row_of[object] as usize).checked_sub(1))
 }
 
-/// Without `graph`, the rows get no retained sizes.
+/// Makes a ranking with `rows`, and adds to each row what its objects retain. The two are worked
+/// out in parallel. Without `graph`, it only makes the ranking.
 fn with_retained(
     rows: impl FnOnce() -> Top + Send,
     graph: Option<&Graph>,
@@ -145,6 +150,7 @@ fn with_retained(
     top
 }
 
+/// Ranks single objects, by what they retain if `retention` is given and else by their own size.
 fn objects(
     graph: &Graph,
     retention: Option<&Retention>,

@@ -1,5 +1,8 @@
-//! Which instance variables are behind the most shapes? One that is set lazily, or in varying
-//! order, multiplies shapes and defeats Ruby's inline caches.
+//! Answers `top --by shape`: which instance variables are behind the most shapes?
+//!
+//! From Ruby 3.2, objects that got the same instance variables in the same order share a *shape*. A
+//! variable that is set lazily, or in varying order, multiplies shapes and defeats Ruby's inline
+//! caches.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,7 +13,7 @@ use crate::select::population::Population;
 
 pub const NO_IVAR_LABEL: &str = "(no instance variable in a shape)";
 
-/// An object is listed under the instance variable that it was given last.
+/// The instance variable that objects of this kind were given last, under which they are listed.
 pub fn newest_ivar<'a>(catalog: &'a Catalog, kind: &Kind) -> &'a str {
     let ivar = kind
         .shape_id
@@ -18,9 +21,11 @@ pub fn newest_ivar<'a>(catalog: &'a Catalog, kind: &Kind) -> &'a str {
     ivar.unwrap_or(NO_IVAR_LABEL)
 }
 
-/// With a filter, only shapes that lead to one of the chosen objects count.
+/// Ranks instance variables. If `is_filtered`, only the shapes of the chosen objects count, with
+/// the shapes that those were derived from.
 pub fn top(population: &Population<'_>, is_filtered: bool, sort: Option<Measure>) -> Top {
     let catalog = population.catalog;
+    // For each instance variable, the objects that got it last and the shapes that add it.
     let mut by_name: BTreeMap<&str, (Tally, Tally)> = BTreeMap::new();
     let mut in_use = BTreeSet::new();
     for entry in &population.entries {

@@ -1,4 +1,5 @@
-//! Which strings are held many times over?
+//! Answers `top --by string`: which strings are held many times over, and how much would keeping
+//! one copy save?
 
 use rustc_hash::FxHashMap;
 
@@ -12,10 +13,12 @@ pub const UNIQUE_LABEL: &str = "(strings held once)";
 pub const UNKNOWN_LABEL: &str = "(contents not in dump: binary or not ASCII)";
 const NAMED_SITES: usize = 3;
 
-/// Sorts the chosen strings by content. Strings held once share a group, as do those of unknown content.
+/// The chosen strings, grouped by their contents.
 pub struct Duplicates {
+    /// Each content that occurs more than once, with its copies. Up to two more groups follow: one
+    /// for all strings that occur once, and one for those whose contents the dump lacks.
     pub groups: Vec<(Group, Vec<ObjectId>)>,
-    /// The first groups are real duplicates; at most two more follow.
+    /// How many of the first `groups` are real duplicates.
     duplicated: usize,
 }
 
@@ -28,6 +31,7 @@ impl Duplicates {
                 .copied()
                 .filter(|&object| heap.record_type(object) == RecordType::String)
         };
+        // For each content, its first String, and its group's index once there is a second.
         let mut first_seen: FxHashMap<StringValue<'_>, (ObjectId, Option<u32>)> =
             FxHashMap::default();
         let (mut groups, mut unknown) = (Vec::new(), Vec::new());
@@ -57,7 +61,7 @@ impl Duplicates {
         Self { groups, duplicated }
     }
 
-    /// One for each group, in the same order.
+    /// Makes a row for each of `groups`, in the same order.
     pub fn rows(&self, heap: &Heap) -> Vec<Row> {
         let by_site = Grouping::new(&heap.catalog, GroupKey::Site);
         let row = |(index, (group, members)): (usize, &(Group, Vec<ObjectId>))| {
@@ -81,7 +85,8 @@ impl Duplicates {
     }
 }
 
-/// The smallest member that owns its bytes, since a shared string cannot stay without its root.
+/// The size of the one copy that would be kept: the smallest that owns its bytes. A shared string
+/// is smaller, but cannot exist without the one whose bytes it shares.
 fn bytes_of_one_copy(heap: &Heap, members: &[ObjectId]) -> u64 {
     let size = |&member: &ObjectId| (heap.kind(member).shared, heap.bytes(member));
     members.iter().map(size).min().map_or(0, |(_, bytes)| bytes)

@@ -54,9 +54,7 @@ pub fn github(check: &Check, checkout: &Checkout) -> String {
         let level = match rule.status {
             Status::Failed => "error",
             Status::Unknown => "warning",
-            Status::Passed if rule.remarks.iter().any(|it| it.contains("matches nothing")) => {
-                "warning"
-            }
+            Status::Passed if rule.has_unmatched_filter() => "warning",
             Status::Passed => continue,
         };
         let title = format!("heapscope {}", rule.rule);

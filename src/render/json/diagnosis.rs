@@ -2,7 +2,7 @@
 
 use super::history::{EndingJson, KillJson};
 use crate::analysis::diagnosis::{
-    Advice, Cause, Culprit, Diagnosis, Life, Outcome, Part, Peak, ProcessDiagnosis, Server,
+    Advice, Cause, Culprit, Diagnosis, Life, Part, Peak, ProcessDiagnosis, Server,
 };
 use crate::analysis::sampled::Line;
 use crate::memory_log::Interpretation;
@@ -58,7 +58,7 @@ objects! {
         steps: Vec<StepJson<'a>> = process.culprits().map(StepJson::of).collect(),
         work: Vec<WorkJson<'a>> = process.work.iter().map(WorkJson::of).collect(),
         advice: Vec<String> = process.all_advice().map(in_one_line).collect(),
-        saving_bytes: Option<u64> = process.all_advice().find_map(|it| it.saves_bytes),
+        saving_bytes: Option<u64> = process.saving_bytes(),
         pid: Option<u32> = process.lifetime.as_ref().map(|it| it.pid),
         path: Option<&'a str> = process.lifetime.as_ref().map(|it| it.path.as_str()),
         ending: Option<EndingJson> = process.lifetime.as_ref().and_then(EndingJson::if_ended),
@@ -106,7 +106,7 @@ objects! {
 
     struct StepJson<'a>(culprit: &'a Culprit) {
         bytes: u64 = culprit.bytes,
-        stayed: bool = matches!(culprit.outcome, Outcome::Stayed | Outcome::StayedAfterLongRun | Outcome::Fatal),
+        stayed: bool = culprit.outcome.has_stayed(),
         at_seconds: Option<f64> = culprit.has_clock.then(|| rounded(culprit.moments.1)),
         work: Option<&'a str> = culprit.work.as_ref().map(|it| it.0.as_str()),
         cpu_share: Option<f64> = culprit.work.as_ref().and_then(|it| it.1).map(|it| it as f64 / 100.0),

@@ -1,8 +1,8 @@
 //! The JSON of `flame`: the frames in drawing order, each with its depth.
 
-use crate::analysis::flame::{Flame, FlameTree};
+use crate::analysis::flame::{Flame, FlameTree, OutlineRow};
 use crate::render::report::View;
-use crate::render::reports::flame::{OutlineRow, outline};
+use crate::render::reports::flame::outline;
 
 objects! {
     pub struct FlameJson(flame: &Flame, view: &View) {

@@ -6,12 +6,13 @@ use super::history::{EarlierRunJson, EndingJson};
 use super::parts::{HeldByJson, NamedTallyJson, OmittedJson, PointJson};
 use super::parts::{PlaceJson, RetainedJson, SiteJson, TallyJson};
 use crate::analysis::leaks::facts::Facts;
+use crate::analysis::leaks::follow_up::{next_step, undecided_besides};
 use crate::analysis::leaks::{
     Books, BoundedHolder, Explained, Explanation, Finding, Leaks, LeftOut, ProcessVerdict, Proof,
     Reason, SiteShare, Standing, Store, Survivors, Suspect,
 };
 use crate::render::report::View;
-use crate::render::reports::leaks::{headline, next_step, undecided_besides};
+use crate::render::reports::leaks::headline;
 
 /// The most sites, and the most classes, that one suspect lists.
 const MOST_LISTED: usize = 20;

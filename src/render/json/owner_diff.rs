@@ -6,17 +6,6 @@ use crate::analysis::diff::holdings::OwnerKind;
 use crate::analysis::diff::owners::{OwnerChange, OwnerDiff};
 use crate::render::report::View;
 
-/// The owners that hold more than before.
-fn grown(diff: &OwnerDiff) -> Vec<&OwnerChange> {
-    diff.rows.iter().filter(|it| it.change.net(diff.sort) > 0).collect()
-}
-
-/// Those that changed in any other way.
-fn others(diff: &OwnerDiff) -> Vec<&OwnerChange> {
-    let changed = diff.rows.iter().filter(|it| it.change.before != it.change.after);
-    changed.filter(|it| it.change.net(diff.sort) <= 0).collect()
-}
-
 fn listed<'a>(rows: &[&'a OwnerChange], view: &View) -> Vec<OwnerJson<'a>> {
     view.listed(rows).map(|it| OwnerJson::of(it)).collect()
 }
@@ -27,9 +16,9 @@ objects! {
         compared: &'static str = "counts",
         obstacle: Option<&'static str> = diff.obstacle.map(obstacle_name),
         #[serde(flatten)] total: ChangeJson = ChangeJson::of(&diff.total),
-        rows: Vec<OwnerJson<'a>> = listed(&grown(diff), view),
-        other_changes: Vec<OwnerJson<'a>> = listed(&others(diff), view),
-        omitted: OmittedJson = OmittedJson::summing(view.omitted(&grown(diff)), |it| it.change.new),
+        rows: Vec<OwnerJson<'a>> = listed(&diff.grown(), view),
+        other_changes: Vec<OwnerJson<'a>> = listed(&diff.otherwise_changed(), view),
+        omitted: OmittedJson = OmittedJson::summing(view.omitted(&diff.grown()), |it| it.change.new),
         library_constants: Vec<OwnerJson<'a>> =
             view.listed(&diff.library_constants).map(OwnerJson::of).collect(),
     }

@@ -6,10 +6,9 @@ use super::parts::OmittedRowsJson;
 use crate::analysis::profile::comparison::{Change, MethodChange, ProfileComparison};
 use crate::analysis::profile::method::{Method, Methods, SourceLine};
 use crate::analysis::profile::summary::ProfileSummary;
-use crate::analysis::profile::top::{ProfileRow, ProfileTop};
+use crate::analysis::profile::top::{ProfileRow, ProfileTop, own_sum};
 use crate::profile::{Counts, ThreadSamples};
 use crate::render::report::View;
-use crate::render::reports::profile::top::own_sum;
 use crate::render::reports::summary::SUMMARY_ROWS;
 use crate::util::units::ratio;
 
@@ -101,8 +100,8 @@ objects! {
         samples: ChangeJson = ChangeJson::of(&it.whole),
         drift: Value = number(it.drift - 1.0),
         rows: Vec<MethodChangeJson<'a>> = view.listed(&it.rows).map(MethodChangeJson::of).collect(),
-        vanished: Vec<String> = it.names(|method| method.totals[1] == 0.0),
-        appeared: Vec<String> = it.names(|method| method.totals[0] == 0.0),
+        vanished: Vec<String> = it.vanished(),
+        appeared: Vec<String> = it.appeared(),
         omitted: OmittedRowsJson = OmittedRowsJson::of(view.omitted(&it.rows).len()),
     }
 

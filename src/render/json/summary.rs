@@ -1,8 +1,8 @@
 //! The JSON of `summary` on a heap dump.
 
 use super::parts::{NamedTallyJson, PointJson, TallyJson};
-use crate::analysis::summary::Summary;
 use crate::analysis::summary::fragmentation::{Fragmentation, Pool};
+use crate::analysis::summary::{RssComparison, Summary};
 use crate::render::report::View;
 use crate::util::units::ratio;
 
@@ -22,8 +22,7 @@ objects! {
             summary.graph.as_ref().map(|graph| graph.holders.iter().map(PointJson::of).collect()),
         fragmentation: Option<FragmentationJson> =
             summary.graph.as_ref().map(|graph| FragmentationJson::of(&graph.fragmentation)),
-        rss: Option<RssJson> =
-            summary.rss_bytes.map(|rss| RssJson::of(rss, summary.explained_bytes())),
+        rss: Option<RssJson> = summary.rss_comparison().map(RssJson::of),
     }
 
     struct RubyJson<'a>(summary: &'a Summary, (major, minor): (u8, u8)) {
@@ -49,9 +48,9 @@ objects! {
         pages_by_fullness: [u64; 10] = pool.pages_by_fullness,
     }
 
-    struct RssJson(rss: u64, explained: u64) {
-        bytes: u64 = rss,
-        explained_bytes: u64 = explained,
-        unexplained_bytes: u64 = rss.saturating_sub(explained),
+    struct RssJson(rss: RssComparison) {
+        bytes: u64 = rss.rss_bytes,
+        explained_bytes: u64 = rss.explained_bytes,
+        unexplained_bytes: u64 = rss.unexplained_bytes().unwrap_or(0),
     }
 }

@@ -11,13 +11,9 @@ use crate::recording::{Ending, Lifetime, WorkTotals};
 use crate::render::page::{Page, Tone, prefixed};
 use crate::render::report::View;
 use crate::render::table::{Cell, Table};
-use crate::util::order::Ordered;
 use crate::util::units::{self, bytes, count, ratio};
 
-const WORK_ROWS: usize = 3;
 const PROCESS_ROWS: usize = 8;
-/// A unit of work with less of the CPU time may have run beside the real cause.
-const SURE_PERCENT: u64 = 75;
 
 pub fn headline(process: &ProcessDiagnosis) -> &'static str {
     let Some(cause) = process.main_cause() else {
@@ -94,7 +90,11 @@ pub fn write_details(page: &mut Page, diagnosis: &Diagnosis, most_processes: usi
     }
     worst.peak.iter().for_each(|peak| write_peak(page, peak));
     write_parts(page, worst);
-    write_work(page, &worst.work, if worst.peak.is_some() { "at the peak" } else { "RSS grew" });
+    write_work(
+        page,
+        &worst.notable_work(),
+        if worst.peak.is_some() { "at the peak" } else { "RSS grew" },
+    );
     write_processes(page, diagnosis, most_processes);
     for advice in &worst.advice {
         page.gap();
@@ -107,10 +107,7 @@ pub fn write_details(page: &mut Page, diagnosis: &Diagnosis, most_processes: usi
 fn sizes(process: &ProcessDiagnosis) -> Option<String> {
     let (first, last) = (process.first_rss_bytes?, process.last_rss_bytes?);
     let time = prefixed(" in ", process.seconds.map(units::duration));
-    let peak = prefixed(
-        ", at most ",
-        process.peak_rss_bytes.filter(|&it| it.saturating_sub(last) > last / 20).map(bytes),
-    );
+    let peak = prefixed(", at most ", process.notable_peak_bytes().map(bytes));
     let swap = prefixed(", swap ", Some(process.swap_bytes).filter(|&it| it > 0).map(bytes));
     Some(format!("RSS {} → {}{time}{peak}{swap}", bytes(first), bytes(last)))
 }
@@ -134,7 +131,7 @@ fn culprit_fields(culprit: &Culprit) -> Vec<(&'static str, String)> {
     }
     fields.extend(culprit.work.as_ref().map(|(name, percent)| {
         let certainty = match percent {
-            Some(percent @ SURE_PERCENT..) => {
+            Some(percent) if culprit.is_work_certain() => {
                 format!("it had {percent}% of the CPU time meanwhile")
             }
             Some(percent) => {
@@ -195,15 +192,7 @@ pub(super) fn write_parts(page: &mut Page, process: &ProcessDiagnosis) {
     );
 }
 
-/// Those under which it grew most, and those that allocate most.
-fn write_work(page: &mut Page, work: &[WorkTotals], growth_heading: &'static str) {
-    let mut allocating = Vec::from_iter(work.iter().skip(WORK_ROWS));
-    allocating.order_by_key(|it| std::cmp::Reverse(it.objects));
-    let least = work.iter().take(WORK_ROWS).map(|it| it.objects).min();
-    let shown = work
-        .iter()
-        .take(WORK_ROWS)
-        .chain(allocating.into_iter().take(2).filter(|it| Some(it.objects) > least));
+fn write_work(page: &mut Page, work: &[&WorkTotals], growth_heading: &'static str) {
     let row = |it: &WorkTotals| {
         vec![
             Cell::Bytes(it.grew_bytes),
@@ -216,7 +205,7 @@ fn write_work(page: &mut Page, work: &[WorkTotals], growth_heading: &'static str
         page.gap();
         page.table(Table::of(
             &[growth_heading, "allocations", "runs", "request or job"],
-            shown.map(row),
+            work.iter().copied().map(row),
         ));
     }
 }

@@ -1,6 +1,6 @@
 //! The report of `flame` as text: an outline of the heaviest frames.
 
-use crate::analysis::flame::{Flame, Frame};
+use crate::analysis::flame::{Flame, OutlineRow};
 use crate::render::page::Page;
 use crate::render::report::View;
 use crate::render::table::{Cell, Table};
@@ -8,26 +8,9 @@ use crate::util::units::signed;
 
 const SCREENFUL: usize = 40;
 
-/// One frame of the outline that text and JSON show.
-pub struct OutlineRow {
-    pub name: String,
-    pub depth: usize,
-    pub own: u64,
-    pub total: u64,
-    /// Its own and its total weight in the graph that this one is compared with, if there is one.
-    pub base: Option<(u64, u64)>,
-}
-
 /// The heaviest frames in drawing order, starting with the root.
 pub fn outline(flame: &Flame, view: &View) -> Vec<OutlineRow> {
-    let tree = flame.tree.pruned(0, view.max_rows(SCREENFUL));
-    let (totals, bases) = (tree.totals(), tree.base_totals());
-    let rows = tree.walk().into_iter().map(|(index, depth)| {
-        let Frame { name, own_weight, own_base, .. } = &tree.frames[index];
-        let base = flame.has_base.then_some((*own_base, bases[index]));
-        OutlineRow { name: name.clone(), depth, own: *own_weight, total: totals[index], base }
-    });
-    rows.collect()
+    flame.outline(view.max_rows(SCREENFUL))
 }
 
 pub fn page(flame: &Flame, view: &View) -> Page {

@@ -59,14 +59,11 @@ fn side_in_words(side: &Side) -> String {
         1 => ", 1 request or job".to_owned(),
         runs => format!(", {} requests or jobs", count(runs)),
     };
-    // As in `diagnose`, a peak is worth a word if it is a twentieth above the end.
-    let peak = side
-        .peak_rss_bytes
-        .filter(|&peak| side.rss_bytes.is_some_and(|last| peak.saturating_sub(last) > last / 20));
     let peers = side.peer_rss_bytes.filter(|_| side.peers > 1).map(|[least, most]| {
         format!("; one of {} alike, with {} to {}", side.peers, bytes(least), bytes(most))
     });
-    let (age, peak) = (duration(side.seconds), prefixed(", at most ", peak.map(bytes)));
+    let (age, peak) =
+        (duration(side.seconds), prefixed(", at most ", side.notable_peak_bytes().map(bytes)));
     format!("Ruby {}, {age}{runs}{peak}{}", side.ruby, peers.unwrap_or_default())
 }
 
@@ -160,8 +157,7 @@ fn shared_label(part: Part, rss: &RssChange, diff: &RecordingDiff) -> String {
 }
 
 fn write_work(page: &mut Page, work: &WorkDiff, view: &View) {
-    let compared = work.rows.partition_point(|it| it.objects_per_run().is_some());
-    let (compared, one_sided) = work.rows.split_at(compared);
+    let (compared, one_sided) = work.compared_and_one_sided();
     if let Some(mean) = &work.mean {
         let (shown, rest) = worth_showing(compared, WorkChange::is_notable, view, WORK_ROWS);
         let headings = ["change", "before", "after", "runs", "objects allocated in one run of"];

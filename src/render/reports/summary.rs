@@ -1,9 +1,9 @@
 //! The report of `summary` on a heap dump: its size, biggest classes and holders, and slots.
 
 use super::paths::one_line;
-use crate::analysis::summary::Summary;
 use crate::analysis::summary::accumulation::AccumulationPoint;
 use crate::analysis::summary::fragmentation::{Fragmentation, Pool};
+use crate::analysis::summary::{RssComparison, Summary};
 use crate::heap::Tally;
 use crate::render::page::{Page, objects_and_bytes};
 use crate::render::report::View;
@@ -11,9 +11,6 @@ use crate::render::table::{Cell, Table};
 use crate::util::units::{bytes, percent};
 
 pub const SUMMARY_ROWS: usize = 8;
-
-/// Roughly what the interpreter's code, its libraries and stacks take in a Rails process.
-const USUAL_OVERHEAD_BYTES: u64 = 100_000_000;
 
 impl Summary {
     /// Labels and their text.
@@ -37,9 +34,11 @@ impl Summary {
             facts.push(("overhead", format!("{size} is the allocation tracer's table")));
         }
         if let Some(graph) = &self.graph {
-            let is_much = graph.garbage.objects * 10 > self.total.objects;
-            let advice =
-                if is_much { "; call GC.start before dumping to leave it out" } else { "" };
+            let advice = if self.has_much_garbage() {
+                "; call GC.start before dumping to leave it out"
+            } else {
+                ""
+            };
             let share = percent(graph.garbage.bytes, self.total.bytes);
             facts.push(("reachable", objects_and_bytes(graph.reachable)));
             let garbage = objects_and_bytes(graph.garbage);
@@ -52,8 +51,8 @@ impl Summary {
 pub fn page(summary: &Summary, view: &View) -> Page {
     let mut page = Page::default();
     page.fields(0, summary.facts());
-    if let Some(rss) = summary.rss_bytes {
-        write_rss(&mut page, rss, summary.explained_bytes());
+    if let Some(rss) = summary.rss_comparison() {
+        write_rss(&mut page, rss);
     }
     page.heading("Biggest classes");
     page.table(class_table(&summary.classes, view.max_rows(SUMMARY_ROWS)));
@@ -66,16 +65,20 @@ pub fn page(summary: &Summary, view: &View) -> Page {
 }
 
 /// Sets the RSS against the bytes that the dump explains, and says what the difference means.
-fn write_rss(page: &mut Page, rss: u64, explained: u64) {
-    let (whole, part) = (bytes(rss), bytes(explained));
-    let Some(unexplained) = rss.checked_sub(explained) else {
+fn write_rss(page: &mut Page, rss: RssComparison) {
+    let (whole, part) = (bytes(rss.rss_bytes), bytes(rss.explained_bytes));
+    let Some(unexplained) = rss.unexplained_bytes() else {
         let doubt = "is it of the same process and moment? Reserved but untouched memory, such as thread stacks, also counts in a dump";
         page.field(0, "rss", format!("{whole} is less than the {part} in the dump; {doubt}"));
         return;
     };
-    let rest = format!("{} ({}) is not in the dump", bytes(unexplained), percent(unexplained, rss));
+    let rest = format!(
+        "{} ({}) is not in the dump",
+        bytes(unexplained),
+        percent(unexplained, rss.rss_bytes)
+    );
     page.field(0, "rss", format!("{whole}: objects and free slots explain {part}; {rest}"));
-    let meaning = if unexplained < explained.max(USUAL_OVERHEAD_BYTES) {
+    let meaning = if !rss.is_mostly_outside_heap() {
         "That much is usual: Ruby's own code, shared libraries, JIT code and malloc's slack."
     } else {
         "Most of the process is outside Ruby's heap. The usual causes are malloc fragmentation (try MALLOC_ARENA_MAX=2 or \

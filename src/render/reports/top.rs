@@ -48,12 +48,6 @@ impl Top {
         };
         [retained, own].concat()
     }
-
-    /// The number and the sum of `rows`, together with the objects that the analysis gave no row.
-    pub(in crate::render) fn left_out(&self, rows: &[Row]) -> (usize, Tally) {
-        let sum = rows.iter().map(|row| row.tally).chain([self.unlisted]).sum();
-        (rows.len() + self.unlisted.objects as usize, sum)
-    }
 }
 
 pub fn page(top: &Top, view: &View) -> Page {

@@ -1,47 +1,40 @@
-//! Finds in what two recorded processes differ beside their code, and what one of them lacks.
+//! Finds the *cautions* of a comparison: ways in which two recorded processes differ apart from
+//! their code, and data that one of them lacks. A process that ran ten times as long, for example,
+//! can be bigger without any change to the program.
 
 use super::pairing::Peers;
-use super::{runs_of, seconds_of};
+use super::{age_seconds, runs_of};
 use crate::analysis::diff::holdings::Holdings;
 use crate::analysis::thresholds::{NOTABLE, UNLIKE, UNLIKE_SECONDS};
 use crate::recording::RecordedProcess;
 
-/// A `side` is 0 for before and 1 for after. The figures that [`super::Side`] has are not repeated.
+/// A reason to distrust the comparison. A `side` is 0 for before and 1 for after. The figures that
+/// a message needs are in [`super::Side`] unless they are given here.
 #[derive(Debug, PartialEq)]
 pub enum Caution {
     /// The recordings have no processes that do the same job.
     Role,
+    /// The versions of Ruby differ.
     Ruby,
+    /// The two use different mallocs.
     Allocator,
+    /// One ran for far longer than the other.
     Age,
     /// One ran far more requests or jobs than the other.
     Work,
-    /// Only this side was traced.
-    Tracing {
-        side: usize,
-    },
-    /// Its memory is that of a moment in the middle of its work.
-    Killed {
-        side: usize,
-    },
-    NoRss {
-        side: usize,
-    },
-    /// `problem` is why its last dump was skipped.
-    NoDump {
-        side: usize,
-        problem: Option<String>,
-    },
-    /// RSS has moved far since the last dump, when it was `rss_bytes`.
-    OldDump {
-        side: usize,
-        rss_bytes: u64,
-    },
-    /// Processes that do other jobs, by their directories and titles.
-    LeftOut {
-        side: usize,
-        processes: Vec<String>,
-    },
+    /// Only this side had allocation tracing on, which takes memory of its own.
+    Tracing { side: usize },
+    /// This side was killed, so its memory was measured in the middle of its work.
+    Killed { side: usize },
+    /// This side's log has no RSS.
+    NoRss { side: usize },
+    /// This side has no dump. `problem` says why its last one was skipped.
+    NoDump { side: usize, problem: Option<String> },
+    /// This side's RSS has changed a lot since its last dump, when it was `rss_bytes`.
+    OldDump { side: usize, rss_bytes: u64 },
+    /// This side has processes with other jobs, which were not compared. Each is given by its
+    /// directory and title.
+    LeftOut { side: usize, processes: Vec<String> },
 }
 
 impl Caution {
@@ -62,10 +55,11 @@ impl Caution {
     }
 }
 
+/// All the cautions for comparing the typical processes of `peers`.
 pub fn find(peers: &[Peers<'_>; 2], holdings: Option<[&Holdings; 2]>) -> Vec<Caution> {
     let processes = peers.each_ref().map(|it| it.typical);
     let [before, after] = processes;
-    let (ages, runs) = (processes.map(seconds_of), processes.map(|it| runs_of(it) as f64));
+    let (ages, runs) = (processes.map(age_seconds), processes.map(|it| runs_of(it) as f64));
     let accounts = before.account.as_ref().zip(after.account.as_ref());
     let differences = [
         (peers[0].role != peers[1].role, Caution::Role),

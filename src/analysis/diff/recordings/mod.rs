@@ -1,8 +1,9 @@
-//! What changed between two recordings, such as one before an upgrade and one after it?
+//! Answers `heapscope diff` on two recordings, such as one before an upgrade and one after it.
 //!
-//! `pairing` chooses a process of each that does the same job. Their RSS is compared part by part,
-//! their last dumps owner by owner, and in `work` their requests and jobs run by run. `cautions`
-//! says in what else the two differ, since that can explain a change as well as the code can.
+//! `pairing` chooses one process of each that does the same job. This file compares their RSS part
+//! by part, and has `owners` compare their last dumps. `work` compares what their requests and jobs
+//! allocate. `cautions` lists what else differs between the two, since that can explain a change as
+//! well as the code can.
 
 mod cautions;
 mod pairing;
@@ -18,7 +19,7 @@ pub use work::{Runs, WorkChange, WorkDiff};
 use super::holdings::Holdings;
 use super::matching::Obstacle;
 use super::owners::OwnerDiff;
-use crate::analysis::diagnosis::{DumpVerdict, Part, Parts, Server, parts_at};
+use crate::analysis::diagnosis::{DumpVerdict, Part, Parts, Server, notable_peak, parts_at};
 use crate::analysis::judged_recording::JudgedRecording;
 use crate::analysis::thresholds::RSS_CHANGE_NOISE;
 use crate::analysis::top::Measure;
@@ -27,12 +28,12 @@ use crate::util::error::Result;
 use crate::util::order::Ordered;
 use pairing::{Candidate, Peers};
 
-/// Every pair in here is before and after.
+/// The differences between two recordings. Every array of two in here is before and after.
 pub struct RecordingDiff {
     pub sides: [Side; 2],
-    /// `None` unless both processes logged their RSS.
+    /// The change of RSS. `None` unless both processes logged theirs.
     pub rss: Option<RssChange>,
-    /// `None` unless both processes have a dump.
+    /// The change of what each gem and constant holds. `None` unless both processes have a dump.
     pub owners: Option<OwnerDiff>,
     pub work: WorkDiff,
     pub cautions: Vec<Caution>,
@@ -43,33 +44,40 @@ pub struct RecordingDiff {
 pub struct Side {
     pub lifetime: Lifetime,
     pub ruby: String,
+    /// The name of its malloc, if a dump recorded that.
     pub allocator: Option<String>,
+    /// Its age at the end, including any time before the recorder attached.
     pub seconds: f64,
-    /// The requests, jobs and tests that it ran.
+    /// How many requests, jobs and tests it ran.
     pub runs: u64,
+    /// Its last RSS.
     pub rss_bytes: Option<u64>,
     pub peak_rss_bytes: Option<u64>,
+    /// The path of its last dump.
     pub dump: Option<String>,
     /// How many processes do the same job, itself included.
     pub peers: usize,
-    /// The least and the most RSS among those.
+    /// The least and the most that the last RSS of those processes was.
     pub peer_rss_bytes: Option<[u64; 2]>,
-    /// All processes of the recording's latest run, if there are several.
+    /// What all processes of the recording's latest run took together, if there are several.
     pub server: Option<Server>,
 }
 
+/// The last RSS of the two processes, and what it consists of.
 pub struct RssChange {
     pub bytes: [u64; 2],
-    /// Whether the change is more than two runs of one program differ by.
+    /// Whether the change is bigger than the usual difference between two runs of one program.
     pub is_notable: bool,
-    /// Each side's add up to its RSS.
+    /// The parts of each side's RSS, which add up to its `bytes`.
     pub parts: [Parts; 2],
-    /// Whether the parts come from what Ruby and malloc said at a dump.
+    /// Whether the parts come from what Ruby and malloc reported at a dump. Otherwise they are
+    /// rougher, and come from the log and the dump alone.
     pub is_from_accounts: bool,
 }
 
 impl RecordingDiff {
-    /// Calls `read` for the last dump of each chosen process, if both have one.
+    /// Compares two recordings. `read` is called for the last dump of each chosen process, if both
+    /// have one.
     pub fn of(
         recordings: [&JudgedRecording; 2],
         sort: Measure,
@@ -99,6 +107,10 @@ impl RecordingDiff {
 }
 
 impl Side {
+    /// Its highest RSS, if that is far enough above the last to be worth mentioning.
+    pub fn notable_peak_bytes(&self) -> Option<u64> {
+        notable_peak(self.peak_rss_bytes?, self.rss_bytes?)
+    }
     fn of(peers: &Peers<'_>, recording: &JudgedRecording) -> Self {
         let process = peers.typical;
         let sizes = peers.all.iter().filter_map(|it| it.last_rss());
@@ -106,7 +118,7 @@ impl Side {
             lifetime: process.lifetime(),
             ruby: process.description.ruby.clone(),
             allocator: process.account.as_ref().map(|it| it.allocator.clone()),
-            seconds: seconds_of(process),
+            seconds: age_seconds(process),
             runs: runs_of(process),
             rss_bytes: process.last_rss(),
             peak_rss_bytes: process.peak_rss(),
@@ -118,7 +130,7 @@ impl Side {
     }
 }
 
-fn seconds_of(process: &RecordedProcess) -> f64 {
+fn age_seconds(process: &RecordedProcess) -> f64 {
     process.unrecorded_seconds() + process.lived_ms() as f64 / 1e3
 }
 
@@ -127,8 +139,8 @@ fn runs_of(process: &RecordedProcess) -> u64 {
 }
 
 impl RssChange {
-    /// Both sides are divided by what both know. If only one had measured its C memory, all of
-    /// that would look new.
+    /// Divides both sides into parts using only the kinds of data that both have. If only one had
+    /// measured its C memory, all of that would look new.
     fn of(processes: [&RecordedProcess; 2], holdings: Option<[&Holdings; 2]>) -> Option<Self> {
         let is_from_accounts = processes.iter().all(|it| it.account.is_some());
         let parts_of = |side: usize| {

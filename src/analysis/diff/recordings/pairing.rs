@@ -1,5 +1,8 @@
-//! Chooses which processes of two recordings to compare: a worker with a worker, and never with a
-//! master or with a process that does another job, if that can be avoided.
+//! Chooses which processes of two recordings to compare.
+//!
+//! Processes that do the same job have the same *role*, which is told from their titles. A worker
+//! is compared with a worker of the same role, and with a master or a process of another role only
+//! if there is no choice.
 
 use std::collections::BTreeSet;
 
@@ -8,27 +11,30 @@ use crate::analysis::judged_recording::JudgedProcess;
 use crate::recording::RecordedProcess;
 use crate::util::order::Ordered;
 
+/// A current process that may be chosen.
 pub struct Candidate<'a> {
     pub process: &'a RecordedProcess,
     pub role: Role,
     pub is_supervisor: bool,
 }
 
-/// What processes that do the same job have in common.
+/// The job that a process does. It is equal for all the workers of one server, also across
+/// releases.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Role {
     is_forked: bool,
+    /// The process's title without the parts that vary; see [`stable_title`].
     title: String,
 }
 
 /// The processes of one recording that have the chosen role.
 pub struct Peers<'a> {
     pub role: Role,
-    /// Never empty.
+    /// All of those processes. There is at least one.
     pub all: Vec<&'a RecordedProcess>,
-    /// The one that stands for them.
+    /// The one whose RSS and dump are compared.
     pub typical: &'a RecordedProcess,
-    /// The biggest process of each other role, apart from masters.
+    /// The biggest process of each other role, apart from masters. These are reported as left out.
     pub others: Vec<&'a RecordedProcess>,
 }
 
@@ -42,21 +48,24 @@ impl<'a> Candidate<'a> {
 impl Role {
     pub fn of(process: &RecordedProcess) -> Self {
         let description = &process.description;
-        Self { is_forked: description.is_forked, title: lasting_words(&description.title) }
+        Self { is_forked: description.is_forked, title: stable_title(&description.title) }
     }
 }
 
 /// A title without what differs between workers and releases: numbers, directories, and all from the
 /// first bracket on. `puma: cluster worker 0: 118 [shop]` gives `puma cluster worker`.
-fn lasting_words(title: &str) -> String {
+fn stable_title(title: &str) -> String {
     let start = title.split(['[', '(']).next().unwrap_or_default();
     let names = start.split_whitespace().filter_map(|word| word.rsplit('/').next());
     let words = names.flat_map(|name| name.split(|it: char| !it.is_alphabetic()));
     Vec::from_iter(words.filter(|it| !it.is_empty())).join(" ")
 }
 
-/// Each side has at least one candidate. `is_named` says that the user named its only one, who may
-/// be a master, and whose like is then looked for among all of the other side.
+/// Chooses a role, and returns the processes of each side that have it. If the sides share no main
+/// role, each gets its own.
+///
+/// Each side has at least one candidate. `is_named` says that the user named that side's only
+/// process. It may be a master, and the other side is then searched for its role, masters included.
 pub fn pair(sides: [Vec<Candidate<'_>>; 2], is_named: [bool; 2]) -> [Peers<'_>; 2] {
     let eligible = [0, 1].map(|side| {
         let mut eligible = Vec::from_iter(&sides[side]);
@@ -65,13 +74,15 @@ pub fn pair(sides: [Vec<Candidate<'_>>; 2], is_named: [bool; 2]) -> [Peers<'_>; 
         prefer(&mut eligible, |it| !it.is_supervisor);
         eligible
     });
-    // A role counts for more if it ran requests or jobs, and then by its biggest process.
+    // A side's main role is one that ran requests or jobs, and of those the one with the biggest
+    // process.
     let weight = |it: &Candidate<'_>| (runs_of(it.process) > 0, it.process.peak_rss());
     let main_roles = eligible
         .each_ref()
         .map(|side| side.iter().max_by_key(|it| (weight(it), &it.role)).map(|it| &it.role));
     let roles = eligible.each_ref().map(|side| BTreeSet::from_iter(side.iter().map(|it| &it.role)));
-    // Only a main role will do, or a helper that both happen to run would stand for two servers.
+    // The shared role must be the main one of a side. Otherwise a helper that both happen to run
+    // would stand for two different servers.
     let shared =
         main_roles.into_iter().flatten().rfind(|it| roles.iter().all(|side| side.contains(it)));
     [0, 1].map(|side| {
@@ -94,7 +105,8 @@ impl<'a> Peers<'a> {
     }
 }
 
-/// The middle one by RSS. The biggest would not do, since the biggest of many is bigger than that of few.
+/// The process that stands for its peers: the median by RSS. The biggest would not be fair, since
+/// the biggest of many workers tends to be bigger than the biggest of few.
 fn typical(mut peers: Vec<&RecordedProcess>) -> &RecordedProcess {
     // A worker that has just replaced another has not reached its size yet.
     let longest_ms = peers.iter().map(|it| it.lived_ms()).max().unwrap_or(0);

@@ -1,4 +1,4 @@
-//! The choice of processes, the cautions and the noise of requests, on made-up processes.
+//! Tests of the pairing, the cautions and the comparison of requests, on made-up processes.
 
 use super::pairing::{Candidate, Peers, Role, pair};
 use super::{Caution, RssChange, WorkDiff, cautions};
@@ -9,7 +9,7 @@ use crate::recording::{Account, Ending, RecordedProcess, WorkTotals};
 const MB: u64 = 1_000_000;
 const MASTER: &str = "puma 6.4.2 (tcp://0.0.0.0:3000) [shop]";
 
-/// It has lived for ten minutes, and has a dump.
+/// A process that has lived for ten minutes, and has a dump.
 fn process(title: &str, megabytes: u64) -> RecordedProcess {
     let mut process = RecordedProcess { path: title.into(), ..RecordedProcess::default() };
     process.description.title = title.to_owned();

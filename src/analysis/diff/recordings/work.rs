@@ -1,4 +1,4 @@
-//! How many more or fewer objects one run of each request or job allocates.
+//! Compares how many objects one run of each request or job allocates in two recordings.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -9,32 +9,36 @@ use crate::recording::{OTHER_WORK, RecordedProcess};
 use crate::util::order::Ordered;
 
 pub struct WorkDiff {
-    /// The biggest change first, up or down. Those that ran on one side only come last.
+    /// Each request or job, with the biggest change first, up or down. Those that ran on only one
+    /// side come last.
     pub rows: Vec<WorkChange>,
-    /// The mean of all that ran on both sides. Each counts as often as it ran on the side where it
-    /// ran less, so that another mix of requests is no change.
+    /// The mean over all that ran on both sides. Each is weighted by its runs on the side where it
+    /// ran less often, so that a different mix of the same requests does not move the mean.
     pub mean: Option<WorkChange>,
 }
 
+/// One request, job or test, on both sides.
 pub struct WorkChange {
     pub name: String,
     /// `request`, `job` or `test`.
     pub kind: String,
     /// Before and after.
     pub sides: [Runs; 2],
-    /// So much of a change can be another's, whose threads ran beside it.
-    spill: f64,
+    /// How many objects a run may have been charged with by mistake. Threads that run together
+    /// share one count of allocations, so a part of the biggest change can show in every other row.
+    misattributed_objects: f64,
 }
 
+/// The runs of one request or job on one side.
 #[derive(Clone, Copy, Default)]
 pub struct Runs {
     pub count: u64,
-    /// Allocated by all of them.
+    /// The objects that all those runs allocated together.
     pub objects: u64,
 }
 
 impl Runs {
-    /// `None` if it never ran.
+    /// The mean for one run, rounded. `None` if it never ran.
     pub fn objects_per_run(self) -> Option<u64> {
         self.objects.saturating_add(self.count / 2).checked_div(self.count)
     }
@@ -56,7 +60,7 @@ impl WorkChange {
     pub fn is_notable(&self) -> bool {
         self.objects_per_run().is_some_and(|[before, after]| {
             let share = RUN_NOISE.share + ONE_RUN_NOISE / (self.fewer_runs() as f64).sqrt();
-            Noise { share, amount: RUN_NOISE.amount.max(self.spill) }
+            Noise { share, amount: RUN_NOISE.amount.max(self.misattributed_objects) }
                 .is_exceeded(before as f64, after as f64)
         })
     }
@@ -67,18 +71,23 @@ impl WorkChange {
 }
 
 impl WorkDiff {
-    /// The runs of each side's processes are taken together.
+    /// Splits `rows` into those that ran on both sides, and those that ran on only one.
+    pub fn compared_and_one_sided(&self) -> (&[WorkChange], &[WorkChange]) {
+        self.rows.split_at(self.rows.partition_point(|it| it.objects_per_run().is_some()))
+    }
+
+    /// Compares two sets of processes. The runs of each side's processes are added up.
     pub fn of(sides: [&[&RecordedProcess]; 2]) -> Self {
         let mut by_name = BTreeMap::<&str, WorkChange>::new();
         for (side, processes) in sides.into_iter().enumerate() {
             let units = processes.iter().flat_map(|it| &it.work.units);
-            // What is summed under "other" is not the same on both sides.
+            // The row for "other" adds up different names on each side, so it cannot be compared.
             for unit in units.filter(|it| it.runs > 0 && it.name != OTHER_WORK) {
                 let row = by_name.entry(&unit.name).or_insert_with(|| WorkChange {
                     name: unit.name.clone(),
                     kind: unit.kind.clone(),
                     sides: Default::default(),
-                    spill: 0.0,
+                    misattributed_objects: 0.0,
                 });
                 row.sides[side].add(unit.runs, unit.objects);
             }
@@ -89,8 +98,9 @@ impl WorkDiff {
             Reverse((change, it.sides.map(Runs::objects_per_run).into_iter().max()))
         });
         let biggest = rows.first().and_then(WorkChange::objects_per_run);
-        let spill = biggest.map_or(0.0, |[from, to]| RUN_NOISE.share * from.abs_diff(to) as f64);
-        rows.iter_mut().for_each(|it| it.spill = spill);
+        let misattributed_objects =
+            biggest.map_or(0.0, |[from, to]| RUN_NOISE.share * from.abs_diff(to) as f64);
+        rows.iter_mut().for_each(|it| it.misattributed_objects = misattributed_objects);
         Self { mean: mean(&rows), rows }
     }
 }
@@ -106,6 +116,6 @@ fn mean(rows: &[WorkChange]) -> Option<WorkChange> {
         name: "mean".to_owned(),
         kind: String::new(),
         sides,
-        spill: 0.0,
+        misattributed_objects: 0.0,
     })
 }

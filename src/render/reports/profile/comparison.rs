@@ -35,17 +35,10 @@ impl Change {
 }
 
 impl ProfileComparison {
-    pub(in crate::render) fn names(
-        &self,
-        is_wanted: impl Fn(&MethodChange) -> bool,
-    ) -> Vec<String> {
-        self.rows.iter().filter(|it| is_wanted(it)).map(|it| it.row.name.clone()).collect()
-    }
-
     fn headline(&self) -> String {
         let mut changed = Vec::new();
         for trend in [Trend::Slower, Trend::Faster] {
-            let names = self.names(|it| it.own.trend == trend);
+            let names = self.with_trend(trend);
             if !names.is_empty() {
                 changed.push(format!("{}: {}", trend.name(), first_few(names.into_iter(), 3)));
             }
@@ -82,8 +75,8 @@ pub fn page(comparison: &ProfileComparison, view: &View) -> Page {
     page.gap();
     page.table(table);
     page.gap();
-    for (label, side) in [("vanished", 1), ("appeared", 0)] {
-        let names = comparison.names(|it| it.totals[side] == 0.0);
+    for (label, names) in [("vanished", comparison.vanished()), ("appeared", comparison.appeared())]
+    {
         if !names.is_empty() {
             page.field(0, label, first_few(names.into_iter(), NAMED));
         }

@@ -1,6 +1,6 @@
 //! The report of `top` on a profile: a table of its methods, files, lines or gems.
 
-use crate::analysis::profile::top::{ProfileKey, ProfileRow, ProfileTop};
+use crate::analysis::profile::top::{ProfileKey, ProfileRow, ProfileTop, own_sum};
 use crate::render::page::Page;
 use crate::render::report::{SCREENFUL, View};
 use crate::render::table::{Cell, Table};
@@ -58,7 +58,7 @@ impl ProfileTop {
         if !left_out.is_empty() {
             footer.push((own_sum(left_out), Cell::more(left_out.len(), self.key.name())));
         }
-        if let outside @ 1.. = self.samples.saturating_sub(own_sum(&self.rows)) {
+        if let outside @ 1.. = self.samples_outside_rows() {
             let reason = self.chosen_by.as_ref().map(|flags| format!("(left out by {flags})"));
             footer.push((outside, Cell::Text(reason.unwrap_or("(no frame)".to_owned()))));
         }
@@ -74,11 +74,6 @@ impl ProfileTop {
 
 pub fn time_of(samples: u64, sample_nanos: Option<f64>) -> Option<Cell> {
     sample_nanos.map(|each| Cell::Nanoseconds((each * samples as f64) as u64))
-}
-
-/// The self samples of all the rows.
-pub fn own_sum(rows: &[ProfileRow]) -> u64 {
-    rows.iter().fold(0, |sum, row| sum.saturating_add(row.counts.own))
 }
 
 pub fn page(top: &ProfileTop, view: &View) -> Page {
