@@ -45,7 +45,11 @@ fn open(bytes: &[u8]) -> Option<Source> {
 
 fn render(report: &impl Report) {
     for format in [Format::Text, Format::Json] {
-        report.render(&View { format, limit: None, width: Some(60), colour: false }, &[]);
+        crate::render::render(
+            report,
+            &View { format, limit: None, width: Some(60), colour: false },
+            &[],
+        );
     }
 }
 

@@ -7,7 +7,7 @@ use same_file::Handle;
 
 use super::{interrupt, messages};
 use crate::input::Reading;
-use crate::render::{Format, Report, View};
+use crate::render::{Format, Report, View, render};
 use crate::util::atomic_file::{Access, directory_of, write_file};
 use crate::util::error::{Error, Result};
 
@@ -72,7 +72,7 @@ impl Output {
     }
 
     pub fn report(&self, report: &impl Report, inputs: &[Reading]) -> Result<()> {
-        self.write_noted(&report.render(&self.view, inputs), report.notes())
+        self.write_noted(&render(report, &self.view, inputs), report.notes())
     }
 
     pub fn write_noted(&self, text: &str, notes: &[String]) -> Result<()> {

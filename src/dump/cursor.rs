@@ -1,10 +1,7 @@
 //! Gives the scanner its byte-level steps: a cursor that takes expected text off either end of a slice.
 
-use super::hex::twelve_digits;
+use super::hex::{HIGH_BITS, ONES, twelve_digits};
 use super::record::Address;
-
-pub const ONES: u64 = u64::from_ne_bytes([1; 8]);
-pub const HIGH_BITS: u64 = 0x80 * ONES;
 
 #[derive(Clone, Copy)]
 pub struct Cursor<'a>(pub &'a [u8]);

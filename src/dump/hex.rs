@@ -5,6 +5,10 @@ pub use portable::twelve_digits;
 #[cfg(target_arch = "x86_64")]
 pub use vector::twelve_digits;
 
+/// A word with 1 in each of its bytes. Multiplying by it repeats a byte eight times.
+pub const ONES: u64 = u64::from_ne_bytes([1; 8]);
+pub const HIGH_BITS: u64 = 0x80 * ONES;
+
 #[cfg(target_arch = "x86_64")]
 mod vector {
     use std::arch::x86_64::*;
@@ -41,7 +45,7 @@ mod vector {
 
 #[cfg(any(test, not(target_arch = "x86_64")))]
 mod portable {
-    use crate::dump::cursor::{HIGH_BITS, ONES};
+    use super::{HIGH_BITS, ONES};
 
     #[inline(always)]
     pub fn twelve_digits(text: &[u8; 16]) -> Option<u64> {

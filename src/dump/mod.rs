@@ -19,7 +19,8 @@ mod tests;
 
 pub use framing::Layout;
 pub use hide_strings::{HIDDEN_PREFIX, StringHider, StringKey};
-pub use reader::{Visitor, read};
+pub use parser::Visitor;
+pub use reader::read;
 pub use record::{Address, Detail, Record, RecordType, TRACER_STRUCT};
 pub use redact::Redactor;
 pub use rewrite::rewrite;

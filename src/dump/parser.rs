@@ -4,10 +4,17 @@ use memchr::{memchr_iter, memmem};
 
 use super::framing::Layout;
 use super::json::JsonRecord;
-use super::reader::Visitor;
 use super::record::{Address, Detail, Record, RecordType};
 use super::scanner::{Scan, is_ruby_spelling, scan};
 use crate::input::{Framing, Reading};
+
+/// Receives the records that one thread reads. Which chunks a thread gets differs from run to run.
+pub trait Visitor: Send {
+    fn visit(&mut self, record: &Record<'_>);
+
+    /// The records since the last call were chunk number `index` of the dump.
+    fn end_chunk(&mut self, _index: usize) {}
+}
 
 /// What was found in one chunk besides records. Line numbers count from 0 at the start of the chunk.
 #[derive(Default)]

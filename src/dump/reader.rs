@@ -1,22 +1,14 @@
 //! Streams a whole dump through one visitor per thread.
 
 use super::framing::Layout;
-use super::parser::{ChunkReport, Parser};
-use super::record::{Detail, Record};
+use super::parser::{ChunkReport, Parser, Visitor};
+use super::record::Detail;
 use crate::input::{Content, Reading, Source};
 use crate::util::error::{Error, Result};
 use crate::util::order::Ordered;
 
 /// One dump's roots stand together, so `vm` roots further apart than this belong to two dumps.
 const MAX_ROOT_LINES: u64 = 100;
-
-/// Receives the records that one thread reads. Which chunks a thread gets differs from run to run.
-pub trait Visitor: Send {
-    fn visit(&mut self, record: &Record<'_>);
-
-    /// The records since the last call were chunk number `index` of the dump.
-    fn end_chunk(&mut self, _index: usize) {}
-}
 
 pub fn read<V: Visitor>(
     source: Source,

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::sync::{Mutex, PoisonError};
 
-use super::reader::{Visitor, read};
+use super::parser::Visitor;
+use super::reader::read;
 use super::record::{Detail, Record};
 use crate::input::{Reading, Source};
 use crate::util::error::Result;

@@ -216,7 +216,11 @@ impl Heap {
             index,
         };
         if let Some(names) = attachment {
-            heap.variables = Variables::read(&String::from_utf8_lossy(&names), &heap);
+            heap.variables = Variables::read(
+                &String::from_utf8_lossy(&names),
+                |address| heap.find(address),
+                |module| heap.catalog.classes.real_name(heap.address(module)),
+            );
         }
         Ok(heap)
     }

@@ -6,7 +6,6 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
-use super::columns::Heap;
 use super::ids::ObjectId;
 use crate::dump::Address;
 use crate::ruby::Frame;
@@ -62,12 +61,18 @@ pub struct Variable {
 }
 
 impl Variables {
-    pub(super) fn read(text: &str, heap: &Heap) -> Self {
+    /// Parses the agent's text. `object_at` finds an object of the dump by its address, and
+    /// `name_of` gives the name of a class or module.
+    pub(super) fn read(
+        text: &str,
+        object_at: impl Fn(Address) -> Option<ObjectId>,
+        name_of: impl Fn(ObjectId) -> Option<String>,
+    ) -> Self {
         let (mut variables, mut lines) = (Self::default(), text.lines());
         if lines.next() != Some(HEADER) {
             return variables;
         }
-        let find = |address: &str| heap.find(Address::parse(address.as_bytes())?);
+        let find = |address: &str| object_at(Address::parse(address.as_bytes())?);
         for line in lines {
             match line.splitn(4, '\t').collect::<Vec<_>>()[..] {
                 ["work", allocated] => variables.work = allocated.parse().ok(),
@@ -90,9 +95,7 @@ impl Variables {
                 }
                 [kind, owner, value, name] => {
                     let (owner, Some(value)) = (find(owner), find(value)) else { continue };
-                    let module = || {
-                        owner.and_then(|owner| heap.catalog.classes.real_name(heap.address(owner)))
-                    };
+                    let module = || owner.and_then(&name_of);
                     let name = match kind {
                         "global" | "ivar" => Some(name.to_owned()),
                         "constant" => module().map(|it| {

@@ -9,24 +9,12 @@ use rayon::prelude::*;
 
 use super::decode::CutFlag;
 use super::frames::Frame;
+use super::framing::{BOUNDARY_CONTEXT, Framing, MAX_RECORD_BYTES};
 use super::source::{Body, FileRange, Source};
 use crate::util::error::{Error, Result};
 
-/// How far a [`Framing`] may look to either side of a boundary. Two threads that see different
-/// windows of a file must agree on where a record starts.
-pub const BOUNDARY_CONTEXT: usize = 256;
-
 /// Read past a chunk's nominal end in the same call, where its last record nearly always ends.
 const OVERHANG_BYTES: usize = 4096;
-
-/// Enough for an array of 50 million references.
-pub(super) const MAX_RECORD_BYTES: usize = 1 << 30;
-
-/// Finds where records start, so that chunks can be cut there.
-pub trait Framing: Sync {
-    /// The first offset, `from` or later, at which a record starts.
-    fn next_start(&self, bytes: &[u8], from: usize) -> Option<usize>;
-}
 
 impl Source {
     /// Calls `work` with each chunk and its number. Numbers count from 0 without gaps, and a

@@ -8,8 +8,8 @@ use std::io::{self, Read, Write};
 use zstd::bulk::{Compressor, Decompressor};
 use zstd::zstd_safe::{CParameter, DParameter};
 
-use super::chunks::{BOUNDARY_CONTEXT, Framing, MAX_RECORD_BYTES};
 use super::decode::{CutFlag, corrupt};
+use super::framing::{BOUNDARY_CONTEXT, Framing, MAX_RECORD_BYTES};
 
 /// The skippable frame's magic number and length.
 const PREFIX: [u8; 8] = [0x5D, 0x2A, 0x4D, 0x18, 12, 0, 0, 0];

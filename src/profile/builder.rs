@@ -5,18 +5,14 @@ use std::io::{BufReader, Read};
 use rustc_hash::FxHashMap;
 use serde::de::DeserializeOwned;
 
-use super::choice::{Choice, State};
-use super::model::{C_FILE, Frame, FrameId, Lines, NO_NAME, Profile, ThreadSamples};
-use super::read::ReadOptions;
-use super::stacks::{NodeId, renumbered};
+use super::choice::{Choice, ReadOptions};
+use super::model::{C_FILE, Frame, Lines, NO_NAME, Problem, Profile, State, ThreadSamples};
+use super::stacks::{FrameId, NodeId, renumbered};
 
 /// A JSON document is held in memory whole.
 const MAX_JSON_BYTES: u64 = 1 << 30;
 /// 36 years in nanoseconds, and small enough that a few profiles add up without overflow.
 const MAX_TOTAL: u64 = 1 << 60;
-
-/// What is wrong with a file, without its name.
-pub type Problem = String;
 
 pub struct Builder<'a> {
     pub lines: Lines,

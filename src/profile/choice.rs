@@ -5,33 +5,18 @@ use std::fmt;
 
 use wildmatch::WildMatch;
 
-use super::builder::Problem;
-use super::model::Profile;
+use super::model::{Problem, Profile, State};
 use crate::input::ProfileFormat;
 use crate::util::units::percent;
 
 /// Threads named in a message.
 const NAMED_THREADS: usize = 8;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum State {
-    Running,
-    /// Sleeping, or waiting for I/O, a lock or a queue.
-    Idle,
-    /// Ready to run, and waiting for the GVL.
-    Stalled,
-}
-
-impl State {
-    pub const ALL: [Self; 3] = [Self::Running, Self::Idle, Self::Stalled];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Running => "running",
-            Self::Idle => "idle",
-            Self::Stalled => "stalled",
-        }
-    }
+/// What costs memory for each sample, and so is read only when needed.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ReadOptions {
+    pub timeline: bool,
+    pub lines: bool,
 }
 
 #[derive(Clone, Debug, Default)]

@@ -3,8 +3,8 @@
 
 use std::collections::BTreeMap;
 
-use super::model::{Counts, FrameId, Profile};
-use super::stacks::Node;
+use super::model::Profile;
+use super::stacks::{Counts, FrameId, Node};
 
 impl Profile {
     /// The samples of each of `groups` groups of frames. Without stacks a total can be too high:

@@ -6,8 +6,8 @@ use std::io::Read;
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Deserialize;
 
-use super::builder::{Builder, Problem, read_json};
-use super::model::{Lines, Profile};
+use super::builder::{Builder, read_json};
+use super::model::{Lines, Problem, Profile};
 use super::stacks::NodeId;
 
 #[derive(Deserialize)]

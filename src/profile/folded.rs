@@ -4,8 +4,9 @@ use std::io::Read;
 
 use rustc_hash::FxHashMap;
 
-use super::builder::{Builder, Problem};
-use super::model::{FrameId, Lines, Profile};
+use super::builder::Builder;
+use super::model::{Lines, Problem, Profile};
+use super::stacks::FrameId;
 use crate::input::{Reading, for_each_line, split_folded};
 
 pub fn read(

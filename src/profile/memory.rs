@@ -1,14 +1,10 @@
 //! Makes a profile in bytes of the samples that the recorder took of a process's memory.
 
 use super::builder::Builder;
-use super::choice::Choice;
-use super::model::{C_FILE, Lines, Profile, Weight};
-use super::read::ReadOptions;
+use super::choice::{Choice, ReadOptions};
+use super::model::{C_FILE, LIVE_MEMORY, Lines, Profile, Weight};
 use crate::input::Reading;
 use crate::util::error::{Error, Result};
-
-/// The mode of such a profile.
-pub const LIVE_MEMORY: &str = "live memory";
 
 /// One frame of a stack. Without a path it is no Ruby code, but a request, a library or the like.
 pub struct MemoryStep<'a> {

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::model::{Frame, FrameId, Lines, Profile};
-use super::stacks::renumbered;
+use super::model::{Frame, Lines, Profile};
+use super::stacks::{FrameId, renumbered};
 use crate::ruby::{SourceFile, without_addresses};
 use crate::util::error::Result;
 

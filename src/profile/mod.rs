@@ -14,6 +14,7 @@ mod merge;
 mod model;
 mod pprof;
 mod raw;
+mod raw_records;
 mod rbspy;
 mod read;
 mod repeats;
@@ -27,9 +28,9 @@ mod vernier;
 #[cfg(test)]
 mod tests;
 
-pub use choice::{Choice, State};
-pub use memory::{LIVE_MEMORY, MemoryStep, of_memory};
-pub use model::{Counts, Frame, FrameId, GC_LABEL, Lines, Profile, ThreadSamples, Weight};
+pub use choice::{Choice, ReadOptions};
+pub use memory::{MemoryStep, of_memory};
+pub use model::{Frame, GC_LABEL, LIVE_MEMORY, Lines, Profile, State, ThreadSamples, Weight};
 pub use pprof::messages as pprof_messages;
-pub use read::{ReadOptions, read};
-pub use stacks::{NodeId, Stacks};
+pub use read::read;
+pub use stacks::{Counts, FrameId, NodeId, Stacks};

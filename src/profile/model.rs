@@ -2,23 +2,22 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
-use std::ops::AddAssign;
 use std::sync::Arc;
 
-use super::choice::State;
-use super::memory::LIVE_MEMORY;
-use super::stacks::{NodeId, Stacks};
+use super::stacks::{Counts, FrameId, NodeId, Stacks};
 use crate::input::Reading;
 use crate::ruby::SourceFile;
 use crate::util::error::Error;
 
 pub const GC_LABEL: &str = "(garbage collection)";
+/// The mode of a profile that is made of the samples of a process's memory.
+pub const LIVE_MEMORY: &str = "live memory";
 const GC_PHASES: [&str; 2] = ["(marking)", "(sweeping)"];
 pub(super) const C_FILE: &str = "<cfunc>";
 pub(super) const NO_NAME: &str = "(unknown)";
 
-/// An index into [`Profile::frames`].
-pub type FrameId = u32;
+/// What is wrong with a file, without its name.
+pub type Problem = String;
 
 /// Stacks whose steps are a frame and the line that it was running, or 0.
 pub type Lines = Stacks<(FrameId, i64)>;
@@ -84,6 +83,28 @@ impl Weight {
     }
 }
 
+/// What a thread was doing when it was sampled.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum State {
+    Running,
+    /// Sleeping, or waiting for I/O, a lock or a queue.
+    Idle,
+    /// Ready to run, and waiting for the GVL.
+    Stalled,
+}
+
+impl State {
+    pub const ALL: [Self; 3] = [Self::Running, Self::Idle, Self::Stalled];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Running => "running",
+            Self::Idle => "idle",
+            Self::Stalled => "stalled",
+        }
+    }
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct ThreadSamples {
     pub name: String,
@@ -115,21 +136,6 @@ pub struct Frame {
     /// Samples by callee as the profiler counted them: a call that is in a stack twice counts twice.
     pub callees: BTreeMap<FrameId, u64>,
     pub lines: BTreeMap<i64, Counts>,
-}
-
-/// Samples in which something was running itself, and in which it was anywhere on the stack.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Counts {
-    pub own: u64,
-    pub total: u64,
-}
-
-impl AddAssign for Counts {
-    #[inline]
-    fn add_assign(&mut self, other: Self) {
-        self.own = self.own.saturating_add(other.own);
-        self.total = self.total.saturating_add(other.total);
-    }
 }
 
 impl Frame {

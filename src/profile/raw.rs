@@ -2,34 +2,14 @@
 //! `repeats` makes the ids quick to read, and `stretches` shares a large `raw` among all threads.
 
 use super::bytes::Parsed;
+use super::raw_records::{DEEPEST_STACK, ID_BYTES, MAX_COUNT, Raw, Record};
 use super::repeats::Repeats;
-use super::stacks::{NodeId, Stacks};
+use super::stacks::Stacks;
 use super::stretches;
 use super::tokens::{Open, Token, Tokens};
 
-/// stackprof keeps this many innermost frames.
-pub const DEEPEST_STACK: u64 = 2_048;
-/// Room for one id with the indentation of pretty-printed JSON.
-pub const ID_BYTES: usize = 40;
 /// Other threads join in once this part of a stretch has been read without an end.
 const LONG_RAW_SHARE: u64 = 16;
-
-#[derive(Default)]
-pub struct Raw {
-    /// Steps are the file's own frame ids.
-    pub stacks: Stacks<i64>,
-    /// Each record's stack and count, if they are to be kept.
-    pub records: Option<Vec<(NodeId, u64)>>,
-    /// Samples whose outer frames stackprof dropped.
-    pub truncated_samples: u64,
-}
-
-#[derive(Clone, Copy)]
-pub struct Record {
-    pub stack: NodeId,
-    pub depth: u64,
-    pub samples: u64,
-}
 
 impl Raw {
     pub fn read<'a, T: Tokens<'a>>(
@@ -70,15 +50,6 @@ impl Raw {
         Ok(())
     }
 
-    #[inline]
-    pub fn add(&mut self, Record { stack, depth, samples }: Record) {
-        self.stacks.add(stack, samples);
-        if depth == DEEPEST_STACK {
-            self.truncated_samples = self.truncated_samples.saturating_add(samples);
-        }
-        self.records.iter_mut().for_each(|records| records.push((stack, samples)));
-    }
-
     /// Pairs `raw_lines` with the kept records. `None` if the two do not line up.
     pub fn read_lines<'a, T: Tokens<'a>>(
         &self,
@@ -111,9 +82,6 @@ fn expect_more<'a>(tokens: &mut impl Tokens<'a>, list: &mut Open) -> Parsed<()> 
         .then_some(())
         .ok_or_else(|| tokens.malformed("`raw` ends in the middle of a stack"))
 }
-
-/// Far more than any profile has, and few enough to add up without overflow.
-pub const MAX_COUNT: i64 = 1 << 48;
 
 pub fn count<'a>(tokens: &mut impl Tokens<'a>, what: &str) -> Parsed<u64> {
     let token = tokens.scalar()?;

@@ -6,8 +6,8 @@ use std::io::Read;
 
 use serde::Deserialize;
 
-use super::builder::{Builder, Problem};
-use super::model::{Lines, Profile};
+use super::builder::Builder;
+use super::model::{Lines, Problem, Profile};
 use crate::input::{Reading, for_each_line};
 
 #[derive(Deserialize)]

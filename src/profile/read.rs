@@ -2,23 +2,16 @@
 
 use std::io::Read;
 
-use super::builder::{Builder, Problem};
+use super::builder::Builder;
 use super::bytes::{Bytes, Fault, Parsed};
-use super::choice::Choice;
+use super::choice::{Choice, ReadOptions};
 use super::json::Json;
 use super::marshal::Marshal;
-use super::model::Profile;
+use super::model::{Problem, Profile};
 use super::tokens::Tokens;
 use super::{cpuprofile, folded, pprof, rbspy, speedscope, stackprof, vernier};
 use crate::input::{Content, ProfileFormat, Reading, Source};
 use crate::util::error::{Error, Result};
-
-/// What costs memory for each sample, and so is read only when needed.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct ReadOptions {
-    pub timeline: bool,
-    pub lines: bool,
-}
 
 /// The profiles in one input, which is usually one. The first carries the [`Reading`] for all.
 pub fn read(source: Source, options: ReadOptions, choice: &Choice) -> Result<Vec<Profile>> {

@@ -7,9 +7,9 @@ use std::io::Read;
 use serde::de::{self, DeserializeSeed, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
-use super::builder::{Builder, Problem, read_json, whole};
-use super::model::{FrameId, Lines, Profile, Weight};
-use super::stacks::{NodeId, Stacks};
+use super::builder::{Builder, read_json, whole};
+use super::model::{Lines, Problem, Profile, Weight};
+use super::stacks::{FrameId, NodeId, Stacks};
 
 /// The distinct beginnings of stacks in one of a file's profiles. Each takes about 150 bytes until it is read.
 const MAX_NODES: usize = 10_000_000;

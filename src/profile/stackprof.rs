@@ -5,10 +5,11 @@ use std::rc::Rc;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::bytes::{Fault, Parsed};
-use super::model::{Counts, Frame, FrameId, Lines, NO_NAME, Profile};
-use super::raw::{DEEPEST_STACK, Raw, as_count, count};
-use super::read::ReadOptions;
-use super::stacks::Stacks;
+use super::choice::ReadOptions;
+use super::model::{Frame, Lines, NO_NAME, Profile};
+use super::raw::{as_count, count};
+use super::raw_records::{DEEPEST_STACK, Raw};
+use super::stacks::{Counts, FrameId, Stacks};
 use super::tokens::{Open, Token, Tokens};
 use crate::util::units::{self, counted};
 

@@ -3,10 +3,27 @@
 
 use std::collections::BTreeMap;
 use std::hash::Hash;
+use std::ops::AddAssign;
 
 use rustc_hash::FxHashMap;
 
-use super::model::{Counts, FrameId};
+/// An index into [`Profile::frames`](super::Profile::frames).
+pub type FrameId = u32;
+
+/// Samples in which something was running itself, and in which it was anywhere on the stack.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Counts {
+    pub own: u64,
+    pub total: u64,
+}
+
+impl AddAssign for Counts {
+    #[inline]
+    fn add_assign(&mut self, other: Self) {
+        self.own = self.own.saturating_add(other.own);
+        self.total = self.total.saturating_add(other.total);
+    }
+}
 
 /// A stack: one step on top of the stack that is its parent. A parent has a lower number.
 pub type NodeId = u32;

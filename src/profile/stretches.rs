@@ -13,7 +13,7 @@ use std::sync::{Mutex, PoisonError};
 use rayon::prelude::*;
 
 use super::bytes::{Bytes, WINDOW_BYTES};
-use super::raw::{DEEPEST_STACK, ID_BYTES, MAX_COUNT, Raw, Record};
+use super::raw_records::{DEEPEST_STACK, ID_BYTES, MAX_COUNT, Raw, Record};
 use super::repeats::Repeats;
 use super::stacks::{Node, NodeId, Stacks};
 use super::tokens::{Passed, Tokens};

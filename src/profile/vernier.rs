@@ -4,10 +4,9 @@ use std::io::Read;
 
 use serde::Deserialize;
 
-use super::builder::{Builder, Problem, read_json, whole};
-use super::choice::State;
-use super::model::{FrameId, Lines, Profile, Weight};
-use super::stacks::NodeId;
+use super::builder::{Builder, read_json, whole};
+use super::model::{Lines, Problem, Profile, State, Weight};
+use super::stacks::{FrameId, NodeId};
 use crate::util::units::counted;
 
 #[derive(Deserialize)]

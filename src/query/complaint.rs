@@ -4,7 +4,7 @@ use polars::prelude::PolarsError;
 use sqlparser::tokenizer::Location;
 
 use super::schema::TableSchema;
-use super::sql::{Query, offset_of};
+use super::words::{Query, offset_of};
 use crate::select::filter::nearest;
 use crate::util::error::Error;
 

@@ -3,8 +3,9 @@
 use std::ops::Range;
 
 use super::columns::{Column, Tables, Texts, integers, texts};
+use super::joins::only_matches_addresses;
 use super::schema::{self, TableSchema};
-use super::sql::Query;
+use super::words::Query;
 use crate::graph::Graph;
 use crate::heap::{Heap, Id, Kind, KindId, ObjectId, Origin, OriginId, Site};
 
@@ -22,7 +23,7 @@ impl<'a> HeapTables<'a> {
 
     /// If `query` cannot show an address, each is given as its object's row, which is far quicker to join by.
     pub fn for_query(graph: &'a Graph, query: &Query) -> Self {
-        Self { has_rows_for_addresses: query.only_matches_addresses(), ..Self::new(graph) }
+        Self { has_rows_for_addresses: only_matches_addresses(query), ..Self::new(graph) }
     }
 
     fn addresses(&self, objects: impl Iterator<Item = Option<ObjectId>>) -> Column {

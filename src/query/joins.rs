@@ -3,7 +3,7 @@
 use sqlparser::dialect::GenericDialect;
 use sqlparser::tokenizer::{Token, Tokenizer};
 
-use super::sql::Query;
+use super::words::Query;
 
 const ADDRESS_COLUMNS: [&str; 4] = ["address", "holder", "target", "dominator"];
 /// What can stand around a condition without being a part of it.

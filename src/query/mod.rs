@@ -22,10 +22,12 @@ pub mod parquet;
 #[cfg(feature = "sql")]
 mod profile_tables;
 #[cfg(feature = "sql")]
-pub mod sql;
+mod sql;
+#[cfg(feature = "sql")]
+mod words;
 
 #[cfg(feature = "sql")]
-pub use {heap_tables::HeapTables, profile_tables::ProfileTables};
+pub use {heap_tables::HeapTables, profile_tables::ProfileTables, words::Query};
 
 /// The result of a query.
 #[derive(Debug, Default)]

@@ -2,10 +2,7 @@
 
 use serde::Serialize;
 
-use super::json;
 use super::page::Page;
-use super::write::{csv, markdown, terminal};
-use crate::input::Reading;
 
 /// How many rows people see of a report that is one table.
 pub const SCREENFUL: usize = 25;
@@ -71,13 +68,4 @@ pub trait Report {
 
     /// Remarks that are not part of the result.
     fn notes(&self) -> &[String];
-
-    fn render(&self, view: &View, inputs: &[Reading]) -> String {
-        match view.format {
-            Format::Text => terminal::write(&self.page(view), view),
-            Format::Json => json::write(self.json(view), inputs, self.notes()),
-            Format::Csv => csv::write(&self.page(view)),
-            Format::Markdown => markdown::write(&self.page(view)),
-        }
-    }
 }

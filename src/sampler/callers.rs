@@ -4,7 +4,7 @@ use core::ffi::{c_int, c_void};
 use core::sync::atomic::AtomicU64;
 
 use crate::table::Word;
-use crate::{ruby, state, system, unwind_tables};
+use crate::{ruby, system, unwind_tables};
 
 /// Ruby's own way from `ruby_xmalloc` to `malloc` has fewer frames than this.
 const RUBY_FRAMES: u32 = 4;
@@ -43,25 +43,6 @@ unsafe extern "C" {
     ) -> c_int;
     fn _Unwind_GetRegionStart(frame: *mut c_void) -> u64;
     fn _Unwind_GetIP(frame: *mut c_void) -> usize;
-}
-
-/// Calls each of Ruby's allocators once, and has that call sampled.
-pub fn learn_rubys_allocators() {
-    // SAFETY: The sampler starts with the GVL, and each block is freed as soon as it has been taken.
-    let allocators: [fn() -> usize; 5] = unsafe {
-        [
-            || ruby::ruby_xmalloc(1),
-            || ruby::ruby_xmalloc2(1, 1),
-            || ruby::ruby_xcalloc(1, 1),
-            || ruby::ruby_xrealloc(ruby::ruby_xmalloc(1), state::sample_next(2)),
-            || ruby::ruby_xrealloc2(ruby::ruby_xmalloc(1), 1, state::sample_next(2)),
-        ]
-    };
-    for allocate in allocators {
-        state::sample_next(0);
-        // SAFETY: As above.
-        unsafe { ruby::ruby_xfree(allocate()) };
-    }
 }
 
 impl Callers {

@@ -1,12 +1,13 @@
 //! Keeps the live samples and those of the peak in the table, and sets how often to sample. It has no `unsafe`.
 
+use core::sync::atomic::AtomicU64;
+
 use crate::callers::Callers;
 use crate::ruby::{self, StackBuffer, Value};
 use crate::runs::{OUTSIDE, Runs, Work};
-use crate::state::{Books, hash};
 use crate::system;
 use crate::table::{
-    DEPTH, IDS, IS_EXACT, IS_FREED, LARGE_BYTES, NAME_BYTES, OUTSIDE_ANY_RUN, SAMPLES, Word,
+    DEPTH, IDS, IS_EXACT, IS_FREED, LARGE_BYTES, NAME_BYTES, OUTSIDE_ANY_RUN, SAMPLES, Table, Word,
 };
 
 /// A sample takes about 10 µs, so this many cost about 1% of a core.
@@ -158,6 +159,34 @@ impl Ledger {
             .find(|it| it.0 == thread)
             .map_or_else(Work::default, |it| it.1)
     }
+}
+
+/// A bit for each of the ledger's buckets that has a sample. Every `free` reads it, so it is small enough to stay in a cache.
+pub struct Occupied([AtomicU64; 1 << 10]);
+
+impl Occupied {
+    #[inline(always)]
+    pub fn has(&self, bucket: usize) -> bool {
+        self.0[bucket / 64].get() >> (bucket % 64) & 1 != 0
+    }
+
+    fn mark(&self, bucket: usize, is_occupied: bool) {
+        let (word, bit) = (&self.0[bucket / 64], bucket % 64);
+        word.set(word.get() & !(1 << bit) | u64::from(is_occupied) << bit);
+    }
+}
+
+/// Multiplying by 2^64 over the golden ratio leaves the best-mixed bits at the top.
+#[inline(always)]
+pub fn hash(value: u64, bits: u32) -> usize {
+    (value.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - bits)) as usize
+}
+
+/// All that the lock guards.
+pub struct Books<'a> {
+    pub ledger: &'a mut Ledger,
+    pub table: &'a Table,
+    pub occupied: &'a Occupied,
 }
 
 impl Books<'_> {

@@ -71,7 +71,7 @@ extern "C" fn start(_: Value, bell: Value, interval: Value) -> Value {
     // SAFETY: The agent passes a String, which Ruby's stack keeps alive during this call.
     match prepared.and_then(|()| state::start(unsafe { ruby::text(bell) }, interval as u64 >> 1)) {
         Ok(id) => {
-            callers::learn_rubys_allocators();
+            learn_rubys_allocators();
             (id as Value) << 1 | 1
         }
         // SAFETY: This runs with the GVL, and Ruby copies the text.
@@ -111,3 +111,23 @@ extern "C" fn end(_: Value) {
     HAS_ENDED.store(true, Relaxed);
     state::stop();
 }
+
+/// Calls each of Ruby's allocators once, and has that call sampled, so that `callers` learns them.
+fn learn_rubys_allocators() {
+    // SAFETY: The sampler starts with the GVL, and each block is freed as soon as it has been taken.
+    let allocators: [fn() -> usize; 5] = unsafe {
+        [
+            || ruby::ruby_xmalloc(1),
+            || ruby::ruby_xmalloc2(1, 1),
+            || ruby::ruby_xcalloc(1, 1),
+            || ruby::ruby_xrealloc(ruby::ruby_xmalloc(1), state::sample_next(2)),
+            || ruby::ruby_xrealloc2(ruby::ruby_xmalloc(1), 1, state::sample_next(2)),
+        ]
+    };
+    for allocate in allocators {
+        state::sample_next(0);
+        // SAFETY: As above.
+        unsafe { ruby::ruby_xfree(allocate()) };
+    }
+}
+

@@ -8,7 +8,7 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicU8, AtomicU64};
 
 use crate::callers::Callers;
-use crate::ledger::{Allocation, Block, Ledger};
+use crate::ledger::{Allocation, Block, Books, Ledger, Occupied, hash};
 use crate::system;
 use crate::table::{IS_EXACT, Table, Word};
 
@@ -27,21 +27,6 @@ struct State {
     countdowns: [Countdown; 1 << 8],
     occupied: Occupied,
     ledger: UnsafeCell<Ledger>,
-}
-
-/// A bit for each of the ledger's buckets that has a sample. Every `free` reads it, so it is small enough to stay in a cache.
-pub struct Occupied([AtomicU64; 1 << 10]);
-
-impl Occupied {
-    #[inline(always)]
-    fn has(&self, bucket: usize) -> bool {
-        self.0[bucket / 64].get() >> (bucket % 64) & 1 != 0
-    }
-
-    pub fn mark(&self, bucket: usize, is_occupied: bool) {
-        let (word, bit) = (&self.0[bucket / 64], bucket % 64);
-        word.set(word.get() & !(1 << bit) | u64::from(is_occupied) << bit);
-    }
 }
 
 /// Threads are spread over these, so that few share a cache line. Two that do may lose an update, which only delays a sample.
@@ -64,12 +49,6 @@ fn mapped() -> Option<&'static State> {
 #[inline(always)]
 fn running() -> Option<&'static State> {
     mapped().filter(|it| it.table.get() != 0)
-}
-
-/// Multiplying by 2^64 over the golden ratio leaves the best-mixed bits at the top.
-#[inline(always)]
-pub fn hash(value: u64, bits: u32) -> usize {
-    (value.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - bits)) as usize
 }
 
 /// Returns the id of the table.
@@ -221,13 +200,6 @@ impl Countdown {
         self.interval.set(interval);
         weight
     }
-}
-
-/// All that the lock guards.
-pub struct Books<'a> {
-    pub ledger: &'a mut Ledger,
-    pub table: &'a Table,
-    pub occupied: &'a Occupied,
 }
 
 /// Gives `None` if the sampler is off, or this thread is already in it.

@@ -9,8 +9,9 @@ use std::io::Read;
 use prost::Message;
 use rustc_hash::FxHashMap;
 
-use super::builder::{Builder, Problem, whole};
-use super::model::{FrameId, Lines, Profile, Weight};
+use super::builder::{Builder, whole};
+use super::model::{Lines, Problem, Profile, Weight};
+use super::stacks::FrameId;
 use messages::{Document, Sample, ValueType};
 
 /// Decoded, the file takes many times its size.
