@@ -280,18 +280,11 @@ fn for_library(library: &str) -> Advice {
 /// come last, except for Fiddle, through which a program can call any C code.
 fn for_extensions(account: &Account) -> Advice {
     let files = SourceFile::describe_all(account.extensions.clone(), false);
-    let stem = |file: &SourceFile| file.path.rsplit('/').next().unwrap_or_default().to_owned();
-    let is_candidate = |file: &&SourceFile| {
-        // What is built into Ruby is listed without a directory.
-        file.path.contains('/')
-            && !file.path.contains("/enc/")
-            && !["objspace.so", "heapscope_sampler.so", "monitor.so"].contains(&&*stem(file))
-    };
-    let mut extensions = Vec::from_iter(files.iter().filter(is_candidate));
+    let mut extensions = Vec::from_iter(files.iter().filter(|file| may_leak_c_memory(file)));
     extensions.order_by_key(|file| {
-        (file.package == Package::Ruby && stem(file) != "fiddle.so", stem(file))
+        (file.package == Package::Ruby && file_name(file) != "fiddle.so", file_name(file))
     });
-    let mut names = Vec::from_iter(extensions.into_iter().take(MOST_EXTENSIONS).map(stem));
+    let mut names = Vec::from_iter(extensions.into_iter().take(MOST_EXTENSIONS).map(file_name));
     names.dedup();
     Advice::new(match &names[..] {
         [] => {
@@ -303,6 +296,19 @@ fn for_extensions(account: &Account) -> Advice {
             names.join(", ")
         ),
     })
+}
+
+fn file_name(file: &SourceFile) -> String {
+    file.path.rsplit('/').next().unwrap_or_default().to_owned()
+}
+
+/// Whether a loaded extension is worth naming as a suspect. Ruby's encodings are not, nor those
+/// that
+/// the recorder or nearly every process loads, nor what is built into Ruby and so has no directory.
+fn may_leak_c_memory(file: &SourceFile) -> bool {
+    file.path.contains('/')
+        && !file.path.contains("/enc/")
+        && !["objspace.so", "heapscope_sampler.so", "monitor.so"].contains(&&*file_name(file))
 }
 
 /// Advice on the `free` bytes that malloc keeps.

@@ -13,7 +13,8 @@ use crate::select::place::{Place, own_line};
 /// How far apart two records of the same event can be. The log's sample, the end of a request and a
 /// backtrace are each noted up to a poll or two late.
 const LEEWAY_SECONDS: f64 = 0.5;
-/// A request or job with a smaller percentage of the CPU time may only have run beside the real cause.
+/// A request or job with a smaller percentage of the CPU time may only have run beside the real
+/// cause.
 const SURE_PERCENT: u64 = 75;
 
 /// How memory rose, and what became of it.
@@ -72,7 +73,8 @@ pub struct Culprit {
 }
 
 impl Culprit {
-    /// Whether its request or job had so much of the CPU time that no other is likely to be the cause.
+    /// Whether its request or job had so much of the CPU time that no other is likely to be the
+    /// cause.
     pub fn is_work_certain(&self) -> bool {
         matches!(self.work, Some((_, Some(SURE_PERCENT..))))
     }
@@ -107,14 +109,11 @@ impl Culprit {
     /// step ends at the level that stayed, which a job can pass seconds before it reaches its
     /// height.
     fn was_noted_late_as(&self, surge: &Surge, process: &RecordedProcess) -> bool {
-        let highest_until = |seconds: Option<f64>| {
-            let until_then = process.samples().iter().take_while(|it| it.seconds <= seconds);
-            until_then.filter_map(|it| it.rss_bytes).max().unwrap_or(0)
-        };
         let noted = Some(surge.time_ms as f64 / 1e3 + LEEWAY_SECONDS);
-        let began_at_bytes = highest_until(noted).saturating_sub(surge.bytes);
+        let began_at_bytes = highest_rss_until(process, noted).saturating_sub(surge.bytes);
         noted > self.time
-            && began_at_bytes.saturating_add(self.bytes / 2) <= highest_until(self.time)
+            && began_at_bytes.saturating_add(self.bytes / 2)
+                <= highest_rss_until(process, self.time)
     }
 
     /// Blames the request or job, and the line, that were active at the time of the rise.
@@ -144,6 +143,12 @@ impl Culprit {
         self.work = ended.or_else(|| Some((busiest_work(&surges)?, None)));
         self.line = busiest_line(&surges, self.work.as_ref().map(|it| &it.0), sources);
     }
+}
+
+/// The highest RSS in the log up to the Unix time `seconds`.
+fn highest_rss_until(process: &RecordedProcess, seconds: Option<f64>) -> u64 {
+    let until_then = process.samples().iter().take_while(|it| it.seconds <= seconds);
+    until_then.filter_map(|it| it.rss_bytes).max().unwrap_or(0)
 }
 
 /// The bytes of a surge, capped so that no sum overflows, whatever the recording says.

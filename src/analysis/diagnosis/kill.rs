@@ -118,7 +118,8 @@ impl Kill {
     }
 }
 
-/// The request or job that was making memory rise at the kill, if that is why the process was large.
+/// The request or job that was making memory rise at the kill, if that is why the process was
+/// large.
 pub(super) fn fatal_run(process: &RecordedProcess) -> Option<Run> {
     let (surges, rss) = (last_surges(process), process.last_rss()?);
     let work = last_work(process, &surges)?;

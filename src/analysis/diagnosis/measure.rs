@@ -119,10 +119,13 @@ fn unshared(timed: &[(f64, &Sample)]) -> Vec<Point> {
     shared.iter().map(|&(at, bytes)| (at, (shared[0].1 - bytes).max(0.0))).collect()
 }
 
+/// How many collections Ruby had run of its own accord by then.
+fn rubys_collections(sample: &Sample) -> Option<u64> {
+    Some(sample.collections?.saturating_sub(sample.forced_collections?))
+}
+
 /// Finds the collections that the recorder forced, and how much unreported memory each freed.
 fn forced_collections(timed: &[(f64, &Sample)]) -> Vec<ForcedCollection> {
-    let rubys_collections =
-        |it: &Sample| Some(it.collections?.saturating_sub(it.forced_collections?));
     let (mut found, mut rubys_before) = (Vec::new(), None);
     for pair in timed.windows(2) {
         let (before, (moment, after)) = (pair[0].1, pair[1]);

@@ -156,12 +156,15 @@ fn frame_name(frame: &Node<Option<Likeness>>, namer: &Namer<'_>) -> String {
 /// A frame's name without its counts, which differ from dump to dump. Frames of two dumps are
 /// matched by this.
 pub fn lasting_name(name: &str) -> String {
-    let is_count = |word: &&str| {
-        let word = word.trim_matches(['(', ')']);
-        word.chars().all(|it| it.is_ascii_digit() || it == ',' || it == '×')
-            || ["entr", "element", "byte", "frame"]
-                .iter()
-                .any(|noun| word.starts_with(noun) && word.len() <= noun.len() + 3)
-    };
-    name.split(' ').filter(|word| !is_count(word)).collect()
+    name.split(' ').filter(|word| !is_part_of_count(word)).collect()
+}
+
+/// Whether `word` is a number, a `×`, or a noun that follows a number and changes with it, as in
+/// `(1 entry)` and `(2 entries)`.
+fn is_part_of_count(word: &str) -> bool {
+    let word = word.trim_matches(['(', ')']);
+    word.chars().all(|it| it.is_ascii_digit() || it == ',' || it == '×')
+        || ["entr", "element", "byte", "frame"]
+            .iter()
+            .any(|noun| word.starts_with(noun) && word.len() <= noun.len() + 3)
 }

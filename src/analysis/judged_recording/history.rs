@@ -66,9 +66,7 @@ impl Life {
 /// Sets `is_open_trouble` on each process, and changes `healthy` to `unknown` for those that follow
 /// open trouble. Returns sentences on what the processes show together.
 pub fn compare_lives(processes: &mut [JudgedProcess]) -> Vec<String> {
-    let is_healthy =
-        |it: &&JudgedProcess| it.diagnosis.kind == Kind::Healthy && !it.diagnosis.is_supervisor;
-    let healthy = Vec::from_iter(processes.iter().filter(is_healthy).map(Life::of));
+    let healthy = Vec::from_iter(processes.iter().filter(|it| is_healthy_worker(it)).map(Life::of));
     for process in &mut *processes {
         let margin = if process.recorded.was_killed() { AFTER_KILL } else { AFTER_GROWTH };
         // If a process's log was not read, too little is known to hold it against newer ones.
@@ -79,10 +77,7 @@ pub fn compare_lives(processes: &mut [JudgedProcess]) -> Vec<String> {
     let open = processes.iter().filter(|it| it.is_open_trouble);
     let mut open = Vec::from_iter(open.map(|it| (Life::of(it), it.diagnosis.kind)));
     open.order_by_key(|it| it.0.ended_ms);
-    for process in processes
-        .iter_mut()
-        .filter(|it| it.diagnosis.kind == Kind::Healthy && !it.diagnosis.is_supervisor)
-    {
+    for process in processes.iter_mut().filter(|it| is_healthy_worker(it)) {
         let life = Life::of(process);
         if let Some(&(before, _)) = open.iter().rfind(|it| life.follows(it.0)) {
             let what = if before.was_killed { "was killed after" } else { "grew in its" };
@@ -95,6 +90,10 @@ pub fn compare_lives(processes: &mut [JudgedProcess]) -> Vec<String> {
     }
     let grown = open.iter().filter(|it| it.1 > Kind::Unknown).map(|it| it.0);
     Vec::from_iter(growing_back(grown))
+}
+
+fn is_healthy_worker(process: &JudgedProcess) -> bool {
+    process.diagnosis.kind == Kind::Healthy && !process.diagnosis.is_supervisor
 }
 
 /// Whether the `healthy` lives after `trouble` have together run `margin` times as long as it did,

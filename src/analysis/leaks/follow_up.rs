@@ -1,5 +1,6 @@
 //! Decides what follows from a finished verdict: which command the user should run next, and which
-//! holders are still worth a mention beside the suspects. The text, JSON and HTML reports all ask here.
+//! holders are still worth a mention beside the suspects. The text, JSON and HTML reports all ask
+//! here.
 
 use super::{Doubt, Growth, Leaks, Proof, Suspect, Verdict};
 use crate::util::shell;
@@ -67,7 +68,8 @@ pub fn next_step(leaks: &Leaks) -> Option<(String, String)> {
     Some((advice.to_owned(), command))
 }
 
-/// Whether a watch would add something: none has run, and no line was seen storing into the biggest leak.
+/// Whether a watch would add something: none has run, and no line was seen storing into the biggest
+/// leak.
 fn would_watch_help(leaks: &Leaks) -> bool {
     let is_unseen = |suspect: &Suspect| {
         suspect.quarry.growth != Growth::Hidden

@@ -23,7 +23,7 @@ struct Call {
 /// by frame.
 pub fn charge_lines(profile: &mut Profile, is_kept: &[bool]) {
     let (stacks, totals) = (&profile.stacks, profile.stacks.totals());
-    // For each node, the samples in the hidden frames above it that no kept frame has taken yet.
+    // For each node, the samples in the hidden frames further in that no kept frame has taken yet.
     let mut uncharged = vec![0u64; totals.len()];
     let mut calls: BTreeMap<FrameId, BTreeMap<FrameId, Call>> = BTreeMap::new();
     for (index, node) in stacks.nodes.iter().enumerate().skip(1).rev() {

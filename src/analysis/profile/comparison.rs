@@ -27,7 +27,7 @@ const SAME_WITHIN: f64 = 0.15;
 /// The yardstick is used only if it has at least this share of all samples.
 const SMALLEST_YARDSTICK: f64 = 0.1;
 
-/// The verdict on one method. Reports list methods in this order.
+/// The verdict on one method.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Trend {
     Slower,

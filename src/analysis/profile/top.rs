@@ -134,7 +134,8 @@ impl ProfileTop {
     }
 }
 
-/// Adds up the frames to which `group_of` gives the same key. A group has the row of its first frame.
+/// Adds up the frames to which `group_of` gives the same key. A group has the row of its first
+/// frame.
 pub(super) fn grouped<K: Ord>(
     profile: &Profile,
     group_of: impl Fn(&Frame) -> (K, ProfileRow),

@@ -6,7 +6,7 @@
 
 use std::cmp::Reverse;
 
-use crate::graph::Role;
+use crate::graph::{Graph, Role};
 use crate::heap::{ObjectId, Tally};
 use crate::select::holder::Holder;
 use crate::select::naming::Namer;
@@ -73,14 +73,13 @@ pub fn biggest_of_program(namer: &Namer<'_>, count: usize) -> Vec<AccumulationPo
 fn is_point(namer: &Namer<'_>, object: ObjectId) -> bool {
     let (graph, retention) = (namer.graph, namer.graph.retention());
     let (heap, role) = (namer.heap, graph.role(object));
-    let is_storage = |object: ObjectId| {
-        graph.role(object).is_plumbing()
-            || retention.dominator(object).is_some_and(|above| heap.kind(above).shared)
-    };
     let is_hidden_table =
         retention.dominator(object).is_none_or(|above| graph.role(above) == Role::Vm)
             && heap.class_of(object).is_none();
-    if is_storage(object) || is_hidden_table || graph.constant_name(object) == Some("Object") {
+    if is_internal_storage(graph, object)
+        || is_hidden_table
+        || graph.constant_name(object) == Some("Object")
+    {
         return false;
     }
     // A thread's own bytes are its stack, which nobody can do anything about.
@@ -107,8 +106,17 @@ fn is_point(namer: &Namer<'_>, object: ObjectId) -> bool {
         None => true,
         Some(child) => {
             is_same_chain(child)
-                || heavy_child(child)
-                    .map_or(is_storage(child) && role != Role::Module, is_same_chain)
+                || heavy_child(child).map_or(
+                    is_internal_storage(graph, child) && role != Role::Module,
+                    is_same_chain,
+                )
         }
     }
+}
+
+/// Whether `object` only holds data on another's behalf: it is one of Ruby's internal objects, or
+/// the buffer behind a shared String or Array.
+fn is_internal_storage(graph: &Graph, object: ObjectId) -> bool {
+    graph.role(object).is_plumbing()
+        || graph.retention().dominator(object).is_some_and(|above| graph.heap.kind(above).shared)
 }

@@ -102,7 +102,8 @@ impl Summary {
         Some(RssComparison { rss_bytes: self.rss_bytes?, explained_bytes: self.total.bytes + free })
     }
 
-    /// Whether over a tenth of the objects are garbage, so that a collection before the dump would help.
+    /// Whether over a tenth of the objects are garbage, so that a collection before the dump would
+    /// help.
     pub fn has_much_garbage(&self) -> bool {
         self.graph.as_ref().is_some_and(|graph| graph.garbage.objects * 10 > self.total.objects)
     }

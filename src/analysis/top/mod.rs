@@ -119,6 +119,16 @@ pub enum Extra {
 }
 
 impl Row {
+    /// The figure by which this row is ranked under `sort`.
+    fn rank_by(&self, sort: Option<Measure>) -> u64 {
+        match (self.retained, sort, &self.extra) {
+            (Some(retained), _, _) => sort.unwrap_or(Measure::Bytes).of(retained),
+            (_, Some(Measure::Objects), _) => self.tally.objects,
+            (_, _, Extra::Duplicates { .. }) | (_, None, Extra::Shapes(_)) => self.extra.amount(),
+            _ => self.tally.bytes,
+        }
+    }
+
     /// Makes a row for each group that has objects.
     fn all(groups: Vec<Group>, tallies: Vec<Tally>) -> Vec<Self> {
         let filled = groups.into_iter().zip(tallies).filter(|(_, tally)| !tally.is_empty());
@@ -172,17 +182,7 @@ impl Top {
     /// Sorts the rows. Without `sort`, they are ranked by what they are about: retained bytes,
     /// wasted bytes, shapes, or else their own bytes.
     pub fn rank(&mut self, sort: Option<Measure>) {
-        let rank = |row: &Row| {
-            let first = match (row.retained, sort, &row.extra) {
-                (Some(retained), _, _) => sort.unwrap_or(Measure::Bytes).of(retained),
-                (_, Some(Measure::Objects), _) => row.tally.objects,
-                (_, _, Extra::Duplicates { .. }) | (_, None, Extra::Shapes(_)) => {
-                    row.extra.amount()
-                }
-                _ => row.tally.bytes,
-            };
-            Reverse((first, row.tally.bytes, row.tally.objects))
-        };
+        let rank = |row: &Row| Reverse((row.rank_by(sort), row.tally.bytes, row.tally.objects));
         self.rows.sort_by(|a, b| rank(a).cmp(&rank(b)).then_with(|| a.group.cmp(&b.group)));
     }
 }

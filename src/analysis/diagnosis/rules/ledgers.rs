@@ -100,24 +100,28 @@ impl<'a> Ledgers<'a> {
         }
     }
 
+    /// How much of a rise these parts could contain: their size at the last dump, less what a bare
+    /// Ruby has in them from its start.
+    fn room_in(&self, parts: &[Part]) -> f64 {
+        let from_start = if parts == NATIVE || parts == OTHER { RUBYS_OWN_C_BYTES } else { 0.0 };
+        self.last().parts.bytes(parts) as f64 - from_start
+    }
+
     /// Guesses the gain when the ledgers missed the rise. The rise is charged to the part that is
     /// biggest at the last dump, provided that this is at least half as big as the rise. If no part
     /// is, the rise counts as other memory.
     fn estimated_gain(&self, parts: &[Part]) -> Gain {
-        let room = |parts: &[Part]| {
-            let own = if parts == NATIVE || parts == OTHER { RUBYS_OWN_C_BYTES } else { 0.0 };
-            self.last().parts.bytes(parts) as f64 - own
-        };
         let rise = self.outline.gradual_rise + self.outline.stepped_bytes();
         // Live objects are the last resort, since those from boot make that part big in any
         // process.
         let likeliest = [FREE, NATIVE, OTHER, TRACER]
             .into_iter()
-            .max_by(|a, b| room(a).total_cmp(&room(b)))
+            .max_by(|a, b| self.room_in(a).total_cmp(&self.room_in(b)))
             .into_iter()
             .chain([LIVE])
-            .find(|it| 2.0 * room(it) >= rise);
-        let (charged, most) = likeliest.map_or((OTHER, rise), |it| (it, room(it).min(rise)));
+            .find(|it| 2.0 * self.room_in(it) >= rise);
+        let (charged, most) =
+            likeliest.map_or((OTHER, rise), |it| (it, self.room_in(it).min(rise)));
         let bytes = if parts.contains(&charged[0]) { most } else { 0.0 };
         let now = self.last().parts.bytes(parts) as f64;
         Gain {

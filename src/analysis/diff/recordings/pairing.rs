@@ -52,7 +52,8 @@ impl Role {
     }
 }
 
-/// A title without what differs between workers and releases: numbers, directories, and all from the
+/// A title without what differs between workers and releases: numbers, directories, and all from
+/// the
 /// first bracket on. `puma: cluster worker 0: 118 [shop]` gives `puma cluster worker`.
 fn stable_title(title: &str) -> String {
     let start = title.split(['[', '(']).next().unwrap_or_default();
