@@ -303,8 +303,8 @@ fn file_name(file: &SourceFile) -> String {
 }
 
 /// Whether a loaded extension is worth naming as a suspect. Ruby's encodings are not, nor those
-/// that
-/// the recorder or nearly every process loads, nor what is built into Ruby and so has no directory.
+/// that the recorder or nearly every process loads, nor what is built into Ruby and so has no
+/// directory.
 fn may_leak_c_memory(file: &SourceFile) -> bool {
     file.path.contains('/')
         && !file.path.contains("/enc/")

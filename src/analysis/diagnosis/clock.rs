@@ -1,8 +1,7 @@
 //! Places samples and events on the time axis of a life.
 //!
 //! A position on that axis is a *moment*: the seconds since the first sample if the log has a
-//! usable
-//! clock, and otherwise the index of a sample.
+//! usable clock, and otherwise the index of a sample.
 
 use crate::analysis::curve::Point;
 use crate::memory_log::Sample;

@@ -53,8 +53,7 @@ impl Role {
 }
 
 /// A title without what differs between workers and releases: numbers, directories, and all from
-/// the
-/// first bracket on. `puma: cluster worker 0: 118 [shop]` gives `puma cluster worker`.
+/// the first bracket on. `puma: cluster worker 0: 118 [shop]` gives `puma cluster worker`.
 fn stable_title(title: &str) -> String {
     let start = title.split(['[', '(']).next().unwrap_or_default();
     let names = start.split_whitespace().filter_map(|word| word.rsplit('/').next());
