@@ -47,6 +47,7 @@
 mod describe;
 mod explanation;
 pub mod facts;
+pub mod follow_up;
 mod holder_judgement;
 mod judged;
 mod measure;
