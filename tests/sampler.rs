@@ -382,3 +382,19 @@ fn rspec_boots_when_nearly_every_allocation_is_sampled() {
         assert_has(&scratch.shell(record).text(), "1 example, 0 failures");
     }
 }
+
+/// The example's export is killed after an earlier one has raised RSS to 164 MB and given that back.
+#[test]
+fn a_fatal_job_has_its_whole_rise_and_the_lines_that_called_the_allocating_one() {
+    let scratch = Scratch::new();
+    let killed = format!("{}/example/recording/22458", env!("CARGO_MANIFEST_DIR"));
+    scratch.shell(&format!("mkdir out && cp -R '{killed}' out && rm out/*/*.zst")).text();
+    let bloat = &scratch.json(&["diagnose", "out/22458"])["processes"][0]["causes"][0];
+    // The log has 119.8 MB before the last jump, and 302.4 MB at the kill.
+    assert_eq!(bloat["bytes"].as_u64().unwrap() / 1_000_000, 182);
+    let callers = rows(bloat, "callers").iter().map(|it| format!("{}:{}", it["file"], it["line"]));
+    assert_eq!(
+        Vec::from_iter(callers),
+        [r#""/srv/store/app/models/order.rb":12"#, r#""/srv/store/app/jobs/export_job.rb":9"#]
+    );
+}

@@ -152,8 +152,21 @@ fn what_is_no_dump_is_refused_with_the_reason() {
 }
 
 #[test]
-fn two_dumps_in_one_file_are_pointed_out() {
+fn two_dumps_in_one_file_are_refused_with_the_line_between_them() {
     let once = unzstd(&shop());
     let twice = Scratch::new().pipe(&["generations", "-"], once.repeat(2));
-    assert_has(&twice.stderr, &format!("another dump begins at line {}", once.lines().count() + 1));
+    twice.assert_refused(&format!("another dump begins at line {}", once.lines().count() + 1));
+}
+
+#[test]
+fn a_dump_that_is_cut_at_the_end_of_a_line_passes_no_check() {
+    for version in RUBIES {
+        let dump = unzstd(&ruby_dump(version));
+        let lines = Vec::from_iter(dump.split_inclusive('\n'));
+        let check = |kept: usize| {
+            Scratch::new().pipe(&["check", "-", "--max-bytes", "1GB"], lines[..kept].concat())
+        };
+        assert_eq!(check(lines.len()).code, 0, "{version}");
+        check(lines.len() / 2).assert_refused("cut short");
+    }
 }

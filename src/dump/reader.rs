@@ -34,7 +34,7 @@ pub fn read<V: Visitor>(
              require \"objspace\"; File.open(\"dump.json\", \"w\") { |io| ObjectSpace.dump_all(output: io) }";
         return Err(Error::input(&path, problem));
     }
-    let reading = sum_up(Reading { cut, ..Reading::new(&path) }, reports);
+    let reading = sum_up(Reading { cut, ..Reading::new(&path) }, reports)?;
     Ok((parsers.into_iter().map(|parser| parser.visitor).collect(), reading))
 }
 
@@ -51,7 +51,8 @@ fn refuse_other_content(source: &Source) -> Result<()> {
 }
 
 /// Adds the chunks' reports, which are in order, to `reading`, with lines counted from the file's start.
-fn sum_up(mut reading: Reading, reports: Vec<(usize, ChunkReport)>) -> Reading {
+/// A file with two dumps is refused, since every total would count objects twice.
+fn sum_up(mut reading: Reading, reports: Vec<(usize, ChunkReport)>) -> Result<Reading> {
     let (mut line, mut last_skipped, mut vm_roots) = (1, None, None);
     for (_, report) in reports {
         reading.cut |= report.cut;
@@ -70,9 +71,10 @@ fn sum_up(mut reading: Reading, reports: Vec<(usize, ChunkReport)>) -> Reading {
         line += report.newlines;
     }
     if let Some((_, last)) = vm_roots.filter(|(first, last)| last - first > MAX_ROOT_LINES) {
-        reading.warnings.push(format!(
-            "another dump begins at line {last}, so objects are counted more than once; write each dump to a file of its own"
-        ));
+        let problem = format!(
+            "another dump begins at line {last}; write each dump to a file of its own, or split this one there, as `csplit FILE {last}` does"
+        );
+        return Err(Error::input(&reading.path, problem));
     }
-    reading
+    Ok(reading)
 }

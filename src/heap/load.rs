@@ -23,6 +23,8 @@ use crate::util::units::counted;
 
 /// Leaves room in a `u32` for markers and for the roots of the dominator tree.
 const MAX_ROWS: usize = u32::MAX as usize - (1 << 16);
+/// Whole dumps of Ruby 2.3 to 4.0 lack none. This leaves a margin for one that is edited by hand.
+const MISSING_ROOTS_OF_A_CUT: usize = 20;
 
 #[derive(Clone, Copy, Default)]
 pub struct LoadOptions {
@@ -215,6 +217,7 @@ impl Heap {
             reference_ends,
             index,
         };
+        heap.reading.cut |= lacks_rooted_objects(&heap);
         if let Some(names) = attachment {
             heap.variables = Variables::read(
                 &String::from_utf8_lossy(&names),
@@ -224,6 +227,16 @@ impl Heap {
         }
         Ok(heap)
     }
+}
+
+/// Whether objects are missing although every line is whole, as when the file was cut at a line end.
+///
+/// Ruby writes the roots first, and a whole dump has every object that they list. Only the C stack
+/// can point at a free slot. A `since:` dump leaves out what was not traced, on purpose.
+fn lacks_rooted_objects(heap: &Heap) -> bool {
+    let certain_roots = heap.roots.iter().filter(|root| root.name != "machine_context");
+    let missing: usize = certain_roots.map(|root| root.dangling).sum();
+    missing >= MISSING_ROOTS_OF_A_CUT && heap.catalog.origins.values().any(|origin| !origin.traced)
 }
 
 fn renumber(rows: &mut Rows, spans: &[(usize, usize)], renumberings: &[Renumbering]) {

@@ -73,6 +73,7 @@ impl Watcher {
 
     pub fn take_dump(&self) -> Result<PathBuf> {
         let options = SnapshotOptions {
+            may_use_rbtrace: false,
             target: None,
             patience: 5 * PATIENCE,
             keeps_strings: false,
@@ -203,5 +204,7 @@ fn worth_watching<'a>(leaks: &'a Leaks, earlier: &[Watch]) -> Vec<&'a Suspect> {
 fn needs_watching(suspect: &Suspect, earlier: &[Watch]) -> bool {
     let tries = suspect.watches(earlier);
     let samples: u64 = tries.iter().flat_map(|it| &it.samples).map(|it| it.samples).sum();
-    suspect.watch_target.growth != Growth::Hidden && tries.len() < MOST_TRIES && samples < ENOUGH_SAMPLES
+    suspect.watch_target.growth != Growth::Hidden
+        && tries.len() < MOST_TRIES
+        && samples < ENOUGH_SAMPLES
 }

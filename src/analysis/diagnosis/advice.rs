@@ -185,8 +185,10 @@ impl Adviser<'_> {
             )];
         }
         let subject = line.as_deref().or(cause.work()).unwrap_or("whatever ran then");
+        let has_callers = cause.main_line().is_some_and(|it| !it.callers.is_empty());
+        let or_caller = if has_callers { ", or the code that calls it," } else { "" };
         let text = format!(
-            "Have {subject} work in batches (find_each, in_batches, a streamed response), so that it never holds everything at once."
+            "Have {subject}{or_caller} work in batches (find_each, in_batches, a streamed response), so that it never holds everything at once."
         );
         let mut advice = Vec::from_iter(self.for_query_cache(cause));
         advice.push(Advice { saves_bytes: Some(culprit.bytes), ..Advice::new(text) });

@@ -10,6 +10,7 @@ use super::culprit::{self, Spot};
 use super::facts::Run;
 use crate::analysis::curve::steps::is_big_step;
 use crate::analysis::thresholds::ONE_RUN_SHARE;
+use crate::memory_log::Sample;
 use crate::recording::{RecordedProcess, Surge};
 use crate::ruby::Sources;
 use crate::util::order::Ordered;
@@ -133,18 +134,27 @@ pub(super) fn fatal_run(process: &RecordedProcess) -> Option<Run> {
         && is_big_step(rss.saturating_sub(bytes) as f64, bytes as f64);
     let moments = [own.last().map_or(end_ms, |it| it.time_ms), end_ms];
     let moments = moments.map(|time_ms| moment_of(process, time_ms)).into();
+    let bytes = bytes + climb_back_to(process.samples(), rss.saturating_sub(bytes));
     is_fatal.then_some(Run { bytes, moments, work: Some(work) })
 }
 
-/// How much RSS rose since the running job `name` began, or since the last surge of anything else
-/// if RSS was higher then. It is 0 if no such job was running.
-fn rise_of_job(process: &RecordedProcess, name: &str, last_rss: u64) -> u64 {
-    let jobs = process.work.running_jobs.iter().filter(|job| job.name == name);
-    let Some(at_begin) = jobs.map(|job| job.rss_bytes).min() else { return 0 };
-    let of_others = process.work.surges.iter().filter(|it| it.work.as_deref() != Some(name));
-    let after_others = of_others.map(|it| it.time_ms).max().and_then(|time_ms| {
-        let before = process.samples().iter().rfind(|it| it.seconds <= Some(time_ms as f64 / 1e3));
-        before?.rss_bytes
-    });
-    last_rss.saturating_sub(at_begin.max(after_others.unwrap_or(0)))
+/// The agent counts a run's growth from the highest RSS before it. If the process had come down
+/// from that `level`, the run first had to climb back up to it, and this is by how many bytes.
+///
+/// Nothing notes when the run began. So this looks back from where the final climb passed `level`,
+/// for as long as the rest of the climb took.
+fn climb_back_to(samples: &[Sample], level: u64) -> u64 {
+    let timed = Vec::from_iter(samples.iter().filter_map(|it| it.seconds.zip(it.rss_bytes)));
+    let Some(passed) = timed.iter().rposition(|&(_, rss)| rss <= level) else { return 0 };
+    let (passed_at, killed_at) = (timed[passed].0, timed[timed.len() - 1].0);
+    let began_at = passed_at - (killed_at - passed_at);
+    let Some(first) = timed[..=passed].iter().rposition(|&(time, _)| time <= began_at) else {
+        return 0;
+    };
+    let lowest = timed[first..=passed].iter().map(|&(_, rss)| rss).min().unwrap_or(level);
+    // The log's highest RSS and the agent's differ a little, so halfway up to `level` is enough.
+    let earlier = samples.iter().filter(|it| it.seconds < Some(began_at));
+    let had_come_down =
+        earlier.filter_map(Sample::highest_rss).max() > Some(lowest.midpoint(level));
+    if had_come_down { level - lowest } else { 0 }
 }

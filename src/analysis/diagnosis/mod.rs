@@ -170,6 +170,12 @@ impl Kind {
 }
 
 impl Diagnosis {
+    /// The newest kill, if it was not the first process that was killed. Reports give the causes of
+    /// only that one, and after a restart it is often the successor of the killed process.
+    pub fn kill_of_another_process(&self) -> Option<&Kill> {
+        self.history.kills.first().filter(|_| self.processes[0].kill.is_none())
+    }
+
     /// Diagnoses each process in a log of memory, such as a CSV export from a dashboard.
     pub fn of_log(log: &MemoryLog) -> Self {
         let of_process = |process: &ProcessLog| {

@@ -22,12 +22,17 @@ const ROUGH_ERROR_SHARE: f64 = 0.15;
 /// A line's bytes count as garbage only if at least this share of them is. With less, the line is
 /// building something, and its newest part only looks like garbage.
 const MOSTLY_GARBAGE: f64 = 0.75;
+const MOST_CALLERS: usize = 3;
 
 /// The live memory that one line of code allocated, as estimated from the samples.
 #[derive(Clone, Debug, Default)]
 pub struct Line {
     /// The application's innermost line, or else a library's. `None` where no Ruby code ran.
     pub place: Option<Place>,
+    /// The application's lines that led to `place`, the nearest first. The line to edit is often
+    /// one of these: a constructor allocates the records, but its caller asks for all at once.
+    /// It is empty unless one way of getting there has more than half of the bytes.
+    pub callers: Vec<Place>,
     /// Whether `place` is `None` because the recorder's agent allocated the memory.
     pub is_agents: bool,
     /// The request or job that allocated more than half of its bytes, if one did.
@@ -73,9 +78,13 @@ pub fn lines(
         let (_, shares) = by_line.entry(key).or_insert((place, Vec::new()));
         shares.push(Share { origin: &site.origin, bytes, variance });
     }
-    let mut lines = Vec::from_iter(by_line.into_iter().map(|(frame, (place, shares))| Line {
-        is_agents: frame.is_some() && place.is_none(),
-        ..merge_shares(place, &shares)
+    let mut lines = Vec::from_iter(by_line.into_iter().map(|(frame, (place, shares))| {
+        Line {
+            is_agents: frame.is_some() && place.is_none(),
+            callers: main_stack(&shares, &own_stacks)
+                .map_or_else(Vec::new, |stack| callers(moment, stack, sources)),
+            ..merge_shares(place, &shares)
+        }
     }));
     lines.order_by_key(|it| Reverse(it.bytes));
     lines
@@ -91,6 +100,24 @@ struct Share<'a> {
     variance: f64,
 }
 
+/// The stack, up to and including the line itself, that has more than half of a line's bytes.
+fn main_stack(shares: &[Share<'_>], own_stacks: &[u32]) -> Option<u32> {
+    let stacks =
+        shares.iter().filter_map(|it| Some((own_stacks.get(it.origin.stack as usize)?, it.bytes)));
+    let (&stack, bytes) = *ranked(stacks).first()?;
+    (2 * bytes > shares.iter().map(|it| it.bytes).sum()).then_some(stack)
+}
+
+/// The application's lines below the top of `stack`. A line with a block is on the stack twice,
+/// and is listed once.
+fn callers(moment: &Moment, stack: u32, sources: &Sources<'_>) -> Vec<Place> {
+    let mut places = moment.frames_of(stack).map(|at| Place::of(&moment.frames[at], sources));
+    let mut chain = Vec::from_iter(places.next().flatten());
+    chain.extend(places.flatten().filter(Place::is_applications));
+    chain.dedup_by(|a, b| a.site == b.site);
+    chain.into_iter().skip(1).take(MOST_CALLERS).collect()
+}
+
 fn merge_shares(place: Option<Place>, shares: &[Share<'_>]) -> Line {
     let bytes = shares.iter().map(|it| it.bytes).sum();
     let garbage_bytes = shares.iter().filter(|it| it.origin.is_garbage).map(|it| it.bytes).sum();
@@ -99,6 +126,7 @@ fn merge_shares(place: Option<Place>, shares: &[Share<'_>]) -> Line {
         ranked(shares.iter().map(|it| ((&it.origin.library, &it.origin.extension), it.bytes)));
     Line {
         place,
+        callers: Vec::new(),
         is_agents: false,
         work: works.first().filter(|it| 2 * it.1 > bytes).and_then(|it| it.0.clone()),
         library: libraries

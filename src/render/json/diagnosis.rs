@@ -8,6 +8,7 @@ use crate::analysis::sampled::Line;
 use crate::memory_log::Interpretation;
 use crate::recording::WorkTotals;
 use crate::render::report::View;
+use crate::select::place::Place;
 
 fn rounded(seconds: f64) -> f64 {
     (seconds * 1e3).round() / 1e3
@@ -74,8 +75,14 @@ objects! {
         file: Option<&'a str> = cause.site().map(|it| it.file.path.as_str()),
         line: Option<i64> = cause.site().map(|it| it.line),
         library: Option<&'a str> = cause.main_line().and_then(|it| it.library.as_deref()),
+        callers: Vec<CallerJson<'a>> = cause.main_line().iter().flat_map(|it| &it.callers).map(CallerJson::of).collect(),
         evidence: &'a str = &cause.evidence,
         advice: Vec<String> = cause.advice.iter().map(in_one_line).collect(),
+    }
+
+    struct CallerJson<'a>(place: &'a Place) {
+        file: &'a str = &place.site.file.path,
+        line: i64 = place.site.line,
     }
 
     struct PeakJson<'a>(peak: &'a Peak) {

@@ -11,6 +11,7 @@ use crate::recording::{Ending, Lifetime, WorkTotals};
 use crate::render::page::{Page, Tone, prefixed};
 use crate::render::report::View;
 use crate::render::table::{Cell, Table};
+use crate::util::shell;
 use crate::util::units::{self, bytes, count, ratio};
 
 const PROCESS_ROWS: usize = 8;
@@ -74,11 +75,19 @@ pub fn page(diagnosis: &Diagnosis, view: &View) -> Page {
     let mut page = Page::default();
     write_interpretation(&mut page, diagnosis.interpretation.as_ref());
     write_history(&mut page, &diagnosis.history, view.max_rows(LIVES));
+    write_way_to_kill(&mut page, diagnosis);
     page.heading(headline(&diagnosis.processes[0]));
     write_causes(&mut page, &diagnosis.processes[0]);
     write_tables(&mut page, diagnosis, view.max_rows(PROCESS_ROWS));
     write_advice(&mut page, &diagnosis.processes[0]);
     page
+}
+
+/// Gives the command that diagnoses the killed process, if this report is about another.
+pub fn write_way_to_kill(page: &mut Page, diagnosis: &Diagnosis) {
+    let Some(kill) = diagnosis.kill_of_another_process() else { return };
+    page.plain("The causes in this report are those of another process. To see what filled the killed one:");
+    page.line(Tone::Code, format!("  heapscope diagnose {}", shell::word(&kill.path)));
 }
 
 /// Which process it is and how it grew, and then each cause with its line and its advice.

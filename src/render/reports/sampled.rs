@@ -41,6 +41,8 @@ pub fn line_fields(lines: &[Line]) -> Vec<(&'static str, String)> {
                 prefixed(", during ", line.work.as_ref())
             ),
         ));
+        let labels = std::iter::once("called by").chain(std::iter::repeat(""));
+        fields.extend(labels.zip(line.callers.iter().map(with_source)));
     }
     fields
 }

@@ -129,9 +129,13 @@ impl SampledProcess<'_> {
         Peak { bytes, time_ms, rss_bytes, lines: lines.map(|it| self.quoted(it)).collect() }
     }
 
-    /// Adds the source text to a line.
+    /// Adds the source text to a line and its callers.
     fn quoted(&self, line: Line) -> Line {
-        Line { place: line.place.as_ref().map(|it| it.quoted(self.sources)), ..line }
+        Line {
+            place: line.place.as_ref().map(|it| it.quoted(self.sources)),
+            callers: line.callers.iter().map(|it| it.quoted(self.sources)).collect(),
+            ..line
+        }
     }
 
     /// Whether the process was killed during this rise, or just after it.

@@ -12,7 +12,9 @@ use crate::analysis::recording_overview::RecordingOverview;
 use crate::analysis::trend::Trend;
 use crate::render::export::{timeline_svg, trend_svg};
 use crate::render::page::{Block, Chart, Page, Span};
-use crate::render::reports::diagnosis::{headline, write_advice, write_causes, write_tables};
+use crate::render::reports::diagnosis::{
+    headline, write_advice, write_causes, write_tables, write_way_to_kill,
+};
 use crate::render::reports::history::{kills_headline, write_kills};
 use crate::render::write::html;
 
@@ -51,6 +53,7 @@ fn write_recording(page: &mut Page, recording: &RecordingOverview) {
     if let Some(title) = kills_headline(&diagnosis.history) {
         page.chapter("Kills", |page| page.section("kills", title));
         write_kills(page, &diagnosis.history, MOST_KILLS);
+        write_way_to_kill(page, diagnosis);
     }
     write_where_memory_is(page, diagnosis);
     if let Some(flame) = &recording.peak {
