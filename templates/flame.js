@@ -13,10 +13,14 @@ for (const flame of document.querySelectorAll(".flame > div")) {
   const frameOf = (button) => frames.find((frame) => frame.button === button);
 
   const reset = Object.assign(document.createElement("button"), { className: "reset", textContent: "Reset zoom", disabled: true });
-  const [search, status] = searchBox("Search the graph", (text) => {
-    const found = new Set(text ? searchFrames(frames, text) : []);
+  const indexJson = document.querySelector(`script[data-index-for~="${section.id}"]`)?.textContent;
+  let index;
+  const [search, status] = searchBox(`${section.id}.find`, "Search: text or /pattern/", "Search the graph", (text) => {
+    if (text && indexJson) index ??= JSON.parse(indexJson);
+    const result = text ? searchFlame(frames, index, text, Number(flame.dataset.weight)) : { found: [], status: "" };
+    const found = new Set(result.found);
     frames.forEach((frame) => frame.button.classList.toggle("found", found.has(frame)));
-    return text && matchedShare(frames, [...found]);
+    return result.status;
   });
   flame.parentNode.before(search, reset, status);
 

@@ -17,6 +17,15 @@ pub struct Chromium {
 }
 
 impl Chromium {
+    /// Runs heapscope with `-o name`, and opens that file in a window of 800 by 600 pixels.
+    pub fn showing(scratch: &Scratch, arguments: &[&str], name: &str) -> Option<Self> {
+        scratch.run(&[arguments, &["-o", name]].concat()).text();
+        let mut browser = Self::start(scratch)?;
+        browser.resize(800, 600);
+        browser.open(&format!("file://{}", scratch.path(name).display()));
+        Some(browser)
+    }
+
     pub fn start(scratch: &Scratch) -> Option<Self> {
         scratch.tool(&["chromium", "--version"])?;
         let script = "exec chromium --headless --no-sandbox --disable-gpu --disable-background-networking --remote-debugging-pipe --user-data-dir=chromium 3<&0 4>&1 >/dev/null 2>&1";
@@ -75,15 +84,31 @@ impl Chromium {
     }
 
     pub fn evaluate(&mut self, script: &str) -> Value {
-        self.call("Runtime.evaluate", json!({"expression": script, "returnByValue": true}))["result"]["value"].clone()
+        let parameters = json!({"expression": script, "returnByValue": true});
+        self.call("Runtime.evaluate", parameters)["result"]["value"].clone()
     }
 
-    /// Runs `script`, and waits for the page that it leads to.
+    /// The value of `script`, which must be an array of strings.
+    #[track_caller]
+    pub fn strings(&mut self, script: &str) -> Vec<String> {
+        serde_json::from_value(self.evaluate(script)).unwrap_or_else(|_| panic!("{script} failed"))
+    }
+
+    /// The text of each element that `selector` chooses.
+    pub fn texts(&mut self, selector: &str) -> Vec<String> {
+        self.strings(&format!(
+            "[...document.querySelectorAll('{selector}')].map(it => it.textContent)"
+        ))
+    }
+
+    /// Runs `script`, and waits for the page or the part of a page that it leads to.
     pub fn go(&mut self, script: &str) {
-        let before = self.evaluate("location.href");
+        // Parameters such as `by-class.sort` change without any navigation.
+        const PLACE: &str = "[location.pathname, [...new URLSearchParams(location.search)].filter(([key]) => !key.includes('.')), location.hash].join(' ')";
+        let before = self.evaluate(PLACE);
         self.evaluate(script);
         wait_until(|| {
-            let now = self.evaluate("document.readyState == 'complete' && location.href");
+            let now = self.evaluate(&format!("document.readyState == 'complete' && {PLACE}"));
             now.is_string() && now != before
         });
     }

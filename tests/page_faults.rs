@@ -4,15 +4,6 @@ use crate::chromium::Chromium;
 use crate::pages::Server;
 use crate::support::*;
 
-/// Runs heapscope with `-o name`, and opens that.
-fn open(scratch: &Scratch, arguments: &[&str], name: &str) -> Option<Chromium> {
-    scratch.run(&[arguments, &["-o", name]].concat()).text();
-    let mut browser = Chromium::start(scratch)?;
-    browser.resize(800, 600);
-    browser.open(&format!("file://{}", scratch.path(name).display()));
-    Some(browser)
-}
-
 /// 20,000 samples under 80 frames of middleware. `Array#[]` has half: 4,000 in one frame, and the rest
 /// in frames too small to draw. `Own#act` has no self time.
 fn deep_and_wide() -> Scratch {
@@ -39,7 +30,10 @@ fn is_in_view(browser: &mut Chromium, element: &str) -> bool {
 #[test]
 fn a_profiles_search_finds_the_applications_method_and_says_what_it_lacks() {
     let scratch = deep_and_wide();
-    let Some(mut browser) = open(&scratch, &["report", "stacks"], "report.html") else { return };
+    let Some(mut browser) = Chromium::showing(&scratch, &["report", "stacks"], "report.html")
+    else {
+        return;
+    };
     browser.search("#by-method", "own#act");
     assert_has(&browser.text("#by-method tbody"), "Own#act");
     assert_has(
@@ -50,9 +44,11 @@ fn a_profiles_search_finds_the_applications_method_and_says_what_it_lacks() {
 }
 
 #[test]
-fn an_svgs_search_is_literal_a_lower_bound_and_the_same_after_a_zoom() {
+fn an_svgs_search_is_literal_exact_and_the_same_after_a_zoom() {
     let scratch = deep_and_wide();
-    let Some(mut browser) = open(&scratch, &["flame", "stacks"], "flame.svg") else { return };
+    let Some(mut browser) = Chromium::showing(&scratch, &["flame", "stacks"], "flame.svg") else {
+        return;
+    };
     let frame =
         "[...document.querySelectorAll('#frames g')].find(it => it.textContent.startsWith('rest'))";
     assert!(is_in_view(&mut browser, frame));
@@ -60,14 +56,17 @@ fn an_svgs_search_is_literal_a_lower_bound_and_the_same_after_a_zoom() {
         browser
             .evaluate(&format!("search({text:?}); document.getElementById('matched').textContent"))
     };
-    let bounded = "Matched at least 20.0% of all; up to 50.0% with frames too small to draw";
-    assert_eq!(matched(&mut browser, "Array#[]"), bounded);
+    let exact = "50.0% of the whole profile is in Array#[]. This graph folds or leaves out some of those frames.";
+    assert_eq!(matched(&mut browser, "Array#[]"), exact);
     browser.evaluate(&format!("zoom({frame})"));
-    assert_eq!(matched(&mut browser, "Array#[]"), bounded);
-    assert_eq!(matched(&mut browser, "^step7.$"), "Matched 100.0% of all");
+    assert_eq!(matched(&mut browser, "Array#[]"), exact);
+    assert_eq!(
+        matched(&mut browser, "/^step7.$/"),
+        "As a pattern: 100.0% of the whole profile is in 10 methods."
+    );
     browser.evaluate("scrollTo(0, 500)");
     wait_until(|| {
-        ["search", "matched"]
+        ["query", "matched"]
             .iter()
             .all(|id| is_in_view(&mut browser, &format!("document.getElementById('{id}')")))
     });
@@ -77,9 +76,12 @@ fn an_svgs_search_is_literal_a_lower_bound_and_the_same_after_a_zoom() {
 #[test]
 fn a_reports_flame_graph_has_a_search_a_reset_and_a_zoom_in_its_url() {
     let scratch = deep_and_wide();
-    let Some(mut browser) = open(&scratch, &["report", "stacks"], "report.html") else { return };
+    let Some(mut browser) = Chromium::showing(&scratch, &["report", "stacks"], "report.html")
+    else {
+        return;
+    };
     browser.search("#flames", "Array#[]");
-    assert_has(&browser.text("#flames output"), "at least 20.0%");
+    assert_has(&browser.text("#flames output"), "50.0% of the whole profile");
     assert_eq!(browser.text("#flames .found"), "Array#[]");
     let frame = "[...document.querySelectorAll('#flames .flame button')].find(it => it.textContent == 'rest')";
     browser.go(&format!("{frame}.click()"));
@@ -121,7 +123,10 @@ fn boot_is_marked_and_empty_generations_have_their_place() {
     assert_has(&words, "10..19 0 0 B");
     assert!(!scratch.run(&["generations", "dump.json", "--limit", "0"]).text().contains("boot 1"));
 
-    let Some(mut browser) = open(&scratch, &["report", "dump.json"], "report.html") else { return };
+    let Some(mut browser) = Chromium::showing(&scratch, &["report", "dump.json"], "report.html")
+    else {
+        return;
+    };
     assert_eq!(browser.evaluate("document.querySelectorAll('#generations .bars a').length"), 30);
     assert_has(&browser.text("#generations .axis"), "grey is boot");
     let is_boot = |at: u32| {
@@ -133,7 +138,10 @@ fn boot_is_marked_and_empty_generations_have_their_place() {
 #[test]
 fn a_recordings_report_fits_800_pixels_and_says_why_its_totals_differ() {
     let (scratch, recording) = (Scratch::new(), fixture("frozen/recording-v1"));
-    let Some(mut browser) = open(&scratch, &["report", &recording], "report.html") else { return };
+    let Some(mut browser) = Chromium::showing(&scratch, &["report", &recording], "report.html")
+    else {
+        return;
+    };
     let overflow = "{ const it = document.querySelector('#trend .scroll'); [it.scrollWidth - it.clientWidth, document.body.scrollWidth > innerWidth] }";
     assert_eq!(browser.evaluate(overflow), serde_json::json!([0, false]));
     for section in ["#by-class", "#flames"] {

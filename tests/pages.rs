@@ -19,9 +19,10 @@ fn hostile_shop() -> Scratch {
 pub struct Server(Child, pub String);
 
 impl Server {
+    /// Serves `dump.json`. `flags` may also name earlier dumps.
     pub fn start(scratch: &Scratch, flags: &[&str]) -> Self {
         let mut child = scratch
-            .command(&[&["serve", "dump.json"], flags].concat())
+            .command(&[&["serve"], flags, &["dump.json"]].concat())
             .stdout(Stdio::piped())
             .stderr(Stdio::null())
             .spawn()

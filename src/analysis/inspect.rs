@@ -1,11 +1,11 @@
-//! Everything about one object.
+//! Gathers all that a dump says about one object: its record, what holds it, and its neighbours.
 
 use std::cmp::Reverse;
 
 use serde_json::Value;
 
 use crate::dump::RecordType;
-use crate::graph::Graph;
+use crate::graph::{Graph, Liveness};
 use crate::heap::{Heap, ObjectId, Tally};
 use crate::select::holder::Holder;
 use crate::select::naming::{Described, Namer, SHARED_STORAGE};
@@ -23,6 +23,7 @@ pub struct Inspection {
     pub record: Value,
     pub life: Life,
     pub references: Neighbours,
+    /// How many of its references lead to objects that are not in the dump.
     pub dangling: usize,
     pub referrers: Neighbours,
     /// The roots that reference it directly.
@@ -32,7 +33,7 @@ pub struct Inspection {
 
 #[derive(Debug)]
 pub enum Life {
-    /// The dump has no roots.
+    /// The dump has no roots, or no root reaches the object and part of the dump is missing.
     Unknown,
     Garbage,
     Alive(Box<Alive>),
@@ -41,6 +42,7 @@ pub enum Life {
 #[derive(Debug)]
 pub struct Alive {
     pub holder: Holder,
+    /// The nearest object that all paths to it go through. Freeing that one frees this one too.
     pub dominator: Option<Described>,
     pub retained: Tally,
     /// Most bytes first.
@@ -49,6 +51,7 @@ pub struct Alive {
 
 #[derive(Debug)]
 pub struct Neighbours {
+    /// All of them in the dump's order if they fit the limit, and otherwise those that retain most.
     pub shown: Vec<Neighbour>,
     pub count: usize,
 }
@@ -59,14 +62,17 @@ pub struct Neighbour {
     /// The instance variable, index or part of a hash entry, as far as it is known.
     pub via: Option<String>,
     pub bytes: u64,
-    /// `None` without roots; 0 for garbage.
+    /// 0 for garbage, and `None` if the dump cannot tell whether the object is alive.
     pub retained_bytes: Option<u64>,
 }
 
 impl Inspection {
     pub fn of(graph: &Graph, object: ObjectId, max_rows: usize) -> Self {
         let (heap, namer, rooted) = (&graph.heap, &Namer::new(graph), graph.rooted());
-        let retained = |object: ObjectId| Some(rooted?.retention().retained(object).bytes);
+        let doubt = rooted.and_then(Graph::doubt);
+        let is_partial = doubt.is_some();
+        let retained =
+            |object: ObjectId| Some(Liveness::of(graph, object, is_partial).retained()?.bytes);
         let neighbours = |mut edges: Vec<Edge>| {
             let count = edges.len();
             if count > max_rows {
@@ -88,7 +94,7 @@ impl Inspection {
             let (place, _) = places(heap, holder).find(|&(_, target)| target == object)?;
             Some(Edge { holder, place, other: holder })
         });
-        let mut notes = Vec::from_iter(rooted.and_then(Graph::doubt));
+        let mut notes = Vec::from_iter(doubt);
         if rooted.is_none() {
             notes.push("this dump has no roots, so it cannot tell whether the object is alive or what it retains".to_owned());
         }
@@ -100,7 +106,7 @@ impl Inspection {
             method: heap.origin(object).method.as_deref().map(str::to_owned),
             value: heap.string(object).map(|value| value.text()),
             record: record_without_references(heap, object),
-            life: rooted.map_or(Life::Unknown, |_| life(namer, object)),
+            life: life(namer, object, is_partial),
             references: neighbours(outgoing.collect()),
             dangling: heap.references_in_place(object).filter(Option::is_none).count(),
             referrers: neighbours(incoming.collect()),
@@ -115,14 +121,16 @@ impl Inspection {
     }
 }
 
+/// A reference between the inspected object and an `other`. `holder` is the one that has it.
 struct Edge {
     holder: ObjectId,
-    /// Among the holder's references; `None` for the edge to its class.
+    /// The position among the holder's references, or `None` for the edge to its class.
     place: Option<usize>,
     other: ObjectId,
 }
 
-/// The object's edges, each with its place among the references; the class has none.
+/// The objects that `holder` refers to, each with its position in the record's list of references.
+/// Its class comes last and has no position, because the record names it separately.
 pub fn places(
     heap: &Heap,
     holder: ObjectId,
@@ -134,7 +142,10 @@ pub fn places(
     references.chain(heap.class_of(holder).map(|class| (None, class)))
 }
 
-/// Positions mean something only if no immediate was dropped from the references.
+/// How `holder` refers to the object at `place` in its references: `@items`, `[3]` or `key 2`.
+///
+/// A dump leaves out immediates such as `nil` and small integers. So a position is an index into an
+/// Array or a Hash only if the collection has as many references as its length implies.
 pub fn via(namer: &Namer<'_>, holder: ObjectId, place: Option<usize>) -> Option<String> {
     const MAX_CANDIDATES: usize = 3;
     let Some(place) = place else { return Some("its class".to_owned()) };
@@ -155,15 +166,17 @@ pub fn via(namer: &Namer<'_>, holder: ObjectId, place: Option<usize>) -> Option<
     }
 }
 
-fn life(namer: &Namer<'_>, object: ObjectId) -> Life {
-    let (graph, retention) = (namer.graph, namer.graph.retention());
-    if !graph.is_live(object) {
-        return Life::Garbage;
-    }
+fn life(namer: &Namer<'_>, object: ObjectId, is_partial: bool) -> Life {
+    let retained = match Liveness::of(namer.graph, object, is_partial) {
+        Liveness::Alive(retained) => retained,
+        Liveness::Garbage => return Life::Garbage,
+        Liveness::Unknown => return Life::Unknown,
+    };
+    let retention = namer.graph.retention();
     Life::Alive(Box::new(Alive {
         holder: Holder::of(namer, object),
         dominator: retention.dominator(object).map(|dominator| namer.describe(dominator)),
-        retained: retention.retained(object),
+        retained,
         retained_by_class: namer.by_class(retention.retained_objects(object).iter().copied()),
     }))
 }

@@ -1,4 +1,4 @@
-//! Why are these objects alive?
+//! Finds the paths from a root that keep some objects alive, and merges those that read alike.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -15,18 +15,23 @@ pub struct Why {
     /// What was asked about, in words.
     pub subject: String,
     pub total: Tally,
+    /// The part of `total` that no root reaches, if the dump is whole.
     pub garbage: Tally,
+    /// The part of `total` that no root reaches, if part of the dump is missing. It may be alive.
+    pub unknown: Tally,
     pub retained_bytes: u64,
-    /// Each live object is on exactly one. Those that retain most come first.
+    /// Each live object is counted in exactly one route. The routes that retain most come first.
     pub routes: Vec<Route>,
     /// One tally for each route beyond the limit.
     pub more_routes: Vec<Tally>,
-    /// Further ways to the same objects, or to a step before them. Freeing takes cutting these too.
+    /// Other paths to the same objects, or to one of their holders. The objects are freed only when
+    /// these are cut as well.
     pub other_paths: Vec<Path>,
     pub more_other_paths: usize,
     pub notes: Vec<String>,
 }
 
+/// One path, and the chosen objects that are held in that way.
 #[derive(Debug)]
 pub struct Route {
     pub tally: Tally,
@@ -43,7 +48,7 @@ impl Why {
     pub fn of(graph: &Graph, chosen: &Chosen, subject: String, options: &WhyOptions) -> Self {
         let (heap, namer, retention) = (&graph.heap, Namer::new(graph), graph.retention());
         let mut tree = PathTree::new(&namer, options.show_internals);
-        let (mut total, mut garbage) = (Tally::default(), Tally::default());
+        let (mut total, mut unreached) = (Tally::default(), Tally::default());
         let mut route_numbers: BTreeMap<NodeId, usize> = BTreeMap::new();
         let mut ends: Vec<(NodeId, Tally)> = Vec::new();
         // One more than the route's number, and 0 for an object that was not asked about.
@@ -52,7 +57,7 @@ impl Why {
             let own = Tally::one(heap.bytes(object));
             total += own;
             if !graph.is_live(object) {
-                garbage += own;
+                unreached += own;
                 continue;
             }
             let node = tree.add(object);
@@ -81,10 +86,16 @@ impl Why {
         let shown_objects =
             chosen.objects.iter().copied().filter(|&object| is_shown[route_of[object] as usize]);
         let others = other_routes(graph, &mut tree, shown_objects);
+        let doubt = graph.doubt();
+        let (garbage, unknown) = match doubt {
+            Some(_) => (Tally::default(), unreached),
+            None => (unreached, Tally::default()),
+        };
         Self {
             subject,
             total,
             garbage,
+            unknown,
             retained_bytes: retention.retained_together(chosen.objects.iter().copied()).bytes,
             routes,
             more_routes: rest.iter().map(|&number| ends[number].1).collect(),
@@ -94,19 +105,21 @@ impl Why {
                 .map(|&node| tree.path(node))
                 .collect(),
             more_other_paths: others.len().saturating_sub(options.max_paths),
-            notes: chosen.notes.iter().cloned().chain(graph.doubt()).collect(),
+            notes: chosen.notes.iter().cloned().chain(doubt).collect(),
         }
     }
 }
 
-/// Paths over the references that the objects' own paths do not use, the most used first.
+/// Finds the second holders of `objects`, and of the holders on their paths. Returns the path
+/// through each of those, with the path that most references take first.
 fn other_routes<'a>(
     graph: &'a Graph,
     tree: &mut PathTree<'a>,
     objects: impl Iterator<Item = ObjectId>,
 ) -> Vec<NodeId> {
     let (heap, retention) = (&graph.heap, graph.retention());
-    // Everything refers to a class or a thread, and cutting that is not the way to free anything.
+    // The search goes up each path only as far as a class, a thread or code. Very many objects refer
+    // to those, and removing such a reference frees nothing.
     let is_landmark = |step: ObjectId| {
         graph.constant_name(step).is_some()
             || matches!(graph.role(step), Role::Thread | Role::Vm | Role::Code)

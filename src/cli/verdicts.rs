@@ -38,7 +38,7 @@ pub struct VerdictFlags {
 pub struct PageFlags {
     /// Show the contents of strings, which can be secrets
     #[arg(long)]
-    show_strings: bool,
+    pub show_strings: bool,
 
     #[command(flatten)]
     verdict: VerdictFlags,
@@ -49,6 +49,8 @@ pub struct OverviewPage {
     pub html: String,
     /// The heap that it shows. A process that was killed before its first dump has none.
     pub graph: Option<Graph>,
+    /// The verdict on that heap.
+    pub leaks: Option<Leaks>,
     pub notes: Vec<String>,
 }
 
@@ -222,6 +224,7 @@ impl<'a> Dumps<'a> {
         Ok(OverviewPage {
             html: heap_report(overview.as_ref(), over_time.as_ref(), peak.as_ref(), links),
             graph,
+            leaks: overview.map(|it| it.leaks),
             notes,
         })
     }

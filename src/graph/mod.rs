@@ -11,6 +11,7 @@ mod dominators;
 mod finalizers;
 mod levels;
 mod object_set;
+mod partial;
 mod reach;
 mod retention;
 mod roles;
@@ -24,6 +25,7 @@ use rayon::prelude::*;
 
 pub use levels::Levels;
 pub use object_set::put_in_file_order;
+pub use partial::Liveness;
 pub use reach::has_roots;
 pub use retention::{Retention, Subtree};
 pub use roles::{Role, is_collection_class};

@@ -179,10 +179,4 @@ impl Graph {
         let garbage = self.heap.par_objects().filter(|&object| !self.is_live(object));
         garbage.map(|object| Tally::one(self.heap.bytes(object))).sum()
     }
-
-    /// A caution to pass on when unreachable may not mean garbage.
-    pub fn doubt(&self) -> Option<String> {
-        let doubt = "part of the dump is missing, so what it held looks like garbage and retained sizes are too low";
-        self.heap.reading.cut.then(|| doubt.to_owned())
-    }
 }

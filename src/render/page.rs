@@ -6,6 +6,9 @@ use super::table::Table;
 use crate::heap::Tally;
 use crate::util::units;
 
+/// Stands between `file:line` and the source of that line in a field. HTML sets the source as code.
+pub const BEFORE_SOURCE: &str = "   ";
+
 #[derive(Default)]
 pub struct Page {
     pub blocks: Vec<Block>,
@@ -15,6 +18,9 @@ pub struct Page {
     pub menu: Text,
     /// The text in the box that searches the whole heap, if there is a server to do so.
     pub search: Option<String>,
+    /// The JSON that the searches of flame graphs read. With each are the ids of the sections whose
+    /// graphs use it, with spaces between them.
+    pub search_indexes: Vec<(String, String)>,
 }
 
 pub enum Block {
@@ -60,15 +66,31 @@ pub struct Text {
 pub struct Span {
     pub text: String,
     pub href: Option<String>,
+    /// Whether it came from the input. In other text, HTML sets what is between backticks as code.
+    pub is_verbatim: bool,
 }
 
 pub enum Chart {
-    /// The bars, and the labels of the two ends of the axis.
-    Bars(Vec<Bar>, [String; 2]),
+    /// The bars, the labels of the two ends of the horizontal axis, and the scale.
+    Bars(Vec<Bar>, [String; 2], Scale),
     /// The tiles of a flame graph, and a legend of colours and their labels.
     Flame(Vec<Tile>, Vec<(u32, String)>),
     /// SVG that heapscope drew, with its text escaped already.
     Svg(String),
+}
+
+/// The labels from which a reader can tell the values of bars.
+pub struct Scale {
+    /// The value of a bar of full height, such as `1,200 objects`.
+    pub full: String,
+    /// Labels to put under some of the bars, each with the index of its bar.
+    pub ticks: Vec<(usize, String)>,
+}
+
+impl Scale {
+    pub fn up_to(full: String) -> Self {
+        Self { full, ticks: Vec::new() }
+    }
 }
 
 pub struct Bar {
@@ -83,6 +105,8 @@ pub struct Tile {
     pub row: usize,
     pub left: f64,
     pub width: f64,
+    /// In the graph's own unit, such as samples.
+    pub weight: u64,
     pub colour: u32,
     pub name: String,
     pub title: String,
@@ -173,7 +197,7 @@ impl Block {
 
 impl Span {
     pub fn new(text: impl Into<String>, href: impl Into<Option<String>>) -> Self {
-        Self { text: text.into(), href: href.into() }
+        Self { text: text.into(), href: href.into(), is_verbatim: false }
     }
 }
 
@@ -181,6 +205,12 @@ impl Text {
     /// A link, or plain words if there is no `href`.
     pub fn link(text: impl Into<String>, href: impl Into<Option<String>>) -> Self {
         Self { spans: vec![Span::new(text, href)] }
+    }
+
+    /// Marks the words so far as names or contents from the input, whose backticks must stay.
+    pub fn verbatim(mut self) -> Self {
+        self.spans.iter_mut().for_each(|span| span.is_verbatim = true);
+        self
     }
 
     pub fn then(mut self, more: impl Into<Self>) -> Self {

@@ -20,6 +20,8 @@ pub struct Table {
     pub anchors: Vec<Option<String>>,
     /// Whether a browser must not offer to sort the rows.
     pub is_in_order: bool,
+    /// Whether the text in its rows came from the input, so that a backtick there marks no code.
+    pub has_names: bool,
 }
 
 impl Table {
@@ -40,6 +42,10 @@ impl Table {
     /// For rows whose order means something, or that are one page of many.
     pub fn in_order(self) -> Self {
         Self { is_in_order: true, ..self }
+    }
+
+    pub fn of_names(self) -> Self {
+        Self { has_names: true, ..self }
     }
 
     pub fn all_rows(&self) -> impl Iterator<Item = &Vec<Cell>> {

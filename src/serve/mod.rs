@@ -10,10 +10,13 @@ use axum::http::{HeaderMap, StatusCode, Uri, header};
 use axum::response::{Html, IntoResponse, Response};
 use serde::Deserialize;
 
+use crate::analysis::browse::search::Search;
 use crate::analysis::browse::{Browser, Entry, Rest};
+use crate::analysis::leaks::Leaks;
 use crate::dump::Address;
 use crate::heap::ObjectId;
-use crate::render::reports::browser::explorer;
+use crate::render::reports::browser::explorer::{self, Subject};
+use crate::render::reports::browser::search;
 use crate::select::filter::Filter;
 
 const TOKEN_BYTES: usize = 16;
@@ -26,6 +29,7 @@ pub struct Server {
 struct Site {
     token: String,
     overview: String,
+    leaks: Leaks,
     browser: Browser<'static>,
 }
 
@@ -38,6 +42,8 @@ struct Parameters {
     /// How many of those under it to pass over.
     after: Option<usize>,
     q: String,
+    /// Which list of a search's results `page` is for.
+    list: String,
     /// Addresses, with commas between.
     open: String,
     page: usize,
@@ -66,10 +72,10 @@ impl Server {
     }
 
     /// Returns only on failure.
-    pub fn run(self, overview: String, browser: Browser<'static>) -> io::Result<()> {
+    pub fn run(self, overview: String, leaks: Leaks, browser: Browser<'static>) -> io::Result<()> {
         let router = Router::new()
             .fallback(axum::routing::get(answer))
-            .with_state(Arc::new(Site { token: self.token, overview, browser }));
+            .with_state(Arc::new(Site { token: self.token, overview, leaks, browser }));
         self.listener.set_nonblocking(true)?;
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         runtime.block_on(async {
@@ -127,8 +133,8 @@ impl Site {
             .then_some(page)
     }
 
-    fn subject(&self) -> &str {
-        &self.browser.heap.reading.path
+    fn subject(&self) -> Subject<'_> {
+        Subject { path: &self.browser.heap.reading.path, is_partial: self.browser.is_partial }
     }
 
     fn find(&self, address: &str) -> Result<ObjectId, Refusal> {
@@ -149,25 +155,27 @@ impl Site {
             "" => Ok(self.overview.clone()),
             "object" => {
                 let object = self.find(parameters.at.as_deref().unwrap_or_default())?;
-                Ok(explorer::object(
-                    self.subject(),
-                    &self.browser.object(object, [parameters.page, parameters.referrers]),
-                ))
+                Ok(self.object(object, [parameters.page, parameters.referrers]))
             }
-            "search" => Ok(match self.find(parameters.q.trim()) {
-                Ok(object) => {
-                    explorer::object(self.subject(), &self.browser.object(object, [1, 1]))
-                }
-                Err(_) => explorer::search(
-                    self.subject(),
-                    &parameters.q,
-                    &self.browser.search(parameters.q.trim()),
-                ),
-            }),
+            "search" => Ok(self.search(parameters)),
             "objects" => self.objects(parameters),
             "tree" => self.tree(parameters),
             _ => Err(("No such page", "The links above lead to all that there is.".to_owned())),
         }
+    }
+
+    fn object(&self, object: ObjectId, pages: [usize; 2]) -> String {
+        explorer::object(self.subject(), &self.browser.object(object, pages), &self.leaks)
+    }
+
+    /// A search for an address leads straight to that object.
+    fn search(&self, parameters: &Parameters) -> String {
+        let text = parameters.q.trim();
+        if let Ok(object) = self.find(text) {
+            return self.object(object, [1, 1]);
+        }
+        let search = Search { text, paged_list: &parameters.list, page: parameters.page };
+        search::page(self.subject(), text, &self.browser.search(&search))
     }
 
     fn objects(&self, parameters: &Parameters) -> Result<String, Refusal> {
@@ -204,7 +212,7 @@ impl Site {
 
     fn tree(&self, parameters: &Parameters) -> Result<String, Refusal> {
         self.browser.retention.ok_or_else(|| {
-            ("No dominator tree", "This dump has no roots; was it taken with since:?".to_owned())
+            ("No dominator tree", "This dump has no roots; was it taken with `since:`?".to_owned())
         })?;
         let top = parameters.at.as_deref().map(|address| self.find(address)).transpose()?;
         let open: Vec<ObjectId> = parameters

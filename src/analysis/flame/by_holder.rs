@@ -42,6 +42,7 @@ pub fn of(graph: &Graph, chosen: &Chosen, measure: Measure) -> Flame {
         ),
         unit: measure.name(),
         has_base: false,
+        search_index: None,
         notes: chosen.notes.iter().cloned().chain(graph.doubt()).collect(),
     }
 }

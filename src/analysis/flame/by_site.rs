@@ -64,6 +64,7 @@ pub fn of(population: &Population<'_>, measure: Measure) -> Flame {
         ),
         unit: measure.name(),
         has_base: false,
+        search_index: None,
         notes,
     }
 }

@@ -7,6 +7,7 @@ use std::cmp::Reverse;
 
 use rustc_hash::FxHashMap;
 
+use super::profile::search_index::SearchIndex;
 use crate::select::grouping::ranked;
 use crate::util::order::Ordered;
 use crate::util::units::{self, counted};
@@ -187,6 +188,8 @@ pub struct Flame {
     pub notes: Vec<String>,
     /// Whether it is compared with another input.
     pub has_base: bool,
+    /// For a profile, what a search needs to give a method's true share.
+    pub search_index: Option<SearchIndex>,
 }
 
 impl Flame {

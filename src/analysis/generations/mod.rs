@@ -1,5 +1,6 @@
 //! When were the survivors born?
 
+pub mod boot;
 pub mod sites;
 
 use std::collections::BTreeMap;

@@ -28,6 +28,7 @@ pub use rules::finding::{Doubt, Finding};
 pub use series::Series;
 pub use stores::{Proof, Store, clues};
 pub use suspects::case::sizes_in_words;
+pub use suspects::extent::{Basis, Extent};
 pub use suspects::payload::SiteShare;
 pub use suspects::quarry::Growth;
 pub use suspects::{Survivors, Suspect};
@@ -89,7 +90,7 @@ impl Leaks {
         }
         let facts = Facts {
             dumps: totals,
-            is_damaged: series.is_damaged || heap.reading.cut,
+            is_damaged: series.is_damaged || heap.reading.cut || graph.lacks_records(),
             lost_tracing: series.lost_tracing,
             history: timeline.map(|timeline| timeline.history.clone()),
             log: process

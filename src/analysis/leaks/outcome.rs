@@ -14,6 +14,7 @@ use super::rules::books::Books;
 use super::rules::finding::{Bound, Doubt, Finding, Outlook};
 use super::stores::Period;
 use super::suspects::case::Case;
+use super::suspects::extent::Extent;
 use super::suspects::{self, Suspect, naming};
 use super::verdict::{Judgement, Standing, Verdict};
 use crate::analysis::summary::accumulation::{self, AccumulationPoint};
@@ -113,6 +114,7 @@ pub struct BoundedHolder {
     pub title: String,
     pub holder: Holder,
     pub retained: Tally,
+    pub extent: Extent,
     pub bound: Bound,
 }
 
@@ -241,8 +243,9 @@ fn bounded(scene: &Scene<'_>, cases: &[Case<'_>]) -> Vec<BoundedHolder> {
         Reverse((matches!(bound, Bound::Limited(_)), case.size.bytes))
     });
     let describe = |(case, bound): (&Case<'_>, Bound)| {
-        let (_, holder, title) = naming::name_holder(scene, case);
-        BoundedHolder { title, holder, retained: case.size, bound }
+        let (object, holder, title) = naming::name_holder(scene, case);
+        let extent = Extent::of(scene, case, object);
+        BoundedHolder { title, holder, retained: case.size, extent, bound }
     };
     let shown = bounded.into_iter().take(MOST_BOUNDED).map(describe);
     shown.filter(|it| !it.holder.is_agents()).collect()

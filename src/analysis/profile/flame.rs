@@ -4,23 +4,28 @@ use std::collections::BTreeMap;
 
 use super::comparison::{Run, check_alike};
 use super::focus::require_stacks;
+use super::search_index::SearchIndex;
 use crate::analysis::flame::{Flame, FlameTree, FrameIndex};
 use crate::profile::{Frame, FrameId, NodeId, Profile, Stacks, Weight};
 use crate::select::grouping::ranked;
 use crate::util::error::Result;
 use crate::util::units;
 
-/// One for each pixel.
+/// A long timeline is cut into this many slices, which is one for each pixel of its width.
 const TIMELINE_SLICES: u64 = 1_200;
-/// A frame passes the work on if one callee has this share of it.
+/// A frame counts as only passing the work on if one callee has this share of its samples.
 const PASSES_ON: f64 = 0.9;
+/// A chain with fewer `call` frames than this is not folded as middleware.
 const FEWEST_FOLDED: usize = 4;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Layout {
+    /// Callers first, with equal stacks merged.
     #[default]
     Merged,
+    /// The running methods first, and then their callers.
     Reversed,
+    /// Callers first, with the samples in the order in which they were taken.
     Timeline,
 }
 
@@ -28,7 +33,8 @@ pub enum Layout {
 pub struct FlameOptions {
     pub layout: Layout,
     pub fold_middleware: bool,
-    /// Frames below this fraction of the whole may be gathered; `None` keeps all.
+    /// With `Some(5000)`, sibling frames that each have less than 1/5,000 of the whole may be drawn as
+    /// one frame. `None` keeps every frame.
     pub smallest_fraction: Option<u64>,
 }
 
@@ -42,7 +48,8 @@ pub fn of(mut profile: Profile, options: FlameOptions) -> Result<Flame> {
         let [drawn, all] = [in_stacks, profile.samples].map(units::count);
         notes.push(format!("only {drawn} of the {all} samples have stacks, and are drawn"));
     }
-    let shares = gem_shares(&profile);
+    // Both are taken before folding, which removes frames from the stacks.
+    let (shares, search_index) = (gem_shares(&profile), SearchIndex::of(&profile));
     if options.fold_middleware && !fold_middleware(&mut profile) {
         notes.push(
             "found no run of `call` frames to fold; --hide PATTERN takes out any frames".to_owned(),
@@ -74,12 +81,15 @@ pub fn of(mut profile: Profile, options: FlameOptions) -> Result<Flame> {
         ),
         unit: profile.unit(),
         has_base: false,
+        search_index: Some(search_index),
         notes,
     })
 }
 
-/// Coloured by the change since `base`, which is first scaled to as many runs. Counts stay as they
-/// are otherwise, so that the graph shows what was measured.
+/// The graph of `profile`, coloured by how each frame has changed since `base`.
+///
+/// If the two were merged from different numbers of runs, the base is scaled to as many runs as
+/// `profile` has. They are not scaled to the same total, since that would hide a general slowdown.
 pub fn against(profile: Profile, base: Profile, options: FlameOptions) -> Result<Flame> {
     check_alike([&[Run::of(&base)], &[Run::of(&profile)]])?;
     if profile.weight != base.weight {
@@ -111,6 +121,7 @@ fn add(tree: &mut FlameTree, parent: FrameIndex, frame: &Frame) -> FrameIndex {
     tree.child(parent, &frame.name, Some(frame.owner()))
 }
 
+/// The tree from callers to callees. Siblings that weigh less than `smallest` become one frame.
 fn merged(profile: &Profile, smallest: u64) -> FlameTree {
     let (mut tree, totals) = (FlameTree::default(), profile.stacks.totals());
     let (mut places, mut remainders) = (vec![Some(FlameTree::ROOT)], BTreeMap::new());
@@ -135,7 +146,10 @@ fn merged(profile: &Profile, smallest: u64) -> FlameTree {
     tree
 }
 
-/// Reversed stacks share little, so the tree is built a level at a time and stops where it is thin.
+/// The tree from the running methods to their callers.
+///
+/// Reversed stacks have few frames in common, so the whole tree could be huge. It is therefore built
+/// one level at a time, and a branch ends where it weighs less than `smallest`.
 fn reversed(profile: &Profile, smallest: u64) -> FlameTree {
     let (stacks, mut tree) = (&profile.stacks, FlameTree::default());
     let mut pending: Vec<(FrameIndex, Vec<(NodeId, u64)>)> =
@@ -163,9 +177,13 @@ fn reversed(profile: &Profile, smallest: u64) -> FlameTree {
     tree
 }
 
+/// The innermost frame of each stack in the order of time, with the weight of its samples in a row.
 type Sequence = Vec<(FrameIndex, u64)>;
 
-/// With `may_thin`, a long profile is shown by the stack in the middle of each slice of its time.
+/// The stacks in the order of time.
+///
+/// With `may_thin`, a long profile is cut into [`TIMELINE_SLICES`] equal slices, and each slice shows
+/// the stack that was running in its middle.
 fn timeline(profile: &Profile, may_thin: bool) -> Result<(FlameTree, Option<Sequence>)> {
     let problem = "this profile does not have the order of its samples; leave out --timeline";
     let all = profile.timeline.as_ref().ok_or_else(|| profile.refusal(problem))?;
@@ -201,7 +219,8 @@ fn timeline(profile: &Profile, may_thin: bool) -> Result<(FlameTree, Option<Sequ
 /// Replaces each chain of middleware with one frame, and returns whether there was any.
 ///
 /// A chain runs from a `call` frame to a later one, and each frame in it passes nearly all its
-/// samples on to the next, its heir. The chain's other callees go on top of the new frame.
+/// samples on to one callee, which is called its heir here. Whatever else the frames of the chain
+/// call becomes a callee of the new frame.
 fn fold_middleware(profile: &mut Profile) -> bool {
     let (stacks, totals) = (&profile.stacks, profile.stacks.totals());
     let mut heirs: Vec<Option<usize>> = vec![None; totals.len()];

@@ -5,6 +5,7 @@ pub mod comparison;
 pub mod flame;
 pub mod focus;
 pub mod method;
+pub mod search_index;
 pub mod summary;
 pub mod top;
 mod welch;

@@ -31,6 +31,8 @@ pub struct Summary {
 pub struct GraphSummary {
     pub reachable: Tally,
     pub garbage: Tally,
+    /// Whether part of the dump is missing, so that `garbage` may be alive.
+    pub is_partial: bool,
     pub holders: Vec<AccumulationPoint>,
     pub fragmentation: Fragmentation,
 }
@@ -57,6 +59,7 @@ impl Summary {
             graph: rooted.map(|graph| GraphSummary {
                 reachable: graph.retention().reachable(),
                 garbage: graph.garbage(),
+                is_partial: graph.is_partial(),
                 holders: accumulation::biggest(&namer, max_holders),
                 fragmentation: Fragmentation::of(graph),
             }),

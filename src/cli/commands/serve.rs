@@ -43,13 +43,13 @@ impl Arguments {
             (Server::bind(self.port).map_err(failure)?, Output::new(None, Format::Text, None));
         let dumps = default_dump::unless_named(self.dumps)?;
         let page = Dumps::new(session, &dumps, &output).overview(&self.page, Links::ToServer)?;
-        let graph = page.graph.ok_or_else(|| {
+        let (graph, leaks) = page.graph.zip(page.leaks).ok_or_else(|| {
             Error::usage("there is no heap to look at; `heapscope report` needs none")
         })?;
         // Requests borrow the graph until the process ends.
-        let browser = Browser::new(Box::leak(Box::new(graph)));
+        let browser = Browser::new(Box::leak(Box::new(graph)), self.page.show_strings);
         messages::note("open this URL; Ctrl-C ends the server");
         output.write(format!("{}\n", server.url().map_err(failure)?).as_bytes())?;
-        server.run(page.html, browser).map_err(failure)
+        server.run(page.html, leaks, browser).map_err(failure)
     }
 }

@@ -10,6 +10,7 @@ use std::io;
 use inferno::flamegraph::color::{BackgroundColor, Color, PaletteMap, StrokeColor};
 use inferno::flamegraph::{Options, TextTruncateDirection, from_lines};
 
+use super::flame_search::index_json;
 use super::folded;
 use crate::analysis::flame::{Flame, FlameTree, Frame};
 use crate::heap::Interner;
@@ -25,6 +26,8 @@ const SCRIPT: &str = concat!(
     include_str!("../../../templates/flame_search.js"),
     include_str!("../../../templates/flame_svg.js"),
 );
+
+const STYLE: &str = include_str!("../../../templates/flame_svg.css");
 
 const SEMICOLON: char = '\u{10FF00}';
 const GUARD: char = '\u{10FF01}';
@@ -75,7 +78,9 @@ pub fn svg(flame: &Flame) -> io::Result<String> {
     let svg: String = String::from_utf8_lossy(&drawn).chars().filter_map(unmarked).collect();
     let svg = with_legend(&svg, flame, &colours).unwrap_or(svg);
     let (body, _) = svg.rsplit_once("</svg>").unwrap_or((&svg, ""));
-    Ok(format!("{body}<script><![CDATA[{SCRIPT}]]></script></svg>\n"))
+    let index = flame.search_index.as_ref().map_or("null".to_owned(), index_json);
+    let data = format!("const SEARCH_INDEX = {index}, IS_COMPARISON = {};", flame.has_base);
+    Ok(format!("{body}<style>{STYLE}</style><script><![CDATA[{SCRIPT}{data}]]></script></svg>\n"))
 }
 
 /// A frame's name and colour. In a comparison, both show how its `total` differs from its `base`.
@@ -94,7 +99,8 @@ fn look(flame: &Flame, frame: &Frame, total: u64, base: u64, colours: &Colours) 
 /// Adds rows under the graph that give each colour's family and share.
 fn with_legend(svg: &str, flame: &Flame, colours: &Colours) -> Option<String> {
     const MOST: usize = 12;
-    const ROW_CHARS: usize = 150;
+    /// As many as fit a window of 800 pixels.
+    const ROW_CHARS: usize = 104;
     const ROW_HEIGHT: usize = 20;
     let total = flame.tree.totals()[FlameTree::ROOT];
     let (mut rows, mut used) = (Vec::<String>::new(), ROW_CHARS);

@@ -3,6 +3,7 @@
 pub mod callgrind;
 pub mod ci;
 pub mod dot;
+pub mod flame_search;
 pub mod flame_svg;
 pub mod folded;
 pub mod pprof;

@@ -9,6 +9,7 @@ objects! {
         #[serde(flatten)] total: TallyJson = TallyJson::of(why.total),
         retained_bytes: u64 = why.retained_bytes,
         garbage: TallyJson = TallyJson::of(why.garbage),
+        unknown: TallyJson = TallyJson::of(why.unknown),
         paths: Vec<RouteJson<'a>> = why.routes.iter().map(RouteJson::of).collect(),
         other_paths: Vec<PathJson<'a>> = why.other_paths.iter().map(PathJson::of).collect(),
         omitted_other_paths: usize = why.more_other_paths,

@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 
 use crate::analysis::generations::GenerationCounts;
+use crate::analysis::generations::boot::full_scale;
 use crate::heap::Tally;
 use crate::render::page::{Page, prefixed};
 use crate::render::report::View;
@@ -25,9 +26,7 @@ pub fn page(counts: &GenerationCounts, view: &View) -> Page {
         return Page::of_table(table);
     }
 
-    let traced =
-        Vec::from_iter(counts.tallies.iter().filter_map(|(it, &tally)| Some(((*it)?, tally))));
-    let boot = boot(&traced).filter(|_| view.limit != Some(0) && !counts.is_chosen);
+    let boot = counts.boot().filter(|_| view.limit != Some(0));
     let ranges = counts.ranges(boot.map_or(0, |it| it.last + 1), view.max_rows(SCREENFUL));
     let full_objects = full_scale(ranges.iter().map(|(_, tally)| tally.objects));
     let full_bytes = full_scale(ranges.iter().map(|(_, tally)| tally.bytes));
@@ -74,27 +73,6 @@ pub fn page(counts: &GenerationCounts, view: &View) -> Page {
     page
 }
 
-#[derive(Clone, Copy)]
-pub struct Boot {
-    first: u32,
-    pub last: u32,
-    tally: Tally,
-}
-
-/// The first generations, as far as those off the scale outnumber the others most. A few such bars
-/// are no wall, and stay.
-pub fn boot(traced: &[(u32, Tally)]) -> Option<Boot> {
-    const FEWEST_FOLDED: i64 = 4;
-    let full = full_scale(traced.iter().map(|(_, tally)| tally.objects));
-    let leads = traced[..traced.len().saturating_sub(1)].iter().scan(0, |lead, (_, tally)| {
-        *lead += if tally.objects > full { 1 } else { -1 };
-        Some(*lead)
-    });
-    let (end, _) = leads.enumerate().filter(|it| it.1 >= FEWEST_FOLDED).max_by_key(|it| it.1)?;
-    let tally = traced[..=end].iter().map(|&(_, tally)| tally).sum();
-    Some(Boot { first: traced[0].0, last: traced[end].0, tally })
-}
-
 fn row(label: String, tally: Tally) -> Vec<Cell> {
     let (objects, bytes) = (Cell::Count(tally.objects), Cell::Bytes(tally.bytes));
     vec![Cell::Key(label), objects, Cell::Empty, bytes, Cell::Empty]
@@ -109,21 +87,4 @@ pub fn biggest(counts: &GenerationCounts, view: &View) -> (Vec<Row>, Vec<Row>) {
     let left_out = shown.split_off(view.max_rows(SCREENFUL).min(shown.len()));
     shown.order_by_key(|&(generation, _)| generation);
     (shown, left_out)
-}
-
-/// The value that fills a bar: the largest that is no outlier. The yardstick is the later half of
-/// the rows, since boot can take up many of the early ones.
-pub fn full_scale(values: impl Iterator<Item = u64>) -> u64 {
-    const OUTLIER_FACTOR: u64 = 4;
-    /// The largest value is at most this many full bars. Otherwise the few objects that a healthy
-    /// process leaves would get long bars, and look like a leak.
-    const MAX_ZOOM: u64 = 500;
-    let values: Vec<u64> = values.collect();
-    let mut later = values[values.len() / 2..].to_vec();
-    later.sort_unstable();
-    let typical = later.get(later.len().saturating_sub(1) * 3 / 4).copied().unwrap_or(0);
-    let largest = values.iter().copied().max().unwrap_or(0);
-    let bound = typical.saturating_mul(OUTLIER_FACTOR);
-    let ordinary = values.iter().copied().filter(|&value| value <= bound).max();
-    ordinary.unwrap_or(0).max(largest / MAX_ZOOM).max(1)
 }

@@ -13,6 +13,10 @@ use crate::util::units;
 const CLASS_ROWS: usize = 5;
 const MAX_RECORD_WIDTH: usize = 1500;
 
+pub const HELD_BY_NOTHING: &str = "nothing: it is garbage, and the next collection frees it";
+pub const HELD_BY_UNKNOWN: &str =
+    "unknown: it may be alive, since the dump lacks its roots or other records";
+
 pub fn page(it: &Inspection, view: &View) -> Page {
     let mut page = Page::default();
     page.heading(format!("{} at {}", it.object.label, it.object.address));
@@ -24,10 +28,8 @@ pub fn page(it: &Inspection, view: &View) -> Page {
         page.field(2, "allocated", format!("in generation {generation}{site}{method}"));
     }
     match &it.life {
-        Life::Unknown => {}
-        Life::Garbage => {
-            page.field(2, "held by", "nothing: it is garbage, and the next collection frees it")
-        }
+        Life::Unknown => page.field(2, "held by", HELD_BY_UNKNOWN),
+        Life::Garbage => page.field(2, "held by", HELD_BY_NOTHING),
         Life::Alive(alive) => {
             page.field(2, "held by", one_line(&alive.holder.path));
             if let Some(Described { label, address, .. }) = &alive.dominator {
@@ -62,13 +64,17 @@ pub fn page(it: &Inspection, view: &View) -> Page {
 fn write_neighbours(page: &mut Page, title: &str, neighbours: &Neighbours, besides: &str) {
     let objects = units::counted(neighbours.count as u64, "object");
     page.heading(format!("{title} {objects}{besides}"));
-    let Some(first) = neighbours.shown.first() else { return };
-    let size = if first.retained_bytes.is_some() { "retained" } else { "bytes" };
+    if neighbours.shown.is_empty() {
+        return;
+    }
+    let has_retained = neighbours.shown.iter().any(|it| it.retained_bytes.is_some());
+    let size = if has_retained { "retained" } else { "bytes" };
     let mut table = Table::new(&[size, "address", "as", "object", "site"]);
     for other in &neighbours.shown {
         table.rows.push(vec![
             match other.retained_bytes {
                 Some(0) => Cell::Key("garbage".to_owned()),
+                None if has_retained => Cell::Key("unknown".to_owned()),
                 retained => Cell::Bytes(retained.unwrap_or(other.bytes)),
             },
             Cell::Key(other.object.address.to_string()),

@@ -43,7 +43,10 @@ impl Summary {
             let share = percent(graph.garbage.bytes, self.total.bytes);
             facts.push(("reachable", objects_and_bytes(graph.reachable)));
             let garbage = objects_and_bytes(graph.garbage);
-            facts.push(("garbage", format!("{garbage} ({share}){advice}")));
+            facts.push(match graph.is_partial {
+                true => ("unknown", format!("{garbage} ({share}) may be alive or garbage")),
+                false => ("garbage", format!("{garbage} ({share}){advice}")),
+            });
         }
         facts
     }

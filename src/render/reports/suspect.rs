@@ -2,12 +2,12 @@
 
 use super::paths::one_line_with_site;
 use crate::analysis::leaks::{Growth, Proof, SiteShare, Store, Suspect};
-use crate::render::page::{Page, first_few, prefixed};
+use crate::render::page::{BEFORE_SOURCE, Page, first_few, prefixed};
 use crate::select::place::Place;
 use crate::util::order::Ordered;
 use crate::util::units::{self, counted};
 
-/// Storing lines that are shown.
+/// How many of the lines that add to a holder are shown.
 const STORES: usize = 3;
 
 /// `Array in Events::LISTENERS: 750 Procs, 841 kB, about +48 MB an hour, +1.1 kB a request`
@@ -49,7 +49,7 @@ fn contents(suspect: &Suspect) -> Option<String> {
 
 /// `lib/events.rb:12   LISTENERS << block`
 pub fn with_source(place: &Place) -> String {
-    format!("{}{}", place.site, prefixed("   ", place.source.as_ref()))
+    format!("{}{}", place.site, prefixed(BEFORE_SOURCE, place.source.as_ref()))
 }
 
 /// The application's own line comes first, also where a library does the storing for it.
@@ -93,7 +93,7 @@ pub fn suspect_fields(suspect: &Suspect) -> Vec<(&'static str, String)> {
         fields.push(("and by", one_line_with_site(&holder.path)));
     }
     if let Some((first, others)) = suspect.sites.split_first() {
-        let source = prefixed("   ", suspect.source_line.as_ref());
+        let source = prefixed(BEFORE_SOURCE, suspect.source_line.as_ref());
         fields.push(("allocated", format!("{}{source}", first.site)));
         if !others.is_empty() {
             let name = |it: &SiteShare| format!("{} ({})", it.site, units::bytes(it.tally.bytes));

@@ -9,7 +9,17 @@ use crate::util::units::{bytes, counted};
 
 pub fn page(why: &Why, _: &View) -> Page {
     let mut page = Page::default();
-    page.heading(format!("{}: {}", why.subject, sizes(why.total, why.retained_bytes)));
+    if !why.unknown.is_empty() && why.unknown == why.total {
+        page.heading(format!("{}: {}", why.subject, objects_and_bytes(why.total)));
+    } else {
+        page.heading(format!("{}: {}", why.subject, sizes(why.total, why.retained_bytes)));
+    }
+    if !why.unknown.is_empty() {
+        page.plain(format!(
+            "Unknown: {}. No root reaches that much, but its holders may be in the part of the dump that is missing.",
+            objects_and_bytes(why.unknown)
+        ));
+    }
     if !why.garbage.is_empty() {
         let which = if why.garbage == why.total {
             "All garbage".to_owned()

@@ -1,5 +1,6 @@
 //! Writes a `Page` out, with one file for each format.
 
+mod code_spans;
 pub mod csv;
 pub mod html;
 pub mod markdown;

@@ -1,6 +1,7 @@
 //! Turns findings into suspects: one for each cause, with a holder that a programmer would recognise.
 
 pub mod case;
+pub mod extent;
 pub mod naming;
 mod overlap;
 pub mod payload;
@@ -29,6 +30,7 @@ use crate::select::naming::Described;
 use crate::select::place::Place;
 use crate::util::order::Ordered;
 use case::Case;
+use extent::Extent;
 use naming::{fingerprints, name_holder};
 use payload::{Payload, SiteShare};
 use quarry::Quarry;
@@ -50,6 +52,8 @@ pub struct Suspect {
     /// In all of them; `None` for a String.
     pub entries: Option<u64>,
     pub retained: Tally,
+    /// What `retained` covers.
+    pub extent: Extent,
     /// What `retained` comes to for each entry that it covers.
     pub entry_bytes: Option<u64>,
     pub sites: Vec<SiteShare>,
@@ -211,6 +215,7 @@ fn describe(scene: &Scene<'_>, case: &Case<'_>) -> Suspect {
         holders,
         entries: (holding.structure != Structure::Text).then_some(entries),
         retained: case.size,
+        extent: Extent::of(scene, case, holder_object),
         entry_bytes: case.size.bytes.checked_div(covered_entries),
         example: case
             .members

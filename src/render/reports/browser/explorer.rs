@@ -1,11 +1,14 @@
-//! The pages that only a server can give: one object, lists of objects, a search, the dominator tree.
+//! The pages that only a server can give: one object, lists of objects, and the dominator tree.
 
-use super::heap_report::write_top;
+use super::claim::Claim;
+use super::heap_report::PARTIAL_DUMP;
 use super::links::{Links, url_encoded};
 use super::verdict::path_table;
 use crate::analysis::browse::{Entry, Listing, ObjectView, PAGE_ROWS, TREE_CHILDREN, TreeRow};
-use crate::analysis::top::Top;
+use crate::analysis::leaks::Leaks;
+use crate::graph::Liveness;
 use crate::render::page::{Page, Span, Text, Tone, objects_and_bytes};
+use crate::render::reports::inspect::{HELD_BY_NOTHING, HELD_BY_UNKNOWN};
 use crate::render::table::{Cell, Table};
 use crate::render::write::html;
 use crate::util::units::{self, count, counted};
@@ -14,38 +17,44 @@ const LINKS: Links = Links::ToServer;
 const MENU: [(&str, &str); 3] =
     [("Overview", "./"), ("Dominator tree", "tree"), ("Biggest objects", "objects")];
 
+/// What every page says about the dump.
+#[derive(Clone, Copy)]
+pub struct Subject<'a> {
+    pub path: &'a str,
+    /// Whether part of it is missing.
+    pub is_partial: bool,
+}
+
 /// A page with the explorer's menu and the start of its first section.
-fn new_page(subject: &str, id: &str, title: &str) -> Page {
+pub(super) fn new_page(subject: Subject<'_>, id: &str, title: Text) -> Page {
     let mut page =
-        Page { subject: subject.to_owned(), search: Some(String::new()), ..Page::default() };
+        Page { subject: subject.path.to_owned(), search: Some(String::new()), ..Page::default() };
     page.menu.spans.extend(MENU.map(|(text, href)| Span::new(text, href.to_owned())));
     page.section(id, title);
+    if subject.is_partial {
+        page.plain(PARTIAL_DUMP);
+    }
     page
 }
 
-pub fn problem(subject: &str, title: &str, advice: &str) -> String {
-    let mut page = new_page(subject, "problem", title);
+pub fn problem(subject: Subject<'_>, title: &str, advice: &str) -> String {
+    let mut page = new_page(subject, "problem", title.into());
     page.faint(advice);
     html::write(&page)
 }
 
-pub fn search(subject: &str, text: &str, tops: &[Top]) -> String {
-    let mut page = new_page(subject, "search", &format!("Search for “{text}”"));
-    page.search = Some(text.to_owned());
-    if tops.is_empty() {
-        page.faint(
-            "No class, site, method or gem that has objects in this dump has that in its name.",
-        );
-    }
-    tops.iter()
-        .for_each(|top| write_top(&mut page, top, LINKS, "Of the whole dump, with garbage."));
-    html::write(&page)
-}
-
-pub fn object(subject: &str, view: &ObjectView) -> String {
+/// `leaks` is the verdict, whose sizes the page explains if it names this object.
+pub fn object(subject: Subject<'_>, view: &ObjectView, leaks: &Leaks) -> String {
     let ObjectView { entry: Entry { object, .. }, references, referrers, .. } = view;
-    let mut page = new_page(subject, "object", &object.label);
-    page.fields(0, object_fields(view));
+    let mut page = new_page(subject, "object", Text::from(&object.label).verbatim());
+    let fields = object_fields(view).into_iter().map(|(label, text)| (label, text.verbatim()));
+    let mut fields = Vec::from_iter(fields);
+    for claim in Claim::about(leaks, object.address) {
+        fields
+            .push(("in the verdict", Text::link(&claim.title, "./#verdict".to_owned()).verbatim()));
+        fields.extend(claim.difference().map(|text| ("", text.into())));
+    }
+    page.fields(0, fields);
     if let Some(path) = &view.path {
         page.section("path", "Path from a root");
         page.table(path_table(path, LINKS));
@@ -63,7 +72,7 @@ pub fn object(subject: &str, view: &ObjectView) -> String {
 }
 
 fn object_fields(view: &ObjectView) -> Vec<(&'static str, Text)> {
-    let Entry { object, bytes, retained, generation, .. } = &view.entry;
+    let Entry { object, bytes, liveness, generation, .. } = &view.entry;
     let mut fields = vec![
         ("address", object.address.to_string().into()),
         ("class", filter_link("class", &object.class)),
@@ -74,10 +83,10 @@ fn object_fields(view: &ObjectView) -> Vec<(&'static str, Text)> {
     fields.extend(generation.map(|generation| ("generation", filter_link("gen", &generation))));
     fields.extend(view.value.as_ref().map(|value| ("contents", value.into())));
     let tree = format!("tree?at={}", object.address);
-    fields.push(match retained {
-        Some(it) if !it.is_empty() => ("retains", Text::link(objects_and_bytes(*it), tree)),
-        Some(_) => ("held by", "nothing: it is garbage, and the next collection frees it".into()),
-        None => ("held by", "unknown, since the dump has no roots".into()),
+    fields.push(match liveness {
+        Liveness::Alive(retained) => ("retains", Text::link(objects_and_bytes(*retained), tree)),
+        Liveness::Garbage => ("held by", HELD_BY_NOTHING.into()),
+        Liveness::Unknown => ("held by", HELD_BY_UNKNOWN.into()),
     });
     if let Some(dominator) = &view.dominator {
         fields.push(("freed with", Text::link(&dominator.label, LINKS.object(dominator.address))));
@@ -92,13 +101,14 @@ fn filter_link(filter: &str, value: &impl ToString) -> Text {
 
 /// `query` is the filters as they stand in the URL, each with a `&` after it.
 pub fn objects(
-    subject: &str,
+    subject: Subject<'_>,
     filter: &str,
     query: &str,
     listing: &Listing,
     notes: &[String],
 ) -> String {
-    let mut page = new_page(subject, "objects", &format!("{} {filter}", objects_in(listing)));
+    let title = Text::from(format!("{} {filter}", objects_in(listing))).verbatim();
+    let mut page = new_page(subject, "objects", title);
     notes.iter().for_each(|note| page.faint(note));
     page.faint("Those that retain most come first.");
     write_listing(&mut page, listing, |to| format!("objects?{query}page={to}"));
@@ -114,15 +124,15 @@ fn objects_in(listing: &Listing) -> String {
 }
 
 fn retained_cell(entry: &Entry) -> Cell {
-    match entry.retained {
-        Some(retained) if retained.is_empty() => Cell::Figure("garbage".to_owned()),
-        Some(retained) => Cell::Bytes(retained.bytes),
-        None => Cell::Empty,
+    match entry.liveness {
+        Liveness::Alive(retained) => Cell::Bytes(retained.bytes),
+        Liveness::Garbage => Cell::Figure("garbage".to_owned()),
+        Liveness::Unknown => Cell::Figure("unknown".to_owned()),
     }
 }
 
 /// One page of a list of objects, with links to the others. `href` gives the URL of a page.
-fn write_listing(page: &mut Page, listing: &Listing, href: impl Fn(usize) -> String) {
+pub(super) fn write_listing(page: &mut Page, listing: &Listing, href: impl Fn(usize) -> String) {
     if listing.count == 0 {
         return;
     }
@@ -138,9 +148,13 @@ fn write_listing(page: &mut Page, listing: &Listing, href: impl Fn(usize) -> Str
         ]);
     }
     table.link("object", listing.entries.iter().map(|entry| LINKS.object(entry.object.address)));
-    page.table(table.in_order());
-    if let last @ 2.. = listing.count.div_ceil(PAGE_ROWS) {
-        let at = listing.page;
+    page.table(table.in_order().of_names());
+    write_pager(page, listing.page, listing.count, href);
+}
+
+/// Links from page `at` of a list of `rows` rows to its other pages, if it has any.
+pub(super) fn write_pager(page: &mut Page, at: usize, rows: usize, href: impl Fn(usize) -> String) {
+    if let last @ 2.. = rows.div_ceil(PAGE_ROWS) {
         let mut pager = Text::from(format!("Page {} of {}", count(at as u64), count(last as u64)));
         let steps = [("First", 1), ("Previous", at - 1), ("Next", at + 1), ("Last", last)];
         let steps = steps.into_iter().filter(|&(_, to)| to != at && (1..=last).contains(&to));
@@ -151,7 +165,7 @@ fn write_listing(page: &mut Page, listing: &Listing, href: impl Fn(usize) -> Str
 
 /// `href` gives the URL with an object opened or closed.
 pub fn tree(
-    subject: &str,
+    subject: Subject<'_>,
     top: Option<&Entry>,
     rows: &[TreeRow],
     href: impl Fn(&Entry) -> String,
@@ -159,7 +173,7 @@ pub fn tree(
     let headings = ["retained", "objects", "", "object", "made at"];
     let mut table = Table::of(&headings, rows.iter().map(tree_cells));
     let toggles = rows.iter().map(|row| match row {
-        TreeRow::Object { entry, .. } if entry.retained?.objects > 1 => {
+        TreeRow::Object { entry, .. } if entry.liveness.retained()?.objects > 1 => {
             Some(format!("{}#at-{}", href(entry), entry.object.address))
         }
         _ => None,
@@ -178,7 +192,11 @@ pub fn tree(
     }));
     table.link("object", objects);
     let title = top.map(|top| format!("What {} retains", top.object.label));
-    let mut page = new_page(subject, "tree", title.as_deref().unwrap_or("Dominator tree"));
+    let mut page = new_page(
+        subject,
+        "tree",
+        Text::from(title.as_deref().unwrap_or("Dominator tree")).verbatim(),
+    );
     page.faint("Each object alone keeps alive those under it.");
     page.table(table.in_order());
     html::write(&page)
@@ -187,7 +205,7 @@ pub fn tree(
 fn tree_cells(row: &TreeRow) -> Vec<Cell> {
     match row {
         TreeRow::Object { entry, depth, is_open } => {
-            let objects = entry.retained.map_or(0, |it| it.objects);
+            let objects = entry.liveness.retained().map_or(0, |it| it.objects);
             let toggle = if *is_open { "close" } else { "open" };
             let toggle = Cell::Key(if objects > 1 { toggle } else { "" }.to_owned());
             let label = Cell::Nested(*depth, entry.object.label.clone());

@@ -8,9 +8,10 @@ use crate::analysis::overview::{Era, Overview};
 use crate::analysis::summary::Summary;
 use crate::analysis::summary::fragmentation::Fragmentation;
 use crate::analysis::top::{Top, TopKey};
-use crate::render::page::{Bar, Block, Chart, Page, Span, Text, objects_and_bytes, prefixed};
+use crate::render::page::{
+    Bar, Block, Chart, Page, Scale, Span, Text, objects_and_bytes, prefixed,
+};
 use crate::render::report::{Format, Report, View};
-use crate::render::reports::generations::{boot, full_scale};
 use crate::render::reports::summary::{accumulation_table, fragmentation_table};
 use crate::render::table::{Cell, Table};
 use crate::select::filter::Generations;
@@ -19,9 +20,16 @@ use crate::util::units::{bytes, counted, ratio};
 
 /// Slot sizes that get a chart of their pages.
 const MOST_POOLS: usize = 8;
+/// As many labels as fit under the chart of generations in a narrow window.
+const MOST_TICKS: usize = 8;
+
+/// Goes with every figure that depends on what is reachable, if part of the dump is missing.
+pub(super) const PARTIAL_DUMP: &str = "Part of this dump is missing, so an object that no root reaches may still be alive, and retained sizes may be wrong.";
 
 pub fn write_heap(page: &mut Page, overview: &Overview, links: Links) {
-    page.chapter("Verdict", |page| write_verdict(page, &overview.leaks, links));
+    page.chapter("Verdict", |page| {
+        write_verdict(page, &overview.leaks, overview.is_partial, links)
+    });
     page.chapter("Generations", |page| write_generations(page, overview, links));
     page.chapter("Holders", |page| write_holders(page, &overview.summary, links));
     page.chapter("Tables", |page| {
@@ -32,41 +40,50 @@ pub fn write_heap(page: &mut Page, overview: &Overview, links: Links) {
     page.chapter("Flame graphs", |page| write_flames(page, overview));
     if let Some(graph) = &overview.summary.graph {
         page.chapter("Fragmentation", |page| write_fragmentation(page, &graph.fragmentation));
+        if graph.is_partial {
+            page.plain("Part of this dump is missing, so more slots are occupied and live than these figures say.");
+        }
     }
 }
 
 /// A bar for each range of generations, which opens a panel with that range's sites.
-fn write_generations(page: &mut Page, Overview { eras, leaks, .. }: &Overview, links: Links) {
-    let Some((first, last)) = eras.first().zip(eras.last()) else { return };
-    let ends = eras.iter().filter_map(|era| match era.range {
-        Generations::Range(_, end) if !era.tally.is_empty() => Some((end, era.tally)),
-        _ => None,
-    });
-    let by_height = boot(&Vec::from_iter(ends)).map(|boot| boot.last);
-    let boot_end = leaks.generations.map(|(boot_end, _)| boot_end).max(by_height);
-    let is_boot =
-        |era: &Era| matches!(era.range, Generations::Range(start, _) if Some(start) <= boot_end);
-    let full = full_scale(eras.iter().map(|era| era.tally.objects));
+fn write_generations(page: &mut Page, overview: &Overview, links: Links) {
+    let Overview { eras, boot_end, full_bar_objects, .. } = overview;
+    let Some(first) = eras.first() else { return };
+    let is_boot = |era: &Era| boot_end.is_some_and(|end| era.starts_by(end));
     let bars = eras.iter().map(|era| Bar {
         label: Span::new(
             era_title(era) + if is_boot(era) { ", in boot" } else { "" },
             (!era.tally.is_empty()).then(|| format!("#generation-{}", era.range)),
         ),
-        share: ratio(era.tally.objects, full),
+        share: ratio(era.tally.objects, *full_bar_objects),
         is_boot: is_boot(era),
     });
     let boot = prefixed("; grey is boot, up to ", boot_end.filter(|_| is_boot(first)));
-    let ends = [format!("generation {}{boot}", first.range), last.range.to_string()];
+    let ends = [format!("generation{boot}"), "newest".to_owned()];
+    let scale = Scale { full: counted(*full_bar_objects, "object"), ticks: ticks(eras) };
     page.section("generations", "Generations");
     page.faint("Objects by the GC run in which they were born. Every process keeps much from boot, and the newest bars still have garbage. Bars that stay tall in between suggest a leak. One too tall for the chart fades out at the top. Choose a bar for its sites.");
-    page.chart(Chart::Bars(bars.collect(), ends));
+    page.chart(Chart::Bars(bars.collect(), ends, scale));
     eras.iter().filter(|era| !era.tally.is_empty()).for_each(|era| write_era(page, era, links));
+}
+
+/// Labels evenly spaced bars with their first generation.
+fn ticks(eras: &[Era]) -> Vec<(usize, String)> {
+    let labelled = eras.iter().enumerate().step_by(eras.len().div_ceil(MOST_TICKS));
+    let ticks = labelled.filter_map(|(bar, era)| match era.range {
+        Generations::Range(first, _) => Some((bar, first.to_string())),
+        Generations::Untraced => None,
+    });
+    ticks.collect()
 }
 
 /// Says why a section's total is not that of the live heap in the verdict.
 fn coverage(summary: &Summary, has_retained: bool) -> String {
     let garbage = summary.graph.as_ref().map_or(0, |graph| graph.garbage.bytes);
-    let extras = [(garbage, "garbage"), (summary.tracer_bytes, "the allocation tracer")];
+    let is_partial = summary.graph.as_ref().is_some_and(|graph| graph.is_partial);
+    let unreached = if is_partial { "objects whose holders may be missing" } else { "garbage" };
+    let extras = [(garbage, unreached), (summary.tracer_bytes, "the allocation tracer")];
     let extras = extras.into_iter().filter(|&(size, _)| size > 0);
     let extras = Vec::from_iter(extras.map(|(size, name)| format!("{name} ({})", bytes(size))));
     let retained = if has_retained { " Retained counts only what is reachable." } else { "" };
@@ -95,7 +112,7 @@ fn write_era(page: &mut Page, era: &Era, links: Links) {
         Some(format!("{}&site={}", all.as_ref()?, url_encoded(&group.site.as_ref()?.to_string())))
     });
     table.link("site", hrefs);
-    page.table(table.in_order());
+    page.table(table.in_order().of_names());
     if all.is_some() {
         page.plain(Text::link("All its objects", all));
     }
@@ -106,12 +123,15 @@ fn write_holders(page: &mut Page, summary: &Summary, links: Links) {
     let mut table = accumulation_table(&graph.holders);
     table.link("holder", graph.holders.iter().map(|it| links.object(it.holder.object.address)));
     page.section("holders", "Biggest holders");
+    if graph.is_partial {
+        page.plain(PARTIAL_DUMP);
+    }
     page.fields(0, summary.facts());
     page.table(table);
 }
 
 /// The page of the `top` command as a section, with links to the objects of each row.
-pub(super) fn write_top(page: &mut Page, top: &Top, links: Links, remark: &str) {
+fn write_top(page: &mut Page, top: &Top, links: Links, remark: &str) {
     let key = top.key.name();
     let title = match top.key {
         TopKey::String => "Duplicate strings".to_owned(),
@@ -122,6 +142,7 @@ pub(super) fn write_top(page: &mut Page, top: &Top, links: Links, remark: &str) 
     let view = View { format: Format::Text, limit: Some(ROWS), width: None, colour: false };
     for mut block in top.page(&view).blocks {
         if let Block::Table(table) = &mut block {
+            table.has_names = true;
             let shown = top.rows.iter().take(ROWS);
             table.link(key, shown.map(|row| group_link(&row.group, top.key, links)));
         }
@@ -130,7 +151,7 @@ pub(super) fn write_top(page: &mut Page, top: &Top, links: Links, remark: &str) 
 }
 
 /// The link to a group's objects, if a filter can choose them by the group's name.
-fn group_link(group: &Group, key: TopKey, links: Links) -> Option<String> {
+pub(super) fn group_link(group: &Group, key: TopKey, links: Links) -> Option<String> {
     let is_chosen_by_name = key == TopKey::Group(GroupKey::Class)
         || group.site.is_some()
         || (key == TopKey::Group(GroupKey::Gem) && !group.name.starts_with('('));
@@ -143,7 +164,7 @@ fn write_flames(page: &mut Page, Overview { by_site, by_holder, summary, .. }: &
     write_flame(page, "flames", &by_site.title, by_site, &order);
     if let Some(flame) = by_holder {
         let order =
-            "each frame alone keeps alive those under it. Nothing holds garbage, so it is not here";
+            "each frame alone keeps alive those under it. Only what a root reaches is drawn";
         write_flame(page, "retained", &flame.title, flame, order);
     }
 }
@@ -158,7 +179,8 @@ fn write_fragmentation(page: &mut Page, fragmentation: &Fragmentation) {
             let label = format!("{} up to {}% full", counted(pages, "page"), 10 * tenths);
             Bar { label: Span::new(label, None), share: ratio(pages, most), is_boot: false }
         });
-        let ends = [format!("{} B slots: nearly empty pages", pool.slot_bytes), "full".to_owned()];
-        page.chart(Chart::Bars(bars.collect(), ends));
+        let ends = ["nearly empty", "full"].map(str::to_owned);
+        let full = format!("{} of {} B slots", counted(most, "page"), pool.slot_bytes);
+        page.chart(Chart::Bars(bars.collect(), ends, Scale::up_to(full)));
     }
 }

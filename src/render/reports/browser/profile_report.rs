@@ -3,10 +3,11 @@
 use std::cmp::Reverse;
 
 use super::ROWS;
-use super::flame::write_flame;
+use super::flame::write_unindexed_flame;
 use crate::analysis::flame::Flame;
 use crate::analysis::profile::summary::ProfileSummary;
 use crate::analysis::profile::top::{ProfileRow, ProfileTop};
+use crate::render::export::flame_search::index_json;
 use crate::render::page::Page;
 use crate::render::table::Table;
 use crate::render::write::html;
@@ -36,18 +37,25 @@ pub fn profile_report(
     summary.notes.iter().for_each(|note| page.faint(note));
     if let Some(app) = &summary.app {
         page.chapter("Your code", |page| page.section("app", "Your code"));
-        page.faint("Self includes the libraries that a line calls.");
+        page.faint("Here a line’s self time includes the time in the libraries that it calls.");
         page.table(table(app));
     }
     if let Some(ProfileFlames { app, merged, reversed }) = flames {
         if let Some(app) = app {
-            let order = "caller to callee, without libraries. Shares are of the samples that have any of your code";
-            write_flame(&mut page, "app-flames", "Flame graph of your code", app, order);
+            let order = "caller to callee, without libraries. Shares are of the whole profile";
+            write_unindexed_flame(&mut page, "app-flames", "Flame graph of your code", app, order);
         }
         let order = "caller to callee. A gem’s share is its own code and the C functions that it calls, which are grey";
-        page.chapter("Flame graph", |it| write_flame(it, "flames", "Flame graph", merged, order));
+        page.chapter("Flame graph", |it| {
+            write_unindexed_flame(it, "flames", "Flame graph", merged, order)
+        });
         let order = "the running method, then its callers";
-        page.chapter("Reversed", |it| write_flame(it, "reversed", "Reversed", reversed, order));
+        page.chapter("Reversed", |it| {
+            write_unindexed_flame(it, "reversed", "Reversed", reversed, order)
+        });
+        // Every graph searches the index of the merged one, which has all the methods.
+        let index = merged.search_index.as_ref().map(index_json);
+        page.search_indexes.extend(index.map(|it| ("app-flames flames reversed".to_owned(), it)));
     }
     for top in tops {
         let title = format!("By {}", top.key.name());
@@ -56,7 +64,7 @@ pub fn profile_report(
     }
     if summary.threads.len() > 1 {
         page.chapter("By thread", |page| page.section("by-thread", "By thread"));
-        page.table(summary.thread_table(ROWS));
+        page.table(summary.thread_table(ROWS).of_names());
     }
     html::write(&page)
 }
@@ -69,5 +77,5 @@ fn table(top: &ProfileTop) -> Table {
     let shown = ranked.len().min(ROWS + MORE_ROWS);
     ranked[..shown].order_by_key(|&(place, _)| place);
     let rows = Vec::from_iter(ranked.into_iter().map(|(_, row)| row.clone()));
-    top.table_of(&rows[..shown], &rows[shown..], top.sample_nanos)
+    top.table_of(&rows[..shown], &rows[shown..], top.sample_nanos).of_names()
 }

@@ -1,8 +1,10 @@
 //! The first sections of a heap's overview: the leak verdict, and then one for each suspect.
 
+use super::claim::Claim;
+use super::heap_report::PARTIAL_DUMP;
 use super::links::Links;
 use crate::analysis::leaks::{Leaks, SiteShare, Suspect, Verdict};
-use crate::render::page::{Bar, Block, Chart, Page, Span, Text, Tone, prefixed};
+use crate::render::page::{Bar, Block, Chart, Page, Scale, Span, Text, Tone, prefixed};
 use crate::render::reports::leaks::{
     capitalized, headline, left_out_in_words, next_step, undecided_besides,
 };
@@ -17,9 +19,12 @@ use crate::util::units::{bytes, counted};
 const MOST_SUSPECTS: usize = 10;
 const MOST_SITES: usize = 8;
 
-pub fn write_verdict(page: &mut Page, leaks: &Leaks, links: Links) {
+pub fn write_verdict(page: &mut Page, leaks: &Leaks, is_partial: bool, links: Links) {
     let (class, title) = (leaks.verdict.name(), headline(leaks).into());
     page.blocks.push(Block::Section { id: "verdict".to_owned(), class, title });
+    if is_partial {
+        page.plain(PARTIAL_DUMP);
+    }
     if leaks.verdict == Verdict::None {
         page.faint(capitalized(&leaks.reasons[0].text));
     }
@@ -29,7 +34,7 @@ pub fn write_verdict(page: &mut Page, leaks: &Leaks, links: Links) {
         let place =
             prefixed(", ", suspect.line_to_edit().map(|(site, how)| format!("{how} {site}")));
         let about = format!(": {}{place}", bytes(suspect.retained.bytes));
-        page.plain(Text::from(format!("{number}. ")).then(link).then(about));
+        page.plain(Text::from(format!("{number}. ")).then(link).then(about).verbatim());
     }
     if let more @ 1.. = leaks.suspects().len().saturating_sub(MOST_SUSPECTS) {
         let more = counted(more as u64, "more suspect");
@@ -57,24 +62,26 @@ fn other_holders(leaks: &Leaks, links: Links) -> Vec<(&'static str, Text)> {
     for (title, retained, outlook, holder) in undecided.chain(bounded).take(MOST_SUSPECTS) {
         let label = if fields.is_empty() { "other holders" } else { "" };
         let link = Text::link(title, links.object(holder.object.address));
-        fields.push((label, link.then(format!(", {}: {outlook}", bytes(retained.bytes)))));
+        fields
+            .push((label, link.verbatim().then(format!(", {}: {outlook}", bytes(retained.bytes)))));
     }
     fields
 }
 
 fn write_suspect(page: &mut Page, number: usize, suspect: &Suspect, links: Links) {
     let id = format!("suspect-{number}");
-    page.section(&id, format!("{number}. {}", suspect_heading(suspect)));
+    page.section(&id, Text::from(format!("{number}. {}", suspect_heading(suspect))).verbatim());
     page.fields(0, linked_fields(suspect, &id, links));
     if let Some(survivors) = &suspect.survivors {
         let most = survivors.bars.iter().copied().fold(f64::MIN_POSITIVE, f64::max);
         let bars = survivors.bars.iter().map(|&born| Bar {
-            label: Span::new(counted(born.round() as u64, "survivor"), None),
+            label: Span::new(counted(born.round() as u64, "member"), None),
             share: born / most,
             is_boot: false,
         });
-        let ends = ["survivors from boot", "to now"].map(str::to_owned);
-        page.chart(Chart::Bars(bars.collect(), ends));
+        let ends = ["born just after boot", "born last"].map(str::to_owned);
+        let scale = Scale::up_to(counted(most.round() as u64, "member"));
+        page.chart(Chart::Bars(bars.collect(), ends, scale));
     }
     if let Some(store) = suspect.stores.first().filter(|it| !it.backtrace.is_empty()) {
         page.blocks.push(Block::Subheading { id: format!("{id}-stores"), title: "Who stores it" });
@@ -85,6 +92,9 @@ fn write_suspect(page: &mut Page, number: usize, suspect: &Suspect, links: Links
     if !suspect.sites.is_empty() {
         let title = "Where it is allocated";
         page.blocks.push(Block::Subheading { id: format!("{id}-sites"), title });
+        if links == Links::ToServer {
+            page.faint("These sizes are for this suspect alone. A site’s link lists all the objects that were allocated there.");
+        }
         page.table(sites_table(&suspect.sites[..suspect.sites.len().min(MOST_SITES)], links));
     }
 }
@@ -96,7 +106,12 @@ fn linked_fields(suspect: &Suspect, id: &str, links: Links) -> Vec<(&'static str
     for (label, text) in suspect_fields(suspect) {
         match label {
             "survivors" | "along with" => {}
-            "held by" => fields.push((label, Text::link(text, holder.clone()))),
+            "held by" => {
+                fields.push((label, Text::link(text, holder.clone()).verbatim()));
+                let difference = Claim::of_suspect(suspect).difference();
+                fields.extend(difference.map(|text| ("size", text.into())));
+            }
+            "and by" | "during" | "each entry" => fields.push((label, Text::from(text).verbatim())),
             _ => fields.push((label, text.into())),
         }
     }
@@ -105,7 +120,7 @@ fn linked_fields(suspect: &Suspect, id: &str, links: Links) -> Vec<(&'static str
         let place = prefixed(", made at ", example.site.as_ref());
         let about = format!(" at {}{place}, retaining {}", example.address, bytes(retained.bytes));
         let link = Text::link(&example.label, links.object(example.address));
-        fields.push(("one member", link.then(about)));
+        fields.push(("one member", link.then(about).verbatim()));
     }
     fields
 }
@@ -117,7 +132,7 @@ fn backtrace_table(backtrace: &[Place]) -> Table {
     let row = |(_, place): (usize, &Place)| {
         vec![Cell::site(Some(&place.site)), place.method.clone().map_or(Cell::Empty, Cell::Text)]
     };
-    Table::of(&["line", "method"], shown.take(3 * MOST_SITES).map(row)).in_order()
+    Table::of(&["line", "method"], shown.take(3 * MOST_SITES).map(row)).in_order().of_names()
 }
 
 fn sites_table(sites: &[SiteShare], links: Links) -> Table {
@@ -128,7 +143,7 @@ fn sites_table(sites: &[SiteShare], links: Links) -> Table {
         table.rows.push(vec![Cell::Bytes(tally.bytes), Cell::Count(tally.objects), site, method]);
     }
     table.link("site", sites.iter().map(|it| links.objects("site", &it.site.to_string())));
-    table.in_order()
+    table.in_order().of_names()
 }
 
 /// A row for the root, and one for each step from there.
@@ -142,5 +157,5 @@ pub fn path_table(path: &Path, links: Links) -> Table {
     }
     let hrefs = path.steps.iter().map(|step| links.object(step.object.address));
     table.link("step", [None].into_iter().chain(hrefs));
-    table.in_order()
+    table.in_order().of_names()
 }

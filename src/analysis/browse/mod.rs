@@ -1,22 +1,24 @@
-//! Small questions about a heap that is loaded once, each answered a page at a time.
+//! Answers the questions of `serve` about a heap that stays loaded: one object, a list of objects,
+//! and a part of the dominator tree. Long answers come one page at a time.
+
+pub mod search;
 
 use std::cmp::Reverse;
+use std::ops::Range;
 
 use rayon::prelude::*;
 
 use super::inspect::{places, via};
-use super::top::{Top, TopKey};
 use crate::dump::Address;
-use crate::graph::{Graph, Retention};
+use crate::graph::{Graph, Liveness, Retention};
 use crate::heap::{Heap, ObjectId, PerId, Tally};
 use crate::select::filter::Filter;
-use crate::select::grouping::GroupKey;
 use crate::select::holder::Holder;
 use crate::select::naming::{Described, Namer};
 use crate::select::path_tree::Path;
-use crate::select::population::{Chosen, Population};
 
 pub const PAGE_ROWS: usize = 50;
+/// The dominator tree shows this many children of an object, and sums up the others in one row.
 pub const TREE_CHILDREN: usize = 15;
 
 pub struct Browser<'a> {
@@ -24,24 +26,30 @@ pub struct Browser<'a> {
     namer: Namer<'a>,
     /// `None` for a dump without roots.
     pub retention: Option<&'a Retention>,
+    /// Whether the dump has roots but lacks other records. See [`Graph::is_partial`].
+    pub is_partial: bool,
+    /// Whether the user asked for the contents of strings. If not, they were never loaded.
+    has_strings: bool,
     /// All objects, those that retain most first.
     ranking: Vec<ObjectId>,
 }
 
+/// An object as one row of a list.
 pub struct Entry {
     pub object: Described,
     pub bytes: u64,
     pub generation: Option<u32>,
-    /// `None` without roots; empty for garbage.
-    pub retained: Option<Tally>,
+    pub liveness: Liveness,
+    /// The variable or index by which it is referred to, in lists that know one.
     pub via: Option<String>,
 }
 
+/// One page of a list of objects.
 pub struct Listing {
     pub entries: Vec<Entry>,
-    /// On all pages.
+    /// The number of objects on all pages together.
     pub count: usize,
-    /// From 1.
+    /// The number of this page. The first is 1.
     pub page: usize,
 }
 
@@ -56,7 +64,10 @@ pub struct ObjectView {
     pub referrers: Listing,
 }
 
-/// The objects whose dominator is `parent`, or the roots, after the `skipped` that retain most.
+/// The objects behind a row of the dominator tree such as "(212 that retain less)".
+///
+/// They are the children of `parent`, or the top level of the tree if that is `None`, without the
+/// `skipped` children that retain most and have rows of their own.
 #[derive(Clone, Copy)]
 pub struct Rest {
     pub parent: Option<ObjectId>,
@@ -79,9 +90,11 @@ pub enum TreeRow {
 }
 
 impl<'a> Browser<'a> {
-    pub fn new(graph: &'a Graph) -> Self {
+    pub fn new(graph: &'a Graph, has_strings: bool) -> Self {
         let (heap, retention) = (&graph.heap, graph.rooted().map(Graph::retention));
-        let browser = Self { heap, namer: Namer::new(graph), retention, ranking: Vec::new() };
+        let (namer, is_partial) =
+            (Namer::new(graph), graph.rooted().is_some_and(Graph::is_partial));
+        let browser = Self { heap, namer, retention, is_partial, has_strings, ranking: Vec::new() };
         let mut ranked: Vec<_> = heap.par_objects().map(|object| browser.rank(object)).collect();
         ranked.par_sort_unstable();
         Self { ranking: ranked.iter().map(|&(_, object)| object).collect(), ..browser }
@@ -92,12 +105,12 @@ impl<'a> Browser<'a> {
             object: self.namer.describe(object),
             bytes: self.heap.bytes(object),
             generation: self.heap.generation(object),
-            retained: self.retention.map(|retention| retention.retained(object)),
+            liveness: Liveness::of(self.namer.graph, object, self.is_partial),
             via: None,
         }
     }
 
-    /// `pages` are those of its references and of its referrers.
+    /// `pages` says which page of its references to list, and which page of its referrers.
     pub fn object(&self, object: ObjectId, pages: [usize; 2]) -> ObjectView {
         let (heap, graph) = (self.heap, self.namer.graph);
         let edge = |holder: ObjectId, place: Option<usize>, other: ObjectId| Entry {
@@ -126,7 +139,7 @@ impl<'a> Browser<'a> {
         }
     }
 
-    /// What `filter` chooses, of all objects or of those in a row of the tree that stands for many.
+    /// The objects that `filter` chooses. With `rest`, it chooses only among those.
     pub fn objects(&self, filter: &Filter, rest: Option<Rest>, page: usize) -> Listing {
         let selection = filter.select(&self.heap.catalog);
         let is_chosen = |object: ObjectId| selection.includes(&self.heap.entry(object));
@@ -140,26 +153,19 @@ impl<'a> Browser<'a> {
             }
             None => chosen = self.heap.par_objects().map(is_chosen).collect::<Vec<_>>().into(),
         }
+        self.ranked_listing(&chosen, page)
+    }
+
+    /// One page of the `chosen` objects, with those that retain most first.
+    fn ranked_listing(&self, chosen: &PerId<ObjectId, bool>, page: usize) -> Listing {
         listing(chosen.values().filter(|&&is_chosen| is_chosen).count(), page, |rows| {
             let ranked = self.ranking.iter().filter(|&&object| chosen[object]);
             ranked.skip(rows.start).take(rows.len()).map(|&object| self.entry(object)).collect()
         })
     }
 
-    /// For each way of grouping, the groups with `text` in their name, in any case.
-    pub fn search(&self, text: &str) -> Vec<Top> {
-        let (chosen, text) = (Chosen::by(self.heap, &Filter::default()), text.to_lowercase());
-        let population = Population::of_objects(self.heap, &chosen);
-        let matching = |key: GroupKey| {
-            let mut rows = Top::of(&population, key, None).rows;
-            rows.retain(|row| row.group.name.to_lowercase().contains(&text));
-            Top::new(TopKey::Group(key), rows, None, Vec::new())
-        };
-        let keys = [GroupKey::Class, GroupKey::Site, GroupKey::Method, GroupKey::Gem];
-        keys.into_iter().map(matching).filter(|top| !top.rows.is_empty()).collect()
-    }
-
-    /// The children of `top`, or of the roots, and those of each that is in `open`.
+    /// The rows of the dominator tree under `top`, or of the whole tree. The objects in `open` are
+    /// followed by their children.
     pub fn tree(&self, top: Option<ObjectId>, open: &[ObjectId]) -> Vec<TreeRow> {
         let Some(retention) = self.retention else { return Vec::new() };
         let (mut rows, mut pending) = (Vec::new(), self.child_rows(retention, top, 0, open));
@@ -172,7 +178,8 @@ impl<'a> Browser<'a> {
         rows
     }
 
-    /// The biggest children of `parent` and a row for the rest: last first, as a stack takes them.
+    /// Rows for the biggest children of `parent`, and one for the rest. They are in reverse order,
+    /// because the caller pops them from a stack.
     fn child_rows(
         &self,
         retention: &Retention,
@@ -197,6 +204,7 @@ impl<'a> Browser<'a> {
         rows
     }
 
+    /// The key that sorts by retained size, or by an object's own size in a dump without roots.
     #[inline]
     fn rank(&self, object: ObjectId) -> (Reverse<u64>, ObjectId) {
         let bytes =
@@ -205,12 +213,14 @@ impl<'a> Browser<'a> {
     }
 }
 
-/// A page past the end is the last.
-fn listing(
-    count: usize,
-    page: usize,
-    entries: impl FnOnce(std::ops::Range<usize>) -> Vec<Entry>,
-) -> Listing {
+/// Page number `page` of `count` objects. `entries` describes the objects in a range of positions.
+fn listing(count: usize, page: usize, entries: impl FnOnce(Range<usize>) -> Vec<Entry>) -> Listing {
+    let (page, rows) = rows_on_page(count, page);
+    Listing { entries: entries(rows), count, page }
+}
+
+/// The number of the page, and the positions of its rows. A page past the end becomes the last.
+fn rows_on_page(count: usize, page: usize) -> (usize, Range<usize>) {
     let page = page.clamp(1, count.div_ceil(PAGE_ROWS).max(1));
-    Listing { entries: entries((page - 1) * PAGE_ROWS..count.min(page * PAGE_ROWS)), count, page }
+    (page, (page - 1) * PAGE_ROWS..count.min(page * PAGE_ROWS))
 }
