@@ -6,16 +6,22 @@ const clearHeader = () => document.documentElement.style.setProperty("--header-h
 new ResizeObserver(clearHeader).observe(header);
 clearHeader();
 
-// A long name may break after `/` or `::`, or before `#`, but not at the hyphen in `rack-3.0.0` or `--gem`.
-// A part that is still too long, as the method of a compiled view is, may also break after `_`.
+// A long name may break after `/` or `::`, or before `#`. Browsers would also break `rack-3.0.0`, `--gem`,
+// `#<Cart>` and `18 kB`, so those are kept whole. In a table, a part that is still too long, as the method
+// of a compiled view is, may break after `_`.
+const LONG_PART = 36;
+const FRAGILE = /\S-|#<|\d [kMG]?B\b/;
+
 function markBreaks(node) {
-  const LONG_PART = 36;
-  const parts = node.data.split(/(?<=\/|::|\s)|(?<=\w)(?=#)/).flatMap((part) => (part.length > LONG_PART ? part.split(/(?<=[^_]_)/) : part));
+  const isInTable = node.parentNode.closest("td");
+  const splitIfLong = (part) => (isInTable && part.length > LONG_PART ? part.split(/(?<=[^_]_)/) : part);
   const keepWhole = (part) => Object.assign(document.createElement("span"), { className: "whole", textContent: part });
-  const marked = parts.flatMap((part) => {
+  const parts = node.data.split(/(?<=\/|::|\s)(?![kMG]?B\b)|(?<=\w)(?=#)/).flatMap(splitIfLong);
+  const marked = parts.flatMap((part, place) => {
     const word = part.trimEnd();
-    const isHyphenated = word.includes("-") && word.length <= LONG_PART;
-    return [isHyphenated ? keepWhole(word) : word, part.slice(word.length) || document.createElement("wbr")];
+    const space = part.slice(word.length);
+    const isLast = place === parts.length - 1;
+    return [FRAGILE.test(word) && word.length <= LONG_PART ? keepWhole(word) : word, space || isLast ? space : document.createElement("wbr")];
   });
   node.replaceWith(...marked);
 }
@@ -23,7 +29,7 @@ function markBreaks(node) {
 for (const element of document.querySelectorAll("td:not(.number, .key), dd, h1, h2, h3, main p:not(.code)")) {
   const [walker, nodes] = [document.createTreeWalker(element, NodeFilter.SHOW_TEXT), []];
   while (walker.nextNode()) nodes.push(walker.currentNode);
-  nodes.filter((node) => /\S{20}|\S-/.test(node.data)).forEach(markBreaks);
+  nodes.filter((node) => /\S{20}/.test(node.data) || FRAGILE.test(node.data)).forEach(markBreaks);
 }
 
 const markChosenBar = () => document.querySelectorAll(".bars a[href]").forEach((bar) => (bar.ariaCurrent = bar.hash === location.hash ? "true" : null));

@@ -55,7 +55,7 @@ fn a_search_finds_strings_only_when_they_were_asked_for() {
 #[test]
 fn the_pages_of_a_search_list_every_match() {
     let scratch = Scratch::new();
-    let Some((_server, mut browser)) = explore(&scratch, &booted_by_many_lines(), &[]) else {
+    let Some((_server, mut browser)) = explore(&scratch, &dump_of_many_lines(), &[]) else {
         return;
     };
     browser.search("#by-site", "many.rb");
@@ -74,7 +74,7 @@ fn the_pages_of_a_search_list_every_match() {
 }
 
 /// One object from each of 260 lines, which is more than a table of the overview shows.
-fn booted_by_many_lines() -> String {
+fn dump_of_many_lines() -> String {
     let object = |line: u32| {
         let address = format!("{:#x}", 40 * line);
         json!({"address": address, "type": "OBJECT", "file": "many.rb", "line": line, "generation": 1, "memsize": 40 + line})
@@ -118,11 +118,11 @@ fn spoiled_dumps(address: &str) -> [(&'static str, String); 5] {
     };
     let end = whole.find(&format!("{{\"address\":\"{address}\"")).unwrap();
     let end = end + whole[end..].find('\n').unwrap() + 1;
-    let pricing = "\"name\":\"Pricing\"";
+    let holder = whole.lines().find(|line| line.contains("\"name\":\"Pricing\"")).unwrap();
     [
         ("cut within a line", whole[..end + 30].to_owned()),
         ("cut after a line", whole[..end].to_owned()),
-        ("with an unreadable holder", whole.replace(pricing, &format!("{pricing}\n"))),
+        ("with an unreadable holder", whole.replace(holder, "unreadable")),
         ("without roots", without(&|line| line.starts_with("{\"type\":\"ROOT\""))),
         ("without the VM's root", without(&|line| line.contains("\"root\":\"vm\""))),
     ]
@@ -131,7 +131,8 @@ fn spoiled_dumps(address: &str) -> [(&'static str, String); 5] {
 #[test]
 fn a_live_object_is_never_garbage_because_its_holder_is_missing() {
     let is_cart = |it: &Value| it["file"].as_str().is_some_and(|it| it.ends_with("cart.rb"));
-    let cart = objects(&shop()).into_iter().find(is_cart).unwrap();
+    let carts = Vec::from_iter(objects(&shop()).into_iter().filter(is_cart));
+    let cart = &carts[carts.len() / 4];
     let address = cart["address"].as_str().unwrap();
     assert_eq!(json(&["inspect", &shop(), address])["reachable"], true);
     let scratch = Scratch::new();
@@ -178,7 +179,7 @@ fn kilobytes(bytes: &Value) -> String {
 #[test]
 fn a_suspect_and_the_page_that_it_links_to_explain_why_their_sizes_differ() {
     for (case, dumps, title, reason) in [
-        ("leaky", 2..3, "Hash in Audit", "since something else also holds"),
+        ("leaky", 2..3, "Hash in Audit", "since something else holds its members too"),
         ("untraced", 0..3, "History::Revision", "what was added since the first dump"),
     ] {
         let (scratch, all) = (Scratch::new(), holders(case));

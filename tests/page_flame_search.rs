@@ -59,7 +59,11 @@ fn assert_agrees_with_top(browser: &mut Chromium, selector: &str, top: &Value) {
     let names = Vec::from_iter(methods.iter().map(|it| it["name"].as_str().unwrap()));
     let percent = |samples: u64| 100.0 * (samples as f64 / top["samples"].as_f64().unwrap());
     assert!(!names.is_empty());
-    for (name, answer) in names.iter().zip(answers(browser, selector, &names)) {
+    // A page spells a control character as Ruby's `inspect` does, and that is what a user types.
+    let spell = |name: &&str| name.replace('\n', "\\n").replace('\t', "\\t").replace('\x1b', "\\e");
+    let typed = Vec::from_iter(names.iter().map(spell));
+    let typed = Vec::from_iter(typed.iter().map(String::as_str));
+    for (name, answer) in names.iter().zip(answers(browser, selector, &typed)) {
         let namesakes = methods.iter().filter(|it| it["name"] == *name);
         let totals = Vec::from_iter(namesakes.map(|it| it["total"].as_u64().unwrap()));
         if let [total] = totals[..] {
@@ -96,9 +100,11 @@ fn every_method_has_tops_share_in_each_kind_of_svg() {
     let (scratch, recorded) =
         (with_stacks(&web_stacks()), fixture("profiles/v0.2.28-wall-raw.dump"));
     let Some(mut browser) = Chromium::start(&scratch) else { return };
-    let cases: [(&str, &[&str], &[&str]); 7] = [
+    scratch.write("base", scratch.read("stacks").replace(" 9000", " 4000"));
+    let cases: [(&str, &[&str], &[&str]); 8] = [
         ("stacks", &[], &["--fold-middleware"]),
         ("stacks", &[], &["--reverse"]),
+        ("stacks", &[], &["--base", "base"]),
         ("stacks", &[], &["--limit", "3"]),
         ("stacks", &["--gem", "app"], &[]),
         ("stacks", &["--focus", "Posts#show"], &[]),

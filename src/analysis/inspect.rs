@@ -69,10 +69,7 @@ pub struct Neighbour {
 impl Inspection {
     pub fn of(graph: &Graph, object: ObjectId, max_rows: usize) -> Self {
         let (heap, namer, rooted) = (&graph.heap, &Namer::new(graph), graph.rooted());
-        let doubt = rooted.and_then(Graph::doubt);
-        let is_partial = doubt.is_some();
-        let retained =
-            |object: ObjectId| Some(Liveness::of(graph, object, is_partial).retained()?.bytes);
+        let retained = |object: ObjectId| Some(graph.liveness(object).retained()?.bytes);
         let neighbours = |mut edges: Vec<Edge>| {
             let count = edges.len();
             if count > max_rows {
@@ -94,7 +91,7 @@ impl Inspection {
             let (place, _) = places(heap, holder).find(|&(_, target)| target == object)?;
             Some(Edge { holder, place, other: holder })
         });
-        let mut notes = Vec::from_iter(doubt);
+        let mut notes = Vec::from_iter(rooted.and_then(Graph::doubt));
         if rooted.is_none() {
             notes.push("this dump has no roots, so it cannot tell whether the object is alive or what it retains".to_owned());
         }
@@ -106,7 +103,7 @@ impl Inspection {
             method: heap.origin(object).method.as_deref().map(str::to_owned),
             value: heap.string(object).map(|value| value.text()),
             record: record_without_references(heap, object),
-            life: life(namer, object, is_partial),
+            life: life(namer, object),
             references: neighbours(outgoing.collect()),
             dangling: heap.references_in_place(object).filter(Option::is_none).count(),
             referrers: neighbours(incoming.collect()),
@@ -166,8 +163,8 @@ pub fn via(namer: &Namer<'_>, holder: ObjectId, place: Option<usize>) -> Option<
     }
 }
 
-fn life(namer: &Namer<'_>, object: ObjectId, is_partial: bool) -> Life {
-    let retained = match Liveness::of(namer.graph, object, is_partial) {
+fn life(namer: &Namer<'_>, object: ObjectId) -> Life {
+    let retained = match namer.graph.liveness(object) {
         Liveness::Alive(retained) => retained,
         Liveness::Garbage => return Life::Garbage,
         Liveness::Unknown => return Life::Unknown,

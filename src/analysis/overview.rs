@@ -58,7 +58,7 @@ impl Era {
 }
 
 impl Overview {
-    pub fn of(graph: &Graph, mut leaks: Leaks, with_strings: bool) -> Self {
+    pub fn of(graph: &Graph, leaks: Leaks, with_strings: bool) -> Self {
         let (heap, rooted) = (&graph.heap, graph.rooted());
         let chosen = Chosen::by(heap, &Filter::default());
         let mut keys = [GroupKey::Class, GroupKey::Site, GroupKey::Gem].map(TopKey::Group).to_vec();
@@ -78,7 +78,7 @@ impl Overview {
         );
         let is_partial = summary.graph.as_ref().is_some_and(|it| it.is_partial);
         if is_partial {
-            leaks.left_out.garbage = 0;
+            // The tables would otherwise call whatever no root reaches garbage.
             for retention in tops.iter_mut().filter_map(|top| top.retention.as_mut()) {
                 retention.garbage = Tally::default();
             }

@@ -4,7 +4,8 @@
 //! the paths, which `search` finds when the graph is made. `waves` lets all threads go down those paths.
 //! Retained sizes take longer, so `dominators` and `retention` work them out only when they are first
 //! needed. `trie` merges paths that read alike.
-//! `levels` finds the holders that are as good as the one on an object's path.
+//! `levels` finds the holders that are as good as the one on an object's path, and `partial` tells
+//! whether enough of the dump is there to call anything garbage.
 
 pub mod columns;
 mod dominators;
@@ -42,6 +43,7 @@ pub struct Graph {
     singletons: roles::Singletons,
     reach: reach::Reach,
     retention: OnceLock<Retention>,
+    lacks_records: OnceLock<bool>,
 }
 
 impl Graph {
@@ -49,7 +51,14 @@ impl Graph {
         let roles = roles::by_kind(&heap);
         let (reach, singletons) =
             rayon::join(|| reach::Reach::new(&heap, &roles), || roles::singletons(&heap));
-        Self { heap, roles, singletons, reach, retention: OnceLock::new() }
+        Self {
+            heap,
+            roles,
+            singletons,
+            reach,
+            retention: OnceLock::new(),
+            lacks_records: OnceLock::new(),
+        }
     }
 
     /// `None` for a dump without roots, in which paths and retained sizes mean nothing.

@@ -23,15 +23,6 @@ pub enum Liveness {
 }
 
 impl Liveness {
-    /// `is_partial` is [`Graph::is_partial`], which is too slow to ask for each object.
-    pub fn of(graph: &Graph, object: ObjectId, is_partial: bool) -> Self {
-        match graph.rooted() {
-            Some(_) if graph.is_live(object) => Self::Alive(graph.retention().retained(object)),
-            Some(_) if !is_partial => Self::Garbage,
-            _ => Self::Unknown,
-        }
-    }
-
     /// Garbage retains nothing.
     pub fn retained(self) -> Option<Tally> {
         match self {
@@ -43,28 +34,46 @@ impl Liveness {
 }
 
 impl Graph {
+    pub fn liveness(&self, object: ObjectId) -> Liveness {
+        match self.rooted() {
+            Some(_) if self.is_live(object) => Liveness::Alive(self.retention().retained(object)),
+            Some(_) if !self.is_partial() => Liveness::Garbage,
+            _ => Liveness::Unknown,
+        }
+    }
+
     /// Whether the dump is cut short, has unreadable lines, or lacks records in some other way.
     pub fn is_partial(&self) -> bool {
         self.heap.reading.is_damaged() || self.lacks_records()
     }
 
-    /// Whether records are missing from a file that reads without error, as after `head` or `grep`.
-    ///
-    /// That shows as live objects that refer to what is not there, or as the lack of the VM's root,
-    /// which every Ruby writes.
+    /// Whether the references show that records are missing. That can be so in a file that reads
+    /// without error, as after `head` or `grep`.
     pub fn lacks_records(&self) -> bool {
+        // Worked out before the cell is entered, for the reason given in `retention_of`.
+        let lacks = self.lacks_records.get().copied().unwrap_or_else(|| self.has_loose_ends());
+        *self.lacks_records.get_or_init(|| lacks)
+    }
+
+    /// Whether many live objects refer to what is not in the dump, or the VM's root is not in it.
+    /// Every Ruby writes that root.
+    fn has_loose_ends(&self) -> bool {
         let heap = &self.heap;
         let live = heap.par_objects().filter(|&object| self.is_live(object));
         let from_objects: usize =
             live.map(|it| heap.references_in_place(it).filter(Option::is_none).count()).sum();
         let from_roots: usize = heap.roots.iter().map(|root| root.dangling).sum();
-        from_objects + from_roots > USUAL_DANGLING.max(heap.len() / OBJECTS_PER_DANGLING)
-            || heap.roots.iter().all(|root| root.name != "vm")
+        // Where lines were skipped, one such reference suggests that a skipped line was a record.
+        let usual = match heap.reading.skipped_lines {
+            0 => USUAL_DANGLING.max(heap.len() / OBJECTS_PER_DANGLING),
+            _ => 0,
+        };
+        from_objects + from_roots > usual || heap.roots.iter().all(|root| root.name != "vm")
     }
 
     /// The note for a result that rests on what is reachable, if part of the dump is missing.
     pub fn doubt(&self) -> Option<String> {
-        let doubt = "part of the dump is missing, so what looks like garbage may be alive, and retained sizes may be wrong";
+        let doubt = "part of the dump is missing or unreadable, so what looks like garbage may be alive, and retained sizes may be wrong";
         self.is_partial().then(|| doubt.to_owned())
     }
 }

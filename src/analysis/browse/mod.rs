@@ -105,7 +105,7 @@ impl<'a> Browser<'a> {
             object: self.namer.describe(object),
             bytes: self.heap.bytes(object),
             generation: self.heap.generation(object),
-            liveness: Liveness::of(self.namer.graph, object, self.is_partial),
+            liveness: self.namer.graph.liveness(object),
             via: None,
         }
     }

@@ -195,7 +195,7 @@ impl Leaks {
                 boot,
                 code_loading: scene.retention.retained_together(loaded.copied()).bytes,
                 tracer,
-                garbage: scene.graph.garbage().bytes,
+                garbage: if scene.graph.is_partial() { 0 } else { scene.graph.garbage().bytes },
             },
             source_files: source_files(scene.heap),
             leaks,

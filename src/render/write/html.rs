@@ -196,3 +196,27 @@ fn td(cell: &Cell, href: Option<String>, has_names: bool) -> Td {
     let bar = if let Cell::Bar(share) = cell { Some(100.0 * share.min(1.0)) } else { None };
     Td { span: Span { text, href, is_verbatim }, class, value, indent, bar }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn backticks_mark_code_in_every_block_but_not_in_names() {
+        const SENTENCE: &str = "try `a <b>`";
+        let table = || Table::of(&[SENTENCE], [vec![Cell::Text(SENTENCE.to_owned())]]);
+        let mut page = Page::default();
+        page.section("first", "Title");
+        page.section("second", SENTENCE);
+        page.blocks.push(Block::Subheading { id: "third".to_owned(), title: SENTENCE });
+        page.heading(SENTENCE);
+        page.faint(SENTENCE);
+        page.field(0, "label", SENTENCE);
+        page.table(table());
+        page.table(table().of_names());
+        page.plain(Text::from(SENTENCE).verbatim());
+        let html = write(&page);
+        assert_eq!(html.matches("try <code>a &lt;b&gt;</code>").count(), 8);
+        assert_eq!(html.matches("try `a &lt;b&gt;`").count(), 2);
+    }
+}

@@ -62,16 +62,14 @@ impl<'a> Claim<'a> {
     fn coverage(&self) -> String {
         let is_merged = self.bytes != self.extent.own_bytes;
         let contents = match self.extent.basis {
-            _ if is_merged => "the growth that has this cause".to_owned(),
-            Basis::Everything => "all that is retained".to_owned(),
-            Basis::SinceFirstDump => "what was added since the first dump".to_owned(),
-            Basis::AfterBoot => {
-                format!("for {} that came after boot", counted(self.extent.members, "member"))
-            }
+            _ if is_merged => "the growth that has this cause",
+            Basis::Everything => "all that is retained",
+            Basis::SinceFirstDump => "what was added since the first dump",
+            Basis::AfterBoot => "what was added after boot",
         };
         match self.holders {
             1 if is_merged => format!("{contents}, as measured at another holder"),
-            1 => contents,
+            1 => contents.to_owned(),
             holders => format!("{contents}, in {} such holders together", count(holders)),
         }
     }
@@ -93,8 +91,11 @@ impl<'a> Claim<'a> {
         match (self.holders, members_held_elsewhere) {
             (2.., _) => ", since it is only one of those holders".to_owned(),
             (_, 0) => ", which leaves out whatever something else holds too".to_owned(),
+            (_, shared) if shared == members => {
+                ", since something else holds its members too, and would keep them alive".to_owned()
+            }
             (_, shared) => format!(
-                ", since something else also holds {} of the {}, and freeing it would not free those",
+                ", since something else holds {} of its {} too, and would keep them alive",
                 count(shared),
                 counted(members, "member")
             ),

@@ -24,7 +24,7 @@ const MOST_POOLS: usize = 8;
 const MOST_TICKS: usize = 8;
 
 /// Goes with every figure that depends on what is reachable, if part of the dump is missing.
-pub(super) const PARTIAL_DUMP: &str = "Part of this dump is missing, so an object that no root reaches may still be alive, and retained sizes may be wrong.";
+pub(super) const PARTIAL_DUMP: &str = "Part of this dump is missing or unreadable, so an object that no root reaches may still be alive, and retained sizes may be wrong.";
 
 pub fn write_heap(page: &mut Page, overview: &Overview, links: Links) {
     page.chapter("Verdict", |page| {
@@ -41,7 +41,7 @@ pub fn write_heap(page: &mut Page, overview: &Overview, links: Links) {
     if let Some(graph) = &overview.summary.graph {
         page.chapter("Fragmentation", |page| write_fragmentation(page, &graph.fragmentation));
         if graph.is_partial {
-            page.plain("Part of this dump is missing, so more slots are occupied and live than these figures say.");
+            page.plain("Part of this dump is missing or unreadable, so more slots may be occupied and live than these figures say.");
         }
     }
 }
@@ -127,7 +127,9 @@ fn write_holders(page: &mut Page, summary: &Summary, links: Links) {
         page.plain(PARTIAL_DUMP);
     }
     page.fields(0, summary.facts());
-    page.table(table);
+    if !table.rows.is_empty() {
+        page.table(table);
+    }
 }
 
 /// The page of the `top` command as a section, with links to the objects of each row.
@@ -179,8 +181,7 @@ fn write_fragmentation(page: &mut Page, fragmentation: &Fragmentation) {
             let label = format!("{} up to {}% full", counted(pages, "page"), 10 * tenths);
             Bar { label: Span::new(label, None), share: ratio(pages, most), is_boot: false }
         });
-        let ends = ["nearly empty", "full"].map(str::to_owned);
-        let full = format!("{} of {} B slots", counted(most, "page"), pool.slot_bytes);
-        page.chart(Chart::Bars(bars.collect(), ends, Scale::up_to(full)));
+        let ends = [format!("{} B slots: nearly empty pages", pool.slot_bytes), "full".to_owned()];
+        page.chart(Chart::Bars(bars.collect(), ends, Scale::up_to(counted(most, "page"))));
     }
 }
