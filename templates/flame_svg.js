@@ -2,6 +2,7 @@
 // flame_svg.rs appends SEARCH_INDEX and IS_COMPARISON.
 const ROW_HEIGHT = 20;
 const BAR_HEIGHT = 60;
+const FOUND_COLOUR = "#e879f9";
 
 function drawnFrames() {
   const rects = [...document.querySelectorAll("#frames > g > rect")];
@@ -40,7 +41,7 @@ search = (text) => {
   for (const { rect } of all) orig_load(rect, "fill");
   for (const { rect } of found) {
     orig_save(rect, "fill");
-    rect.setAttribute("fill", searchcolor);
+    rect.setAttribute("fill", FOUND_COLOUR);
   }
   document.getElementById("query").value = text;
   Object.assign(document.getElementById("matched"), { textContent: status, title: status });

@@ -1,11 +1,5 @@
 // Adjustments that CSS cannot make. Every page reads well without them.
 
-// A link to a section must not put its heading under the sticky header, whose height depends on the window.
-const header = document.querySelector("header");
-const clearHeader = () => document.documentElement.style.setProperty("--header-height", `${header.offsetHeight}px`);
-new ResizeObserver(clearHeader).observe(header);
-clearHeader();
-
 // A long name may break after `/` or `::`, or before `#`. Browsers would also break `rack-3.0.0`, `--gem`,
 // `#<Cart>` and `18 kB`, so those are kept whole. In a table, a part that is still too long, as the method
 // of a compiled view is, may break after `_`.
@@ -31,6 +25,12 @@ for (const element of document.querySelectorAll("td:not(.number, .key), dd, h1, 
   while (walker.nextNode()) nodes.push(walker.currentNode);
   nodes.filter((node) => /\S{20}/.test(node.data) || FRAGILE.test(node.data)).forEach(markBreaks);
 }
+
+// A link to a section must not put its heading under the sticky header, whose height depends on the window.
+const header = document.querySelector("header");
+const clearHeader = () => document.documentElement.style.setProperty("--header-height", `${header.offsetHeight}px`);
+new ResizeObserver(clearHeader).observe(header);
+clearHeader();
 
 const markChosenBar = () => document.querySelectorAll(".bars a[href]").forEach((bar) => (bar.ariaCurrent = bar.hash === location.hash ? "true" : null));
 addEventListener("hashchange", markChosenBar);

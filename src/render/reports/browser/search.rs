@@ -40,7 +40,9 @@ const STRINGS_NOT_ASKED_FOR: &str = "The contents of strings were not searched, 
 
 fn strings_searched(strings: &Strings) -> String {
     let found = counted(strings.matching.count as u64, "string");
-    let searched = format!("It is in the first 1,024 bytes of {found}.");
+    let searched = format!(
+        "The text was found in {found}. Only the first 1,024 bytes of each string are searched."
+    );
     match strings.without_contents {
         0 => searched,
         lacking => format!(
