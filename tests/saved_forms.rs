@@ -170,3 +170,10 @@ fn a_dump_that_is_cut_at_the_end_of_a_line_passes_no_check() {
         check(lines.len() / 2).assert_refused("cut short");
     }
 }
+
+#[test]
+fn a_dump_whose_holder_has_a_broken_record_is_not_cleared() {
+    let broken = unzstd(&shop()).replace("\"name\":\"Pricing\"", "\"name\":\"Pricing\"\n");
+    let report = Scratch::new().pipe(&["leaks", "-", "--format", "json"], broken).json();
+    assert_eq!(report["verdict"], "unknown");
+}

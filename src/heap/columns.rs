@@ -18,6 +18,8 @@ use crate::input::Reading;
 pub struct Heap {
     pub catalog: Catalog,
     pub reading: Reading,
+    /// Whether an object's record could be read only in part, so that its references may be lost.
+    pub has_garbled_record: bool,
     pub ruby: RubyVersion,
     /// Sorted by name, and each name once. Empty for a `since:` dump.
     pub roots: Vec<Root>,

@@ -63,6 +63,7 @@ struct Loader<'a> {
     options: LoadOptions,
     catalog: CatalogBuilder,
     ruby: RubyVersion,
+    has_garbled_record: bool,
     free_slots: FxHashMap<(Option<u32>, Address), u64>,
     batch: Batch,
     /// Of the batch's objects, until the chunk ends.
@@ -77,6 +78,7 @@ impl Visitor for Loader<'_> {
             return self.visit_non_object(record);
         };
         self.ruby.observe(record);
+        self.has_garbled_record |= record.is_garbled;
         let Batch { addresses, rows, strings, references, reference_ends, kept_record, .. } =
             &mut self.batch;
         addresses.push(record.address);
@@ -155,12 +157,14 @@ impl Heap {
             options,
             catalog: CatalogBuilder::default(),
             ruby: RubyVersion::default(),
+            has_garbled_record: false,
             free_slots: FxHashMap::default(),
             batch: Batch::default(),
             origins: Vec::new(),
             assembly: &assembly,
         })?;
         loaders.order_by_key(|loader| loader.thread);
+        let has_garbled_record = loaders.iter().any(|loader| loader.has_garbled_record);
         let (mut builders, mut ruby, mut free_slots) =
             (Vec::new(), RubyVersion::default(), FxHashMap::default());
         for loader in loaders {
@@ -208,6 +212,7 @@ impl Heap {
             roots: merge_roots(roots, &index),
             catalog,
             reading,
+            has_garbled_record,
             ruby,
             free_slots,
             kept_record,

@@ -158,3 +158,16 @@ fn climb_back_to(samples: &[Sample], level: u64) -> u64 {
         earlier.filter_map(Sample::highest_rss).max() > Some(lowest.midpoint(level));
     if had_come_down { level - lowest } else { 0 }
 }
+
+/// How much RSS rose since the running job `name` began, or since the last surge of anything else
+/// if RSS was higher then. It is 0 if no such job was running.
+fn rise_of_job(process: &RecordedProcess, name: &str, last_rss: u64) -> u64 {
+    let jobs = process.work.running_jobs.iter().filter(|job| job.name == name);
+    let Some(at_begin) = jobs.map(|job| job.rss_bytes).min() else { return 0 };
+    let of_others = process.work.surges.iter().filter(|it| it.work.as_deref() != Some(name));
+    let after_others = of_others.map(|it| it.time_ms).max().and_then(|time_ms| {
+        let before = process.samples().iter().rfind(|it| it.seconds <= Some(time_ms as f64 / 1e3));
+        before?.rss_bytes
+    });
+    last_rss.saturating_sub(at_begin.max(after_others.unwrap_or(0)))
+}

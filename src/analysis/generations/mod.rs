@@ -4,6 +4,7 @@
 //! allocated. A leak leaves objects from every generation. This file counts the objects of each,
 //! and `sites` says where those of chosen generations came from.
 
+pub mod boot;
 pub mod sites;
 
 use std::collections::BTreeMap;

@@ -13,6 +13,7 @@ use super::measure::newest::NewestDump;
 use super::outcome::{BoundedHolder, Leaks, LeftOut};
 use super::reasons;
 use super::rules::finding::{Bound, Finding, Outlook};
+use super::suspects::extent::Extent;
 use super::suspects::judged_holder::JudgedHolder;
 use super::suspects::{self, naming};
 use super::verdict::Judgement;
@@ -93,7 +94,7 @@ fn left_out(dump: &NewestDump<'_>, judged: &[JudgedHolder<'_>]) -> LeftOut {
         boot: dump.timeline.map_or(0, |timeline| timeline.boot.bytes),
         code_loading: dump.retention.retained_together(loaded.copied()).bytes,
         tracer: dump.heap.tracer_bytes(),
-        garbage: dump.graph.garbage().bytes,
+        garbage: if dump.graph.is_partial() { 0 } else { dump.graph.garbage().bytes },
     }
 }
 
@@ -140,8 +141,9 @@ fn bounded_holders(dump: &NewestDump<'_>, all: &[JudgedHolder<'_>]) -> Vec<Bound
         Reverse((matches!(bound, Bound::Limited(_)), judged.size.bytes))
     });
     let shown = bounded.into_iter().take(MOST_BOUNDED).map(|(judged, bound)| {
-        let (_, holder, title) = naming::name_holder(dump, judged);
-        BoundedHolder { title, holder, retained: judged.size, bound }
+        let (object, holder, title) = naming::name_holder(dump, judged);
+        let extent = Extent::of(dump, judged, object);
+        BoundedHolder { title, holder, retained: judged.size, extent, bound }
     });
     shown.filter(|it| !it.holder.is_agents()).collect()
 }

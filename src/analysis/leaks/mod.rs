@@ -69,6 +69,7 @@ pub use rules::finding::{Doubt, Finding};
 pub use rules::heap_growth::HeapGrowth;
 pub use series::Series;
 pub use stores::{Proof, Store, clues};
+pub use suspects::extent::{Basis, Extent};
 pub use suspects::judged_holder::sizes_in_words;
 pub use suspects::payload::SiteShare;
 pub use suspects::watch_target::Growth;
@@ -139,7 +140,7 @@ impl Leaks {
         }
         let facts = Facts {
             dumps: totals,
-            is_damaged: series.is_damaged || heap.reading.cut,
+            is_damaged: series.is_damaged || heap.reading.cut || graph.lacks_records(),
             lost_tracing: series.lost_tracing,
             history: timeline.map(|timeline| timeline.history.clone()),
             log: process

@@ -8,6 +8,7 @@ use super::rules::finding::{Bound, Doubt};
 use super::rules::heap_growth::HeapGrowth;
 use super::stores::Period;
 use super::suspects::Suspect;
+use super::suspects::extent::Extent;
 use super::verdict::Verdict;
 use crate::analysis::summary::accumulation::AccumulationPoint;
 use crate::heap::Tally;
@@ -136,6 +137,8 @@ pub struct BoundedHolder {
     /// The size of the members that the finding is about, which can be less than all that the
     /// holder retains.
     pub retained: Tally,
+    /// What `retained` covers.
+    pub extent: Extent,
     /// Why it is no leak.
     pub bound: Bound,
 }

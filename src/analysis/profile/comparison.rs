@@ -1,5 +1,5 @@
 //! Finds the methods that got slower or faster between two sets of profiles. Each profile is a
-//! *run*, and the sets are the *sides*: before and after. `docs/reference/profiles.md` explains the
+//! *run*, and the sets are the *sides*: before and after. `docs/method/comparisons.md` explains the
 //! test.
 //!
 //! A busy host adds samples to every method. So a method is measured against a *yardstick*: the

@@ -4,7 +4,7 @@ use super::explanation;
 use super::history::{LIVES, write_earlier_runs};
 use super::summary::accumulation_table;
 use super::suspect::write_suspects;
-pub(super) use crate::analysis::leaks::follow_up::{next_step, undecided_besides};
+use crate::analysis::leaks::follow_up::{next_step, undecided_besides};
 use crate::analysis::leaks::{BoundedHolder, Leaks, Suspect, Verdict};
 use crate::render::page::{Page, first_few, prefixed};
 use crate::render::report::View;

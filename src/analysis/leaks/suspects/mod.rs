@@ -5,11 +5,13 @@
 //! - `naming` gives the holder a title and a fingerprint.
 //! - `payload` says which lines allocated the leaked objects, and `stored` which class they amount
 //!   to.
+//! - `extent` says what the suspect's size covers.
 //! - `watch_target` says how the recorder can find the holder in the running process.
 //! - `overlap` finds holders that keep the same objects, which this file merges into one suspect.
 //!
 //! `describe` calls this module, and `stores` later adds the line to edit.
 
+pub mod extent;
 pub mod judged_holder;
 pub mod naming;
 mod overlap;
@@ -38,6 +40,7 @@ use crate::select::holder::Holder;
 use crate::select::naming::Described;
 use crate::select::place::Place;
 use crate::util::order::Ordered;
+use extent::Extent;
 use judged_holder::JudgedHolder;
 use naming::{fingerprints, name_holder};
 use payload::{Payload, SiteShare};
@@ -67,6 +70,8 @@ pub struct Suspect {
     pub entries: Option<u64>,
     /// The size of what has leaked, which leaves out older entries that the finding is not about.
     pub retained: Tally,
+    /// What `retained` covers.
+    pub extent: Extent,
     /// The bytes of `retained` for each entry that it covers. `None` if the holder gained no
     /// members.
     pub entry_bytes: Option<u64>,
@@ -265,6 +270,7 @@ fn describe(dump: &NewestDump<'_>, judged: &JudgedHolder<'_>) -> Suspect {
         holders,
         entries: (holding.structure != Structure::Text).then_some(entries),
         retained: judged.size,
+        extent: Extent::of(dump, judged, holder_object),
         entry_bytes: judged.size.bytes.checked_div(leaked_entries(dump, judged, entries)),
         example: judged
             .members
