@@ -286,8 +286,9 @@ fn for_extensions(account: &Account) -> Advice {
     extensions.order_by_key(|file| {
         (file.package == Package::Ruby && file_name(file) != "fiddle.so", file_name(file))
     });
-    let mut names = Vec::from_iter(extensions.into_iter().take(MOST_EXTENSIONS).map(file_name));
+    let mut names = Vec::from_iter(extensions.into_iter().map(file_name));
     names.dedup();
+    names.truncate(MOST_EXTENSIONS);
     Advice::new(match &names[..] {
         [] => {
             "No C extension is loaded, so suspect Ruby itself, its JIT, or threads that never end."
