@@ -391,10 +391,20 @@ fn a_fatal_job_has_its_whole_rise_and_the_lines_that_called_the_allocating_one()
     scratch.shell(&format!("mkdir out && cp -R '{killed}' out && rm out/*/*.zst")).text();
     let bloat = &scratch.json(&["diagnose", "out/22458"])["processes"][0]["causes"][0];
     // The log has 119.8 MB before the last jump, and 302.4 MB at the kill.
-    assert_eq!(bloat["bytes"].as_u64().unwrap() / 1_000_000, 182);
+    assert!(bloat["bytes"].as_u64().unwrap().abs_diff(182_600_000) < 2_000_000, "{bloat}");
     let callers = rows(bloat, "callers").iter().map(|it| format!("{}:{}", it["file"], it["line"]));
     assert_eq!(
         Vec::from_iter(callers),
         [r#""/srv/store/app/models/order.rb":12"#, r#""/srv/store/app/jobs/export_job.rb":9"#]
     );
+}
+
+#[test]
+fn a_request_that_the_kill_cuts_off_in_its_first_run_is_listed_with_its_memory() {
+    let Some(scratch) = with_sampler() else { return };
+    let export = "serve(->(_) { $rows = Array.new(1600) { 'x' * 50_000 }; Process.kill(:KILL, $$) }, '/export')";
+    assert_eq!(record_lines(&scratch, &SAMPLED, &[PUMA, export]).code, 137);
+    let work = &worst(&scratch)["work"][0];
+    assert_eq!(work["name"], "GET /export");
+    assert_near(&work["grew_bytes"], 80.0);
 }

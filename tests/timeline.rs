@@ -117,3 +117,14 @@ fn the_svg_of_trend_keeps_its_newest_samples_in_a_narrow_window() {
     assert!((700.0..800.0).contains(&right), "{right}");
     assert_has(&texts(&mut browser, ".time").to_string(), "12:00");
 }
+
+#[test]
+fn a_healthy_successor_does_not_hide_what_filled_the_killed_process() {
+    let killed = Life { hours: 2, curve: Curve::Step, how: Some("killed"), ..Life::of_run(0) };
+    let scratch = recording_of(&[killed, Life::of_run(2)]);
+    let Some(mut browser) = open(&scratch, "report", "report.html", 800) else { return };
+    assert_has(&browser.text("h1"), "Killed once. Healthy");
+    assert_eq!(browser.evaluate("document.querySelector('#diagnosis').className"), "unknown");
+    browser.click("#diagnosis", "killed one");
+    assert_has(&browser.text(":target"), "500 MB bloat");
+}

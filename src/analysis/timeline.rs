@@ -77,6 +77,9 @@ impl ProcessMemory {
             work: diagnosis.kill.as_ref().and_then(|kill| kill.work.clone()),
         });
         let rises = diagnosis.culprits().filter_map(|rise| mark_of_rise(rise, &rss));
+        // The kill stands for the rise that ended in it.
+        let killed_at = kill.as_ref().map(|kill| kill.at.0);
+        let rises = rises.filter(|rise| Some(rise.at.0) != killed_at);
         Self {
             name: recorded.name(),
             marks: kill.into_iter().chain(rises).collect(),

@@ -238,7 +238,7 @@ fn list_processes(worst: &Leaks) {
     };
     let lines = String::from_iter(processes.iter().take(LISTED_PROCESSES).map(in_a_line));
     messages::note(&format!(
-        "of {} processes, the verdict is on {path}, which has the worst; name another's directory to read that{lines}",
+        "of {} processes, this is about {path}, as none has a worse verdict; name another's directory to read that{lines}",
         processes.len()
     ));
 }

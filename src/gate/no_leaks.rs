@@ -28,7 +28,7 @@ fn judge(rules: &Rules, leaks: &Leaks) -> Result<RuleResult> {
     let dumps: Vec<String> = leaks.dumps.iter().map(|path| word(path)).collect();
     if let Some(doubt @ (Doubt::Untraced | Doubt::NoRoots | Doubt::NoInterval)) = leaks.doubt {
         let problem = format!(
-            "--no-leaks cannot be judged: {}. Give it a whole dump with allocation tracing on, or three dumps of one process; `heapscope record` makes both",
+            "--no-leaks cannot be judged: {}. Give it a whole dump with allocation tracing on, or three dumps of one process. With `heapscope record --no-trace`, run the work for longer or give a shorter --every",
             doubt.in_words()
         );
         return Err(Error::input(&leaks.dumps[leaks.dumps.len() - 1], problem));

@@ -98,6 +98,12 @@ impl Captured {
         Ok((captured, code))
     }
 
+    /// The recorded children of `process`, such as the workers of Puma's master.
+    pub fn workers_of(process: u32) -> Vec<u32> {
+        let children = system::children_of(process).into_iter();
+        children.filter(|&child| matches!(registry::find(child), Ok(Some(_)))).collect()
+    }
+
     /// Profiles a process that is being recorded, for `duration` or until `is_stopped` is set.
     pub fn of_process(
         process: u32,

@@ -14,7 +14,7 @@ use crate::util::shell;
 use crate::util::units::bytes;
 
 const RECORD_COMMAND: &str = "heapscope record -o recording --no-trace --watch -- COMMAND";
-const SEE_HOLDER: &str = "To see what holds the objects, and the line to edit:";
+const SEE_HOLDER: &str = "To see what holds the objects, and how they get there:";
 const FOR_UNSHARED: &str = "The workers write to what their parent loaded. Freeze that data or build it after the fork, and call Process.warmup (Ruby 3.3) or GC.compact before forking.";
 /// The advice on C memory names at most this many loaded extensions.
 const MOST_EXTENSIONS: usize = 12;
@@ -57,6 +57,14 @@ pub fn of_dumps(leaks: &Leaks) -> Vec<Advice> {
         }
         _ => vec![Advice::run(SEE_HOLDER, format!("heapscope leaks {dumps}"))],
     }
+}
+
+/// For a worker that has stopped sharing much with its parent, but no longer grows by that.
+fn for_sharing(unshared_bytes: u64) -> Advice {
+    Advice::new(format!(
+        "This worker also has its own copy of {} that it first shared with its parent. That has stopped growing, but could be saved. {FOR_UNSHARED}",
+        bytes(unshared_bytes)
+    ))
 }
 
 /// Everything that the advice on a recorded process depends on.
@@ -259,11 +267,12 @@ impl Adviser<'_> {
             let size = diagnosis.last_rss_bytes.unwrap_or(0) as f64;
             advice.extend(self.for_free_memory(WORKING_ROOM.of(size) as u64));
         }
-        advice.extend((diagnosis.unshared_bytes > 0).then(|| Advice::new(FOR_UNSHARED)));
+        advice
+            .extend((diagnosis.unshared_bytes > 0).then(|| for_sharing(diagnosis.unshared_bytes)));
         if advice.is_empty() && diagnosis.main_cause().is_none() && diagnosis.kind != Kind::Healthy
         {
             advice.push(Advice::run(
-                "Record for longer, under load and with more dumps:",
+                "Record it for longer, while it does its usual work:",
                 RECORD_COMMAND,
             ));
         }

@@ -117,6 +117,8 @@ pub enum Doubt {
     LateJump,
     /// The dumps have a suspect that is too big to ignore, but not proven to leak.
     MayLeak,
+    /// It still grows, but it is loading enough code to explain that.
+    Booting,
     /// It still grows, but no more than an application does in its first minutes.
     WarmingUp,
     /// The count of objects rises, but it may include garbage that awaits a full collection.

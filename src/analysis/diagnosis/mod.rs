@@ -170,10 +170,11 @@ impl Kind {
 }
 
 impl Diagnosis {
-    /// The newest kill, if it was not the first process that was killed. Reports give the causes of
-    /// only that one, and after a restart it is often the successor of the killed process.
-    pub fn kill_of_another_process(&self) -> Option<&Kill> {
-        self.history.kills.first().filter(|_| self.processes[0].kill.is_none())
+    /// The process that was killed last, unless the first process was killed too. Reports lead with
+    /// the first, and after a restart that is often the successor of the killed one.
+    pub fn other_killed_process(&self) -> Option<&ProcessDiagnosis> {
+        let newest = self.history.kills.first().filter(|_| self.processes[0].kill.is_none())?;
+        self.processes.iter().find(|it| it.kill.as_ref().is_some_and(|it| it.path == newest.path))
     }
 
     /// Diagnoses each process in a log of memory, such as a CSV export from a dashboard.
@@ -275,7 +276,7 @@ impl ProcessDiagnosis {
             );
             let times = counted(lives.len() as u64 - 1, "time");
             diagnosis.evidence.push(format!(
-                "it restarted, or gave much back at once, {times}; the latest lives, each judged alone: {}",
+                "it restarted, or gave much back at once, {times}; each stretch in between is judged alone, and the latest are: {}",
                 latest.join(", ")
             ));
         }

@@ -36,7 +36,11 @@ pub struct Outline {
     /// Whether the process has loaded as many files as a framework does, and is in its first
     /// minutes.
     pub is_young_application: bool,
-    /// Whether it is such a young application, and has grown no more than warming up explains.
+    /// Whether it is in its first minutes, and the source files that it went on loading explain
+    /// all of its gradual rise.
+    pub is_booting: bool,
+    /// Whether it is booting, or is a young application that has grown no more than warming up
+    /// explains.
     pub may_be_warming_up: bool,
 }
 
@@ -60,6 +64,9 @@ impl Outline {
         let loaded_files = value_at(&facts.loaded_files, facts.span) as u64;
         let is_young_application = facts.has_clock
             && curve::is_young_application(facts.unrecorded_seconds + facts.span, loaded_files);
+        let is_booting = is_booting(facts, gradual_rise);
+        let is_within_warm_up =
+            warm.is_none_or(|warm| curve::is_within_warm_up(warm, gradual_rise));
         let peak = facts.memory.iter().copied().max_by(|a, b| a.1.total_cmp(&b.1));
         Self {
             spike: peak.filter(|it| it.1 > SPIKE * size && it.1 - size > 2.0 * NOTABLE.amount),
@@ -71,8 +78,8 @@ impl Outline {
             gradual_rise: gradual_rise.max(0.0),
             gradual_rate: gradual_rise.max(0.0) / ((1.0 - WARM_UP) * facts.span),
             is_young_application,
-            may_be_warming_up: is_young_application
-                && warm.is_none_or(|warm| curve::is_within_warm_up(warm, gradual_rise)),
+            is_booting,
+            may_be_warming_up: is_booting || (is_young_application && is_within_warm_up),
             steps,
         }
     }
@@ -92,6 +99,16 @@ impl Outline {
     pub fn is_growing(&self) -> bool {
         self.memory == Some(Shape::Growing)
     }
+}
+
+/// A Rails boot triples the process in a straight line, which is just how a leak looks. What tells
+/// the two apart is that a boot keeps loading files.
+fn is_booting(facts: &Facts, gradual_rise: f64) -> bool {
+    let new_files = value_at(&facts.loaded_files, facts.span)
+        - value_at(&facts.loaded_files, WARM_UP * facts.span);
+    facts.unrecorded_seconds + facts.span < WARM_UP_SECONDS
+        && gradual_rise > 0.0
+        && gradual_rise <= new_files * CODE_BYTES_A_FILE as f64
 }
 
 /// The value of a curve at `moment`: that of its last point until then, or 0 if there is none.

@@ -214,6 +214,19 @@ fn an_expiring_window_that_the_dumps_cannot_judge_is_no_leak() {
 }
 
 #[test]
+fn a_boot_that_triples_the_process_is_no_leak_unless_it_loads_too_few_files_for_that() {
+    let boot = |files: f64| {
+        let mut facts = PlantedGrowth { leak: 200.0, ..PlantedGrowth::default() }.logged();
+        facts.loaded_files = curve(|at| 100.0 + files * at);
+        let curves = [&mut facts.memory, &mut facts.survivors, &mut facts.loaded_files];
+        curves.into_iter().flatten().for_each(|it| it.0 /= 360.0);
+        Facts { span: HOUR / 360.0, ..facts }
+    };
+    assert_eq!(doubt(&boot(3_000.0)), (Kind::Unknown, Some(Doubt::Booting)));
+    assert_eq!(answer(&boot(100.0)).0, Kind::Leak);
+}
+
+#[test]
 fn an_application_in_its_first_minutes_is_unknown_unless_it_grows_by_far_more_than_warm_up() {
     let young = |leak: f64| {
         let mut facts = PlantedGrowth { leak, ..PlantedGrowth::default() }.logged();

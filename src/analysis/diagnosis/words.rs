@@ -80,11 +80,16 @@ impl Unexplained {
 impl Doubt {
     pub fn in_words(self) -> &'static str {
         match self {
-            Self::FewSamples => "there are too few samples; a trend needs eight",
+            Self::FewSamples => {
+                "memory was measured too few times; a trend takes eight measurements"
+            }
             Self::LateJump => "memory jumped at the very end, and may come back",
             Self::MayLeak => "it is too early to clear what the dumps show",
+            Self::Booting => {
+                "it was still loading code, as during boot, and that explains its growth"
+            }
             Self::WarmingUp => {
-                "it has grown no more than an application does in its first ten minutes"
+                "it is under ten minutes old, and a healthy application can grow this much while it warms up"
             }
             Self::OldGarbage => {
                 "no full collection ran late enough to tell live objects from old garbage"

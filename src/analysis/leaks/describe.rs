@@ -12,7 +12,7 @@ use super::measure::Measured;
 use super::measure::newest::NewestDump;
 use super::outcome::{BoundedHolder, Leaks, LeftOut};
 use super::reasons;
-use super::rules::finding::{Bound, Finding, Outlook};
+use super::rules::finding::{Bound, Doubt, Finding, Outlook};
 use super::suspects::extent::Extent;
 use super::suspects::judged_holder::JudgedHolder;
 use super::suspects::{self, naming};
@@ -100,6 +100,10 @@ fn left_out(dump: &NewestDump<'_>, judged: &[JudgedHolder<'_>]) -> LeftOut {
 
 /// The log's rise of RSS, if it is more than twice the growth of Ruby's live objects.
 fn native_growth(facts: &Facts, judgement: &Judgement, left_out: &LeftOut) -> Option<(u64, u64)> {
+    // No dump has what came after the last one, so that may well be objects.
+    if matches!(judgement.doubt, Some(Doubt::Swelled { .. })) {
+        return None;
+    }
     // One dump does not show how much the heap grew, so all that came after boot counts as growth.
     let after_boot = facts.dumps.last().map_or(0, |it| it.live_bytes.saturating_sub(left_out.boot));
     let in_objects =

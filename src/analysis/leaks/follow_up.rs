@@ -48,6 +48,9 @@ pub fn next_step(leaks: &Leaks) -> Option<(String, String)> {
         (_, Some(Doubt::Unexplained { .. } | Doubt::UnexplainedStep { .. })) => {
             ("To see what grew:", format!("heapscope diff {} {newest} --by class", dumps[0]))
         }
+        (_, Some(Doubt::Swelled { .. })) if let Some(recording) = &leaks.recording => {
+            ("To see what filled it:", format!("heapscope diagnose {}", shell::word(recording)))
+        }
         (_, Some(Doubt::ShortVisit)) => (
             "Record it for longer, or see what it has gathered so far:",
             format!("heapscope top {newest} --retained"),

@@ -43,12 +43,13 @@ fn reason_for_none(leaks: &Leaks, facts: &Facts) -> Reason {
         return Reason { code: "ages_show_no_growth", text };
     };
     let work = clock::work_between(facts).map(|work| counted(work.iter().sum(), "allocation"));
-    let period =
-        work.map_or("from the first dump to the last".into(), |work| format!("over {work}"));
+    let period = work.map_or("from the first dump to the last".into(), |work| {
+        format!("in the course of {work}")
+    });
     let (live, rest) =
         (signed(heap_growth.live, bytes), signed(heap_growth.live - heap_growth.explained, bytes));
     let text = format!(
-        "{period} the live heap changed by {live}; without new code, ended threads and bounded holders it is {rest}, and does not keep growing"
+        "{period} the live heap changed by {live}; apart from new code, ended threads and holders that are bounded, the change is {rest}, and it does not keep growing"
     );
     Reason { code: "books_balance", text }
 }

@@ -153,9 +153,9 @@ impl Series {
             return None;
         }
         self.notes.push(format!(
-            "{} before {}, and what they held with them, so it was left out",
-            if ran_blocks { "at_exit blocks had gone" } else { "threads had ended" },
-            newest.heap.reading.path
+            "left out {}: it was taken as the process ended, when {}, so it lacks what those held",
+            newest.heap.reading.path,
+            if ran_blocks { "its at_exit blocks had gone" } else { "its threads had ended" },
         ));
         self.snapshots.pop();
         Some((self.paths.pop()?, ran_blocks || 3 * ended >= then))

@@ -37,6 +37,8 @@ pub struct Line {
     pub is_agents: bool,
     /// The request or job that allocated more than half of its bytes, if one did.
     pub work: Option<String>,
+    /// How many of its bytes that request or job allocated.
+    pub work_bytes: u64,
     /// The C library that allocated most of its bytes. `None` if Ruby itself did.
     pub library: Option<String>,
     pub bytes: u64,
@@ -128,6 +130,7 @@ fn merge_shares(place: Option<Place>, shares: &[Share<'_>]) -> Line {
         place,
         callers: Vec::new(),
         is_agents: false,
+        work_bytes: works.first().map_or(0, |it| it.1),
         work: works.first().filter(|it| 2 * it.1 > bytes).and_then(|it| it.0.clone()),
         library: libraries
             .first()

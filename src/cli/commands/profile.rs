@@ -139,6 +139,12 @@ fn of_process(pid: u32, order: &ProfileSettings, duration: Duration) -> Result<C
     let _ = signal_hook::flag::register(SIGINT, Arc::clone(&is_stopped));
     let time = units::duration(duration.as_secs_f64());
     messages::note(&format!("profiling process {pid} for {time}"));
+    if let workers @ [_, ..] = &Captured::workers_of(pid)[..] {
+        let workers = Vec::from_iter(workers.iter().map(u32::to_string)).join(", ");
+        messages::warning(&format!(
+            "its workers are not profiled with it; if they do the work, give one of their ids: {workers}"
+        ));
+    }
     Captured::of_process(pid, order, duration, &is_stopped)
 }
 

@@ -84,8 +84,10 @@ pub fn page(diagnosis: &Diagnosis, view: &View) -> Page {
 }
 
 /// Gives the command that diagnoses the killed process, if this report is about another.
-pub fn write_way_to_kill(page: &mut Page, diagnosis: &Diagnosis) {
-    let Some(kill) = diagnosis.kill_of_another_process() else { return };
+fn write_way_to_kill(page: &mut Page, diagnosis: &Diagnosis) {
+    let Some(kill) = diagnosis.other_killed_process().and_then(|it| it.kill.as_ref()) else {
+        return;
+    };
     page.plain("The causes in this report are those of another process. To see what filled the killed one:");
     page.line(Tone::Code, format!("  heapscope diagnose {}", shell::word(&kill.path)));
 }
@@ -132,6 +134,13 @@ fn sizes(process: &ProcessDiagnosis) -> Option<String> {
     Some(format!("RSS {} → {}{time}{peak}{swap}", bytes(first), bytes(last)))
 }
 
+/// A step is dated by its end. For one that took a while, this says when to look in a request log.
+fn lead_time(step: &Culprit) -> String {
+    let seconds = step.moments.1 - step.moments.0;
+    let is_long = step.has_clock && seconds >= 2.0;
+    prefixed("; the rise began ", is_long.then(|| units::duration(seconds) + " earlier"))
+}
+
 fn culprit_fields(culprit: &Culprit) -> Vec<(&'static str, String)> {
     let when = match culprit.has_clock {
         true => format!("after {}", units::duration(culprit.moments.1)),
@@ -140,7 +149,9 @@ fn culprit_fields(culprit: &Culprit) -> Vec<(&'static str, String)> {
     let time = culprit.time.filter(|&it| it >= 1e9).map(|it| units::clock_time((it * 1e3) as u64));
     let (when, size) = (when + &prefixed(", at ", time), bytes(culprit.bytes));
     let mut fields = vec![match culprit.outcome {
-        Outcome::Stayed | Outcome::Fatal => ("step", format!("+{size} {when}")),
+        Outcome::Stayed | Outcome::Fatal => {
+            ("step", format!("+{size} {when}{}", lead_time(culprit)))
+        }
         Outcome::StayedAfterLongRun => ("run", format!("+{size}, ending {when}")),
         Outcome::GivenBack => ("spike", format!("to {size} {when}, which was given back")),
         Outcome::Peak => ("peak", format!("+{size} {when}")),
@@ -189,7 +200,9 @@ pub fn part_label(part: Part, parts: &Parts, allocator: Option<&str>) -> String 
         (Part::Other, Some(allocator)) if !parts.knows_malloc() => {
             format!("C memory, in use or free: malloc ({allocator}) could not be asked")
         }
-        (Part::Other, Some(_)) => "stacks, and growth since the last dump".to_owned(),
+        (Part::Other, Some(_)) => {
+            "not measured: stacks, and all growth since the last dump".to_owned()
+        }
         (Part::Other, None) => "not known from this input".to_owned(),
     }
 }

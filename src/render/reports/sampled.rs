@@ -5,7 +5,7 @@ use crate::analysis::diagnosis::{Peak, RUBY_ITSELF};
 use crate::analysis::sampled::{AGENT, Line};
 use crate::render::page::{Page, prefixed};
 use crate::render::table::{Cell, Table};
-use crate::util::units::{bytes, clock_time, percent};
+use crate::util::units::{bytes, clock_time, percent, ratio};
 
 const PEAK_ROWS: usize = 6;
 
@@ -27,6 +27,13 @@ fn kind(line: &Line) -> &str {
     }
 }
 
+/// `ExportJob`, or `ExportJob (78%)` if other work allocated a tenth or more of the line's bytes.
+fn work(line: &Line) -> Option<String> {
+    let share = 100.0 * ratio(line.work_bytes, line.bytes);
+    let name = line.work.as_ref()?;
+    Some(if share > 90.0 { name.clone() } else { format!("{name} ({share:.0}%)") })
+}
+
 /// The fields of a cause for each of its lines.
 pub fn line_fields(lines: &[Line]) -> Vec<(&'static str, String)> {
     let mut fields = Vec::new();
@@ -34,12 +41,7 @@ pub fn line_fields(lines: &[Line]) -> Vec<(&'static str, String)> {
         fields.push(("at", line.place.as_ref().map_or(nowhere(line), with_source)));
         fields.push((
             "",
-            format!(
-                "{} in {}{}",
-                size(line),
-                kind(line),
-                prefixed(", during ", line.work.as_ref())
-            ),
+            format!("{} in {}{}", size(line), kind(line), prefixed(", during ", work(line))),
         ));
         let labels = std::iter::once("called by").chain(std::iter::repeat(""));
         fields.extend(labels.zip(line.callers.iter().map(with_source)));
@@ -59,7 +61,7 @@ pub fn write_peak(page: &mut Page, peak: &Peak) {
             line.place.as_ref().map_or(Cell::Text(nowhere(line)), |it| Cell::site(Some(&it.site))),
             Cell::Text(kind(line).to_owned()),
         ];
-        cells.extend(has_work.then(|| line.work.clone().map_or(Cell::Empty, Cell::Text)));
+        cells.extend(has_work.then(|| work(line).map_or(Cell::Empty, Cell::Text)));
         cells
     };
     let headings = ["bytes", "allocated at", "in", "request or job"];

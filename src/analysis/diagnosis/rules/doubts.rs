@@ -119,6 +119,7 @@ pub fn doubt(evidence: &Evidence<'_>) -> Option<Doubt> {
     let doubts = [
         (facts.samples < FEWEST_SAMPLES, Doubt::FewSamples),
         (!outline.steps.is_empty(), Doubt::LateJump),
+        (outline.is_booting && (are_objects_unsettled || is_memory_unsettled), Doubt::Booting),
         (
             outline.may_be_warming_up && (are_objects_unsettled || is_memory_unsettled),
             Doubt::WarmingUp,

@@ -9,7 +9,7 @@ use crate::analysis::diagnosis::{CauseKind, Kind, ProcessDiagnosis};
 use crate::analysis::sampled::{self, Line};
 use crate::analysis::thresholds::MAIN_SHARE;
 use crate::memory_log::Sample;
-use crate::recording::{Moment, Origin, RecordedProcess, Sampled};
+use crate::recording::{Moment, Origin, RecordedProcess, Sampled, WorkTotals};
 use crate::ruby::Sources;
 use crate::util::order::Ordered;
 use crate::util::units;
@@ -77,6 +77,12 @@ impl ProcessDiagnosis {
         }
         self.name_unexplained(&sampler);
         let by_work = sampled::bytes_by_work(&sampled.peak);
+        // A run is counted when it ends, so one that the kill cut off may have no totals yet.
+        for &name in by_work.keys().filter(|_| process.work.forks.count == 0) {
+            if self.work.iter().all(|it| it.name != name) {
+                self.work.push(WorkTotals { name: name.to_owned(), ..WorkTotals::default() });
+            }
+        }
         for unit in self.work.iter_mut().filter(|_| process.work.forks.count == 0) {
             unit.grew_bytes = by_work.get(unit.name.as_str()).copied().unwrap_or(0);
         }

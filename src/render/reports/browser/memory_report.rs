@@ -11,10 +11,8 @@ use crate::analysis::overview::Overview;
 use crate::analysis::recording_overview::RecordingOverview;
 use crate::analysis::trend::Trend;
 use crate::render::export::{timeline_svg, trend_svg};
-use crate::render::page::{Block, Chart, Page, Span};
-use crate::render::reports::diagnosis::{
-    headline, write_advice, write_causes, write_tables, write_way_to_kill,
-};
+use crate::render::page::{Block, Chart, Page, Span, Text};
+use crate::render::reports::diagnosis::{headline, write_advice, write_causes, write_tables};
 use crate::render::reports::history::{kills_headline, write_kills};
 use crate::render::write::html;
 
@@ -53,7 +51,10 @@ fn write_recording(page: &mut Page, recording: &RecordingOverview) {
     if let Some(title) = kills_headline(&diagnosis.history) {
         page.chapter("Kills", |page| page.section("kills", title));
         write_kills(page, &diagnosis.history, MOST_KILLS);
-        write_way_to_kill(page, diagnosis);
+        if let Some(killed) = diagnosis.other_killed_process() {
+            page.section("killed", format!("The killed process. {}", headline(killed)));
+            write_causes(page, killed);
+        }
     }
     write_where_memory_is(page, diagnosis);
     if let Some(flame) = &recording.peak {
@@ -66,8 +67,8 @@ fn write_timeline_and_causes(page: &mut Page, recording: &RecordingOverview) {
     let diagnosis = &recording.diagnosis;
     let worst = &diagnosis.processes[0];
     let class = match worst.kind {
-        Kind::Healthy => "none",
-        Kind::Unknown => "unknown",
+        Kind::Healthy if diagnosis.history.kills.is_empty() => "none",
+        Kind::Healthy | Kind::Unknown => "unknown",
         _ => "leak",
     };
     let kills = kills_headline(&diagnosis.history).map(|kills| kills + ". ");
@@ -75,6 +76,14 @@ fn write_timeline_and_causes(page: &mut Page, recording: &RecordingOverview) {
     page.blocks.push(Block::Section { id: "diagnosis".to_owned(), class, title });
     if let Some(svg) = timeline_svg::svg(&recording.timeline) {
         page.chart(Chart::Svg(svg));
+    }
+    if diagnosis.other_killed_process().is_some() {
+        let link = Text::link("What filled the killed one", "#killed".to_owned());
+        page.plain(
+            Text::from("This is about a process that was not killed. ")
+                .then(link)
+                .then(" is below."),
+        );
     }
     // Where there are kills, their section tells of these.
     if diagnosis.history.kills.is_empty() {
