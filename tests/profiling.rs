@@ -164,3 +164,15 @@ fn a_profile_ends_when_its_command_is_killed() {
     scratch.run(&["profile", &process, "--for", "1s"]).text();
     assert_eq!(running.code(), Some(0));
 }
+
+#[test]
+fn the_workers_are_named_when_their_master_is_profiled() {
+    let Some(scratch) = with_ruby(&["stackprof"]) else { return };
+    let code =
+        format!("{WAITS}; Process.wait(fork {{ sampled(1); puts Process.ppid, $$; $stdin.read }})");
+    let mut running = record(&scratch, &["--no-trace"], &code);
+    let (master, worker) = (running.line(), running.line());
+    let outcome = scratch.run(&["profile", &master, "--for", "100ms"]);
+    assert_has(&outcome.stderr, &format!("give one of their ids: {worker}\n"));
+    assert_eq!(running.code(), Some(0));
+}

@@ -126,7 +126,8 @@ fn what_comes_after_the_last_dump_is_not_cleared() {
     let code = "3.times { serve(100) {} }; $blobs = Array.new(60) { 255.chr * 1_000_000 }; sampled 3; exit!(0)";
     let Some(report) = leaks(code) else { return };
     assert_eq!(report["verdict"], "unknown");
-    assert_has(report["summary"].as_str().unwrap(), "after the last dump");
+    // What came were Ruby's Strings, so nothing may follow about memory outside its objects.
+    assert!(report["summary"].as_str().unwrap().ends_with("after the last dump"), "{report:#}");
 }
 
 #[test]

@@ -4,7 +4,9 @@
 //! name in it is parsed, once, for `candidates.rs` to look at.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::sync::{Arc, OnceLock};
+use std::time::{Duration, UNIX_EPOCH};
 
 use rayon::prelude::*;
 use rustc_hash::FxHashSet;
@@ -27,6 +29,8 @@ const MOST_NAMES: usize = 64;
 pub struct Sources<'a> {
     roots: &'a SourceRoots,
     files: BTreeMap<String, Source>,
+    /// When the process was last seen, in Unix milliseconds, if that is known.
+    last_seen_ms: Option<u64>,
 }
 
 struct Source {
@@ -40,15 +44,29 @@ impl<'a> Sources<'a> {
         paths.sort_unstable();
         paths.dedup();
         let files = SourceFile::describe_all(paths, full_paths).into_iter();
-        Self { roots, files: files.map(|file| (file.path.clone(), Source::new(file))).collect() }
+        let files = files.map(|file| (file.path.clone(), Source::new(file))).collect();
+        Self { roots, files, last_seen_ms: None }
+    }
+
+    /// For a process that was last seen at this time. See [`Self::line`].
+    pub fn as_of(self, last_seen_ms: Option<u64>) -> Self {
+        Self { last_seen_ms, ..self }
     }
 
     pub fn file(&self, path: &str) -> Option<&Arc<SourceFile>> {
         self.files.get(path).map(|it| &it.file)
     }
 
+    /// The text of a line, to quote. A file that was written after the process ended may have other
+    /// code at that number, so it is quoted only if the user has named a source root.
     pub fn line(&self, file: &SourceFile, line: i64) -> Option<String> {
-        self.roots.line(file, line)
+        let last_seen =
+            self.last_seen_ms.and_then(|it| UNIX_EPOCH.checked_add(Duration::from_millis(it)));
+        // A relative path may be another file from here than it was for the process.
+        let own_path = Some(Path::new(&file.path)).filter(|it| it.is_absolute());
+        let written = own_path.and_then(|it| it.metadata().ok()?.modified().ok());
+        let is_newer = written.zip(last_seen).is_some_and(|(written, seen)| written > seen);
+        self.roots.line(file, line).filter(|_| !is_newer || !self.roots.0.is_empty())
     }
 
     /// Whether the line puts something into anything.
@@ -243,6 +261,24 @@ mod tests {
             ("c.rb", "Guard.flags[key] = 1\nGuard.rows << 1\nOther.flags[key] = 1"),
         ];
         assert_eq!(search(&files, Clue::new(":data", Vec::new(), 0)).0, ["c.rb:1"]);
+    }
+
+    #[test]
+    fn a_file_that_was_written_after_the_process_ended_is_quoted_only_from_a_named_root() {
+        let directory = tempfile::tempdir().unwrap();
+        let path = directory.path().join("list.rb").display().to_string();
+        std::fs::write(&path, "LIST << x").unwrap();
+        let written = UNIX_EPOCH + Duration::from_millis(5_000);
+        std::fs::File::open(&path).unwrap().set_modified(written).unwrap();
+        let quote = |roots: &SourceRoots, last_seen_ms: u64| {
+            let sources = Sources::new(vec![path.clone()], roots, false).as_of(Some(last_seen_ms));
+            sources.line(sources.file(&path).unwrap(), 1).is_some()
+        };
+        let (none, named) = (SourceRoots::default(), SourceRoots(vec!["/=/".parse().unwrap()]));
+        assert_eq!(
+            [quote(&none, 6_000), quote(&none, 4_000), quote(&named, 4_000)],
+            [true, false, true]
+        );
     }
 
     #[test]

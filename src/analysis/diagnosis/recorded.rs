@@ -58,8 +58,8 @@ impl ProcessDiagnosis {
         if self.culprits().next().is_none() && !process.was_killed() && process.sampled.is_none() {
             return;
         }
-        let sources =
-            Sources::new(process.frames().map(|it| it.file.clone()).collect(), roots, full_paths);
+        let paths = process.frames().map(|it| it.file.clone()).collect();
+        let sources = Sources::new(paths, roots, full_paths).as_of(Some(process.last_seen_ms()));
         self.kill = process.was_killed().then(|| Kill::of(process, self.kind, &sources));
         if let Some(sampled) = &process.sampled {
             return self.name_by_samples(process, sampled, &sources);

@@ -84,12 +84,13 @@ impl Leaks {
         let watches = process.map_or(&[][..], |it| &it.watches);
         let mut paths = std::mem::take(&mut self.source_files);
         paths.extend(seen::paths(watches, self.leaks.iter().chain(&self.undecided)));
-        let sources = Sources::new(paths, roots, full_paths);
+        let sources = Sources::new(paths, roots, full_paths)
+            .as_of(process.map(RecordedProcess::last_seen_ms));
         self.period = process.and_then(|process| Period::of(process, &self.dumps));
         self.was_watched = !watches.is_empty();
         for (index, suspect) in self.leaks.iter_mut().chain(&mut self.undecided).enumerate() {
             let site = suspect.sites.first().map(|first| &first.site);
-            suspect.source_line = site.and_then(|site| roots.line(&site.file, site.line));
+            suspect.source_line = site.and_then(|site| sources.line(&site.file, site.line));
             seen::add(suspect, watches, &sources);
             if suspect.stores.is_empty() && index < MOST_SEARCHED {
                 suspect.stores = in_source::stores(suspect, watches, &sources);

@@ -11,7 +11,7 @@ use crate::analysis::overview::Overview;
 use crate::analysis::recording_overview::RecordingOverview;
 use crate::analysis::trend::Trend;
 use crate::render::export::{timeline_svg, trend_svg};
-use crate::render::page::{Block, Chart, Page, Span, Text};
+use crate::render::page::{Block, Chart, Page, Span, Text, prefixed};
 use crate::render::reports::diagnosis::{headline, write_advice, write_causes, write_tables};
 use crate::render::reports::history::{kills_headline, write_kills};
 use crate::render::write::html;
@@ -99,7 +99,9 @@ fn write_where_memory_is(page: &mut Page, diagnosis: &Diagnosis) {
     let mut tables = Page::default();
     write_tables(&mut tables, diagnosis, ROWS);
     if !tables.blocks.is_empty() {
-        page.section("memory", "Where the memory is");
+        let has_other = diagnosis.other_killed_process().is_some();
+        let whose = prefixed(" in ", has_other.then_some(&diagnosis.processes[0].name));
+        page.section("memory", format!("Where the memory is{whose}"));
         page.blocks.append(&mut tables.blocks);
     }
 }
