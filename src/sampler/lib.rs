@@ -130,4 +130,3 @@ fn learn_rubys_allocators() {
         unsafe { ruby::ruby_xfree(allocate()) };
     }
 }
-
