@@ -49,7 +49,7 @@ impl<'a> Sources<'a> {
     }
 
     /// For a process that was last seen at this time. See [`Self::line`].
-    pub fn as_of(self, last_seen_ms: Option<u64>) -> Self {
+    pub fn of_process_last_seen(self, last_seen_ms: Option<u64>) -> Self {
         Self { last_seen_ms, ..self }
     }
 
@@ -271,7 +271,8 @@ mod tests {
         let written = UNIX_EPOCH + Duration::from_millis(5_000);
         std::fs::File::open(&path).unwrap().set_modified(written).unwrap();
         let quote = |roots: &SourceRoots, last_seen_ms: u64| {
-            let sources = Sources::new(vec![path.clone()], roots, false).as_of(Some(last_seen_ms));
+            let sources = Sources::new(vec![path.clone()], roots, false)
+                .of_process_last_seen(Some(last_seen_ms));
             sources.line(sources.file(&path).unwrap(), 1).is_some()
         };
         let (none, named) = (SourceRoots::default(), SourceRoots(vec!["/=/".parse().unwrap()]));

@@ -59,7 +59,8 @@ impl ProcessDiagnosis {
             return;
         }
         let paths = process.frames().map(|it| it.file.clone()).collect();
-        let sources = Sources::new(paths, roots, full_paths).as_of(Some(process.last_seen_ms()));
+        let sources = Sources::new(paths, roots, full_paths)
+            .of_process_last_seen(Some(process.last_seen_ms()));
         self.kill = process.was_killed().then(|| Kill::of(process, self.kind, &sources));
         if let Some(sampled) = &process.sampled {
             return self.name_by_samples(process, sampled, &sources);

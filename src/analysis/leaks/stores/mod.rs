@@ -85,7 +85,7 @@ impl Leaks {
         let mut paths = std::mem::take(&mut self.source_files);
         paths.extend(seen::paths(watches, self.leaks.iter().chain(&self.undecided)));
         let sources = Sources::new(paths, roots, full_paths)
-            .as_of(process.map(RecordedProcess::last_seen_ms));
+            .of_process_last_seen(process.map(RecordedProcess::last_seen_ms));
         self.period = process.and_then(|process| Period::of(process, &self.dumps));
         self.was_watched = !watches.is_empty();
         for (index, suspect) in self.leaks.iter_mut().chain(&mut self.undecided).enumerate() {
